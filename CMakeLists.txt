@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(rfaas VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Serverless functions for RDMA clusters")
+
+option(RFAAS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RFAAS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(RFAAS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
+
+include(cmake/BuildSettings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(rdmalib)
+add_subdirectory(common)
+add_subdirectory(rfaaslib)
+
+if(RFAAS_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

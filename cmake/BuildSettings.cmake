@@ -1,0 +1,29 @@
+# How every target of this project is compiled, and where it lands.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_options(
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wformat=2
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wold-style-cast;-Wnon-virtual-dtor;-Woverloaded-virtual>")
+if(RFAAS_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(RFAAS_SANITIZE)
+  add_compile_options(-fsanitize=${RFAAS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RFAAS_SANITIZE})
+endif()
+add_link_options(LINKER:--as-needed)
+
+# Internal headers are included by their path from the project's root.
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(RFAAS_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "rdmalib/os/clock.hpp"
+
+namespace rfaas::control {
+
+/// Boost.Asio behind plain callbacks, so that few files pay for compiling it. Only `post` and
+/// `stop` are thread-safe. All else, and the objects made from a loop, belong to the thread that
+/// runs it, and are destroyed before it is.
+class EventLoop {
+ public:
+  EventLoop();
+  ~EventLoop();
+
+  /// Runs callbacks until `stop`.
+  void run();
+  void stop();
+  void post(std::function<void()> task);
+
+  struct State;
+  [[nodiscard]] State& state() { return *state_; }
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+/// Once it is cancelled, set again or destroyed, its earlier callback never runs. A callback may
+/// destroy its own timer.
+class Timer {
+ public:
+  explicit Timer(EventLoop& loop);
+  ~Timer();
+
+  void at(rdmalib::Deadline when, std::function<void()> callback);
+  void cancel();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// Watches a descriptor that it does not own, and that outlives it. Each request fires once, at
+/// once if the descriptor is already ready, and never after the watch is destroyed.
+class Watch {
+ public:
+  Watch(EventLoop& loop, int descriptor);
+  ~Watch();
+
+  void when_readable(std::function<void()> callback);
+  void when_writable(std::function<void()> callback);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace rfaas::control

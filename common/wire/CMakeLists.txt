@@ -1,0 +1,2 @@
+add_library(rfaas_wire INTERFACE)
+target_link_libraries(rfaas_wire INTERFACE rdmalib_os rfaas::function)

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+
+#include "common/wire/records.hpp"
+
+/// Between an executor manager and an executor, over a Unix stream socket. A frame is a 32-bit
+/// size, a 16-bit type and that many bytes of record. The executor runs the tenant's code, so the
+/// manager trusts nothing that comes from it. It exits as soon as the socket closes.
+namespace rfaas::wire {
+
+inline constexpr std::size_t executor_frame_prefix = 6;
+
+/// The socket's descriptor in the executor, unless its one argument is a socket's path to dial.
+inline constexpr int executor_socket = 3;
+
+/// The first message to a spare executor. Two descriptors come with it: the library, and a zeroed,
+/// sealed memfd with room for an ExecutorStatus and then a WorkerStatus for each worker. Answered
+/// by Loaded or Failure.
+struct Load {
+  static constexpr MessageType type{300};
+  std::uint16_t version = protocol_version;
+  std::uint32_t workers = 0;
+  std::vector<std::uint32_t> cpus{};  ///< One for each worker, or none to leave them unpinned.
+  rdmalib::TransportKind transport = rdmalib::TransportKind::Shm;
+  std::string listen_address{};
+  rdmalib::Token token{};
+  std::chrono::milliseconds token_lifetime{};  ///< Counted from Loaded.
+  std::chrono::milliseconds hot_timeout{};
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.version, self.workers, self.cpus, self.transport, self.listen_address,
+                 self.token, self.token_lifetime, self.hot_timeout);
+  }
+};
+
+struct Loaded {
+  static constexpr MessageType type{301};
+  std::vector<WorkerAddress> workers{};
+  std::vector<std::string> functions{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.workers, self.functions); }
+};
+
+/// After Loaded, a thread that runs no function sends each of these back.
+struct Probe {
+  static constexpr MessageType type{302};
+  static auto fields(auto& /*self*/, auto&& visit) { return visit(); }
+};
+
+enum class Fault : std::uint32_t { None = 0, Other = 1, OutputOverrun = 2, StackOverflow = 3 };
+
+/// Written by the executor as it dies, and read by the manager afterwards.
+struct alignas(128) ExecutorStatus {
+  std::atomic<Fault> fault;
+  std::atomic<std::uint32_t> culprit;  ///< The worker that was in a function, plus 1.
+  std::atomic<std::uint32_t> signal;   ///< A sandbox may hide it from the exit status.
+};
+
+/// Written by one worker alone. It survives a crash.
+struct alignas(128) WorkerStatus {
+  std::atomic<std::uint64_t> calls;
+  std::atomic<std::uint64_t> function_ns;
+  std::atomic<std::uint64_t> hot_polling_ns;
+};
+
+}  // namespace rfaas::wire

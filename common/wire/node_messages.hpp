@@ -1,0 +1,172 @@
+#pragma once
+
+#include <optional>
+
+#include "common/wire/records.hpp"
+
+/// Between a client and an executor manager.
+///
+/// A share is the part of a lease that is on one node. It belongs to the connection that acquired
+/// it, and ends with that connection. The client decides how a share's cores are divided among
+/// executors, and when one is replaced; the manager sees that they never exceed the share.
+namespace rfaas::wire {
+
+struct NodeInfo {
+  static constexpr MessageType type{100};
+  std::string name{};
+  std::string host_identity{};
+  std::string verbs_address{};  ///< Where its workers listen on verbs. Empty if they cannot.
+  std::uint32_t cores = 0;
+  std::uint32_t free_cores = 0;
+  std::uint64_t memory_mib = 0;
+  std::uint64_t free_memory_mib = 0;
+  bool draining = false;
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.name, self.host_identity, self.verbs_address, self.cores, self.free_cores,
+                 self.memory_mib, self.free_memory_mib, self.draining);
+  }
+};
+
+struct DescribeNode {
+  static constexpr MessageType type{101};
+  using Reply = NodeInfo;
+  static auto fields(auto& /*self*/, auto&& visit) { return visit(); }
+};
+
+struct Acquired {
+  static constexpr MessageType type{102};
+  std::uint32_t cores = 0;
+  bool has_library = false;
+  static auto fields(auto& self, auto&& visit) { return visit(self.cores, self.has_library); }
+};
+
+/// Takes between `min_cores` and `cores`, as many as are free, or claims a grant.
+struct Acquire {
+  static constexpr MessageType type{103};
+  using Reply = Acquired;
+  Id lease{};
+  Id share{};            ///< The client's choice, unless it claims a grant.
+  bool granted = false;  ///< A resource manager has reserved `share`, which settles its size.
+  std::uint32_t cores = 0;
+  std::uint32_t min_cores = 0;
+  std::uint64_t memory_mib_per_core = 0;  ///< 0 for a fair share of what the node has.
+  Digest library{};
+  std::uint64_t library_size = 0;
+  bool pin_threads = false;
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.lease, self.share, self.granted, self.cores, self.min_cores,
+                 self.memory_mib_per_core, self.library, self.library_size, self.pin_threads);
+  }
+};
+
+/// The next bytes of the share's library. The last piece is checked against the digest.
+struct LibraryPiece {
+  static constexpr MessageType type{104};
+  using Reply = Done;
+  Id share{};
+  Blob bytes{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.share, self.bytes); }
+};
+
+struct ExecutorStarted {
+  static constexpr MessageType type{105};
+  rdmalib::Token token{};
+  /// On tcp the client dials the port at the address where it reached the manager.
+  std::vector<WorkerAddress> workers{};
+  std::vector<std::string> functions{};  ///< Sorted. A call names a function by its place here.
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.token, self.workers, self.functions);
+  }
+};
+
+/// Answered once the library is loaded and the workers listen. If it fails, no executor is left.
+struct StartExecutor {
+  static constexpr MessageType type{106};
+  using Reply = ExecutorStarted;
+  Id share{};
+  Id executor{};  ///< The client's choice.
+  std::uint32_t workers = 0;
+  rdmalib::TransportKind transport = rdmalib::TransportKind::Shm;
+  std::chrono::milliseconds hot_timeout{};
+  std::chrono::milliseconds load_timeout{};
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.share, self.executor, self.workers, self.transport, self.hot_timeout,
+                 self.load_timeout);
+  }
+};
+
+enum class ExitReason : std::uint8_t {
+  Stopped = 1,        ///< The manager was asked to, and the process was still running.
+  Crashed = 2,        ///< A signal or exit of its own, or a kill from outside.
+  OutputOverrun = 3,  ///< A function ran into the guard behind its output.
+  OutOfMemory = 4,    ///< It outgrew the share's memory.
+  Silent = 5,         ///< It stopped answering the manager.
+  Evicted = 6         ///< The node is shutting down, or the grace period of a drain ran out.
+};
+
+/// Sent unasked, once, when a started executor and all its children are gone and reaped.
+struct ExecutorEnded {
+  static constexpr MessageType type{107};
+  Id executor{};
+  ExitReason reason = ExitReason::Crashed;
+  std::string cause{};  ///< Such as "SIGSEGV (Segmentation fault)" or "exit status 3".
+  std::optional<std::uint32_t> culprit{};  ///< The worker whose function caused it, if known.
+  std::string last_output{};               ///< The last lines of its stderr.
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.executor, self.reason, self.cause, self.culprit, self.last_output);
+  }
+};
+
+/// Kills it. Answered after ExecutorEnded, or at once if there is no such executor.
+struct StopExecutor {
+  static constexpr MessageType type{108};
+  using Reply = Done;
+  Id executor{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.executor); }
+};
+
+/// The client has closed the executor's last `workers` workers, and gives their cores and memory
+/// back. With no such executor, it gives back that many cores that no executor has.
+struct ShrinkShare {
+  static constexpr MessageType type{109};
+  using Reply = Done;
+  Id share{};
+  Id executor{};
+  std::uint32_t workers = 0;
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.share, self.executor, self.workers);
+  }
+};
+
+struct Released {
+  static constexpr MessageType type{110};
+  UsageFigures usage{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.usage); }
+};
+
+/// Answered once the share's executors are gone and its capacity is free. They get `grace` to end
+/// by themselves, as they do when their connections close. Releasing again is no error.
+struct Release {
+  static constexpr MessageType type{111};
+  using Reply = Released;
+  Id share{};
+  std::chrono::milliseconds grace{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.share, self.grace); }
+};
+
+/// Sent unasked: whole lines that an executor printed, ahead of its ExecutorEnded.
+struct ExecutorOutput {
+  static constexpr MessageType type{112};
+  Id executor{};
+  std::vector<std::string> lines{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.executor, self.lines); }
+};
+
+/// Sent unasked: the node takes no new work, and evicts every executor after `grace`.
+struct Draining {
+  static constexpr MessageType type{113};
+  std::chrono::milliseconds grace{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.grace); }
+};
+
+}  // namespace rfaas::wire

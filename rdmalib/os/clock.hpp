@@ -1,0 +1,29 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+
+namespace rdmalib {
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+
+inline constexpr Deadline never = Deadline::max();
+
+/// The moment `wait` from now, or `never` if that is beyond the clock's range.
+template <class Rep, class Period>
+Deadline after(std::chrono::duration<Rep, Period> wait) {
+  constexpr std::chrono::duration<double> century = std::chrono::hours(24 * 365 * 100);
+  if (std::chrono::duration<double>(wait) >= century) return never;
+  return Clock::now() + std::chrono::ceil<Clock::duration>(std::max(wait, wait.zero()));
+}
+
+/// The timeout to give poll or epoll_wait. Rounded up, so that a wait never ends early.
+inline int milliseconds_until(Deadline deadline) {
+  if (deadline == never) return -1;
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+  return static_cast<int>(std::clamp<decltype(+left)>(left, 0, INT_MAX));
+}
+
+}  // namespace rdmalib

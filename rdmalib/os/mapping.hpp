@@ -1,0 +1,44 @@
+#pragma once
+
+#include <utility>
+
+#include "rdmalib/os/bytes.hpp"
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rdmalib {
+
+std::size_t page_size();
+
+/// Owns mapped pages. Sizes are rounded up to whole pages. Making one throws OutOfMemory if the
+/// kernel has no room, and std::system_error for any other failure.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Mapping& operator=(Mapping&& other) noexcept;
+  ~Mapping();
+
+  /// Private zero pages, none of which exists until it is touched.
+  static Mapping anonymous(std::size_t size);
+
+  /// The first `size` bytes of a file, shared. `protection` is mmap's.
+  static Mapping shared(int file, std::size_t size, int protection);
+
+  [[nodiscard]] std::byte* data() const { return bytes_.data(); }
+  [[nodiscard]] std::size_t size() const { return bytes_.size(); }
+  [[nodiscard]] MutableBytes bytes() const { return bytes_; }
+
+ private:
+  Mapping(int file, std::size_t size, int protection, int flags);
+
+  MutableBytes bytes_;
+};
+
+/// A file in memory whose size is sealed, so that nobody who holds it can make a mapping of it
+/// fault by shrinking it. More seals may be added.
+Descriptor sealed_memory_file(const char* name, std::size_t size);
+
+/// The size of a file that came from a peer, or 0 unless it is sealed against shrinking.
+std::size_t sealed_size(int file);
+
+}  // namespace rdmalib

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rdmalib {
+
+/// An IP address of this machine, and the RDMA device behind it if there is one.
+struct NetworkAddress {
+  std::string interface;
+  std::string ip_address;
+  std::string rdma_device;  ///< Empty for an ordinary interface.
+  bool up = false;          ///< The link runs, and so does the RDMA port if there is one.
+};
+
+/// Those with an RDMA device come first, and IPv4 before IPv6. Link-local addresses are left out.
+/// Reads sysfs and opens no device, so a process that spawns others may call it.
+std::vector<NetworkAddress> network_addresses();
+
+/// Equal for two processes exactly when they can connect over shm.
+std::string host_identity();
+
+}  // namespace rdmalib

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "rdmalib/access.hpp"
+#include "rdmalib/os/bytes.hpp"
+
+namespace rdmalib {
+
+/// Memory to be registered.
+struct Memory {
+  MutableBytes bytes;
+  Access access = default_access;
+  /// The sealed memfd that `bytes` maps from offset 0, or -1. It outlives the registration.
+  int file = -1;
+};
+
+/// A registration, which ends when this is destroyed. Its key is then stale, and an access that a
+/// peer starts with it fails. It keeps its domain alive. Any thread may use or destroy it.
+class Region {
+ public:
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+  virtual ~Region() = default;
+
+  [[nodiscard]] const Memory& memory() const { return memory_; }
+
+ protected:
+  explicit Region(const Memory& memory) : memory_(memory) {}
+
+ private:
+  Memory memory_;
+};
+
+/// Where registrations hold: one transport on one device, shared by all of a process's connections
+/// there. Thread-safe.
+class Domain {
+ public:
+  Domain() = default;
+  Domain(const Domain&) = delete;
+  Domain& operator=(const Domain&) = delete;
+  virtual ~Domain() = default;
+
+  /// Slow: never call it for each message. Returns null for memory that this transport cannot
+  /// share, which on shm is any without a file. Throws OutOfMemory at the locked-memory limit.
+  virtual std::unique_ptr<Region> register_memory(const Memory& memory) = 0;
+};
+
+}  // namespace rdmalib

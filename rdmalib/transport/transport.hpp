@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "rdmalib/transport/connection.hpp"
+
+namespace rdmalib {
+
+/// The numbers are on the wire.
+enum class TransportKind : std::uint8_t { Shm = 1, Tcp = 2, Verbs = 3 };
+
+/// The secret that a listener demands before it reveals anything.
+using Token = std::array<std::byte, 16>;
+
+/// Where a listener is.
+struct Endpoint {
+  TransportKind kind = TransportKind::Shm;
+  std::string address;  ///< An IPv4 or IPv6 address; on shm, the name of an abstract Unix socket.
+  std::uint16_t port = 0;
+};
+
+class Listener {
+ public:
+  Listener() = default;
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  virtual ~Listener() = default;
+
+  [[nodiscard]] virtual const Endpoint& endpoint() const = 0;
+
+  /// The next peer that presents the token, or null at the deadline. Strangers are turned away,
+  /// and a silent one holds nobody up. The connection outlives the listener, and its slots are
+  /// first touched by the calling thread.
+  virtual std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) = 0;
+};
+
+/// Listens at a free port of the IP `address`, which shm ignores. Throws TransportError.
+std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address);
+
+/// Goes out from `source_address` if there is one. Throws TransportError or OutOfMemory.
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                                    const std::string& source_address = {});
+
+}  // namespace rdmalib

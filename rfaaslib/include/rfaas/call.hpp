@@ -1,0 +1,140 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "rfaas/data.hpp"
+#include "rfaas/error.hpp"
+
+namespace rfaas {
+
+namespace detail {
+struct Call;
+struct Callee;
+class Dispatcher;
+}  // namespace detail
+
+struct CallOptions {
+  /// Which worker of the lease, counted from 0. It runs its calls in the order they were made.
+  /// By default, any free one.
+  std::optional<unsigned> worker{};
+
+  /// Ends the call with ErrorCode::Timeout this long after it was made, and stops its executor if
+  /// it has been sent. By default a function may take as long as it likes.
+  std::optional<std::chrono::nanoseconds> timeout{};
+
+  /// How many more times to run the call if its executor crashes or is lost.
+  unsigned retries = 0;
+};
+
+/// A call that may not have ended yet. Until it has, its input must not change and its output
+/// must not be touched. Afterwards, however it ended, nothing touches either again.
+/// One thread may use a Future at a time, except that any may call `cancel`.
+class [[nodiscard]] Future {
+ public:
+  Future() = default;
+  Future(Future&& other) noexcept : call_(std::exchange(other.call_, nullptr)) {}
+  Future& operator=(Future&& other) noexcept {
+    Future old(std::move(other));
+    std::swap(call_, old.call_);
+    return *this;
+  }
+
+  /// Cancels a call that has not ended. One that has been sent gets a second to finish first.
+  ~Future() {
+    if (call_ != nullptr) drop();
+  }
+
+  /// False if it was made empty, moved from or given a callback. Its other members then throw.
+  [[nodiscard]] bool valid() const noexcept { return call_ != nullptr; }
+
+  /// Waits, and returns the bytes of output or throws Error. May be called again.
+  std::size_t get();
+
+  /// Waits at most this long, and says whether the call has ended. The call carries on if not.
+  [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout);
+
+  /// Whether the call has ended. Never waits.
+  [[nodiscard]] bool ready();
+
+  /// Returns once the call has ended, with ErrorCode::Cancelled unless it was just finishing.
+  /// If it had been sent, its executor is stopped and replaced.
+  void cancel();
+
+  /// Hands the call over to `callback`, which gets it once it has ended. A client's callbacks run
+  /// one at a time on a thread of their own, and may make calls and wait for them.
+  void then(std::function<void(Future)> callback);
+
+ private:
+  friend class detail::Dispatcher;
+  explicit Future(detail::Call* call) : call_(call) {}
+  void drop() noexcept;
+
+  detail::Call* call_ = nullptr;
+};
+
+/// A function of a lease's library. Cheap to copy, and safe to use from several threads.
+/// Input and output may be any memory, of any sizes, and may overlap. Registered memory saves a
+/// copy. After a failure the output's content is unspecified.
+class Function {
+ public:
+  [[nodiscard]] const std::string& name() const;
+
+  /// Makes a call, waits, and returns the bytes of output. Throws Error.
+  std::size_t execute(const Input& in, const Output& out, const CallOptions& options = {}) const;
+
+  /// Makes a call without waiting. Any number may be pending: those that find no free slot queue
+  /// in the client. Only a wrong argument throws here; any other failure comes from the Future.
+  Future async(const Input& in, const Output& out, const CallOptions& options = {}) const;
+
+  /// Calls the function on each input and the output at the same place, keeping all workers busy.
+  /// As each call ends, in any order, `done` gets its place and its Future on the calling thread.
+  /// If `done` throws, no more calls start, and the exception leaves once those under way are over.
+  template <std::ranges::sized_range Inputs, std::ranges::sized_range Outputs>
+  void map_each(Inputs&& inputs, Outputs&& outputs,
+                const std::function<void(std::size_t, Future)>& done,
+                const CallOptions& options = {}) const {
+    auto in = std::ranges::begin(inputs);
+    auto out = std::ranges::begin(outputs);
+    const auto next = [&](const Starter& start) {
+      start(*in, *out);
+      ++in;
+      ++out;
+    };
+    run_map(std::ranges::size(inputs), std::ranges::size(outputs), next, done, options);
+  }
+
+  /// The same, returning the bytes of each output and throwing the first failure.
+  template <std::ranges::sized_range Inputs, std::ranges::sized_range Outputs>
+  std::vector<std::size_t> map(Inputs&& inputs, Outputs&& outputs,
+                               const CallOptions& options = {}) const {
+    std::vector<std::size_t> sizes(std::ranges::size(inputs));
+    map_each(
+        inputs, outputs, [&](std::size_t place, Future call) { sizes[place] = call.get(); },
+        options);
+    return sizes;
+  }
+
+ private:
+  friend class Lease;
+  using Starter = std::function<void(const Input&, const Output&)>;
+
+  Function(std::shared_ptr<detail::Dispatcher> dispatcher, detail::Callee* callee)
+      : dispatcher_(std::move(dispatcher)), callee_(callee) {}
+  void run_map(std::size_t inputs, std::size_t outputs,
+               const std::function<void(const Starter&)>& next,
+               const std::function<void(std::size_t, Future)>& done,
+               const CallOptions& options) const;
+
+  std::shared_ptr<detail::Dispatcher> dispatcher_;
+  detail::Callee* callee_;
+};
+
+}  // namespace rfaas

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rdmalib/memory_pool.hpp"
+#include "rfaas/call.hpp"
+
+namespace rfaas {
+
+namespace detail {
+class LeaseState;
+}
+
+/// Auto picks shared memory on the same host, then verbs, then TCP. A named one never falls back.
+enum class Transport : std::uint8_t { Auto, Shm, Tcp, Verbs };
+
+/// "auto", "shm", "tcp" or "verbs".
+std::string_view to_string(Transport transport);
+
+/// The reverse. Throws Error for any other name.
+Transport parse_transport(std::string_view name);
+
+inline constexpr std::chrono::milliseconds always_hot{-1};
+
+struct LeaseOptions {
+  /// The shared library that holds the functions. It is sent to the nodes, and never loaded here.
+  std::filesystem::path library{};
+
+  /// One worker runs on each.
+  unsigned cores = 1;
+
+  /// For the whole lease. 0 asks for the cores' fair share of each node's memory.
+  std::uint64_t memory_mib = 0;
+
+  Transport transport = Transport::Auto;
+
+  /// How long a worker spins after a call before it sleeps: 0 for never, or `always_hot`.
+  std::chrono::milliseconds hot_timeout{100};
+
+  /// Pins each worker to a core of its own.
+  bool pin_threads = false;
+
+  /// Gives each worker a process, for code that is not thread-safe or must fail alone.
+  bool process_per_worker = false;
+
+  /// Accepts as few cores as this if `cores` are not free. 0 means all or nothing.
+  unsigned min_cores = 0;
+
+  /// How long to wait for cores to become free.
+  std::chrono::milliseconds wait{0};
+
+  /// How long an executor may take to load the library.
+  std::chrono::milliseconds load_timeout{30'000};
+};
+
+/// Where the time to get a lease went.
+struct StartupTimes {
+  std::chrono::nanoseconds connect{};        ///< Reaching and authenticating with the managers.
+  std::chrono::nanoseconds submit{};         ///< Getting the cores, and sending the library.
+  std::chrono::nanoseconds spawn_connect{};  ///< Starting executors, which load the library.
+  std::chrono::nanoseconds initialize{};     ///< Connecting to the workers.
+};
+
+/// What a lease used, summed over its nodes.
+struct Usage {
+  std::chrono::nanoseconds core_time{};  ///< Cores times the time that they were held.
+  std::chrono::nanoseconds cpu_time{};   ///< From the operating system.
+  std::uint64_t peak_memory_bytes = 0;   ///< From the operating system.
+  std::uint64_t calls = 0;
+  std::chrono::nanoseconds function_time{};
+  std::chrono::nanoseconds hot_polling_time{};
+};
+
+/// Cores with a library loaded. Safe to use from several threads, and may outlive its Client.
+/// An executor that ends is replaced, on another node if need be; its workers' state starts anew.
+class Lease {
+ public:
+  Lease(Lease&& other) noexcept;
+  Lease& operator=(Lease&& other) noexcept;
+  ~Lease();  ///< Releases it.
+
+  /// Throws Error, with the names that the library does define, if this is not one of them.
+  [[nodiscard]] Function function(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> function_names() const;
+
+  /// The number of workers.
+  [[nodiscard]] unsigned cores() const;
+
+  /// How a worker is reached, and on which node it runs.
+  [[nodiscard]] Transport transport(unsigned worker = 0) const;
+  [[nodiscard]] std::string node(unsigned worker = 0) const;
+
+  [[nodiscard]] StartupTimes startup_times() const;
+
+  /// The client's pool.
+  [[nodiscard]] rdmalib::MemoryPool pool() const;
+
+  /// Adds workers after the last, or gives the last ones back once their calls have ended.
+  /// If it throws, the lease is as it was.
+  void resize(unsigned cores);
+
+  /// Ends pending calls with ErrorCode::LeaseEnded, as it does all later ones, and gives the cores
+  /// back. Calling it again returns the same figures.
+  Usage release();
+
+ private:
+  friend class Client;
+  explicit Lease(std::shared_ptr<detail::LeaseState> state);
+  [[nodiscard]] detail::LeaseState& state() const;
+
+  std::shared_ptr<detail::LeaseState> state_;
+};
+
+}  // namespace rfaas

@@ -1,0 +1,9 @@
+#pragma once
+
+// Everything that a client program needs. Function libraries include <rfaas/function.hpp> instead.
+
+#include "rfaas/call.hpp"
+#include "rfaas/client.hpp"
+#include "rfaas/data.hpp"
+#include "rfaas/error.hpp"
+#include "rfaas/lease.hpp"

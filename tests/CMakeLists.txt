@@ -1,0 +1,33 @@
+find_package(GTest REQUIRED)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [RDMA] [TIMEOUT seconds])
+#
+# One GoogleTest program. NEEDS names the programs and function libraries that it runs. With RDMA,
+# its cases with "verbs" or "Verbs" in their name become a second test, NAME.verbs, labelled rdma:
+# scripts/test runs those on an RDMA device, or in the Soft-RoCE guest where there is none.
+function(rfaas_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA" "TIMEOUT" "SOURCES;LIBRARIES;NEEDS")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 300)
+  endif()
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  if(arg_NEEDS)
+    add_dependencies(${name} ${arg_NEEDS})
+  endif()
+  add_test(NAME ${name} COMMAND ${name} --gtest_filter=-*verbs*:*Verbs*)
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
+  if(arg_RDMA)
+    add_test(NAME ${name}.verbs COMMAND ${name} --gtest_filter=*verbs*:*Verbs*)
+    set_tests_properties(${name}.verbs PROPERTIES LABELS rdma TIMEOUT 900)
+  endif()
+endfunction()
+
+# Each folder is a suite.
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
