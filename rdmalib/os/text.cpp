@@ -3,9 +3,31 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <charconv>
+#include <limits>
+#include <optional>
+#include <stdexcept>
 #include <system_error>
 
 namespace rdmalib {
+namespace {
+
+/// The power of two that a unit stands for.
+std::optional<unsigned> unit_shift(std::string_view text) {
+  std::string unit(text);
+  for (char& letter : unit) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  if (unit.empty() || unit == "b") return 0;
+  const std::size_t rank = std::string_view("kmgt").find(unit.front());
+  const std::string ending = unit.substr(1);
+  if (rank == std::string_view::npos || (!ending.empty() && ending != "b" && ending != "ib")) {
+    return std::nullopt;
+  }
+  return 10 * (static_cast<unsigned>(rank) + 1);
+}
+
+}  // namespace
 
 std::string format_size(std::uint64_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -13,6 +35,26 @@ std::string format_size(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; value >= 1024; ++unit) value /= 1024;
   return fmt::format("{:.4g} {}", value, units.at(unit));
+}
+
+std::uint64_t parse_size(std::string_view text) {
+  const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
+  const char* end = text.data() + text.size();
+  std::uint64_t number = 0;
+  const auto [rest, error] =
+      std::from_chars(text.data() + (hexadecimal ? 2 : 0), end, number, hexadecimal ? 16 : 10);
+  std::string_view unit(rest, end);
+  if (unit.size() > 1 && unit.front() == ' ') unit.remove_prefix(1);
+  const std::optional<unsigned> shift = unit_shift(unit);
+  if (error == std::errc::invalid_argument || !shift || (hexadecimal && !unit.empty())) {
+    throw std::invalid_argument(
+        fmt::format("'{}' is not a size: write one like 4095, 0xFFF, 4k or 1MiB", printable(text)));
+  }
+  if (error != std::errc{} || number > std::numeric_limits<std::uint64_t>::max() >> *shift) {
+    throw std::invalid_argument(
+        fmt::format("the size '{}' is too large: it must be below 16 EiB", printable(text)));
+  }
+  return number << *shift;
 }
 
 std::string format_duration(std::chrono::duration<double> duration) {

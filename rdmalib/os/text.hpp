@@ -10,6 +10,11 @@ namespace rdmalib {
 /// "12 B", "64 MiB", "1.5 GiB".
 std::string format_size(std::uint64_t bytes);
 
+/// Reads "4095", "0xFFF", "4k" or "1MiB". The units are B, K, M, G and T in either case, and those
+/// after B may end in "B" or "iB": all are powers of 1024. Hexadecimal takes no unit.
+/// Throws std::invalid_argument for anything else, and for a size that does not fit in 64 bits.
+std::uint64_t parse_size(std::string_view text);
+
 /// "250 ms", "1.5 s".
 std::string format_duration(std::chrono::duration<double> duration);
 
