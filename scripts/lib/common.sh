@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# What every script starts with.
+
+set -euo pipefail
+shopt -s inherit_errexit nullglob
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+export PATH=$PATH:/usr/sbin:/sbin
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+# The comment at the top of the script is its manual.
+show_help() {
+  sed -n '2,/^[^#]/s/^# \?//p' "$0"
+  exit 0
+}
+
+wrong_usage() {
+  say "$* (see --help)"
+  exit 2
+}
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+build_folder() {
+  if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi
+}
+
+# configure PRESET with-tests|as-it-is
+#
+# A folder that is configured already keeps its settings. A new one takes warnings as errors only
+# in CI, so that a newer compiler's warnings stop no user.
+configure() {
+  local folder arguments=()
+  folder=$(build_folder "$1")
+  if [[ -f $folder/build.ninja || -f $folder/Makefile ]]; then
+    arguments=(-B "$folder")
+  else
+    arguments=(--preset "$1" -DRFAAS_WARNINGS_AS_ERRORS=OFF -DRFAAS_BUILD_TESTS=OFF)
+  fi
+  [[ -z ${CI:-} ]] || arguments+=(-DRFAAS_WARNINGS_AS_ERRORS=ON)
+  [[ $2 != with-tests ]] || arguments+=(-DRFAAS_BUILD_TESTS=ON)
+  cmake -S "$root" "${arguments[@]}" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=NOTICE >&2
+}
+
+# build PRESET [TARGET...]
+build() {
+  local preset=$1
+  shift
+  cmake --build "$(build_folder "$preset")" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    ${1:+--target} "$@" >&2
+}
