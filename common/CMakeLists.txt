@@ -1,1 +1,3 @@
 add_subdirectory(wire)
+add_subdirectory(settings)
+add_subdirectory(program)

@@ -1,0 +1,31 @@
+#include "common/settings/executor_manager.hpp"
+
+#include "common/settings/section.hpp"
+
+namespace rfaas::settings {
+
+ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::path& file) {
+  const Section top = Section::load(file, {"config", "executor", "sandbox-configuration"});
+  ExecutorManagerSettings settings;
+
+  const Section config = top.section(
+      "config", {"rdma_device", "rdma_device_port", "node_name", "resource_manager_address",
+                 "resource_manager_port", "resource_manager_secret", "rdma-sleep"});
+  settings.rdma_device = config.text("rdma_device").value_or("");
+  settings.port = config.integer<std::uint16_t>("rdma_device_port").value_or(settings.port);
+  settings.node_name = config.text("node_name").value_or("");
+  if (!settings.node_name.empty() && !is_node_name(settings.node_name)) {
+    config.fail("node_name", "must be a name of at most 255 printable bytes");
+  }
+  settings.resource_manager = config.address("resource_manager_address", "resource_manager_port");
+
+  const Section executor = top.section(
+      "executor", {"use_docker", "sandbox_type", "repetitions", "warmup_iters", "pin_threads"});
+  settings.use_docker = executor.truth("use_docker").value_or(false);
+  if (executor.choice("sandbox_type", {"process", "docker"}) == "docker")
+    settings.use_docker = true;
+  settings.pin_threads = executor.truth("pin_threads").value_or(false);
+  return settings;
+}
+
+}  // namespace rfaas::settings

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "common/settings/address.hpp"
+
+namespace rfaas::settings {
+
+struct ExecutorManagerSettings {
+  std::string rdma_device{};  ///< See device_address.
+  std::uint16_t port = 10'005;
+  std::string node_name{};  ///< Empty for the host's name.
+  std::optional<Address> resource_manager{};
+  bool use_docker = false;
+  bool pin_threads = false;
+};
+
+/// Throws Error with InvalidSettings.
+ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::path& file);
+
+}  // namespace rfaas::settings
