@@ -1,0 +1,62 @@
+#include "common/program/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rfaas::program {
+namespace {
+
+namespace fs = std::filesystem;
+
+void write_all(const rdmalib::Descriptor& file, std::string_view content, std::string_view action) {
+  while (!content.empty()) {
+    const ssize_t written = ::write(file.get(), content.data(), content.size());
+    if (written < 0 && errno != EINTR) rdmalib::throw_errno(action);
+    if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+/// Makes a rename durable, where the file system lets it.
+void sync_folder(const fs::path& folder) {
+  const rdmalib::Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened) ::fsync(opened.get());
+}
+
+}  // namespace
+
+void write_file_atomically(const fs::path& file, std::string_view content) {
+  const std::string action = "write " + file.string();
+  struct stat old{};
+  const bool exists = ::stat(file.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    write_all(rdmalib::own(::open(file.c_str(), O_WRONLY | O_CLOEXEC), action), content, action);
+    return;
+  }
+
+  const fs::path target = exists ? fs::canonical(file) : fs::absolute(file);
+  std::uint64_t unique = 0;
+  rdmalib::fill_random(std::as_writable_bytes(std::span(&unique, 1)));
+  const fs::path draft = target.parent_path() / fmt::format(".rfaas-{:016x}.tmp", unique);
+  const rdmalib::Descriptor out =
+      rdmalib::own(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), action);
+  try {
+    if (exists && ::fchmod(out.get(), old.st_mode & 0777U) != 0) rdmalib::throw_errno(action);
+    write_all(out, content, action);
+    if (::fsync(out.get()) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
+      rdmalib::throw_errno(action);
+    }
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+  sync_folder(target.parent_path());
+}
+
+}  // namespace rfaas::program

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace rfaas::program {
+
+/// Replaces `file`, so that a reader, also after a crash, finds all of the old content or all of
+/// the new. A symbolic link is followed, and an existing file keeps its permissions. A pipe or a
+/// device, such as /dev/stdout, is simply written to. Throws std::system_error.
+void write_file_atomically(const std::filesystem::path& file, std::string_view content);
+
+}  // namespace rfaas::program
