@@ -53,6 +53,7 @@ struct alignas(128) ExecutorStatus {
   std::atomic<Fault> fault;
   std::atomic<std::uint32_t> culprit;  ///< The worker that was in a function, plus 1.
   std::atomic<std::uint32_t> signal;   ///< A sandbox may hide it from the exit status.
+  std::atomic<std::uint64_t> culprit_call;
 };
 
 /// Written by one worker alone. It survives a crash.

@@ -112,8 +112,11 @@ struct ExecutorEnded {
   std::string cause{};  ///< Such as "SIGSEGV (Segmentation fault)" or "exit status 3".
   std::optional<std::uint32_t> culprit{};  ///< The worker whose function caused it, if known.
   std::string last_output{};               ///< The last lines of its stderr.
+  std::uint64_t culprit_call = 0;          ///< The call that the culprit was running.
+  std::uint32_t signal = 0;                ///< The signal that ended it, or 0.
   static auto fields(auto& self, auto&& visit) {
-    return visit(self.executor, self.reason, self.cause, self.culprit, self.last_output);
+    return visit(self.executor, self.reason, self.cause, self.culprit, self.last_output,
+                 self.culprit_call, self.signal);
   }
 };
 
@@ -145,7 +148,8 @@ struct Released {
 };
 
 /// Answered once the share's executors are gone and its capacity is free. They get `grace` to end
-/// by themselves, as they do when their connections close. Releasing again is no error.
+/// by themselves, as they do once the client has said goodbye to their workers. Releasing again is
+/// no error.
 struct Release {
   static constexpr MessageType type{111};
   using Reply = Released;
