@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <memory>
 
 #include "rdmalib/os/clock.hpp"
@@ -13,6 +14,8 @@ namespace rfaas::control {
 class EventLoop {
  public:
   EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
   ~EventLoop();
 
   /// Runs callbacks until `stop`.
@@ -32,6 +35,8 @@ class EventLoop {
 class Timer {
  public:
   explicit Timer(EventLoop& loop);
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
   ~Timer();
 
   void at(rdmalib::Deadline when, std::function<void()> callback);
@@ -47,10 +52,25 @@ class Timer {
 class Watch {
  public:
   Watch(EventLoop& loop, int descriptor);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
   ~Watch();
 
   void when_readable(std::function<void()> callback);
   void when_writable(std::function<void()> callback);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// Runs `callback` from the loop each time the process gets one of the signals.
+class Signals {
+ public:
+  Signals(EventLoop& loop, std::initializer_list<int> numbers, std::function<void(int)> callback);
+  Signals(const Signals&) = delete;
+  Signals& operator=(const Signals&) = delete;
+  ~Signals();
 
  private:
   struct State;

@@ -1,49 +1,32 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
 #include <variant>
 
 #include "common/control/event_loop.hpp"
-#include "common/wire/records.hpp"
+#include "common/control/key_file.hpp"
+#include "common/control/message.hpp"
 #include "rdmalib/os/descriptor.hpp"
 
 namespace rfaas::control {
 
-/// Who someone is, and the secret that proves it.
-struct Credential {
-  std::string identity;
-  std::array<std::byte, 32> secret{};
-};
+/// The range to which both ends clamp the silence that they will bear.
+inline constexpr std::chrono::milliseconds min_peer_timeout{100};
+inline constexpr std::chrono::milliseconds max_peer_timeout = std::chrono::hours(24);
 
-/// Reads a key file: the default one if `file` is empty. Throws Error.
-Credential read_key_file(const std::filesystem::path& file);
-
-/// A message that has arrived.
-struct Message {
-  wire::MessageType type{};
-  std::uint64_t request = 0;  ///< What to pass to `reply`, or 0 if no answer is wanted.
-  wire::Blob body;
-
-  template <class Record>
-  [[nodiscard]] bool is() const {
-    return type == Record::type;
-  }
-  template <class Record>
-  [[nodiscard]] Record as() const {
-    return wire::decode<Record>(body);
-  }
-};
+/// A connection is closed when more than this waits to be sent on it.
+inline constexpr std::size_t max_backlog = std::size_t{64} << 20;
 
 /// An answer, or why there is none: the peer's Failure, or the end of the connection.
 template <class Reply>
 using Outcome = std::variant<Reply, Error>;
 
 struct PeerHandlers {
-  /// A request or a notice. If it throws Error, a request is answered with that failure.
+  /// A request or a notice. If it throws Error, a request is answered with that failure, and
+  /// a notice closes the connection.
   std::function<void(const Message&)> on_message;
   /// Runs once, before pending requests fail, unless the Peer is destroyed first.
   std::function<void(const Error&)> on_closed;
@@ -65,19 +48,76 @@ class Peer {
   static std::unique_ptr<Peer> to_child(EventLoop& loop, rdmalib::Descriptor socket,
                                         std::chrono::milliseconds timeout, PeerHandlers handlers);
 
+  /// The child's end of that pair. It bears any silence, so that the parent may be suspended or
+  /// sit in a debugger.
+  static std::unique_ptr<Peer> to_parent(EventLoop& loop, rdmalib::Descriptor socket,
+                                         PeerHandlers handlers);
+
+  Peer() = default;
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
   virtual ~Peer() = default;
 
-  /// The IP address of the other end, once connected. Loopback for a socket pair.
+  virtual void set_handlers(PeerHandlers handlers) = 0;
+
+  /// The IP addresses of the two ends, once connected. Loopback for a socket pair.
   [[nodiscard]] virtual std::string remote_address() const = 0;
+  [[nodiscard]] virtual std::string local_address() const = 0;
 
-  template <class Record>
-  void notify(const Record& record);
+  /// Which key the dialler proved that it has, and whose that is.
+  [[nodiscard]] virtual std::string identity() const = 0;
+  [[nodiscard]] std::string tenant() const { return tenant_of(identity()); }
+  [[nodiscard]] bool is_owner() const { return identity() == owner_identity; }
 
+  /// The silence that both ends have agreed to bear.
+  [[nodiscard]] virtual std::chrono::milliseconds timeout() const = 0;
+
+  /// The bytes that still wait to be sent.
+  [[nodiscard]] virtual std::size_t backlog() const = 0;
+
+  /// Throws Error if the record is larger than a frame.
   template <class Record>
-  void reply(std::uint64_t request, const Record& record);
+  void notify(const Record& record) {
+    send_notice(Record::type, wire::encode(record));
+  }
+
+  /// Does nothing if `request` is 0. An answer that is larger than a frame becomes a Failure.
+  template <class Record>
+  void reply(std::uint64_t request, const Record& record) {
+    send_reply(request, Record::type, wire::encode(record));
+  }
+  void fail(std::uint64_t request, const Error& error) {
+    reply(request, wire::Failure{error.code(), error.what()});
+  }
 
   template <class Request>
-  void ask(const Request& request, std::function<void(Outcome<typename Request::Reply>)> done);
+  void ask(const Request& request, std::function<void(Outcome<typename Request::Reply>)> done) {
+    send_request(Request::type, wire::encode(request),
+                 [done = std::move(done)](const Outcome<Message>& answer) {
+                   done(interpret<typename Request::Reply>(answer));
+                 });
+  }
+
+ protected:
+  using Continuation = std::function<void(const Outcome<Message>&)>;
+
+  virtual void send_notice(wire::MessageType type, const wire::Blob& body) = 0;
+  virtual void send_reply(std::uint64_t request, wire::MessageType type,
+                          const wire::Blob& body) = 0;
+  virtual void send_request(wire::MessageType type, const wire::Blob& body, Continuation done) = 0;
+
+ private:
+  template <class Reply>
+  static Outcome<Reply> interpret(const Outcome<Message>& answer) {
+    if (const auto* error = std::get_if<Error>(&answer)) return *error;
+    const auto& message = std::get<Message>(answer);
+    try {
+      if (message.is<Reply>()) return message.as<Reply>();
+      return message.as_error();
+    } catch (const Error& error) {
+      return error;
+    }
+  }
 };
 
 }  // namespace rfaas::control

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "common/wire/records.hpp"
+
+struct SHA256state_st;
+
+namespace rfaas::control {
+
+wire::Digest sha256(rdmalib::Bytes bytes);
+
+/// The same, of bytes that come in pieces.
+class Sha256 {
+ public:
+  Sha256();
+  Sha256(const Sha256&) = delete;
+  Sha256& operator=(const Sha256&) = delete;
+  ~Sha256();
+
+  void add(rdmalib::Bytes bytes);
+  [[nodiscard]] wire::Digest finish();
+
+ private:
+  std::unique_ptr<SHA256state_st> state_;
+};
+
+}  // namespace rfaas::control

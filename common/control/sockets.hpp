@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <vector>
+
+#include "common/control/address.hpp"
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rfaas::control {
+
+struct SocketAddress {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+
+  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
+  [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+};
+
+/// The address, if its host is an IP address already. Never blocks.
+std::vector<SocketAddress> resolve_numeric(const Address& address);
+
+/// Asks the name service, and so may block. Throws Error with Unreachable and the bare reason.
+std::vector<SocketAddress> resolve(const Address& address);
+
+/// Non-blocking, with TCP_NODELAY. Empty, with errno set, if it cannot be made.
+rdmalib::Descriptor tcp_socket(const SocketAddress& address);
+
+/// The ends of a socket. IPv4 is never written as IPv6, and a Unix socket is at loopback.
+Address local_end(int socket);
+Address remote_end(int socket);
+
+}  // namespace rfaas::control
