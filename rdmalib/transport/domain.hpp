@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -45,6 +46,17 @@ class Domain {
   /// Slow: never call it for each message. Returns null for memory that this transport cannot
   /// share, which on shm is any without a file. Throws OutOfMemory at the locked-memory limit.
   virtual std::unique_ptr<Region> register_memory(const Memory& memory) = 0;
+
+  /// Unlike its address, this is never given to a later domain.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+
+ private:
+  static std::uint64_t next_id() {
+    static std::atomic<std::uint64_t> count{0};
+    return ++count;
+  }
+
+  std::uint64_t id_ = next_id();
 };
 
 }  // namespace rdmalib

@@ -1,0 +1,119 @@
+#include "rdmalib/memory/free_space.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+namespace rdmalib {
+
+void FreeSpace::add(MutableBytes range) {
+  if (unused_records() == 0) add_records(1);
+  range_starts_.insert(range.data());
+  link(range.data(), range.size());
+}
+
+bool FreeSpace::remove_if_free(MutableBytes range) noexcept {
+  merge_shelved();
+  const auto hole = by_address_.find(address_of(range.data()));
+  if (hole == by_address_.end() || hole->size != range.size()) return false;
+  unlink(*hole);
+  range_starts_.erase(range.data());
+  return true;
+}
+
+std::byte* FreeSpace::take(const Request& request) {
+  if (std::byte* block = take_shelved(request)) return block;
+  reserve_for_carving();
+  Hole* hole = best_fit(request);
+  if (hole == nullptr) {
+    merge_shelved();
+    hole = best_fit(request);
+  }
+  return hole != nullptr ? carve(*hole, request) : nullptr;
+}
+
+std::byte* FreeSpace::take_from(MutableBytes range, const Request& request) {
+  reserve_for_carving();
+  return carve(*by_address_.find(address_of(range.data())), request);
+}
+
+std::size_t FreeSpace::unused_records() const {
+  return record_count_ - by_address_.size() - shelved_ - taken_blocks_;
+}
+
+void FreeSpace::add_records(std::size_t count) {
+  for (Hole& record : records_.emplace_front(count)) spare_.push(record);
+  record_count_ += count;
+}
+
+/// Carving turns one record into as many as three: the block's, and a hole on either side.
+void FreeSpace::reserve_for_carving() {
+  constexpr std::size_t needed = 2;
+  constexpr std::size_t first_batch = 256;
+  // Shelves alone must not make the records grow, or a stream of varied sizes would allocate.
+  if (unused_records() < needed && shelved_ > record_count_ / 2) merge_shelved();
+  if (unused_records() < needed) add_records(std::max(record_count_, first_batch));
+}
+
+FreeSpace::Hole* FreeSpace::best_fit(const Request& request) {
+  auto hole = by_size_.lower_bound({request.size(), 0});
+  if (hole != by_size_.end() && !fits(request.gap_at(hole->start), request.size(), hole->size)) {
+    // Trying each hole in between could take linear time.
+    hole = by_size_.lower_bound({request.size_anywhere(), 0});
+  }
+  return hole != by_size_.end() ? &*hole : nullptr;
+}
+
+std::byte* FreeSpace::carve(Hole& hole, const Request& request) {
+  std::byte* start = hole.start;
+  const std::size_t gap = request.gap_at(start);
+  const std::size_t rest = hole.size - gap - request.size();
+  unlink(hole);
+  if (gap != 0) link(start, gap);
+  if (rest != 0) link(start + gap + request.size(), rest);
+  count_taken(request.size());
+  return start + gap;
+}
+
+void FreeSpace::link(std::byte* start, std::size_t size) noexcept {
+  Hole& hole = spare_.pop();
+  hole.start = start;
+  hole.size = size;
+  by_address_.insert(hole);
+  by_size_.insert(hole);
+}
+
+void FreeSpace::unlink(Hole& hole) noexcept {
+  by_address_.erase(by_address_.iterator_to(hole));
+  by_size_.erase(by_size_.iterator_to(hole));
+  spare_.push(hole);
+}
+
+void FreeSpace::merge(Hole& hole) noexcept {
+  std::byte* start = hole.start;
+  std::byte* end = start + hole.size;
+  spare_.push(hole);
+
+  const auto after = by_address_.lower_bound(address_of(start));
+  if (after != by_address_.begin()) {
+    Hole& before = *std::prev(after);
+    if (before.start + before.size == start && !range_starts_.contains(start)) {
+      start = before.start;
+      unlink(before);
+    }
+  }
+  if (after != by_address_.end() && after->start == end && !range_starts_.contains(end)) {
+    end += after->size;
+    unlink(*after);
+  }
+  link(start, static_cast<std::size_t>(end - start));
+}
+
+void FreeSpace::merge_shelved() noexcept {
+  if (shelved_ == 0) return;
+  for (Stack& shelf : shelves_) {
+    while (!shelf.empty()) merge(shelf.pop());
+  }
+  shelved_ = 0;
+}
+
+}  // namespace rdmalib

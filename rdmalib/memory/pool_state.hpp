@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "rdmalib/memory/arena.hpp"
+#include "rdmalib/memory/sizing.hpp"
+#include "rdmalib/memory_pool.hpp"
+#include "rdmalib/os/backoff.hpp"
+
+namespace rdmalib::detail {
+
+/// What the handles to a pool share: its arenas, their common limit, and the locks.
+class PoolState {
+ public:
+  explicit PoolState(const PoolOptions& options);
+  PoolState(const PoolState&) = delete;
+  PoolState& operator=(const PoolState&) = delete;
+  ~PoolState();
+
+  /// It lasts as long as the pool.
+  Arena& arena_for(Access access);
+
+  std::byte* allocate(Arena& arena, const Request& request) {
+    {
+      const std::lock_guard lock(lock_);
+      if (std::byte* payload = arena.allocate_shelved(request)) return payload;
+      if (std::byte* payload = arena.allocate(request)) return payload;
+    }
+    return grow_and_allocate(arena, request);
+  }
+
+  void deallocate(Arena& arena, std::byte* payload, std::size_t size) noexcept {
+    const std::lock_guard lock(lock_);
+    arena.deallocate(payload, size);
+  }
+
+  std::size_t trim();
+  PoolStatistics statistics();
+
+ private:
+  class LivePools;
+
+  std::byte* grow_and_allocate(Arena& arena, const Request& request);
+  [[nodiscard]] Segments make_segment(std::size_t size, Access access, bool initial) const;
+
+  // These need `lock_`.
+  void make_room(Arena& arena, const Request& request, Segments& released);
+  void release_empty(Arena& arena, Segments& released, bool keep_initial);
+  [[nodiscard]] PoolStatistics count() const;
+
+  SpinLock lock_;     // Guards the arenas, and is never held over slow work.
+  SpinLock growing_;  // Held while a segment is made, and taken before `lock_`.
+  PoolOptions options_;
+  std::map<Access, Arena> arenas_;
+  std::uint64_t released_registrations_ = 0;
+};
+
+}  // namespace rdmalib::detail
