@@ -5,6 +5,8 @@ add_subdirectory(memory)
 add_library(rdmalib_devices STATIC transport/devices.cpp)
 target_link_libraries(rdmalib_devices PUBLIC rdmalib_os)
 
+add_subdirectory(transport)
+
 add_library(rdmalib INTERFACE)
 add_library(rfaas::rdmalib ALIAS rdmalib)
 target_link_libraries(rdmalib INTERFACE rdmalib_memory $<TARGET_NAME_IF_EXISTS:rdmalib_transport>)

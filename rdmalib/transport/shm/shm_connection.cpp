@@ -1,0 +1,317 @@
+#include "rdmalib/transport/shm/shm_connection.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+namespace rdmalib::shm {
+namespace {
+
+bool is_reachable(const Grant& grant) {
+  return grant.size != 0 &&
+         (allows(grant.access, Access::RemoteRead) || peers_may_change(grant.access));
+}
+
+/// The file opened again, so that it cannot be mapped for writing. Empty where there is no /proc.
+Descriptor reopen_read_only(int file) {
+  return Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+[[noreturn]] void throw_bad_stamp(std::uint64_t number) {
+  throw_protocol_error(
+      fmt::format("stamped message {} with a bad size, or sent more than its credit", number));
+}
+
+}  // namespace
+
+LocalEnd::LocalEnd()
+    : domain(process_domain<ShmDomain>()),
+      ring_file(sealed_memory_file("rfaas-ring", sizeof(Ring))),
+      ring(Mapping::shared(ring_file.get(), sizeof(Ring), PROT_READ | PROT_WRITE)),
+      bell(make_bell()),
+      peers_wake_set(make_wake_set(bell, EPOLLIN | EPOLLET)) {
+  // Puts the pages on this thread's NUMA node, and not on that of the peer, which writes them
+  // first.
+  while (::fallocate(ring_file.get(), 0, 0, sizeof(Ring)) != 0) {
+    if (errno != EINTR) throw_errno("allocate a connection's slots");
+  }
+}
+
+ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
+                             std::span<Descriptor, LocalEnd::passed_count> passed)
+    : SocketConnection(std::move(socket)),
+      inbound_(std::move(local.ring)),
+      outbound_(map_from_peer(passed[0].get(), sizeof(Ring), PROT_READ | PROT_WRITE)),
+      peer_regions_(passed[1].get()),
+      domain_(local.domain),
+      bell_(std::move(local.bell)),
+      wake_set_(std::move(passed[2])) {
+  set_traits({.shares_memory = true, .has_atomics = true, .inline_size = max_message_size});
+  watch_.update(wake_set_.get(), this->socket(), false);
+}
+
+inline std::byte* ShmConnection::next_message() const {
+  return outbound().slots[(published_ + held_back_.size()) % ring_slots].message.data();
+}
+
+/// Negative while the slot still has an old message, and then the size of the new one.
+inline std::int64_t ShmConnection::next_stamp() const {
+  const std::uint64_t stamp = inbound().slots[received_ % ring_slots].stamp;
+  return static_cast<std::int64_t>(stamp - make_stamp(received_ + 1, 0));
+}
+
+inline bool ShmConnection::peer_has_gone() const {
+  return socket_closed_ || (inbound().news & closed_flag) != 0;
+}
+
+inline bool ShmConnection::has_chores() const {
+  return inbound().news != news_seen_ || peer_regions_.has_stale() || !unsent_offers_.empty();
+}
+
+/// Output to a peer that has gone is dropped for as long as its messages wait to be polled.
+inline bool ShmConnection::may_send() {
+  if (!peer_has_gone()) return true;
+  if (!has_message()) throw_disconnected();
+  return false;
+}
+
+/// This stores the stamp and then loads `armings`; a sleeper does the reverse. All four are
+/// sequentially consistent, so at least one side sees the other and no wake-up is lost.
+inline void ShmConnection::publish(std::size_t size) {
+  Slot& slot = outbound().slots[published_ % ring_slots];
+  slot.stamp = make_stamp(++published_, size);
+  const std::uint64_t armings = inbound().armings;
+  if (armings == rung_for_) return;
+  rung_for_ = armings;
+  ring(bell_);
+}
+
+inline void ShmConnection::post(std::size_t size) {
+  if (unsent_offers_.empty()) [[likely]] {
+    publish(size);
+  } else {
+    held_back_.push(size);
+    send_offers();
+  }
+}
+
+void ShmConnection::send(const Head& head, Bytes body) {
+  guarded([&] {
+    check_message_size(head_size + body.size());
+    if (!may_send()) return;
+    std::byte* message = next_message();
+    std::memcpy(message, head.data(), head_size);
+    copy_bytes(message + head_size, body.data(), body.size());
+    post(head_size + body.size());
+  });
+}
+
+Ticket ShmConnection::send(std::span<const Piece> message) {
+  guarded([&] {
+    const std::size_t size = checked_size(message, Access::LocalRead);
+    check_message_size(size);
+    if (!may_send()) return;
+    gather(next_message(), message);
+    post(size);
+  });
+  return {};
+}
+
+MutableBytes ShmConnection::poll() {
+  return guarded([&]() -> MutableBytes {
+    const std::int64_t stamp = next_stamp();
+    if (stamp < 0) {
+      if (has_chores()) [[unlikely]] {
+        do_chores();
+      }
+      const bool gone = socket_closed_ || (news_seen_ & closed_flag) != 0;
+      if (gone && !has_message()) throw_disconnected();
+      return {};
+    }
+    const auto size = static_cast<std::size_t>(stamp);
+    if (size < head_size || size > max_message_size) throw_bad_stamp(received_ + 1);
+    return {inbound().slots[received_++ % ring_slots].message.data(), size};
+  });
+}
+
+RemoteAddress ShmConnection::expose(const Region& region) {
+  return guarded([&] {
+    const auto& registration = domain_->registration_of(region);
+    const Grant& grant = registration->grant();
+    const std::size_t index = index_of(grant.start.key);
+    if (index >= offered_keys_.size()) offered_keys_.resize(index + 1);
+    if (offered_keys_[index] != grant.start.key && is_reachable(grant)) {
+      unsent_offers_.push(registration);
+      offered_keys_[index] = grant.start.key;
+      send_offers();
+    }
+    return grant.start;
+  });
+}
+
+std::byte* ShmConnection::reach(RemoteAddress start, std::size_t size, Access wanted) {
+  if (peer_has_gone()) throw_disconnected();
+  if (size == 0) return inbound_.data();  // Any address will do for no bytes, except null.
+  if (std::byte* found = peer_regions_.find(start, size, wanted)) return found;
+  receive_offers();
+  if (peer_has_gone()) throw_disconnected();
+  if (std::byte* found = peer_regions_.find(start, size, wanted)) return found;
+  throw_access_denied(start, size);
+}
+
+Ticket ShmConnection::write(std::span<const Piece> from, RemoteAddress to, const Head* notice) {
+  guarded([&] {
+    const std::size_t size = checked_size(from, Access::LocalRead);
+    if (may_send()) gather(reach(to, size, Access::RemoteWrite), from);
+  });
+  if (notice != nullptr) send(*notice, {});
+  return {};
+}
+
+Ticket ShmConnection::read(std::span<const Piece> into, RemoteAddress from) {
+  guarded([&] {
+    const std::byte* source =
+        reach(from, checked_size(into, Access::LocalWrite), Access::RemoteRead);
+    for (const Piece& piece : into) {
+      copy_bytes(piece.data, source, piece.size);
+      source += piece.size;
+    }
+  });
+  return {};
+}
+
+std::atomic_ref<std::uint64_t> ShmConnection::reach_word(const Piece& before, RemoteAddress word) {
+  return guarded([&] {
+    check_word(before);
+    std::byte* found = reach(word, word_size, Access::RemoteAtomic);
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(found));
+  });
+}
+
+Ticket ShmConnection::fetch_add(const Piece& before, RemoteAddress word, std::uint64_t amount) {
+  store(before.data, reach_word(before, word).fetch_add(amount));
+  return {};
+}
+
+Ticket ShmConnection::compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
+                                   std::uint64_t desired) {
+  reach_word(before, word).compare_exchange_strong(expected, desired);
+  store(before.data, expected);
+  return {};
+}
+
+bool ShmConnection::completed(Ticket /*ticket*/) {
+  guarded([&] {
+    if (!unsent_offers_.empty()) send_offers();
+  });
+  return true;
+}
+
+std::byte* ShmConnection::view(RemoteAddress start, std::size_t size, Access access) {
+  Access wanted = Access::RemoteRead;
+  if (allows(access, Access::RemoteWrite)) {
+    wanted = allows(access, wanted) ? wanted | Access::RemoteWrite : Access::RemoteWrite;
+  }
+  return guarded([&] { return reach(start, size, wanted); });
+}
+
+void ShmConnection::arm() {
+  guarded([&] {
+    wait(0);
+    ++outbound().armings;
+  });
+}
+
+void ShmConnection::sleep(Deadline deadline) {
+  guarded([&] {
+    while (!has_message() && !peer_has_gone()) {
+      if (has_chores()) do_chores();
+      ++outbound().armings;
+      if (has_message()) return;
+      const int milliseconds = milliseconds_until(deadline);
+      wait(milliseconds);
+      if (milliseconds == 0) return;
+    }
+  });
+}
+
+/// Takes the bell's event, if there is one, and deals with the socket's.
+void ShmConnection::wait(int milliseconds) {
+  std::array<epoll_event, 2> events{};
+  ::epoll_wait(wake_set_.get(), events.data(), events.size(), milliseconds);
+  if (events[0].data.u64 != SocketWatch::tag && events[1].data.u64 != SocketWatch::tag) return;
+  receive_offers();
+  send_offers();
+}
+
+void ShmConnection::do_chores() {
+  if (peer_regions_.has_stale()) peer_regions_.drop_stale();
+  if (const std::uint64_t news = inbound().news; news != news_seen_) {
+    news_seen_ = news;
+    receive_offers();
+  }
+  if (!unsent_offers_.empty()) send_offers();
+}
+
+void ShmConnection::send_offers() {
+  while (!unsent_offers_.empty() && send_offer(*unsent_offers_.front())) unsent_offers_.pop();
+  watch_.update(wake_set_.get(), socket(), !unsent_offers_.empty());
+  if (!unsent_offers_.empty()) return;
+  for (; !held_back_.empty(); held_back_.pop()) publish(held_back_.front());
+}
+
+/// False if it has to be tried again.
+bool ShmConnection::send_offer(Registration& registration) {
+  const auto hold = registration.hold();
+  if (!hold) return true;
+  const Memory& memory = registration.memory();
+  const auto read_only =
+      peers_may_change(memory.access) ? Descriptor() : reopen_read_only(memory.file);
+  const std::array file{read_only ? read_only.get() : memory.file};
+  if (send_with_descriptors(socket(), encode_offer(registration.grant()), file) >= 0) {
+    outbound().news += one_offer;
+    return true;
+  }
+  if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM) return false;
+  socket_closed_ = true;
+  return true;
+}
+
+void ShmConnection::receive_offers() {
+  // Bounded, so that a peer that never stops offering cannot keep this thread.
+  for (std::size_t count = 0; count < max_regions && !socket_closed_; ++count) {
+    std::array<std::byte, sizeof(Offer) + 1> packet{};
+    std::vector<Descriptor> files;
+    const auto size = receive_with_descriptors(socket(), packet, files);
+    if (size < 0 && errno == EAGAIN) return;
+    if (size < 0 && errno == EMFILE) {
+      throw TransportError(TransportError::Cause::Unavailable,
+                           "cannot receive the peer's memory: too many open files (raise the limit "
+                           "with ulimit -n)");
+    }
+    socket_closed_ = size <= 0;
+    if (socket_closed_) return;
+    if (files.size() != 1) {
+      throw_protocol_error(fmt::format("sent an offer with {} files", files.size()));
+    }
+    peer_regions_.add(decode_offer(Bytes(packet).first(static_cast<std::size_t>(size))),
+                      files.front().get());
+  }
+}
+
+std::optional<int> ShmConnection::peer_process() const {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid <= 0) {
+    return std::nullopt;
+  }
+  return peer.pid;
+}
+
+void ShmConnection::before_hanging_up() { outbound().news |= closed_flag; }
+
+}  // namespace rdmalib::shm

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <vector>
+
+#include "rdmalib/transport/fifo.hpp"
+#include "rdmalib/transport/shm/regions.hpp"
+#include "rdmalib/transport/socket/socket_connection.hpp"
+#include "rdmalib/transport/socket/wake_set.hpp"
+
+namespace rdmalib::shm {
+
+/// What one end makes before the handshake.
+///
+/// A sleeper waits in epoll and not on a futex: the two wake about equally fast, and only epoll
+/// also sees the socket close when the peer dies. The ringer keeps its eventfd to itself and passes
+/// an epoll descriptor that watches it, because a peer that held the eventfd could make writes to
+/// it block. The watch is edge-triggered, so nobody has to read the eventfd.
+struct LocalEnd {
+  static constexpr std::size_t passed_count = 3;
+
+  LocalEnd();
+  [[nodiscard]] std::array<int, passed_count> passed() const {
+    return {ring_file.get(), domain->key_table_file(), peers_wake_set.get()};
+  }
+
+  std::shared_ptr<ShmDomain> domain;
+  Descriptor ring_file;
+  Mapping ring;
+  Descriptor bell;
+  Descriptor peers_wake_set;
+};
+
+class ShmConnection final : public SocketConnection {
+ public:
+  /// `passed` is what LocalEnd::passed() gave at the other end.
+  ShmConnection(Descriptor socket, LocalEnd& local,
+                std::span<Descriptor, LocalEnd::passed_count> passed);
+  ~ShmConnection() override { hang_up(); }
+
+  Domain& domain() override { return *domain_; }
+  void send(const Head& head, Bytes body) override;
+  Ticket send(std::span<const Piece> message) override;
+  MutableBytes poll() override;
+  RemoteAddress expose(const Region& region) override;
+  Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
+  Ticket read(std::span<const Piece> into, RemoteAddress from) override;
+  Ticket fetch_add(const Piece& before, RemoteAddress word, std::uint64_t amount) override;
+  Ticket compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
+                      std::uint64_t desired) override;
+  bool completed(Ticket ticket) override;
+  std::byte* view(RemoteAddress start, std::size_t size, Access access) override;
+  void arm() override;
+  [[nodiscard]] int wake_descriptor() const override { return wake_set_.get(); }
+  void sleep(Deadline deadline) override;
+  [[nodiscard]] std::optional<int> peer_process() const override;
+
+ private:
+  [[nodiscard]] Ring& inbound() const { return *reinterpret_cast<Ring*>(inbound_.data()); }
+  [[nodiscard]] Ring& outbound() const { return *reinterpret_cast<Ring*>(outbound_.data()); }
+  [[nodiscard]] std::byte* next_message() const;
+  [[nodiscard]] std::int64_t next_stamp() const;
+  [[nodiscard]] bool has_message() const { return next_stamp() >= 0; }
+  [[nodiscard]] bool peer_has_gone() const;
+  [[nodiscard]] bool has_chores() const;
+
+  bool may_send();
+  void post(std::size_t size);
+  void publish(std::size_t size);
+  std::byte* reach(RemoteAddress start, std::size_t size, Access wanted);
+  std::atomic_ref<std::uint64_t> reach_word(const Piece& before, RemoteAddress word);
+  void do_chores();
+  void send_offers();
+  bool send_offer(Registration& registration);
+  void receive_offers();
+  void wait(int milliseconds);
+  void before_hanging_up() override;
+
+  Mapping inbound_;
+  Mapping outbound_;
+  std::uint64_t received_ = 0;
+  std::uint64_t published_ = 0;
+  std::uint64_t rung_for_ = 0;
+  std::uint64_t news_seen_ = 0;
+  bool socket_closed_ = false;
+  PeerRegions peer_regions_;
+
+  /// Offers that the socket has no room for yet, and the sizes of the messages that lie in their
+  /// slots unstamped, because they may name those regions.
+  Fifo<std::shared_ptr<Registration>> unsent_offers_;
+  Fifo<std::size_t> held_back_;
+  std::vector<std::uint64_t> offered_keys_;
+
+  std::shared_ptr<ShmDomain> domain_;
+  Descriptor bell_;
+  Descriptor wake_set_;
+  SocketWatch watch_;
+};
+
+}  // namespace rdmalib::shm

@@ -1,0 +1,113 @@
+#include "rdmalib/transport/tcp/outbox.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "rdmalib/transport/socket/socket_connection.hpp"
+
+namespace rdmalib::tcp {
+namespace {
+
+/// Enough for a write of max_pieces with its notice.
+constexpr std::size_t spans_per_call = 2 * max_pieces;
+
+std::ptrdiff_t send_some(int socket, std::span<iovec> spans) {
+  constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+  if (spans.size() == 1) return ::send(socket, spans[0].iov_base, spans[0].iov_len, flags);
+  msghdr message{};
+  message.msg_iov = spans.data();
+  message.msg_iovlen = spans.size();
+  return ::sendmsg(socket, &message, flags);
+}
+
+}  // namespace
+
+void Outbox::push(Span span) {
+  const std::size_t size = span.size;
+  spans_.push(std::move(span));
+  added_ += size;
+}
+
+void Outbox::add(const Frame& frame) { push({.size = frame_size, .copy = encode(frame)}); }
+
+void Outbox::add_borrowed(Bytes bytes) {
+  if (!bytes.empty()) push({bytes.data(), bytes.size()});
+}
+
+void Outbox::check_credit() const {
+  if (messages_ < ring_slots) return;
+  throw std::length_error(
+      fmt::format("a message was sent without credit: {} have yet to leave", ring_slots));
+}
+
+std::byte* Outbox::add_message(std::size_t size) {
+  check_credit();
+  if (messages_ == 0) next_slot_ = 0;  // A connection that keeps up touches only one slot.
+  std::byte* slot = slots_.data() + next_slot_++ % ring_slots * slot_size;
+  std::memcpy(slot, encode({FrameKind::Message, size}).data(), frame_size);
+  push({slot, frame_size + size, Ends::Message});
+  ++messages_;
+  return slot + frame_size;
+}
+
+void Outbox::begin_reply(std::size_t size) {
+  if (replies_ == max_unfinished) {
+    throw_protocol_error(fmt::format("has asked for more than {} replies at once", max_unfinished));
+  }
+  ++replies_;
+  add({FrameKind::Reply, size});
+}
+
+void Outbox::add_reply(Bytes bytes, std::shared_ptr<Registration> source) {
+  begin_reply(bytes.size());
+  push({bytes.data(), bytes.size(), Ends::Reply, std::move(source)});
+}
+
+void Outbox::add_reply(std::uint64_t word) {
+  begin_reply(word_size);
+  Span span{.size = word_size, .ends = Ends::Reply};
+  store(span.copy.data(), word);
+  push(std::move(span));
+}
+
+bool Outbox::flush(int socket) {
+  while (!spans_.empty()) {
+    std::array<iovec, spans_per_call> batch;  // NOLINT(*-member-init): filled as far as it is used.
+    std::size_t count = 0;
+    std::size_t wanted = 0;
+    Registration::Hold hold;
+    for (; count < std::min(spans_.size(), batch.size()) && !hold; ++count) {
+      const Span& span = spans_[count];
+      if (span.source) hold = span.source->hold();
+      if (span.source && !hold) {
+        throw TransportError(TransportError::Cause::Disconnected,
+                             "a region ended while the peer was reading it");
+      }
+      const std::size_t skip = count == 0 ? front_sent_ : 0;
+      const std::byte* data = span.data != nullptr ? span.data : span.copy.data();
+      batch[count] = {const_cast<std::byte*>(data + skip), span.size - skip};
+      wanted += span.size - skip;
+    }
+    const auto taken = send_some(socket, {batch.data(), count});
+    if (taken < 0) return errno == EAGAIN || errno == EINTR;
+    hold = {};  // Discarding may destroy what it refers to.
+    discard(static_cast<std::size_t>(taken));
+    if (static_cast<std::size_t>(taken) < wanted) break;
+  }
+  return true;
+}
+
+void Outbox::discard(std::size_t size) {
+  sent_ += size;
+  front_sent_ += size;
+  for (; !spans_.empty() && front_sent_ >= spans_.front().size; spans_.pop()) {
+    const Span& span = spans_.front();
+    front_sent_ -= span.size;
+    if (span.ends == Ends::Message) --messages_;
+    if (span.ends == Ends::Reply) --replies_;
+  }
+}
+
+}  // namespace rdmalib::tcp

@@ -1,0 +1,70 @@
+#include "rdmalib/transport/tcp/tcp.hpp"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+
+#include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/tcp/tcp_connection.hpp"
+
+namespace rdmalib::tcp {
+namespace {
+
+std::uint16_t port_of(const SocketAddress& address) {
+  return ntohs(address.storage.ss_family == AF_INET
+                   ? reinterpret_cast<const sockaddr_in&>(address.storage).sin_port
+                   : reinterpret_cast<const sockaddr_in6&>(address.storage).sin6_port);
+}
+
+class TcpListener final : public SocketListener {
+ public:
+  using SocketListener::SocketListener;
+
+ private:
+  std::unique_ptr<Connection> admit(Descriptor socket,
+                                    std::vector<Descriptor> /*passed*/) override {
+    const int number = socket.get();
+    auto connection = std::make_unique<TcpConnection>(std::move(socket));
+    return welcome(number, {}) ? std::move(connection) : nullptr;
+  }
+};
+
+}  // namespace
+
+SocketAddress ip_address(const std::string& address, std::uint16_t port) {
+  SocketAddress result;
+  sockaddr_in v4{AF_INET, htons(port), {}, {}};
+  sockaddr_in6 v6{AF_INET6, htons(port), 0, {}, 0};
+  if (::inet_pton(AF_INET, address.c_str(), &v4.sin_addr) == 1) {
+    result.size = sizeof v4;
+    std::memcpy(&result.storage, &v4, sizeof v4);
+  } else if (::inet_pton(AF_INET6, address.c_str(), &v6.sin6_addr) == 1) {
+    result.size = sizeof v6;
+    std::memcpy(&result.storage, &v6, sizeof v6);
+  } else {
+    throw TransportError(TransportError::Cause::Unavailable,
+                         fmt::format("'{}' is not an IPv4 or IPv6 address", printable(address)));
+  }
+  return result;
+}
+
+std::unique_ptr<Listener> listen(const std::string& address) {
+  SocketAddress bound = ip_address(address, 0);
+  Descriptor socket = listen_at(bound, SOCK_STREAM);
+  return std::make_unique<TcpListener>(std::move(socket),
+                                       Endpoint{TransportKind::Tcp, address, port_of(bound)});
+}
+
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                                    const std::string& source_address) {
+  const SocketAddress address = ip_address(endpoint.address, endpoint.port);
+  Descriptor socket = open_socket(address, SOCK_STREAM);
+  if (!source_address.empty()) {
+    const SocketAddress source = ip_address(source_address, 0);
+    const std::string action = "go out from " + source_address;
+    if (::bind(socket.get(), source.get(), source.size) != 0) throw_errno(action);
+  }
+  dial(socket.get(), address, format_address(endpoint.address, endpoint.port), token, {}, deadline);
+  return std::make_unique<TcpConnection>(std::move(socket));
+}
+
+}  // namespace rdmalib::tcp

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "rdmalib/transport/socket/handshake.hpp"
+
+/// The transport for any network. docs/transports.md has its formats.
+namespace rdmalib::tcp {
+
+/// Throws TransportError unless `address` is an IPv4 or IPv6 address.
+SocketAddress ip_address(const std::string& address, std::uint16_t port);
+
+std::unique_ptr<Listener> listen(const std::string& address);
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                                    const std::string& source_address);
+
+}  // namespace rdmalib::tcp
