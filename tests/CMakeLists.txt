@@ -2,13 +2,14 @@ find_package(GTest REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [RDMA] [TIMEOUT seconds])
+# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [RDMA] [GUEST] [TIMEOUT seconds])
 #
 # One GoogleTest program. NEEDS names the programs and function libraries that it runs. With RDMA,
 # its cases with "verbs" or "Verbs" in their name become a second test, NAME.verbs, labelled rdma:
 # scripts/test runs those on an RDMA device, or in the Soft-RoCE guest where there is none.
+# With GUEST, those with "InGuest" in their name become NAME.guest, which always runs in the guest.
 function(rfaas_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA" "TIMEOUT" "SOURCES;LIBRARIES;NEEDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST" "TIMEOUT" "SOURCES;LIBRARIES;NEEDS")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()
@@ -17,11 +18,15 @@ function(rfaas_test name)
   if(arg_NEEDS)
     add_dependencies(${name} ${arg_NEEDS})
   endif()
-  add_test(NAME ${name} COMMAND ${name} --gtest_filter=-*verbs*:*Verbs*)
+  add_test(NAME ${name} COMMAND ${name} --gtest_filter=-*verbs*:*Verbs*:*InGuest*)
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
   if(arg_RDMA)
-    add_test(NAME ${name}.verbs COMMAND ${name} --gtest_filter=*verbs*:*Verbs*)
+    add_test(NAME ${name}.verbs COMMAND ${name} --gtest_filter=*verbs*:*Verbs*-*InGuest*)
     set_tests_properties(${name}.verbs PROPERTIES LABELS rdma TIMEOUT 900)
+  endif()
+  if(arg_GUEST)
+    add_test(NAME ${name}.guest COMMAND ${name} --gtest_filter=*InGuest*)
+    set_tests_properties(${name}.guest PROPERTIES LABELS guest TIMEOUT 900)
   endif()
 endfunction()
 
