@@ -7,6 +7,7 @@
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/transport/shm/shm.hpp"
 #include "rdmalib/transport/tcp/tcp.hpp"
+#include "rdmalib/transport/verbs/verbs.hpp"
 
 namespace rdmalib {
 namespace {
@@ -31,6 +32,8 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address)
         return shm::listen();
       case TransportKind::Tcp:
         return tcp::listen(address);
+      case TransportKind::Verbs:
+        return verbs::listen(address);
       default:
         throw_unknown(kind);
     }
@@ -47,6 +50,8 @@ std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token
         return shm::connect(endpoint, token, deadline);
       case TransportKind::Tcp:
         return tcp::connect(endpoint, token, deadline, source_address);
+      case TransportKind::Verbs:
+        return verbs::connect(endpoint, token, deadline, source_address);
       default:
         throw_unknown(endpoint.kind);
     }

@@ -1,0 +1,107 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/verbs/verbs.hpp"
+#include "rdmalib/transport/verbs/verbs_connection.hpp"
+
+namespace rdmalib::verbs {
+namespace {
+
+/// One attempt to reach a listener.
+class Dialler {
+ public:
+  Dialler(const Endpoint& endpoint, Deadline deadline) : endpoint_(endpoint), deadline_(deadline) {}
+
+  /// Lets rdma_cm choose the device, the port and the path.
+  [[nodiscard]] Link resolve(const std::string& source_address) const;
+  void introduce(VerbsConnection& connection, const Token& token) const;
+
+ private:
+  [[nodiscard]] int resolution_timeout() const;
+  LinkEvent expect(rdma_event_channel& channel, rdma_cm_event_type wanted) const;
+  void check_version(const Handshake& peer) const;
+  [[noreturn]] void give_up(Cause cause, std::string_view reason) const;
+  [[noreturn]] void give_up_on_errno(int code) const;
+
+  const Endpoint& endpoint_;
+  Deadline deadline_;
+};
+
+Link Dialler::resolve(const std::string& source_address) const {
+  Link link = Link::open();
+  SocketAddress peer(endpoint_.address, endpoint_.port);
+  std::optional<SocketAddress> source;
+  if (!source_address.empty()) source.emplace(source_address, 0);
+  if (rdma_resolve_addr(link.id.get(), source ? source->get() : nullptr, peer.get(),
+                        resolution_timeout()) != 0) {
+    give_up_on_errno(errno);
+  }
+  expect(*link.channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+  if (rdma_resolve_route(link.id.get(), resolution_timeout()) != 0) give_up_on_errno(errno);
+  expect(*link.channel, RDMA_CM_EVENT_ROUTE_RESOLVED);
+  return link;
+}
+
+void Dialler::introduce(VerbsConnection& connection, const Token& token) const {
+  const HandshakeBytes request = encode({.offer = connection.offer(), .token = token});
+  rdma_conn_param parameters = connection.parameters(request);
+  if (rdma_connect(connection.pair().id(), &parameters) != 0) give_up_on_errno(errno);
+  const LinkEvent reply = expect(connection.pair().link_events(), RDMA_CM_EVENT_ESTABLISHED);
+  if (!reply.handshake) give_up(Cause::Protocol, "what listens there is not rFaaS");
+  check_version(*reply.handshake);
+  connection.agree(reply.handshake->offer);
+  connection.say_hello();
+}
+
+int Dialler::resolution_timeout() const {
+  constexpr std::chrono::seconds longest{30};
+  return std::max(milliseconds_until(std::min(deadline_, after(longest))), 1);
+}
+
+LinkEvent Dialler::expect(rdma_event_channel& channel, rdma_cm_event_type wanted) const {
+  const std::optional<LinkEvent> event = next_event(channel, deadline_);
+  if (!event) give_up(Cause::Unreachable, "no answer came in time");
+  if (event->type == wanted) return *event;
+  if (event->type == RDMA_CM_EVENT_ADDR_ERROR) give_up_on_errno(-event->status);
+  if (event->type != RDMA_CM_EVENT_REJECTED) give_up(Cause::Unreachable, describe(*event));
+  if (!event->handshake) {
+    give_up(Cause::Unreachable, fmt::format("nobody accepts there ({})", describe(*event)));
+  }
+  check_version(*event->handshake);
+  give_up(Cause::Refused, "it turned down the token");
+}
+
+void Dialler::check_version(const Handshake& peer) const {
+  if (peer.version == handshake_version) return;
+  give_up(Cause::Protocol, fmt::format("it speaks version {} and this end version {} (run the same "
+                                       "release of rFaaS at both ends)",
+                                       peer.version, handshake_version));
+}
+
+void Dialler::give_up(Cause cause, std::string_view reason) const {
+  throw TransportError(cause,
+                       fmt::format("cannot connect on verbs to {}: {}",
+                                   format_address(endpoint_.address, endpoint_.port), reason));
+}
+
+void Dialler::give_up_on_errno(int code) const {
+  if (code == ENODEV || code == EADDRNOTAVAIL) {
+    give_up(Cause::Unavailable, "no RDMA device of this machine leads there");
+  }
+  give_up(Cause::Unreachable, errno_text(code));
+}
+
+}  // namespace
+
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                                    const std::string& source_address) {
+  const Dialler dialler(endpoint, deadline);
+  auto connection = std::make_unique<VerbsConnection>(dialler.resolve(source_address));
+  dialler.introduce(*connection, token);
+  return connection;
+}
+
+}  // namespace rdmalib::verbs

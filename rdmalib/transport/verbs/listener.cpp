@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/verbs/verbs.hpp"
+#include "rdmalib/transport/verbs/verbs_connection.hpp"
+
+namespace rdmalib::verbs {
+namespace {
+
+constexpr int request_backlog = 128;
+
+/// Peers that showed the token and have yet to say hello. Each holds pinned memory, so further
+/// requests wait their turn.
+constexpr std::size_t max_newcomers = 8;
+constexpr std::chrono::seconds hello_limit{10};
+
+/// Takes the same time wherever they differ.
+bool same_token(const Token& left, const Token& right) {
+  const auto difference = [&](std::size_t at) {
+    return load<std::uint64_t>(&left[at]) ^ load<std::uint64_t>(&right[at]);
+  };
+  static_assert(sizeof(Token) == 2 * sizeof(std::uint64_t));
+  return (difference(0) | difference(sizeof(std::uint64_t))) == 0;
+}
+
+class VerbsListener final : public Listener {
+ public:
+  explicit VerbsListener(const std::string& address);
+
+  [[nodiscard]] const Endpoint& endpoint() const override { return endpoint_; }
+  std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) override;
+
+ private:
+  struct Newcomer {
+    std::unique_ptr<VerbsConnection> connection;
+    Token token;
+    Deadline expiry;
+  };
+
+  std::unique_ptr<Connection> take_greeted(const Token& token);
+  void answer(const LinkEvent& request, const Token& token);
+  void admit(Owned<rdma_cm_id> id, const LinkEvent& request);
+  void wait(Deadline deadline) const;
+  [[nodiscard]] bool has_room() const { return newcomers_.size() < max_newcomers; }
+
+  Link link_ = Link::open();
+  Endpoint endpoint_;
+  std::vector<Newcomer> newcomers_;
+};
+
+VerbsListener::VerbsListener(const std::string& address)
+    : endpoint_{.kind = TransportKind::Verbs, .address = address} {
+  SocketAddress local(address, 0);
+  rdma_cm_id* id = link_.id.get();
+  const int code = rdma_bind_addr(id, local.get()) == 0 ? 0 : errno;
+  // Binding to loopback succeeds with no device, and then nobody can connect.
+  if (code == ENODEV || (code == 0 && id->verbs == nullptr && !local.is_wildcard())) {
+    throw TransportError(
+        Cause::Unavailable,
+        fmt::format("cannot listen on verbs at {}: no RDMA device has that address (rfaas devices "
+                    "lists the addresses)",
+                    address));
+  }
+  if (code != 0 || rdma_listen(id, request_backlog) != 0) {
+    throw_error(Cause::Unavailable, "listen on verbs at " + address, code != 0 ? code : errno);
+  }
+  endpoint_.port = be16toh(rdma_get_src_port(id));
+}
+
+std::unique_ptr<Connection> VerbsListener::accept(const Token& token, Deadline deadline) {
+  while (true) {
+    if (auto connection = take_greeted(token)) return connection;
+    const auto event = has_room() ? next_event(*link_.channel, Deadline{}) : std::nullopt;
+    if (event && event->type == RDMA_CM_EVENT_CONNECT_REQUEST) answer(*event, token);
+    if (event && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      throw TransportError(Cause::Unavailable,
+                           fmt::format("the RDMA device at {} was removed", endpoint_.address));
+    }
+    if (Clock::now() >= deadline) return nullptr;
+    if (!event) wait(deadline);
+  }
+}
+
+/// Also drops those that failed, were too slow, or came with a token that no longer holds.
+std::unique_ptr<Connection> VerbsListener::take_greeted(const Token& token) {
+  std::unique_ptr<Connection> greeted;
+  for (Newcomer& newcomer : newcomers_) {
+    try {
+      const bool welcome = same_token(newcomer.token, token);
+      if (welcome && newcomer.connection->heard_hello()) {
+        greeted = std::move(newcomer.connection);
+        break;
+      }
+      if (!welcome || Clock::now() >= newcomer.expiry) newcomer.connection.reset();
+    } catch (const TransportError&) {
+      newcomer.connection.reset();
+    }
+  }
+  std::erase_if(newcomers_, [](const Newcomer& newcomer) { return !newcomer.connection; });
+  return greeted;
+}
+
+void VerbsListener::answer(const LinkEvent& request, const Token& token) {
+  Owned<rdma_cm_id> id(request.id);
+  const std::optional<Handshake>& peer = request.handshake;
+  if (!peer) {
+    rdma_reject(id.get(), nullptr, 0);
+  } else if (peer->version != handshake_version || !same_token(peer->token, token)) {
+    const HandshakeBytes version_alone = encode({});
+    rdma_reject(id.get(), version_alone.data(), sizeof version_alone);
+  } else {
+    try {
+      admit(std::move(id), request);
+    } catch (const TransportError& error) {
+      if (error.cause() == Cause::Unavailable) throw;  // Anything else is that peer's trouble.
+    }
+  }
+}
+
+void VerbsListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
+  auto connection = std::make_unique<VerbsConnection>(Link::adopt(std::move(id)));
+  connection->agree(request.handshake->offer);
+  const HandshakeBytes reply = encode({.offer = connection->offer()});
+  rdma_conn_param parameters = connection->parameters(reply);
+  parameters.initiator_depth = std::min(parameters.initiator_depth, request.initiator_depth);
+  parameters.responder_resources =
+      std::min(parameters.responder_resources, request.responder_resources);
+  if (rdma_accept(connection->pair().id(), &parameters) != 0) {
+    throw_error(Cause::Disconnected, "accept a connection", errno);
+  }
+  newcomers_.push_back({std::move(connection), request.handshake->token, after(hello_limit)});
+}
+
+void VerbsListener::wait(Deadline deadline) const {
+  std::vector<pollfd> watched;
+  if (has_room()) watched.push_back({link_.channel->fd, POLLIN, 0});
+  for (const Newcomer& newcomer : newcomers_) {
+    watched.push_back({newcomer.connection->wake_descriptor(), POLLIN, 0});
+    deadline = std::min(deadline, newcomer.expiry);
+  }
+  if (::poll(watched.data(), watched.size(), milliseconds_until(deadline)) < 0 && errno != EINTR) {
+    throw_error(Cause::Unavailable, "wait for a connection", errno);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Listener> listen(const std::string& address) {
+  return std::make_unique<VerbsListener>(address);
+}
+
+}  // namespace rdmalib::verbs

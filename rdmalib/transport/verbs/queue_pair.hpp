@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "rdmalib/os/mapping.hpp"
+#include "rdmalib/transport/verbs/device.hpp"
+#include "rdmalib/transport/verbs/layout.hpp"
+#include "rdmalib/transport/verbs/link.hpp"
+
+namespace rdmalib::verbs {
+
+/// Room for a ring of slots, under a key of its own.
+class PinnedSlots {
+ public:
+  PinnedSlots(const Device& device, unsigned flags);
+
+  [[nodiscard]] std::byte* data() const { return pages_.data(); }
+  [[nodiscard]] const ibv_mr& keys() const { return *region_; }
+
+ private:
+  Mapping pages_;
+  Owned<ibv_mr> region_;
+};
+
+/// Owns the kernel's objects for one end of a connection, and watches their events.
+class QueuePair {
+ public:
+  /// The link's id is bound to a device.
+  explicit QueuePair(Link link);
+
+  [[nodiscard]] Device& device() const { return *device_; }
+  [[nodiscard]] rdma_cm_id* id() const { return link_.id.get(); }
+  [[nodiscard]] rdma_event_channel& link_events() const { return *link_.channel; }
+  [[nodiscard]] ibv_cq* completions() const { return completions_.get(); }
+  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] const PinnedSlots& ring() const { return ring_; }
+  [[nodiscard]] const PinnedSlots& staging() const { return staging_; }
+
+  /// Readable while `watch` has something to do, and for good after `cut`.
+  [[nodiscard]] int descriptor() const { return watcher_.get(); }
+
+  /// Asks for one notification, of the next completion. Returns 0 or an errno.
+  int arm();
+
+  /// Waits for events until the deadline at most, and consumes them. Returns the error if one of
+  /// them ends the connection.
+  std::optional<TransportError> watch(Deadline deadline);
+
+  /// Tells the peer, and stops all transfers in both directions.
+  void cut();
+
+ private:
+  enum class Source : std::uint32_t { Completions, Link, Device, Mailbox };
+
+  void add_to_watcher(int descriptor, Source source);
+  void consume_notifications();
+  std::optional<TransportError> consume_link_events();
+  std::optional<TransportError> consume_mail();
+
+  // Destroyed from the bottom up, which is the order that rdma-core asks for. The queue pair goes
+  // with the id, and from then on the device touches no memory for this connection.
+  std::shared_ptr<Device> device_;
+  Owned<ibv_comp_channel> notifications_;
+  Owned<ibv_cq> completions_;
+  PinnedSlots ring_;
+  PinnedSlots staging_;
+  Link link_;
+  Shape shape_;
+  Mailbox mailbox_;
+  Descriptor watcher_;
+  unsigned armings_ = 0;
+};
+
+}  // namespace rdmalib::verbs
