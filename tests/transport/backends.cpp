@@ -1,0 +1,45 @@
+#include "tests/transport/allocations.hpp"
+#include "tests/transport/conformance.hpp"
+
+namespace rdmalib::test {
+namespace {
+
+auto backends() { return testing::Values(shm_backend(), tcp_backend()); }
+
+/// Apart from the conformance suite, because a strict device profile allocates.
+class WarmConnection : public Conformance {};
+
+TEST_P(WarmConnection, AllocatesNothing) {
+  const Pair pair = connected();
+  Connection& client = *pair.client;
+  Connection& server = *pair.server;
+  const Buffer local(client, 1000, 1);
+  const Buffer remote(server, 1000, 2);
+  const RemoteAddress start = pair.share(server, remote);
+  const Head head = head_of(1);
+  const auto round = [&] {
+    server.expose(*remote.region);
+    server.arm();
+    client.send(head, local.bytes);
+    client.send(local.whole());
+    client.write(local.whole(), start, &head);
+    client.view(start, 8, Access::RemoteRead);
+    const Ticket ticket = client.read(local.whole(), start);
+    for (int i = 0; i < 3; ++i) {
+      while (server.poll().empty()) server.sleep(never);
+    }
+    while (!client.completed(ticket)) server.poll();
+  };
+  for (int i = 0; i < 10; ++i) round();
+  const std::size_t before = allocations();
+  ASSERT_GT(before, 0U);
+  for (int i = 0; i < 200; ++i) round();
+  EXPECT_EQ(allocations(), before);
+}
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(Transport, Conformance, backends(), backend_name);
+INSTANTIATE_TEST_SUITE_P(Transport, WarmConnection, backends(), backend_name);
+
+}  // namespace rdmalib::test

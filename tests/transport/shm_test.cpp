@@ -1,0 +1,243 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+
+#include <fstream>
+#include <future>
+
+#include "rdmalib/transport/shm/shm_connection.hpp"
+#include "tests/transport/conformance.hpp"
+#include "tests/transport/raw_socket.hpp"
+
+namespace rdmalib::test {
+namespace {
+
+Pair connected() { return Pair(*shm::listen()); }
+
+/// The permissions and the flags of the mapping at `address`. Empty if there is none.
+std::string mapping_at(const std::byte* address) {
+  std::ifstream maps("/proc/self/smaps");
+  std::string permissions;
+  for (std::string line; std::getline(maps, line);) {
+    if (std::strtoull(line.c_str(), nullptr, 16) == address_of(address) &&
+        line.find("test-buffer") != std::string::npos) {
+      permissions = line.substr(line.find(' ') + 1, 4);
+    }
+    if (!permissions.empty() && line.starts_with("VmFlags")) return permissions + line;
+  }
+  return {};
+}
+
+/// A peer that has the token and then does as it likes.
+struct Rogue {
+  Rogue() {
+    const auto door = shm::listen();
+    socket = raw_socket(door->endpoint());
+    send_with_descriptors(socket.get(), make_hello(token), local.passed());
+    victim = door->accept(token, after(patience));
+    std::array<std::byte, 1> verdict{};
+    receive_with_descriptors(socket.get(), verdict, passed);
+    mapping = Mapping::shared(passed.at(0).get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
+  }
+
+  [[nodiscard]] shm::Ring& ring() const { return *reinterpret_cast<shm::Ring*>(mapping.data()); }
+
+  void offer(Bytes packet, const std::vector<int>& files) const {
+    send_with_descriptors(socket.get(), packet, files);
+    ring().news += shm::one_offer;
+  }
+
+  [[nodiscard]] Grant grant_of(const Buffer& buffer) const {
+    return local.domain->registration_of(*buffer.region)->grant();
+  }
+
+  [[nodiscard]] std::optional<Cause> harm() const {
+    return failure_of([&] { victim->poll(); });
+  }
+
+  shm::LocalEnd local;
+  Descriptor socket;
+  std::unique_ptr<Connection> victim;
+  std::vector<Descriptor> passed;
+  Mapping mapping;
+};
+
+TEST(Shm, SharesOnlyMemoryThatASealedFileHolds) {
+  const Pair pair = connected();
+  const Buffer buffer(*pair.client, 4096, 1);
+  const Descriptor unsealed = own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
+  ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
+  EXPECT_EQ(pair.client->domain().register_memory({buffer.bytes}), nullptr);
+  EXPECT_EQ(pair.client->domain().register_memory({buffer.bytes, all_access, unsealed.get()}),
+            nullptr);
+}
+
+TEST(Shm, AViewIsTheOwnersMemoryAndIsWritableOnlyWhenAskedFor) {
+  const Pair pair = connected();
+  const Buffer buffer(*pair.client, 100, 1);
+  const RemoteAddress start = pair.share(*pair.client, buffer);
+  const std::byte* input = pair.server->view(start, 100, Access::RemoteRead);
+  std::byte* output = pair.server->view(start, 100, Access::RemoteWrite);
+  fill({output, 100}, 2);
+  EXPECT_TRUE(same(buffer.bytes, pattern(100, 2)));
+  EXPECT_TRUE(same({input, 100}, buffer.bytes));
+  EXPECT_TRUE(mapping_at(input).starts_with("r--s"));
+  EXPECT_NE(mapping_at(input).find(" dc"), std::string::npos) << "a fork would copy it";
+  EXPECT_NE(mapping_at(output).find(" dc"), std::string::npos) << "a fork would copy it";
+}
+
+TEST(Shm, AViewOfReadOnlyMemoryCannotBeMadeWritable) {
+  const Pair pair = connected();
+  const Buffer buffer(*pair.client, 100, 1, Access::RemoteRead);
+  const RemoteAddress start = pair.share(*pair.client, buffer);
+  std::byte* input = pair.server->view(start, 100, Access::RemoteRead);
+  EXPECT_NE(::mprotect(input, 100, PROT_READ | PROT_WRITE), 0);
+  EXPECT_EQ(failure_of([&] { pair.server->view(start, 100, Access::RemoteWrite); }),
+            Cause::AccessDenied);
+}
+
+TEST(Shm, AViewOutOfRangeIsDenied) {
+  for (const std::size_t size : {std::size_t{100}, ~std::size_t{0}}) {
+    const Pair pair = connected();
+    const Buffer buffer(*pair.client, 100, 1);
+    const RemoteAddress start = pair.share(*pair.client, buffer);
+    EXPECT_EQ(failure_of([&] { pair.server->view(start + 1, size, Access::RemoteRead); }),
+              Cause::AccessDenied);
+  }
+}
+
+TEST(Shm, AnIdlePeerUnmapsARegionThatHasEnded) {
+  const Pair pair = connected();
+  Buffer buffer(*pair.client, 100, 1);
+  const std::byte* seen =
+      pair.server->view(pair.share(*pair.client, buffer), 100, Access::RemoteRead);
+  pair.server->poll();
+  EXPECT_NE(mapping_at(seen), "");
+  buffer.region.reset();
+  pair.server->poll();
+  EXPECT_EQ(mapping_at(seen), "");
+}
+
+TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion) {
+  const Pair pair = connected();
+  const Buffer buffer(*pair.client, 100, 1);
+  std::vector<std::unique_ptr<Region>> regions;
+  std::vector<RemoteAddress> addresses;
+  for (int i = 0; i < 2000; ++i) {
+    regions.push_back(pair.client->domain().register_memory(buffer.region->memory()));
+    addresses.push_back(pair.client->expose(*regions.back()));
+  }
+  regions.back().reset();
+  addresses.pop_back();
+  pair.client->send(head_of(1), {});
+  pair.client->send(head_of(2), {});
+  auto sleeper = std::async(std::launch::async, [&] {
+    while (pair.client->poll().empty()) pair.client->sleep(never);
+  });
+  for (const std::uint64_t number : {1U, 2U}) {
+    pair.server->sleep(after(patience));
+    EXPECT_EQ(number_of(pair.server->poll()), number);
+  }
+  for (const RemoteAddress start : addresses) {
+    EXPECT_TRUE(same({pair.server->view(start, 100, Access::RemoteRead), 100}, buffer.bytes));
+  }
+  pair.server->send({}, {});
+}
+
+TEST(Shm, APeerThatHasNotArmedIsNotRung) {
+  const Pair pair = connected();
+  pair.client->send({}, {});
+  EXPECT_FALSE(wait_for(pair.server->wake_descriptor(), POLLIN, Clock::now()));
+}
+
+TEST(Shm, AStampWithABadSizeOrFromTheFutureIsAProtocolError) {
+  for (const std::uint64_t stamp :
+       {shm::make_stamp(1, 0), shm::make_stamp(1, head_size - 1),
+        shm::make_stamp(1, max_message_size + 1), shm::make_stamp(1 + ring_slots, head_size)}) {
+    const Rogue rogue;
+    rogue.ring().slots[0].stamp = stamp;
+    EXPECT_EQ(rogue.harm(), Cause::Protocol) << stamp;
+  }
+}
+
+TEST(Shm, NoiseInARingYieldsNoMessageOutsideItsSlot) {
+  for (std::uint64_t seed = 0; seed < 50; ++seed) {
+    const Rogue rogue;
+    fill(rogue.mapping.bytes(), seed);
+    Bytes message;
+    failure_of([&] {
+      rogue.victim->send({}, {});
+      rogue.victim->sleep(Clock::now());
+      message = rogue.victim->poll();
+    });
+    EXPECT_LE(message.size(), max_message_size) << seed;
+  }
+}
+
+TEST(Shm, APeerCannotShrinkTheRingOrWriteTheKeyTable) {
+  const Rogue rogue;
+  EXPECT_NE(::ftruncate(rogue.passed[0].get(), 0), 0);
+  EXPECT_NE(::ftruncate(rogue.passed[1].get(), 0), 0);
+  EXPECT_THROW(Mapping::shared(rogue.passed[1].get(), 1, PROT_WRITE), std::system_error);
+}
+
+TEST(Shm, APeerThatAlwaysAsksToBeRungAndNeverListensBlocksNobody) {
+  Rogue rogue;
+  ASSERT_EQ(::fcntl(rogue.passed[2].get(), F_SETFL, 0), 0);
+  const std::uint64_t nearly_full = ~std::uint64_t{1};
+  EXPECT_EQ(::write(rogue.passed[2].get(), &nearly_full, sizeof nearly_full), -1);
+  for (int i = 0; i < 10000; ++i) {
+    ++rogue.ring().armings;
+    rogue.victim->send({}, {});
+  }
+  EXPECT_EQ(rogue.harm(), std::nullopt);
+}
+
+TEST(Shm, ABadOfferIsAProtocolError) {
+  const Descriptor unsealed = own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
+  ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
+  using shm::encode_offer;
+  const std::vector<std::function<void(const Rogue&, Grant, int)>> misdeeds{
+      [](auto& rogue, Grant grant, int) { rogue.offer(encode_offer(grant), {}); },
+      [](auto& rogue, Grant grant, int file) { rogue.offer(encode_offer(grant), {file, file}); },
+      [&](auto& rogue, Grant grant, int) { rogue.offer(encode_offer(grant), {unsealed.get()}); },
+      [](auto& rogue, Grant, int file) { rogue.offer(pattern(31, 1), {file}); },
+      [](auto& rogue, Grant, int file) { rogue.offer(pattern(500, 1), {file}); },
+      [](auto& rogue, Grant grant, int file) {
+        ++grant.size;
+        rogue.offer(encode_offer(grant), {file});
+      },
+      [](auto& rogue, Grant grant, int file) {
+        grant.start.key |= shm::max_regions;
+        rogue.offer(encode_offer(grant), {file});
+      },
+      [](auto& rogue, Grant grant, int file) {
+        for (int i = 0; i < 2; ++i) rogue.offer(encode_offer(grant), {file});
+      }};
+  for (std::size_t i = 0; i < misdeeds.size(); ++i) {
+    const Rogue rogue;
+    const Buffer buffer(*rogue.victim, 4096, 1);
+    misdeeds[i](rogue, rogue.grant_of(buffer), buffer.file.get());
+    EXPECT_EQ(rogue.harm(), Cause::Protocol) << "misdeed " << i;
+  }
+}
+
+TEST(Shm, ACallerWithTheTokenAndTheWrongDescriptorsIsTurnedAway) {
+  const auto door = shm::listen();
+  const shm::LocalEnd local;
+  const auto [ring, table, wake_set] = local.passed();
+  const Descriptor tiny = sealed_memory_file("tiny", 64);
+  for (const std::vector<int>& files : std::vector<std::vector<int>>{{},
+                                                                     {ring, table},
+                                                                     {tiny.get(), table, wake_set},
+                                                                     {ring, tiny.get(), wake_set},
+                                                                     {ring, table, ring}}) {
+    const Descriptor caller = raw_socket(door->endpoint());
+    send_with_descriptors(caller.get(), make_hello(token), files);
+    EXPECT_EQ(door->accept(token, Clock::now()), nullptr);
+    EXPECT_TRUE(wait_for(caller.get(), POLLRDHUP, after(patience)));
+  }
+}
+
+}  // namespace
+}  // namespace rdmalib::test
