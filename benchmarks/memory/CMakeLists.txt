@@ -1,0 +1,2 @@
+add_executable(memory_benchmarker main.cpp sections.cpp)
+target_link_libraries(memory_benchmarker PRIVATE rdmalib rdmalib_devices rfaas_program)
