@@ -12,6 +12,7 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(rdmalib)
 add_subdirectory(common)
 add_subdirectory(rfaaslib)
+add_subdirectory(server/resource_manager)
 add_subdirectory(benchmarks)
 
 if(RFAAS_BUILD_TESTS)

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 
 #include "rdmalib/os/descriptor.hpp"
 
@@ -57,6 +58,25 @@ void write_file_atomically(const fs::path& file, std::string_view content) {
     throw;
   }
   sync_folder(target.parent_path());
+}
+
+fs::path state_folder() {
+  const auto folder_in = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return value != nullptr && *value == '/' ? fs::path(value) : fs::path();
+  };
+  fs::path base = folder_in("XDG_STATE_HOME");
+  if (base.empty() && folder_in("HOME").empty()) {
+    throw std::runtime_error("there is no folder for state: set XDG_STATE_HOME or HOME");
+  }
+  if (base.empty()) base = folder_in("HOME") / ".local/state";
+  std::error_code ignored;  // The next step reports it.
+  fs::create_directories(base, ignored);
+  fs::path folder = base / "rfaas";
+  if (::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) {
+    rdmalib::throw_errno("make the folder " + folder.string() + " (XDG_STATE_HOME moves it)");
+  }
+  return folder;
 }
 
 }  // namespace rfaas::program

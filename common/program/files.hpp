@@ -10,4 +10,8 @@ namespace rfaas::program {
 /// device, such as /dev/stdout, is simply written to. Throws std::system_error.
 void write_file_atomically(const std::filesystem::path& file, std::string_view content);
 
+/// The folder rfaas in $XDG_STATE_HOME, or else in ~/.local/state, made private if it is new.
+/// Throws std::runtime_error.
+std::filesystem::path state_folder();
+
 }  // namespace rfaas::program

@@ -1,0 +1,12 @@
+find_package(SQLite3 3.24 REQUIRED)
+
+add_library(rfaas_resource_manager STATIC
+  client_sessions.cpp http_api.cpp http_server.cpp ledger.cpp node_registry.cpp output_database.cpp
+  placement.cpp resource_manager.cpp scheduler.cpp sqlite.cpp usage_database.cpp usage_recorder.cpp
+  views.cpp)
+target_link_libraries(rfaas_resource_manager
+  PUBLIC rfaas_control rfaas_program
+  PRIVATE Boost::headers SQLite::SQLite3)
+
+add_executable(resource_manager main.cpp)
+target_link_libraries(resource_manager PRIVATE rfaas_resource_manager)

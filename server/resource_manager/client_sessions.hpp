@@ -1,0 +1,55 @@
+#pragma once
+
+#include "common/control/keyring.hpp"
+#include "server/resource_manager/node_registry.hpp"
+#include "server/resource_manager/scheduler.hpp"
+#include "server/resource_manager/views.hpp"
+
+namespace rfaas::cluster {
+
+/// The control connections that are not nodes' links, and what is asked on them.
+class ClientSessions {
+ public:
+  struct Parts {
+    const control::Keyring& keyring;
+    const Ledger& ledger;
+    Scheduler& scheduler;
+    NodeRegistry& registry;
+    UsageRecorder& recorder;
+    std::function<void()> requests_changed;
+  };
+
+  explicit ClientSessions(Parts parts) : parts_(std::move(parts)) {}
+
+  void adopt(std::shared_ptr<control::Peer> peer);
+  void answer(Scheduler::Ticket ticket, const Scheduler::Answer& answer);
+
+  [[nodiscard]] std::size_t size() const { return sessions_.size(); }
+  [[nodiscard]] const RequestCounts& counts() const { return counts_; }
+
+ private:
+  struct Session {
+    std::shared_ptr<control::Peer> peer;
+    std::set<Scheduler::Ticket> tickets;
+    /// Lists as they were when their first page was asked for.
+    std::vector<wire::NodeRow> nodes;
+    std::vector<wire::LeaseRow> leases;
+  };
+  struct Pending {
+    Session* session;
+    std::uint64_t request;
+    rdmalib::Deadline arrived;
+  };
+
+  void receive(Session& session, const control::Message& message);
+  void place(Session& session, const control::Message& message, std::uint32_t quota);
+  void list_usage(const Session& session, const control::Message& message);
+  void end(Session& session);
+
+  Parts parts_;
+  std::unordered_map<const control::Peer*, Session> sessions_;
+  std::unordered_map<Scheduler::Ticket, Pending> pending_;
+  RequestCounts counts_;
+};
+
+}  // namespace rfaas::cluster
