@@ -1,5 +1,7 @@
 #include "rdmalib/memory/area.hpp"
 
+#include "rdmalib/out_of_memory.hpp"
+
 namespace rdmalib {
 
 struct Area::Registration {
@@ -19,7 +21,12 @@ const Region* Area::region_in(Domain& domain) {
 
   auto made = std::make_unique<Registration>();
   made->domain = domain.id();
-  made->region = domain.register_memory(memory_);
+  try {
+    made->region = domain.register_memory(memory_);
+  } catch (const OutOfMemory&) {
+    on_refusal();
+    throw;
+  }
   made->older = newest_.load(std::memory_order_relaxed);
   const Region* region = made->region.get();
   if (region != nullptr) ++region_count_;

@@ -43,6 +43,9 @@ class Area {
   /// Whether this process is a forked child of the one that made it.
   [[nodiscard]] bool inherited() const { return origin_.inherited(); }
 
+  /// Called when a domain could not pin it for want of memory.
+  virtual void on_refusal() noexcept {}
+
   /// For the destructor of a class that owns the memory, which has to outlast its regions.
   void end_registrations() noexcept;
 

@@ -43,20 +43,18 @@ class Arena {
 
   /// The payload of a new block, or null if no segment has room.
   std::byte* allocate(const Request& request) {
-    std::byte* block = space_.take(request);
-    return block != nullptr ? payload_of(block, request) : nullptr;
-  }
-
-  /// The same if a block of this size was freed lately.
-  std::byte* allocate_shelved(const Request& request) noexcept {
+    if (refusals_seen_ != Segment::refusals()) [[unlikely]]
+      avoid_refused_segments();
     std::byte* block = space_.take_shelved(request);
+    if (block == nullptr) block = space_.take(request);
     return block != nullptr ? payload_of(block, request) : nullptr;
   }
 
-  /// The same from a segment that has just been added for it.
-  std::byte* allocate_from(MutableBytes segment, const Request& request) {
-    return payload_of(space_.take_from(segment, request), request);
-  }
+  /// The same, even from a segment that could not be pinned.
+  std::byte* allocate_anywhere(const Request& request);
+
+  /// Takes the one segment in `made`, which was made for this request, and allocates from it.
+  std::byte* add_and_allocate(Segments& made, const Request& request);
 
   void deallocate(std::byte* payload, std::size_t size) noexcept {
     const std::size_t header = headers_ != 0 ? segment_of(payload).forget_header(payload) : 0;
@@ -64,26 +62,18 @@ class Arena {
     space_.give(payload - round_up(header, granule), block_size(size, header));
   }
 
-  /// Takes the one segment in `made`, and returns its bytes.
-  MutableBytes add(Segments& made) {
-    const MutableBytes bytes = made.begin()->second.segment().bytes();
-    space_.add(bytes);
-    segments_.merge(made);
-    return bytes;
-  }
+  /// Takes the one segment in `made`, of which only `usable` will be handed out.
+  void add(Segments& made, MutableBytes usable);
 
   /// Moves the empty segments to `released`.
-  void release_empty(Segments& released, bool keep_initial) noexcept {
-    for (auto next = segments_.begin(); next != segments_.end();) {
-      const auto entry = next++;
-      if (keep_initial && entry->second.initial()) continue;
-      if (space_.remove_if_free(entry->second.segment().bytes())) {
-        released.insert(segments_.extract(entry));
-      }
-    }
-  }
+  void release_empty(Segments& released, bool keep_initial) noexcept;
+
+  /// Whether a segment could not be pinned since one was last added.
+  [[nodiscard]] bool refused_lately() const { return refused_lately_; }
 
  private:
+  void avoid_refused_segments() noexcept;
+
   [[nodiscard]] Segment& segment_of(const std::byte* inside) const {
     return std::prev(segments_.upper_bound(inside))->second.segment();
   }
@@ -98,6 +88,8 @@ class Arena {
   }
 
   Access access_;
+  bool refused_lately_ = false;
+  unsigned refusals_seen_ = 0;
   std::size_t headers_ = 0;  // How many live blocks have header room.
   FreeSpace space_;
   Segments segments_;

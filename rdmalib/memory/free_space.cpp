@@ -7,17 +7,34 @@ namespace rdmalib {
 
 void FreeSpace::add(MutableBytes range) {
   if (unused_records() == 0) add_records(1);
-  range_starts_.insert(range.data());
+  ranges_.emplace(range.data(), Range{.size = range.size()});
   link(range.data(), range.size());
 }
 
-bool FreeSpace::remove_if_free(MutableBytes range) noexcept {
+bool FreeSpace::remove_if_free(const std::byte* range) noexcept {
   merge_shelved();
-  const auto hole = by_address_.find(address_of(range.data()));
-  if (hole == by_address_.end() || hole->size != range.size()) return false;
+  const auto hole = by_address_.find(address_of(range));
+  if (hole == by_address_.end() || hole->size != ranges_.find(range)->second.size) return false;
+  set_avoided(range, false);
   unlink(*hole);
-  range_starts_.erase(range.data());
+  ranges_.erase(range);
   return true;
+}
+
+void FreeSpace::set_avoided(const std::byte* range, bool avoided) noexcept {
+  Range& known = ranges_.find(range)->second;
+  if (known.avoided == avoided) return;
+  merge_shelved();
+  const auto end = by_address_.lower_bound(address_of(range) + known.size);
+  for (auto hole = by_address_.lower_bound(address_of(range)); hole != end; ++hole) {
+    if (avoided) {
+      by_size_.erase(by_size_.iterator_to(*hole));
+    } else {
+      by_size_.insert(*hole);
+    }
+  }
+  known.avoided = avoided;
+  avoided_ranges_ = avoided ? avoided_ranges_ + 1 : avoided_ranges_ - 1;
 }
 
 std::byte* FreeSpace::take(const Request& request) {
@@ -31,9 +48,9 @@ std::byte* FreeSpace::take(const Request& request) {
   return hole != nullptr ? carve(*hole, request) : nullptr;
 }
 
-std::byte* FreeSpace::take_from(MutableBytes range, const Request& request) {
+std::byte* FreeSpace::take_from(const std::byte* range, const Request& request) {
   reserve_for_carving();
-  return carve(*by_address_.find(address_of(range.data())), request);
+  return carve(*by_address_.find(address_of(range)), request);
 }
 
 std::size_t FreeSpace::unused_records() const {
@@ -79,12 +96,12 @@ void FreeSpace::link(std::byte* start, std::size_t size) noexcept {
   hole.start = start;
   hole.size = size;
   by_address_.insert(hole);
-  by_size_.insert(hole);
+  if (!avoids(start)) by_size_.insert(hole);
 }
 
 void FreeSpace::unlink(Hole& hole) noexcept {
   by_address_.erase(by_address_.iterator_to(hole));
-  by_size_.erase(by_size_.iterator_to(hole));
+  if (!avoids(hole.start)) by_size_.erase(by_size_.iterator_to(hole));
   spare_.push(hole);
 }
 
@@ -96,12 +113,12 @@ void FreeSpace::merge(Hole& hole) noexcept {
   const auto after = by_address_.lower_bound(address_of(start));
   if (after != by_address_.begin()) {
     Hole& before = *std::prev(after);
-    if (before.start + before.size == start && !range_starts_.contains(start)) {
+    if (before.start + before.size == start && !ranges_.contains(start)) {
       start = before.start;
       unlink(before);
     }
   }
-  if (after != by_address_.end() && after->start == end && !range_starts_.contains(end)) {
+  if (after != by_address_.end() && after->start == end && !ranges_.contains(end)) {
     end += after->size;
     unlink(*after);
   }

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
-#include <set>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -29,8 +29,16 @@ class FreeSpace {
   /// `range` is whole granules. No block will span two ranges, even if they are neighbours.
   void add(MutableBytes range);
 
-  /// Forgets a range that was added, unless some of it is taken.
-  bool remove_if_free(MutableBytes range) noexcept;
+  /// Forgets the range that starts there, unless some of it is taken.
+  bool remove_if_free(const std::byte* range) noexcept;
+
+  /// Says whether to take no more from the range that starts there.
+  void set_avoided(const std::byte* range, bool avoided) noexcept;
+
+  /// Whether the range that holds this byte is avoided.
+  [[nodiscard]] bool avoids(const std::byte* inside) const {
+    return avoided_ranges_ != 0 && std::prev(ranges_.upper_bound(inside))->second.avoided;
+  }
 
   /// The start of a shelved block that suits, or null. Constant time.
   std::byte* take_shelved(const Request& request) noexcept {
@@ -49,7 +57,7 @@ class FreeSpace {
   std::byte* take(const Request& request);
 
   /// The same from a range that is wholly free and large enough.
-  std::byte* take_from(MutableBytes range, const Request& request);
+  std::byte* take_from(const std::byte* range, const Request& request);
 
   void give(std::byte* start, std::size_t size) noexcept {
     Hole& hole = spare_.pop();
@@ -57,7 +65,7 @@ class FreeSpace {
     hole.size = size;
     --taken_blocks_;
     taken_bytes_ -= size;
-    if (size <= largest_shelved) {
+    if (size <= largest_shelved && !avoids(start)) {
       shelf_for(size).push(hole);
       ++shelved_;
     } else {
@@ -81,6 +89,11 @@ class FreeSpace {
     Hole* below = nullptr;
     Hook by_address;
     Hook by_size;
+  };
+
+  struct Range {
+    std::size_t size = 0;
+    bool avoided = false;
   };
 
   class Stack {
@@ -129,12 +142,13 @@ class FreeSpace {
   std::size_t shelved_ = 0;
   std::size_t taken_blocks_ = 0;
   std::size_t taken_bytes_ = 0;
+  std::size_t avoided_ranges_ = 0;
   std::array<Stack, largest_shelved / granule> shelves_;
   std::forward_list<std::vector<Hole>> records_;
   std::size_t record_count_ = 0;
   Tree<&Hole::by_address, Address> by_address_;
-  Tree<&Hole::by_size, SizeThenAddress> by_size_;
-  std::set<const std::byte*> range_starts_;
+  Tree<&Hole::by_size, SizeThenAddress> by_size_;  // Leaves out the avoided ranges.
+  std::map<const std::byte*, Range> ranges_;
 };
 
 }  // namespace rdmalib

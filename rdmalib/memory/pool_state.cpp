@@ -68,7 +68,7 @@ class PoolState::LivePools {
 
 PoolState::PoolState(const PoolOptions& options) : options_(settle(options)) {
   Segments made = make_segment(options_.initial_size, options_.access, true);
-  arena_for(options_.access).add(made);
+  arena_for(options_.access).add(made, made.begin()->second.segment().bytes());
   LivePools::add(this);
 }
 
@@ -99,14 +99,19 @@ std::byte* PoolState::grow_and_allocate(Arena& arena, const Request& request) {
   const std::lock_guard growing(growing_);
   std::unique_lock lock(lock_);
   if (std::byte* payload = arena.allocate(request)) return payload;
-  make_room(arena, request, released);
-  const Holdings held{.bytes = count().segment_bytes, .segments = arena.segments().size()};
+  if (!make_room(arena, request, released)) {
+    if (std::byte* payload = arena.allocate_anywhere(request)) return payload;
+    throw_past_limit(request);
+  }
+  const Holdings held{.bytes = count().segment_bytes,
+                      .segments = arena.segments().size(),
+                      .refused = arena.refused_lately()};
   lock.unlock();
 
-  made = make_segment(next_segment_size(request, held, options_, lockable_bytes()), arena.access(),
-                      false);
+  const std::size_t size = next_segment_size(request, held, options_, lockable_bytes());
+  made = make_segment(size, arena.access(), false);
   lock.lock();
-  return arena.allocate_from(arena.add(made), request);
+  return arena.add_and_allocate(made, request);
 }
 
 Segments PoolState::make_segment(std::size_t size, Access access, bool initial) const {
@@ -123,16 +128,19 @@ Segments PoolState::make_segment(std::size_t size, Access access, bool initial) 
 }
 
 /// Releases the empty segments that the request has outgrown, which would otherwise stay pinned
-/// beside their successor, and all other empty ones if the limit demands it.
-void PoolState::make_room(Arena& arena, const Request& request, Segments& released) {
+/// beside their successor, and all other empty ones if the limit demands it. Returns whether a
+/// segment for the request is then within the limit.
+bool PoolState::make_room(Arena& arena, const Request& request, Segments& released) {
   const std::size_t least = least_segment_size(request);
   const auto within_limit = [&] { return fits(count().segment_bytes, least, options_.limit); };
-  if (least <= options_.limit) {
-    release_empty(arena, released, true);
-    if (within_limit()) return;
-    for (auto& [access, other] : arenas_) release_empty(other, released, false);
-    if (within_limit()) return;
-  }
+  if (least > options_.limit) return false;
+  release_empty(arena, released, true);
+  if (within_limit()) return true;
+  for (auto& [access, other] : arenas_) release_empty(other, released, false);
+  return within_limit();
+}
+
+void PoolState::throw_past_limit(const Request& request) const {
   const PoolStatistics now = count();
   throw OutOfMemory(fmt::format(
       "cannot allocate {}: the pool's limit is {}, and {} of the {} in its segments is in use "

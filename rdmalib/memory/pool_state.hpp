@@ -25,7 +25,6 @@ class PoolState {
   std::byte* allocate(Arena& arena, const Request& request) {
     {
       const std::lock_guard lock(lock_);
-      if (std::byte* payload = arena.allocate_shelved(request)) return payload;
       if (std::byte* payload = arena.allocate(request)) return payload;
     }
     return grow_and_allocate(arena, request);
@@ -46,7 +45,8 @@ class PoolState {
   [[nodiscard]] Segments make_segment(std::size_t size, Access access, bool initial) const;
 
   // These need `lock_`.
-  void make_room(Arena& arena, const Request& request, Segments& released);
+  bool make_room(Arena& arena, const Request& request, Segments& released);
+  [[noreturn]] void throw_past_limit(const Request& request) const;
   void release_empty(Arena& arena, Segments& released, bool keep_initial);
   [[nodiscard]] PoolStatistics count() const;
 

@@ -57,6 +57,8 @@ Segment::Segment(Pages pages, Access access)
     : Area({.bytes = pages.mapping.bytes(), .access = access, .file = pages.file.get()}),
       pages_(std::move(pages)),
       marks_(Mapping::anonymous(bytes().size() / granule * sizeof(std::uint32_t))) {
+  // Or a peer could seal it against the writes of other peers, and against the release below.
+  if (::fcntl(pages_.file.get(), F_ADD_SEALS, F_SEAL_SEAL) != 0) throw_errno("seal a memfd");
   ::madvise(marks_.data(), marks_.size(), MADV_NOHUGEPAGE);
 }
 
@@ -79,6 +81,11 @@ bool Segment::claim_header(const std::byte* payload, std::size_t size) {
 
 void Segment::release_header(const std::byte* payload) {
   mark_of(payload).fetch_and(~claimed, std::memory_order_release);
+}
+
+void Segment::on_refusal() noexcept {
+  refused_ = true;
+  ++refusal_count;
 }
 
 void Segment::stop_sharing() noexcept {

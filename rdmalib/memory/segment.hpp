@@ -48,11 +48,20 @@ class Segment final : public Area {
   bool claim_header(const std::byte* payload, std::size_t size) override;
   void release_header(const std::byte* payload) override;
 
+  /// Changes whenever any segment could not be pinned, so that a pool need not keep asking each.
+  static unsigned refusals() { return refusal_count.load(std::memory_order_acquire); }
+
+  /// Whether this one could not be pinned, since this was last asked.
+  bool take_refusal() { return refused_.exchange(false); }
+
   /// For a forked child: from now on its writes go to copies of the pages.
   void stop_sharing() noexcept;
 
  private:
   static constexpr std::uint32_t claimed = max_header_size + 1;
+  static inline std::atomic<unsigned> refusal_count{0};
+
+  void on_refusal() noexcept override;
 
   [[nodiscard]] std::atomic_ref<std::uint32_t> mark_of(const std::byte* payload) const {
     const auto offset = static_cast<std::size_t>(payload - bytes().data());
@@ -61,6 +70,7 @@ class Segment final : public Area {
 
   Pages pages_;
   Mapping marks_;  // A word for each granule. Only the pages of it that are written exist.
+  std::atomic<bool> refused_{false};
   bool private_ = false;
 };
 

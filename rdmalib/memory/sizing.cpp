@@ -17,7 +17,6 @@ namespace rdmalib {
 namespace {
 
 constexpr std::size_t default_size = std::size_t{1} << 20;
-constexpr std::size_t smallest_step = std::size_t{256} << 10;
 
 std::size_t soft_limit(int resource) {
   rlimit limit{};
@@ -46,6 +45,7 @@ std::size_t default_initial_size() {
 
 /// How much to grow by if the request is smaller. Growing by half keeps the segments few.
 std::size_t growth_step(std::size_t needed, Holdings held, std::size_t lockable) {
+  if (held.refused) return smallest_step;
   // One vast block is no sign that many small ones will follow.
   std::size_t in_proportion = std::max(needed, smallest_step);
   for (std::size_t i = 0; i < held.segments && in_proportion < held.bytes; ++i) in_proportion *= 2;

@@ -7,6 +7,9 @@
 
 namespace rdmalib {
 
+/// The least that a pool grows by, unless a limit is near.
+inline constexpr std::size_t smallest_step = std::size_t{256} << 10;
+
 /// `options` with every default filled in and every size in whole pages. No limit becomes a limit
 /// that cannot be reached. Throws as MemoryPool's constructor says.
 PoolOptions settle(PoolOptions options);
@@ -15,6 +18,7 @@ PoolOptions settle(PoolOptions options);
 struct Holdings {
   std::size_t bytes = 0;
   std::size_t segments = 0;
+  bool refused = false;  ///< A segment could not be pinned since the pool last grew.
 };
 
 /// The size of the smallest segment that holds the request.

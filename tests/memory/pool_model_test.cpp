@@ -15,16 +15,20 @@ namespace {
 class Model {
  public:
   Model(const MemoryPool& pool, unsigned seed)
-      : handles_{pool, pool.with_access(read_only)}, random_(seed) {}
+      : handles_{pool, pool.with_access(read_only)}, random_(seed) {
+    full_domain_.lockable = 0;
+  }
 
   void step() {
     const std::size_t choice = below(100);
     if (choice == 0) {
       handles_[0].trim();
-    } else if (choice < 53 || live_.empty()) {
+    } else if (choice == 1 && !live_.empty()) {
+      EXPECT_THROW(register_in(full_domain_, any_block()->first), OutOfMemory);
+    } else if (choice < 54 || live_.empty()) {
       allocate();
     } else {
-      free(std::next(live_.begin(), static_cast<std::ptrdiff_t>(below(live_.size()))));
+      free(any_block());
     }
   }
 
@@ -51,6 +55,10 @@ class Model {
   using Blocks = std::map<std::byte*, Block>;  // By the start of the header.
 
   std::size_t below(std::size_t bound) { return random_() % bound; }
+
+  Blocks::iterator any_block() {
+    return std::next(live_.begin(), static_cast<std::ptrdiff_t>(below(live_.size())));
+  }
 
   void allocate() {
     const Block block{.handle = below(5) / 4,
@@ -92,6 +100,7 @@ class Model {
     handles_.at(block.handle).deallocate(payload, block.size);
   }
 
+  CountingDomain full_domain_;
   std::array<MemoryPool, 2> handles_;
   std::mt19937_64 random_;
   Blocks live_;
@@ -147,11 +156,11 @@ TEST(FreeSpace, NeverJoinsNeighbouringRanges) {
   space.add(low);
   space.add(high);
   for (const MutableBytes range : {low, high}) {
-    space.give(space.take_from(range, {64 * kib, 64, 0}), 64 * kib);
+    space.give(space.take_from(range.data(), {64 * kib, 64, 0}), 64 * kib);
     EXPECT_EQ(space.take({64 * kib + 1, 64, 0}), nullptr);
   }
-  EXPECT_TRUE(space.remove_if_free(low));
-  EXPECT_TRUE(space.remove_if_free(high));
+  EXPECT_TRUE(space.remove_if_free(low.data()));
+  EXPECT_TRUE(space.remove_if_free(high.data()));
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -118,6 +119,7 @@ TEST(Pool, ReleasedPagesGoBackWhileAPeerStillMapsThem) {
   std::memset(block, 7, mib);
   const int file = area_of(block)->memory().file;
   ASSERT_EQ(sealed_size(file), mib);
+  EXPECT_EQ(::fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE), -1);
   const Mapping peer = Mapping::shared(file, mib, PROT_READ);
   EXPECT_EQ(peer.data()[mib - 1], std::byte{7});
   EXPECT_EQ(resident_pages(peer.data(), mib), mib / page_size());
@@ -226,6 +228,39 @@ TEST(PoolGrowth, DoesNotKeepOutgrownSegmentsPinned) {
     ASSERT_NO_THROW(register_in(domain, block, size)) << size;
     pool.deallocate(block, size);
   }
+}
+
+TEST(PoolGrowth, PutsNoSmallBlockInTheScrapBehindALargeOne) {
+  const MemoryPool pool({.initial_size = mib});
+  void* large = pool.allocate(16 * mib + 100);
+  EXPECT_NE(area_of(pool.allocate(100)), area_of(large));
+}
+
+TEST(PoolLimits, ASegmentThatIsTooLargeToPinServesNoLaterBlock) {
+  CountingDomain domain;
+  domain.lockable = 8 * mib;
+  const MemoryPool pool({.initial_size = 64 * mib});
+  void* unlucky = pool.allocate(100);
+  void* freed_before = pool.allocate(100);
+  void* freed_after = pool.allocate(100);
+  pool.deallocate(freed_before, 100);
+  EXPECT_THROW(register_in(domain, unlucky), OutOfMemory);
+  EXPECT_NO_THROW(register_in(domain, pool.allocate(100)));
+  pool.deallocate(freed_after, 100);
+  EXPECT_NO_THROW(register_in(domain, pool.allocate(100)));
+
+  pool.deallocate(unlucky, 100);
+  for (void* block : allocate_many(pool, 6, mib)) EXPECT_NO_THROW(register_in(domain, block));
+  EXPECT_LE(pool.statistics().segment_bytes, 8 * mib) << "the empty segment was kept";
+}
+
+TEST(PoolLimits, ASegmentThatIsTooLargeToPinStillServesWhenTheLimitAllowsNoOther) {
+  CountingDomain domain;
+  domain.lockable = 8 * mib;
+  const MemoryPool pool({.initial_size = 64 * mib, .limit = 64 * mib});
+  void* first = pool.allocate(100);
+  EXPECT_THROW(register_in(domain, first), OutOfMemory);
+  EXPECT_EQ(area_of(pool.allocate(100)), area_of(first));
 }
 
 TEST(PoolLimits, TheErrorNamesTheLimitItsValueAndTheSizeAndThePoolLivesOn) {

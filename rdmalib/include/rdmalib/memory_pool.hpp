@@ -56,7 +56,8 @@ struct PoolStatistics {
 /// A handle to memory that travels with no copy. Any range inside an allocation can be sent.
 ///
 /// The memory lies in segments. Each is registered with a transport the first time it is used
-/// there, and the peer of that connection can then reach all of it, as its access flags allow.
+/// there, and the peer of that connection can then reach all of it, as its access flags allow. If a
+/// segment proves too large to pin, later allocations go to other segments where the limit allows.
 ///
 /// Copies share the pool, and so do moves: a handle is never empty. When the last one goes, so does
 /// all the memory, whether it was freed or not. Any thread may call any const member.
