@@ -21,6 +21,17 @@ Descriptor reopen_read_only(int file) {
   return Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
+/// A sequentially consistent store would do, but on x86 that is an exchange, which waits for the
+/// message's own stores. A polling peer can take the cache line back in between.
+void store_and_fence(Word& word, std::uint64_t value) {
+#ifdef __SANITIZE_THREAD__  // It does not support fences.
+  word = value;
+#else
+  word.store(value, std::memory_order_release);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 [[noreturn]] void throw_bad_stamp(std::uint64_t number) {
   throw_protocol_error(
       fmt::format("stamped message {} with a bad size, or sent more than its credit", number));
@@ -79,11 +90,11 @@ inline bool ShmConnection::may_send() {
   return false;
 }
 
-/// This stores the stamp and then loads `armings`; a sleeper does the reverse. All four are
-/// sequentially consistent, so at least one side sees the other and no wake-up is lost.
+/// This stores the stamp and then loads `armings`; a sleeper does the reverse. Neither pair can be
+/// reordered, so at least one side sees the other and no wake-up is lost.
 inline void ShmConnection::publish(std::size_t size) {
   Slot& slot = outbound().slots[published_ % ring_slots];
-  slot.stamp = make_stamp(++published_, size);
+  store_and_fence(slot.stamp, make_stamp(++published_, size));
   const std::uint64_t armings = inbound().armings;
   if (armings == rung_for_) return;
   rung_for_ = armings;
