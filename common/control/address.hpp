@@ -1,17 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
+#include "common/settings/address.hpp"
 
 namespace rfaas::control {
 
-struct Address {
-  std::string host;  ///< A name or an IP address, without brackets.
-  std::uint16_t port = 0;
-};
-
-/// Reads "host:port" or "[IPv6]:port". Throws Error with InvalidArgument.
-Address parse_address(std::string_view text);
+using settings::Address;
+using settings::parse_address;
 
 }  // namespace rfaas::control

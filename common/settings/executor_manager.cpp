@@ -4,6 +4,11 @@
 
 namespace rfaas::settings {
 
+SandboxKind sandbox_named(std::string_view name) {
+  if (name == "process") return SandboxKind::Process;
+  return name == "bubblewrap" ? SandboxKind::Bubblewrap : SandboxKind::Container;
+}
+
 ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::path& file) {
   const Section top = Section::load(file, {"config", "executor", "sandbox-configuration"});
   ExecutorManagerSettings settings;
@@ -19,11 +24,18 @@ ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::pa
   }
   settings.resource_manager = config.address("resource_manager_address", "resource_manager_port");
 
-  const Section executor = top.section(
-      "executor", {"use_docker", "sandbox_type", "repetitions", "warmup_iters", "pin_threads"});
-  settings.use_docker = executor.truth("use_docker").value_or(false);
-  if (executor.choice("sandbox_type", {"process", "docker"}) == "docker")
-    settings.use_docker = true;
+  const Section executor = top.section("executor", {"use_docker", "sandbox_type", "container_image",
+                                                    "repetitions", "warmup_iters", "pin_threads"});
+  settings.sandbox = sandbox_named(
+      executor.choice("sandbox_type", {"process", "bubblewrap", "container", "docker"})
+          .value_or("process"));
+  if (executor.truth("use_docker").value_or(false)) {
+    if (settings.sandbox == SandboxKind::Bubblewrap) {
+      executor.fail("use_docker", "contradicts sandbox_type (leave one of them out)");
+    }
+    settings.sandbox = SandboxKind::Container;
+  }
+  settings.container_image = executor.text("container_image").value_or("");
   settings.pin_threads = executor.truth("pin_threads").value_or(false);
   return settings;
 }

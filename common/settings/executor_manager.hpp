@@ -9,12 +9,18 @@
 
 namespace rfaas::settings {
 
+enum class SandboxKind : std::uint8_t { Process, Bubblewrap, Container };
+
+/// For "process", "bubblewrap", "container", or the original's "docker".
+SandboxKind sandbox_named(std::string_view name);
+
 struct ExecutorManagerSettings {
   std::string rdma_device{};  ///< See device_address.
   std::uint16_t port = 10'005;
   std::string node_name{};  ///< Empty for the host's name.
   std::optional<Address> resource_manager{};
-  bool use_docker = false;
+  SandboxKind sandbox = SandboxKind::Process;
+  std::string container_image{};
   bool pin_threads = false;
 };
 
