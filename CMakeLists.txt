@@ -13,6 +13,7 @@ add_subdirectory(rdmalib)
 add_subdirectory(common)
 add_subdirectory(rfaaslib)
 add_subdirectory(server/resource_manager)
+add_subdirectory(server)
 add_subdirectory(benchmarks)
 
 if(RFAAS_BUILD_TESTS)

@@ -1,0 +1,10 @@
+add_library(rfaas_node STATIC
+  capacity.cpp delegated_cgroup.cpp executor.cpp executor_frames.cpp kernel_files.cpp
+  library_cache.cpp machine.cpp node.cpp options.cpp output_log.cpp process.cpp sandbox.cpp
+  service.cpp share.cpp shutdown.cpp spares.cpp status_page.cpp
+  keeper/keeper.cpp keeper/memory_guard.cpp keeper/processes.cpp)
+# No rdma-core: this process forks.
+target_link_libraries(rfaas_node PUBLIC rfaas_control rfaas_program rdmalib_devices)
+
+add_executable(executor_manager main.cpp)
+target_link_libraries(executor_manager PRIVATE rfaas_node)

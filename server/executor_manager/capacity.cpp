@@ -1,0 +1,83 @@
+#include "server/executor_manager/capacity.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/wire/records.hpp"
+
+namespace rfaas::node {
+
+Capacity::Capacity(std::uint32_t cores, std::uint64_t memory_mib)
+    : cores_(cores), memory_mib_(memory_mib), free_cores_(cores), free_memory_mib_(memory_mib) {}
+
+Allotment Capacity::take(const std::string& tenant, const Demand& demand, std::uint32_t quota) {
+  const std::uint32_t least = demand.min_cores != 0 ? demand.min_cores : demand.cores;
+  if (demand.cores == 0 || demand.cores > wire::max_lease_cores || least > demand.cores) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("cannot lease between {} and {} cores: ask for 1 to {}", least,
+                            demand.cores, wire::max_lease_cores));
+  }
+  if (least > free_cores_) {
+    throw Error(ErrorCode::NoCapacity,
+                fmt::format("not enough free cores: {} wanted, and the node has {} free of {}",
+                            least, free_cores_, cores_));
+  }
+  const auto holder = held_.find(tenant);
+  const std::uint32_t held = holder != held_.end() ? holder->second : 0;
+  const std::uint32_t allowed = quota == 0 ? cores_ : quota - std::min(quota, held);
+  if (least > allowed) {
+    throw Error(ErrorCode::NoCapacity,
+                fmt::format("the tenant '{}' has a quota of {} cores, holds {} and wants {} more",
+                            tenant, quota, held, least));
+  }
+  const std::uint64_t per_core = demand.memory_mib_per_core != 0
+                                     ? demand.memory_mib_per_core
+                                     : std::max<std::uint64_t>(memory_mib_ / cores_, 1);
+  const std::uint64_t affordable = free_memory_mib_ / per_core;
+  if (least > affordable) {
+    throw Error(ErrorCode::NoCapacity,
+                fmt::format("not enough free memory: {} MiB wanted for each of {} cores, and the "
+                            "node has {} MiB free of {}",
+                            per_core, least, free_memory_mib_, memory_mib_));
+  }
+  const auto cores = std::min<std::uint64_t>({demand.cores, free_cores_, allowed, affordable});
+  const Allotment allotment{static_cast<std::uint32_t>(cores), per_core};
+  free_cores_ -= allotment.cores;
+  free_memory_mib_ -= allotment.memory_mib();
+  held_[tenant] += allotment.cores;
+  return allotment;
+}
+
+void Capacity::give_back(const std::string& tenant, const Allotment& allotment) {
+  free_cores_ += allotment.cores;
+  free_memory_mib_ += allotment.memory_mib();
+  held_[tenant] -= allotment.cores;
+  if (held_[tenant] == 0) held_.erase(tenant);
+}
+
+CpuPool::CpuPool(std::span<const std::uint32_t> allowed, std::span<const std::uint32_t> preferred) {
+  for (const std::uint32_t number : allowed) cpus_.push_back({number});
+  std::ranges::stable_partition(cpus_, [preferred](const Cpu& cpu) {
+    return std::ranges::find(preferred, cpu.number) != preferred.end();
+  });
+}
+
+std::vector<std::uint32_t> CpuPool::take(std::size_t count) {
+  std::vector<std::uint32_t> taken;
+  if (static_cast<std::size_t>(std::ranges::count(cpus_, false, &Cpu::taken)) < count) return taken;
+  for (Cpu& cpu : cpus_) {
+    if (cpu.taken || taken.size() == count) continue;
+    cpu.taken = true;
+    taken.push_back(cpu.number);
+  }
+  return taken;
+}
+
+void CpuPool::give_back(std::span<const std::uint32_t> cpus) {
+  for (const std::uint32_t number : cpus) {
+    std::ranges::find(cpus_, number, &Cpu::number)->taken = false;
+  }
+}
+
+}  // namespace rfaas::node

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "common/wire/node_messages.hpp"
+#include "server/executor_manager/client.hpp"
+#include "server/executor_manager/spares.hpp"
+
+namespace rfaas::node {
+
+/// What a share gives to one of its executors.
+struct Assignment {
+  wire::Id id{};
+  std::uint64_t request = 0;  ///< The StartExecutor to answer.
+  wire::Load load;
+  int library = -1;  ///< It outlives the executor.
+  std::chrono::milliseconds load_timeout{};
+  std::chrono::milliseconds peer_timeout{};
+  std::uint64_t memory_mib = 0;
+};
+
+/// A process at work for a client, from loading the library to the report of its end.
+class Executor {
+ public:
+  /// `on_ended` runs once it is gone, and may destroy it. Throws std::system_error.
+  Executor(control::EventLoop& loop, Spares& spares, std::weak_ptr<Client> client,
+           Assignment assignment, std::function<void(const KeeperReport&)> on_ended);
+
+  [[nodiscard]] const wire::Id& id() const { return assignment_.id; }
+
+  /// The first reason counts. `request`, unless it is 0, is answered with Done at the end.
+  void stop(wire::ExitReason reason, std::uint64_t request = 0);
+  void limit_memory(std::uint64_t mib);
+
+  void add_counters(wire::UsageFigures& usage) const;
+
+ private:
+  void use(std::unique_ptr<Process> process);
+  void send_load();
+  void handle(const control::Message& message);
+  void give_up(wire::ExitReason reason, std::string cause);
+  void probe();
+  void forward(std::vector<std::string> lines) const;
+  void finish(const KeeperReport& report);
+  bool retry();
+  [[nodiscard]] wire::ExecutorEnded explain(const KeeperReport& report) const;
+  [[nodiscard]] Error load_failure(const wire::ExecutorEnded& end) const;
+
+  Spares& spares_;
+  std::weak_ptr<Client> client_;
+  Assignment assignment_;
+  std::function<void(const KeeperReport&)> on_ended_;
+  std::unique_ptr<Process> process_;
+  bool was_spare_ = false;
+  bool loaded_ = false;
+  std::optional<wire::Failure> refusal_;
+  std::optional<wire::ExitReason> stop_reason_;
+  std::string stop_cause_;
+  std::vector<std::uint64_t> stop_requests_;
+  int unanswered_probes_ = 0;
+  control::Timer deadline_;
+  control::Timer confinement_;
+};
+
+}  // namespace rfaas::node

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+
+#include "server/executor_manager/keeper/launch.hpp"
+
+/// A keeper is a forked copy of the manager that is one executor's parent. It adopts whatever the
+/// executor leaves behind, holds it all to the lease's memory, and ends it all when the executor
+/// exits or the lifeline closes. So nothing remains even if the manager is killed.
+namespace rfaas::node {
+
+/// From the manager, on the lifeline. A field that is 0 stays as it was.
+struct KeeperOrder {
+  std::uint64_t memory_limit = 0;
+  std::int64_t wrapped_executor = 0;  ///< Its process id, once it has dialled.
+};
+
+/// From the keeper, just before it exits.
+struct KeeperReport {
+  std::chrono::nanoseconds cpu_time{};
+  std::uint64_t peak_memory_bytes = 0;
+  std::int32_t signal = 0;  ///< What killed the executor, or 0 if it exited.
+  std::int32_t exit_status = 0;
+  bool stopped = false;  ///< It was still running when the lifeline closed.
+  bool out_of_memory = false;
+};
+
+struct KeeperDescriptors {
+  int output = -1;
+  int errors = -1;
+  int socket = -1;    ///< For an executor that is not wrapped.
+  int lifeline = -1;  ///< A SOCK_SEQPACKET socket.
+};
+
+/// Throws std::system_error.
+pid_t start_keeper(const Launch& launch, const KeeperDescriptors& descriptors);
+
+/// Removes a scratch folder, whatever permissions a function has given to what is in it.
+void remove_scratch(const std::filesystem::path& folder);
+
+}  // namespace rfaas::node

@@ -1,0 +1,146 @@
+#include "server/executor_manager/keeper/memory_guard.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "server/executor_manager/keeper/processes.hpp"
+#include "server/executor_manager/kernel_files.hpp"
+
+namespace rfaas::node {
+namespace {
+
+using namespace std::chrono_literals;
+using rdmalib::Clock;
+
+class CgroupGuard final : public MemoryGuard {
+ public:
+  explicit CgroupGuard(std::filesystem::path folder) : folder_(std::move(folder)) {
+    if (::mkdir(folder_.c_str(), S_IRWXU) != 0) rdmalib::throw_errno("create " + folder_.string());
+    write_text(folder_ / "memory.oom.group", "1");
+    write_text(folder_ / "memory.swap.max", "0");
+    entrance_ = rdmalib::own(::open((folder_ / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC),
+                             "open an executor's cgroup");
+  }
+  ~CgroupGuard() override { ::rmdir(folder_.c_str()); }
+
+  [[nodiscard]] int entrance() const override { return entrance_.get(); }
+
+  void limit(std::uint64_t bytes) override {
+    write_text(folder_ / "memory.max", std::to_string(bytes));
+  }
+
+  [[nodiscard]] bool is_exceeded() const override {
+    return number_after(read_text(folder_ / "memory.events"), "oom_kill ") > 0;
+  }
+
+  void end_all() override { write_text(folder_ / "cgroup.kill", "1"); }
+
+  [[nodiscard]] Consumption consumption() const override {
+    return {std::chrono::microseconds(number_after(read_text(folder_ / "cpu.stat"), "usage_usec ")),
+            leading_number(read_text(folder_ / "memory.peak")).value_or(0)};
+  }
+
+ private:
+  std::filesystem::path folder_;
+  rdmalib::Descriptor entrance_;
+};
+
+/// A limit on address space would count the client's pool, and reservations that are never touched.
+class PollingGuard final : public MemoryGuard {
+ public:
+  explicit PollingGuard(bool wrapped) : wrapped_(wrapped) {}
+
+  void watch(pid_t executor) override {
+    executor_ = executor;
+    tree_ = {executor};
+  }
+
+  void limit(std::uint64_t bytes) override {
+    limit_ = bytes;
+    next_check_ = Clock::now();
+    next_refresh_ = rdmalib::after(100ms);
+  }
+
+  [[nodiscard]] rdmalib::Deadline next_check() const override { return next_check_; }
+
+  void check() override {
+    if (executor_ == 0 || limit_ == 0) {
+      next_check_ = rdmalib::never;
+      return;
+    }
+    refresh_tree();
+    std::uint64_t bytes = sum("status", "RssAnon:", "VmSwap:");
+    // After a fork, several processes count the same pages. This count is exact, but slow.
+    if (bytes > limit_ && tree_.size() > 1) {
+      const std::uint64_t exact = sum("smaps_rollup", "Pss_Anon:", "SwapPss:");
+      if (exact > 0) bytes = exact;
+    }
+    seen_.peak_bytes = std::max(seen_.peak_bytes, bytes);
+    exceeded_ = exceeded_ || bytes > limit_;
+    const std::chrono::milliseconds until_full((limit_ - std::min(limit_, bytes)) / bytes_per_ms);
+    next_check_ = rdmalib::after(std::clamp(until_full, 20ms, 1000ms));
+  }
+
+  [[nodiscard]] bool is_exceeded() const override { return exceeded_; }
+  [[nodiscard]] Consumption consumption() const override { return seen_; }
+
+ private:
+  /// About as fast as a few threads can fault fresh pages in.
+  static constexpr std::uint64_t bytes_per_ms = std::uint64_t{4} << 20;
+
+  /// Finding descendants costs more than measuring them, and an idle executor makes no new ones.
+  void refresh_tree() {
+    clockid_t clock{};
+    timespec time{};
+    if (::clock_getcpuclockid(executor_, &clock) == 0 && ::clock_gettime(clock, &time) == 0) {
+      seen_.cpu_time = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+    }
+    const bool is_idle = tree_.size() == 1 && seen_.cpu_time == cpu_time_at_refresh_;
+    if (is_idle || Clock::now() < next_refresh_) return;
+    cpu_time_at_refresh_ = seen_.cpu_time;
+    next_refresh_ = rdmalib::after(1s);
+    // Orphans fall to the keeper, or in a sandbox to the first process in it.
+    const pid_t keeper = ::getpid();
+    tree_ = process_tree(wrapped_ ? first_in_sandbox() : keeper);
+    std::erase(tree_, keeper);
+  }
+
+  [[nodiscard]] pid_t first_in_sandbox() const {
+    const std::string status = read_text(fmt::format("/proc/{}/status", executor_));
+    const auto parent = static_cast<pid_t>(number_after(status, "PPid:"));
+    return parent == 0 || line_after(status, "NSpid:").ends_with("\t1") ? executor_ : parent;
+  }
+
+  [[nodiscard]] std::uint64_t sum(const char* file, const char* resident,
+                                  const char* swapped) const {
+    std::uint64_t kib = 0;
+    for (const pid_t process : tree_) {
+      const std::string text = read_text(fmt::format("/proc/{}/{}", process, file));
+      kib += number_after(text, resident) + number_after(text, swapped);
+    }
+    return kib << 10;
+  }
+
+  bool wrapped_;
+  pid_t executor_ = 0;
+  std::vector<pid_t> tree_;
+  std::uint64_t limit_ = 0;
+  bool exceeded_ = false;
+  Consumption seen_;
+  std::chrono::nanoseconds cpu_time_at_refresh_{};
+  rdmalib::Deadline next_check_ = rdmalib::never;
+  rdmalib::Deadline next_refresh_;
+};
+
+}  // namespace
+
+std::unique_ptr<MemoryGuard> make_memory_guard(const Launch& launch) {
+  if (launch.parent_cgroup.empty()) return std::make_unique<PollingGuard>(launch.wrapped);
+  return std::make_unique<CgroupGuard>(launch.parent_cgroup / launch.scratch.filename());
+}
+
+}  // namespace rfaas::node

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "rdmalib/os/descriptor.hpp"
+#include "server/executor_manager/keeper/launch.hpp"
+
+namespace rfaas::node {
+
+/// Starts `command` as a child that dies with this process, in a process group of its own, and in
+/// the cgroup whose cgroup.procs is `cgroup` unless that is -1. Throws std::system_error.
+pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup);
+
+/// A pidfd: it names that process for good, and is readable once it has ended. Empty on failure.
+rdmalib::Descriptor open_process(pid_t process);
+void signal_process(const rdmalib::Descriptor& process, int signal);
+
+/// Whether it has begun to exit, or is gone.
+bool is_exiting(pid_t process);
+
+std::vector<pid_t> children_of(pid_t parent);
+
+/// It and all its descendants.
+std::vector<pid_t> process_tree(pid_t root);
+
+void close_descriptors_from(int first);
+
+}  // namespace rfaas::node

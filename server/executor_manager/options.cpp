@@ -1,0 +1,111 @@
+#include "server/executor_manager/options.hpp"
+
+#include <fmt/core.h>
+
+#include "common/program/command_line.hpp"
+#include "common/settings/device_database.hpp"
+
+namespace rfaas::node {
+namespace {
+
+namespace fs = std::filesystem;
+using program::Arguments;
+using settings::ExecutorManagerSettings;
+
+constexpr std::uint64_t max_memory_mib = std::uint64_t{1} << 40;
+constexpr unsigned max_spares = 1024;
+
+Arguments parse(program::Words words) {
+  return program::CommandLine("executor_manager",
+                              "Lends this machine's cores and memory to rFaaS clients.")
+      .option("c,config", "FILE", "Settings file")
+      .option("device-database", "FILE", "Where the settings' rdma_device is looked up")
+      .option("listen", "HOST:PORT", "Where to listen; port 0 picks one (127.0.0.1:10005)")
+      .option("name", "NAME", "What the node is called (the host's name)")
+      .flag("skip-resource-manager", "Do not register with the settings' resource manager")
+      .option("cores", "N", "Cores to lend (those that this process may use)")
+      .option("memory", "MIB", "Memory to lend (the machine's, or its cgroup's limit)")
+      .option("key-file", "FILE", "Created if missing ($RFAAS_KEY_FILE, or ~/.config/rfaas/key)")
+      .option("spares", "N", "Executors to start ahead of their leases (2)")
+      .option("library-cache", "MIB", "Memory for libraries between leases (1024)")
+      .option("drain-grace", "SECONDS", "How long leases may run on after SIGTERM (20)")
+      .option("sandbox", "KIND", "process, bubblewrap or container (process)")
+      .option("pass-env", "NAME", "A variable that functions get too; repeatable")
+      .option("expose", "PATH", "What functions may read from inside a sandbox; repeatable")
+      .option("container-image", "IMAGE", "For the container sandbox")
+      .option("container-engine", "PROGRAM", "podman or docker (whichever is installed)")
+      .option("container-option", "OPTION", "Passed to the engine's run command; repeatable")
+      .option("client-socket", "FD", "Serve only this socket, as Client::local() asks")
+      .flag("v,verbose", "Log every lease")
+      .parse(words);
+}
+
+NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
+  NodeOptions node;
+  node.name =
+      arguments.text("name").value_or(file.node_name.empty() ? host_name() : file.node_name);
+  if (!settings::is_node_name(node.name)) {
+    throw program::UsageError("--name must be a name of 1 to 255 printable bytes");
+  }
+  const auto cores = arguments.integer<std::uint32_t>("cores", 1, wire::max_lease_cores);
+  node.cores = cores ? *cores : static_cast<std::uint32_t>(allowed_cpus().size());
+  const auto memory = arguments.integer<std::uint64_t>("memory", 1, max_memory_mib);
+  node.memory_mib = memory ? *memory : usable_memory_mib();
+  node.pin_threads = file.pin_threads;
+  node.spares = arguments.integer<unsigned>("spares", 0, max_spares).value_or(2);
+  node.library_cache_bytes =
+      arguments.integer<std::uint64_t>("library-cache", 0, max_memory_mib).value_or(1024) << 20;
+  return node;
+}
+
+SandboxOptions sandbox_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
+  const auto kind = arguments.choice("sandbox", {"process", "bubblewrap", "container"});
+  SandboxOptions sandbox{
+      .kind = kind ? settings::sandbox_named(*kind) : file.sandbox,
+      .executor =
+          fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "libexec/rfaas/executor",
+      .passed_variables = arguments.all("pass-env"),
+      .container_image = arguments.text("container-image").value_or(file.container_image),
+      .container_engine = arguments.text("container-engine").value_or(""),
+      .container_options = arguments.all("container-option")};
+  for (const std::string& name : sandbox.passed_variables) {
+    if (name.empty() || name.find('=') != std::string::npos) {
+      throw program::UsageError("--pass-env takes a variable's name alone: export its value");
+    }
+  }
+  for (const std::string& path : arguments.all("expose")) {
+    if (!fs::exists(path)) {
+      throw program::UsageError(fmt::format("--expose names '{}', which does not exist", path));
+    }
+    sandbox.exposed.push_back(fs::absolute(path).lexically_normal());
+  }
+  return sandbox;
+}
+
+}  // namespace
+
+Options read_options(program::Words words) {
+  const Arguments arguments = parse(words);
+  arguments.at_most_one_of({"listen", "client-socket"});
+  const auto config = arguments.text("config");
+  const ExecutorManagerSettings file =
+      config ? settings::load_executor_manager_settings(*config) : ExecutorManagerSettings{};
+
+  Options options;
+  options.node = node_options(arguments, file);
+  options.sandbox = sandbox_options(arguments, file);
+  if (const auto listen = arguments.address("listen")) {
+    options.listen = *listen;
+  } else {
+    const fs::path database = arguments.text("device-database").value_or("");
+    options.listen = {settings::device_address(file.rdma_device, database), file.port};
+  }
+  if (!arguments.has("skip-resource-manager")) options.resource_manager = file.resource_manager;
+  options.key_file = arguments.text("key-file").value_or("");
+  options.drain_grace = arguments.seconds("drain-grace").value_or(std::chrono::seconds(20));
+  options.client_socket = arguments.integer<int>("client-socket", 0);
+  options.verbose = arguments.has("verbose");
+  return options;
+}
+
+}  // namespace rfaas::node

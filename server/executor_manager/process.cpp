@@ -1,0 +1,237 @@
+#include "server/executor_manager/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "common/control/ids.hpp"
+#include "server/executor_manager/executor_frames.hpp"
+#include "server/executor_manager/keeper/processes.hpp"
+
+namespace rfaas::node {
+namespace {
+
+namespace fs = std::filesystem;
+using rdmalib::Descriptor;
+
+constexpr std::size_t read_size = std::size_t{16} << 10;
+
+/// Enough to empty the largest pipe or socket that a user may make.
+constexpr int reads_to_drain = 128;
+
+fs::path make_scratch() {
+  const char* named = ::secure_getenv("TMPDIR");
+  const fs::path parent = named != nullptr && *named != '\0' ? fs::absolute(named) : "/tmp";
+  fs::path folder = parent / ("rfaas-" + control::to_hex(control::random_id()));
+  if (::mkdir(folder.c_str(), S_IRWXU) != 0) {
+    rdmalib::throw_errno(fmt::format("make a scratch folder in {} (TMPDIR)", parent.string()));
+  }
+  return folder;
+}
+
+/// The end to read from comes first.
+std::pair<Descriptor, Descriptor> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) rdmalib::throw_errno("create a pipe");
+  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+Descriptor listen_in(const fs::path& folder) {
+  // The folder's own path may be too long for a socket's address.
+  const Descriptor handle =
+      rdmalib::own(::open(folder.c_str(), O_PATH | O_CLOEXEC), "open the scratch folder");
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  fmt::format("/proc/self/fd/{}/{}", handle.get(), manager_socket_name)
+      .copy(address.sun_path, sizeof address.sun_path - 1);
+  Descriptor socket = rdmalib::own(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                                   "create a socket");
+  if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+      ::listen(socket.get(), 1) != 0) {
+    rdmalib::throw_errno("listen for an executor");
+  }
+  return socket;
+}
+
+}  // namespace
+
+Process::Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers)
+    : loop_(loop), status_(max_workers), scratch_(make_scratch()) {
+  try {
+    launch(sandbox);
+  } catch (...) {
+    lifeline_ = {};
+    listener_.reset();
+    if (keeper_id_ != 0) ::waitpid(keeper_id_, nullptr, 0);
+    remove_scratch(scratch_);
+    throw;
+  }
+}
+
+void Process::launch(const Sandbox& sandbox) {
+  std::array<Descriptor, 2> their_pipes;
+  for (const Channel channel : {Channel::Stdout, Channel::Stderr}) {
+    auto [ours, theirs] = make_pipe();
+    their_pipes.at(static_cast<std::size_t>(channel)) = std::move(theirs);
+    pipes_.at(static_cast<std::size_t>(channel)).emplace(loop_, std::move(ours));
+    watch_output(channel);
+  }
+  Descriptor their_socket;
+  if (sandbox.isolates()) {
+    listener_.emplace(loop_, listen_in(scratch_));
+    listener_->watch.when_readable([this] { accept(); });
+  } else {
+    auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
+    their_socket = std::move(theirs);
+    attach(std::move(ours));
+  }
+  auto [lifeline, their_lifeline] = rdmalib::socket_pair(SOCK_SEQPACKET);
+  lifeline_ = std::move(lifeline);
+  keeper_id_ = start_keeper(sandbox.plan(scratch_), {their_pipes[0].get(), their_pipes[1].get(),
+                                                     their_socket.get(), their_lifeline.get()});
+  keeper_.emplace(loop_, rdmalib::own(open_process(keeper_id_).release(),
+                                      "open a pidfd, which needs Linux 5.3"));
+  keeper_->watch.when_readable([this] { reap(); });
+}
+
+Process::~Process() {
+  if (!keeper_) return;
+  stop();
+  rdmalib::wait_for(keeper_->descriptor.get(), POLLIN, rdmalib::after(std::chrono::seconds(30)));
+  ::waitpid(keeper_id_, nullptr, WNOHANG);
+}
+
+void Process::accept() {
+  Descriptor socket(
+      ::accept4(listener_->descriptor.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  listener_.reset();
+  ::unlink((scratch_ / manager_socket_name).c_str());
+  ucred executor{};
+  socklen_t size = sizeof executor;
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &executor, &size) != 0) {
+    stop();
+    return;
+  }
+  order({.wrapped_executor = executor.pid});
+  attach(std::move(socket));
+  if (events_.on_connected) events_.on_connected();
+}
+
+void Process::attach(Descriptor socket) {
+  connected_ = true;
+  socket_.emplace(loop_, std::move(socket));
+  socket_->watch.when_readable([this] { receive(); });
+}
+
+void Process::send(wire::MessageType type, const wire::Blob& body,
+                   std::span<const int> descriptors) {
+  const wire::Blob frame = executor_frame(type, body);
+  if (!socket_ || rdmalib::send_with_descriptors(socket_->descriptor.get(), frame, descriptors) !=
+                      std::ssize(frame)) {
+    missed_ = true;
+  }
+}
+
+void Process::receive() {
+  if (!socket_) return;
+  std::array<std::byte, read_size> buffer;  // NOLINT(*-member-init): only what is read is used
+  const ssize_t size = ::recv(socket_->descriptor.get(), buffer.data(), buffer.size(), 0);
+  if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) {
+    // A Unix socket that is closed with bytes unread resets its peer.
+    missed_ = missed_ || size < 0;
+    socket_.reset();
+    return;
+  }
+  if (size > 0) incoming_.insert(incoming_.end(), buffer.begin(), buffer.begin() + size);
+  try {
+    while (const auto message = take_executor_frame(incoming_)) {
+      if (events_.on_message) events_.on_message(*message);
+    }
+    if (socket_) socket_->watch.when_readable([this] { receive(); });
+  } catch (const Error& error) {
+    if (events_.on_nonsense) events_.on_nonsense(error);
+    socket_.reset();
+  }
+}
+
+bool Process::read_output(Channel channel) {
+  auto& pipe = pipes_.at(static_cast<std::size_t>(channel));
+  if (!pipe) return false;
+  std::array<char, read_size> buffer;  // NOLINT(*-member-init): only what is read is used
+  const ssize_t size = ::read(pipe->descriptor.get(), buffer.data(), buffer.size());
+  if (size == 0) pipe.reset();
+  if (size <= 0) return false;
+  output_.add(channel, {buffer.data(), static_cast<std::size_t>(size)}, rdmalib::Clock::now());
+  pass_on_output();
+  return true;
+}
+
+void Process::watch_output(Channel channel) {
+  auto& pipe = pipes_.at(static_cast<std::size_t>(channel));
+  if (!pipe) return;
+  pipe->watch.when_readable([this, channel] {
+    read_output(channel);
+    watch_output(channel);
+  });
+}
+
+void Process::pass_on_output() {
+  std::vector<std::string> lines = output_.take_lines();
+  if (!lines.empty() && events_.on_output) events_.on_output(std::move(lines));
+}
+
+void Process::limit_memory(std::uint64_t bytes) { order({.memory_limit = bytes}); }
+
+void Process::order(const KeeperOrder& order) const {
+  ::send(lifeline_.get(), &order, sizeof order, MSG_NOSIGNAL);
+}
+
+void Process::stop() {
+  if (!keeper_) return;
+  listener_.reset();
+  ::shutdown(lifeline_.get(), SHUT_WR);
+  signal_process(keeper_->descriptor, SIGCONT);
+}
+
+void Process::reap() {
+  ::waitpid(keeper_id_, nullptr, 0);
+  keeper_.reset();
+  listener_.reset();
+  KeeperReport report;
+  ssize_t size = ::recv(lifeline_.get(), &report, sizeof report, 0);
+  if (size < 0 && errno == ECONNRESET) size = ::recv(lifeline_.get(), &report, sizeof report, 0);
+  if (size != sizeof report) {
+    // The keeper was killed, and the executor with it.
+    report = {.signal = SIGKILL};
+    remove_scratch(scratch_);
+  }
+  for (int reads = 0; reads < reads_to_drain; ++reads) {
+    receive();
+    const bool more_output = read_output(Channel::Stdout);
+    if (!read_output(Channel::Stderr) && !more_output && !socket_) break;
+  }
+  socket_.reset();
+  pipes_[0].reset();
+  pipes_[1].reset();
+  output_.finish();
+  pass_on_output();
+  if (events_.on_ended) std::exchange(events_.on_ended, nullptr)(report);
+}
+
+std::string describe_end(int signal, int exit_status) {
+  if (signal == 0) return fmt::format("exit status {}", exit_status);
+  const char* name = ::sigabbrev_np(signal);
+  if (name == nullptr) return fmt::format("signal {}", signal);
+  return fmt::format("SIG{} ({})", name, ::sigdescr_np(signal));
+}
+
+}  // namespace rfaas::node

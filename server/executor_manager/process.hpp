@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+
+#include "common/control/event_loop.hpp"
+#include "common/control/message.hpp"
+#include "rdmalib/os/descriptor.hpp"
+#include "server/executor_manager/keeper/keeper.hpp"
+#include "server/executor_manager/output_log.hpp"
+#include "server/executor_manager/sandbox.hpp"
+#include "server/executor_manager/status_page.hpp"
+
+namespace rfaas::node {
+
+/// Any may be empty. They run from the loop, and only `on_ended` may destroy the process.
+struct ProcessEvents {
+  /// An isolated executor has dialled.
+  std::function<void()> on_connected{};
+  /// If it throws Error, nothing more is read.
+  std::function<void(const control::Message&)> on_message{};
+  std::function<void(const Error&)> on_nonsense{};
+  std::function<void(std::vector<std::string>)> on_output{};
+  /// It and all its descendants are gone, and all that they printed has been passed on.
+  std::function<void(const KeeperReport&)> on_ended{};
+};
+
+/// The manager's hold on one executor process: its keeper, its socket and its output.
+class Process {
+ public:
+  /// Throws std::system_error.
+  Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  /// Stops it, and waits for that.
+  ~Process();
+
+  void set_events(ProcessEvents events) { events_ = std::move(events); }
+
+  [[nodiscard]] bool is_connected() const { return connected_; }
+
+  /// Once it is connected. What an executor is too dead or too stuck to take is dropped.
+  void send(wire::MessageType type, const wire::Blob& body, std::span<const int> descriptors = {});
+
+  /// Delivers the messages that have arrived, without waiting for the loop.
+  void receive();
+
+  /// Whether it went without having read what was sent.
+  [[nodiscard]] bool missed_a_message() const { return missed_; }
+
+  void limit_memory(std::uint64_t bytes);
+  void stop();
+
+  [[nodiscard]] const StatusPage& status() const { return status_; }
+  [[nodiscard]] std::string last_errors() const { return output_.last_errors(); }
+
+ private:
+  struct Watched {
+    Watched(control::EventLoop& loop, rdmalib::Descriptor owned)
+        : descriptor(std::move(owned)), watch(loop, descriptor.get()) {}
+    rdmalib::Descriptor descriptor;
+    control::Watch watch;
+  };
+
+  void launch(const Sandbox& sandbox);
+  void accept();
+  void attach(rdmalib::Descriptor socket);
+  bool read_output(Channel channel);
+  void watch_output(Channel channel);
+  void pass_on_output();
+  void order(const KeeperOrder& order) const;
+  void reap();
+
+  control::EventLoop& loop_;
+  ProcessEvents events_;
+  StatusPage status_;
+  std::filesystem::path scratch_;
+  pid_t keeper_id_ = 0;
+  std::optional<Watched> keeper_;
+  rdmalib::Descriptor lifeline_;
+  std::optional<Watched> listener_;
+  std::optional<Watched> socket_;
+  std::array<std::optional<Watched>, 2> pipes_;
+  wire::Blob incoming_;
+  OutputLog output_;
+  bool connected_ = false;
+  bool missed_ = false;
+};
+
+/// "SIGSEGV (Segmentation fault)" or "exit status 3".
+std::string describe_end(int signal, int exit_status);
+
+}  // namespace rfaas::node

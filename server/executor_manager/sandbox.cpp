@@ -1,0 +1,235 @@
+#include "server/executor_manager/sandbox.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <sstream>
+
+#include "rfaas/error.hpp"
+
+namespace rfaas::node {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+constexpr const char* executor_inside = "/rfaas/executor";
+constexpr const char* rdma_devices = "/dev/infiniband";
+
+void append(Words& words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+}
+
+/// NAME=VALUE for those of the usual and the `extra` variables that are set.
+Words allowed_variables(const Words& extra) {
+  Words names{"LD_LIBRARY_PATH", "LANG",         "LC_ALL",       "TZ",
+              "ASAN_OPTIONS",    "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"};
+  append(names, extra);
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  Words variables;
+  for (const std::string& name : names) {
+    if (const char* value = std::getenv(name.c_str())) variables.push_back(name + "=" + value);
+  }
+  return variables;
+}
+
+Words clean_environment(Words extra, const std::string& scratch) {
+  extra.emplace_back("PATH");
+  Words variables = allowed_variables(extra);
+  append(variables, {"HOME=" + scratch, "TMPDIR=" + scratch});
+  return variables;
+}
+
+/// Empty if it is not on the PATH.
+fs::path find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) {
+    return ::access(name.c_str(), X_OK) == 0 ? fs::absolute(name) : fs::path();
+  }
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "/usr/local/bin:/usr/bin:/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const fs::path program = fs::path(folder) / name;
+    if (program.is_absolute() && ::access(program.c_str(), X_OK) == 0) return program;
+  }
+  return {};
+}
+
+fs::path require_program(const Words& names, std::string_view sandbox) {
+  std::string tried;
+  for (const std::string& name : names) {
+    if (fs::path program = find_program(name); !program.empty()) return program;
+    tried += (tried.empty() ? "" : " or ") + name;
+  }
+  throw Error(ErrorCode::InvalidSettings,
+              fmt::format("the {} sandbox is not available: there is no {} on the PATH (install "
+                          "it, or choose another --sandbox)",
+                          sandbox, tried));
+}
+
+void refuse_to_expose(const fs::path& secret, const std::vector<fs::path>& exposed) {
+  const fs::path real = fs::weakly_canonical(secret);
+  for (const fs::path& path : exposed) {
+    const fs::path relative = real.lexically_relative(fs::weakly_canonical(path));
+    if (relative.empty() || *relative.begin() == "..") continue;
+    throw Error(ErrorCode::InvalidSettings,
+                fmt::format("the sandbox would see {}, which lies in {} (keep the two apart)",
+                            secret.string(), path.string()));
+  }
+}
+
+void check_exposure(const SandboxOptions& options, const std::vector<fs::path>& exposed) {
+  if (!options.key_file.empty()) refuse_to_expose(options.key_file, exposed);
+  refuse_to_expose(fs::temp_directory_path(), exposed);
+}
+
+class ProcessSandbox final : public Sandbox {
+ public:
+  explicit ProcessSandbox(SandboxOptions options) : options_(std::move(options)) {}
+
+  [[nodiscard]] bool isolates() const override { return false; }
+
+  [[nodiscard]] Launch plan(const fs::path& scratch) const override {
+    return {.command = {options_.executor},
+            .environment = clean_environment(options_.passed_variables, scratch),
+            .scratch = scratch,
+            .parent_cgroup = options_.cgroup};
+  }
+
+ private:
+  SandboxOptions options_;
+};
+
+class BubblewrapSandbox final : public Sandbox {
+ public:
+  explicit BubblewrapSandbox(SandboxOptions options)
+      : options_(std::move(options)), program_(require_program({"bwrap"}, "bubblewrap")) {
+    check_exposure(options_, system_);
+    check_exposure(options_, options_.exposed);
+  }
+
+  [[nodiscard]] bool isolates() const override { return true; }
+
+  [[nodiscard]] Launch plan(const fs::path& scratch) const override {
+    // The network is shared: workers listen on it, and shm finds them by an abstract socket.
+    Words command{program_,        "--unshare-all", "--share-net", "--die-with-parent",
+                  "--new-session", "--cap-drop",    "ALL"};
+    for (const fs::path& path : system_) append(command, {"--ro-bind-try", path, path});
+    append(command, {"--proc", "/proc", "--dev", "/dev"});
+    append(command, {"--dev-bind-try", rdma_devices, rdma_devices});
+    append(command, {"--bind", scratch, "/tmp", "--chdir", "/tmp"});
+    for (const fs::path& path : options_.exposed) append(command, {"--ro-bind", path, path});
+    append(command, {"--ro-bind", options_.executor, executor_inside, "--remount-ro", "/"});
+    append(command, {executor_inside, fs::path("/tmp") / manager_socket_name});
+    return {.command = std::move(command),
+            .environment = clean_environment(options_.passed_variables, "/tmp"),
+            .scratch = scratch,
+            .parent_cgroup = options_.cgroup,
+            .wrapped = true};
+  }
+
+ private:
+  SandboxOptions options_;
+  fs::path program_;
+  std::vector<fs::path> system_{"/usr",
+                                "/bin",
+                                "/sbin",
+                                "/lib",
+                                "/lib64",
+                                "/sys",
+                                "/etc/hosts",
+                                "/etc/alternatives",
+                                "/etc/group",
+                                "/etc/ld.so.cache",
+                                "/etc/passwd",
+                                "/etc/libibverbs.d",
+                                "/etc/localtime",
+                                "/etc/nsswitch.conf",
+                                "/etc/resolv.conf"};
+};
+
+class ContainerSandbox final : public Sandbox {
+ public:
+  explicit ContainerSandbox(SandboxOptions options)
+      : options_(std::move(options)),
+        engine_(require_program(options_.container_engine.empty()
+                                    ? Words{"podman", "docker"}
+                                    : Words{options_.container_engine},
+                                "container")) {
+    if (options_.container_image.empty() || options_.container_image.starts_with('-')) {
+      throw Error(ErrorCode::InvalidSettings,
+                  "the container sandbox needs an image (name one with --container-image, or "
+                  "executor.container_image in the settings)");
+    }
+    check_exposure(options_, options_.exposed);
+  }
+
+  [[nodiscard]] bool isolates() const override { return true; }
+
+  [[nodiscard]] Launch plan(const fs::path& scratch) const override {
+    const std::string name = scratch.filename();
+    Words command{engine_, "run", "--rm", "--pull=never", "--name=" + name, "--network=host"};
+    append(command, {"--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"});
+    append(command, {"--workdir=/tmp", "--env=HOME=/tmp", "--env=TMPDIR=/tmp"});
+    for (const std::string& variable : allowed_variables(options_.passed_variables)) {
+      command.push_back("--env=" + variable.substr(0, variable.find('=')));
+    }
+    // Rootless Podman maps the container's root to this user by itself.
+    if (engine_.filename() != "podman") {
+      command.push_back(fmt::format("--user={}:{}", ::getuid(), ::getgid()));
+    }
+    append(command, rdma_options());
+    command.push_back(fmt::format("--volume={}:/tmp", scratch.string()));
+    for (const fs::path& path : options_.exposed) {
+      command.push_back(fmt::format("--volume={0}:{0}:ro", path.string()));
+    }
+    command.push_back(
+        fmt::format("--volume={}:{}:ro", options_.executor.string(), executor_inside));
+    append(command, options_.container_options);
+    append(command, {fmt::format("--entrypoint={}", executor_inside), options_.container_image,
+                     fs::path("/tmp") / manager_socket_name});
+
+    Launch launch{.command = std::move(command), .scratch = scratch, .wrapped = true};
+    for (char** variable = environ; *variable != nullptr; ++variable) {
+      launch.environment.emplace_back(*variable);
+    }
+    launch.clean_up = {engine_, "rm", "--force", name};
+    return launch;
+  }
+
+ private:
+  static Words rdma_options() {
+    rlimit locked{};
+    if (!fs::exists(rdma_devices) || ::getrlimit(RLIMIT_MEMLOCK, &locked) != 0) return {};
+    return {fmt::format("--device={}", rdma_devices),
+            fmt::format("--ulimit=memlock={0}:{0}", static_cast<std::int64_t>(locked.rlim_cur))};
+  }
+
+  SandboxOptions options_;
+  fs::path engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sandbox> make_sandbox(SandboxOptions options) {
+  if (::access(options.executor.c_str(), X_OK) != 0) {
+    throw Error(ErrorCode::SystemError,
+                fmt::format("the executor program is not at {} (build or install rFaaS whole)",
+                            options.executor.string()));
+  }
+  switch (options.kind) {
+    case settings::SandboxKind::Bubblewrap:
+      return std::make_unique<BubblewrapSandbox>(std::move(options));
+    case settings::SandboxKind::Container:
+      return std::make_unique<ContainerSandbox>(std::move(options));
+    case settings::SandboxKind::Process:
+      break;
+  }
+  return std::make_unique<ProcessSandbox>(std::move(options));
+}
+
+}  // namespace rfaas::node

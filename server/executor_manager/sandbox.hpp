@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/settings/executor_manager.hpp"
+#include "server/executor_manager/keeper/launch.hpp"
+
+namespace rfaas::node {
+
+/// An isolated executor dials the socket of this name in its scratch folder.
+inline constexpr const char* manager_socket_name = ".manager";
+
+struct SandboxOptions {
+  settings::SandboxKind kind = settings::SandboxKind::Process;
+  std::filesystem::path executor{};
+  std::vector<std::string> passed_variables{};   ///< Besides the usual few.
+  std::vector<std::filesystem::path> exposed{};  ///< What an isolated executor may read.
+  std::filesystem::path key_file{};              ///< What it must not.
+  std::string container_image{};
+  std::string container_engine{};  ///< Empty for whichever is installed.
+  std::vector<std::string> container_options{};
+  std::filesystem::path cgroup{};  ///< A delegated one in which to make executors' own, if any.
+};
+
+/// How executors are started.
+class Sandbox {
+ public:
+  Sandbox() = default;
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  virtual ~Sandbox() = default;
+
+  /// Whether it keeps functions from the key, the operator's files and other leases. If so,
+  /// another program starts the executor, which dials the manager.
+  [[nodiscard]] virtual bool isolates() const = 0;
+
+  /// The name of `scratch` is unique to the executor.
+  [[nodiscard]] virtual Launch plan(const std::filesystem::path& scratch) const = 0;
+};
+
+/// Throws Error if a program that it needs is missing, or if it would expose the key.
+std::unique_ptr<Sandbox> make_sandbox(SandboxOptions options);
+
+}  // namespace rfaas::node

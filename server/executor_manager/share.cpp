@@ -1,0 +1,224 @@
+#include "server/executor_manager/share.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace rfaas::node {
+namespace {
+
+using namespace std::chrono_literals;
+using rdmalib::Clock;
+
+constexpr std::size_t remembered_shares = 256;
+constexpr std::size_t max_release_requests = 1024;
+constexpr std::chrono::milliseconds min_token_lifetime = 30s;
+
+}  // namespace
+
+Share::Share(Facilities& facilities, ShareInfo info, Events events)
+    : facilities_(facilities),
+      info_(std::move(info)),
+      events_(std::move(events)),
+      timer_(facilities.loop) {}
+
+ShareInfo Share::info() const {
+  ShareInfo info = info_;
+  info.usage.core_time = core_time(Clock::now());
+  for (const Running& running : oldest_first_) running.executor->add_counters(info.usage);
+  return info;
+}
+
+std::chrono::nanoseconds Share::core_time(rdmalib::Deadline now) const {
+  if (!info_.claimed || now < counted_until_) return info_.usage.core_time;
+  return info_.usage.core_time + (now - counted_until_) * info_.allotment.cores;
+}
+
+bool Share::belongs_to(const Client& client) const { return client_.lock().get() == &client; }
+
+void Share::expire_after(std::chrono::milliseconds wait) {
+  timer_.at(rdmalib::after(wait), [this] { finish(); });
+}
+
+void Share::claim(const std::shared_ptr<Client>& client, const wire::Acquire& request,
+                  bool pin_threads) {
+  timer_.cancel();
+  client_ = client;
+  pin_threads_ = pin_threads;
+  info_.claimed = true;
+  info_.claimed_at = std::chrono::system_clock::now();
+  counted_until_ = Clock::now();
+  library_key_ = {info_.tenant, request.library};
+  library_size_ = request.library_size;
+  library_ = facilities_.libraries.find(library_key_);
+  events_.on_changed();
+}
+
+void Share::add_library_piece(rdmalib::Bytes piece) {
+  if (library_) return;
+  std::unique_ptr<LibraryUpload> upload = std::move(upload_);
+  if (!upload) upload = std::make_unique<LibraryUpload>(library_key_, library_size_);
+  library_ = upload->add(piece);
+  if (library_) {
+    facilities_.libraries.insert(library_);
+  } else {
+    upload_ = std::move(upload);
+  }
+}
+
+void Share::check_order(const wire::StartExecutor& order) {
+  if (stop_at_) throw Error(ErrorCode::LeaseEnded, "the share is being released");
+  if (!library_) throw Error(ErrorCode::LibraryNotLoadable, "the library has not arrived whole");
+  if (order.workers == 0 || order.workers > idle_cores()) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("cannot start {} workers: the share has {} cores without one",
+                            order.workers, idle_cores()));
+  }
+  if (find_executor(order.executor) != nullptr) {
+    throw Error(ErrorCode::InvalidArgument, "an executor with that id is already running");
+  }
+}
+
+std::string Share::listen_address(rdmalib::TransportKind transport) const {
+  switch (transport) {
+    case rdmalib::TransportKind::Shm:
+      return {};
+    case rdmalib::TransportKind::Tcp:
+      return client_.lock()->peer->local_address();
+    case rdmalib::TransportKind::Verbs:
+      if (!facilities_.verbs_address.empty()) return facilities_.verbs_address;
+      throw Error(ErrorCode::TransportUnavailable,
+                  "the node has no RDMA device at the address where its manager listens (rfaas "
+                  "devices lists them)");
+  }
+  throw Error(ErrorCode::TransportUnavailable,
+              fmt::format("the node knows no transport number {}", static_cast<int>(transport)));
+}
+
+void Share::start_executor(const wire::StartExecutor& order, std::uint64_t request) {
+  check_order(order);
+  const std::chrono::milliseconds peer_timeout = client_.lock()->peer->timeout();
+  Assignment assignment{.id = order.executor,
+                        .request = request,
+                        .load = {.workers = order.workers,
+                                 .transport = order.transport,
+                                 .listen_address = listen_address(order.transport),
+                                 .token_lifetime = std::max(2 * peer_timeout, min_token_lifetime),
+                                 .hot_timeout = order.hot_timeout},
+                        .library = library_->file.get(),
+                        .load_timeout = order.load_timeout,
+                        .peer_timeout = peer_timeout,
+                        .memory_mib = order.workers * info_.allotment.memory_mib_per_core};
+  rdmalib::fill_random(assignment.load.token);
+  if (pin_threads_) assignment.load.cpus = facilities_.cpus.take(order.workers);
+
+  const auto place =
+      oldest_first_.insert(oldest_first_.end(), {nullptr, order.workers, assignment.load.cpus});
+  try {
+    place->executor = std::make_unique<Executor>(
+        facilities_.loop, facilities_.spares, client_, std::move(assignment),
+        [this, place](const KeeperReport& report) { remove_executor(place, report); });
+  } catch (...) {
+    facilities_.cpus.give_back(place->cpus);
+    oldest_first_.erase(place);
+    throw;
+  }
+}
+
+void Share::shrink(const wire::ShrinkShare& order) {
+  const auto place = place_of(order.executor);
+  const std::uint32_t available = place != oldest_first_.end() ? place->workers : idle_cores();
+  if (order.workers > available) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("cannot give back {} cores of {}", order.workers, available));
+  }
+  const std::uint64_t per_core = info_.allotment.memory_mib_per_core;
+  if (place != oldest_first_.end()) {
+    place->workers -= order.workers;
+    const std::size_t kept = std::min<std::size_t>(place->workers, place->cpus.size());
+    facilities_.cpus.give_back(std::span(place->cpus).subspan(kept));
+    place->cpus.resize(kept);
+    if (place->workers == 0) {
+      place->executor->stop(wire::ExitReason::Stopped);
+    } else {
+      place->executor->limit_memory(place->workers * per_core);
+    }
+  }
+  const auto now = Clock::now();
+  info_.usage.core_time = core_time(now);
+  counted_until_ = now;
+  info_.allotment.cores -= order.workers;
+  facilities_.capacity.give_back(info_.tenant, {order.workers, per_core});
+  events_.on_changed();
+}
+
+Share::Place Share::place_of(const wire::Id& executor) {
+  return std::ranges::find(oldest_first_, executor,
+                           [](const Running& running) { return running.executor->id(); });
+}
+
+Executor* Share::find_executor(const wire::Id& id) {
+  const auto place = place_of(id);
+  return place != oldest_first_.end() ? place->executor.get() : nullptr;
+}
+
+std::uint32_t Share::idle_cores() const {
+  std::uint32_t idle = info_.allotment.cores;
+  for (const Running& running : oldest_first_) idle -= running.workers;
+  return idle;
+}
+
+void Share::remove_executor(Place place, const KeeperReport& report) {
+  place->executor->add_counters(info_.usage);
+  info_.usage.cpu_time += report.cpu_time;
+  // The peaks of executors that ran side by side add up. Those of one and its successor do not.
+  for (auto later = place; later != oldest_first_.end(); ++later) {
+    later->peak_since_start += report.peak_memory_bytes;
+  }
+  std::uint64_t& earlier = place == oldest_first_.begin() ? info_.usage.peak_memory_bytes
+                                                          : std::prev(place)->peak_since_start;
+  earlier = std::max(earlier, place->peak_since_start);
+
+  facilities_.cpus.give_back(place->cpus);
+  oldest_first_.erase(place);
+  if (stop_at_ && oldest_first_.empty()) finish();
+}
+
+void Share::end(wire::ExitReason reason, std::chrono::milliseconds grace, std::uint64_t request) {
+  if (request != 0) {
+    if (release_requests_.size() == max_release_requests) {
+      throw Error(ErrorCode::InvalidArgument, "the share is already being released");
+    }
+    release_requests_.push_back(request);
+  }
+  if (oldest_first_.empty()) {
+    finish();
+    return;
+  }
+  const rdmalib::Deadline stop_at = rdmalib::after(grace);
+  if (stop_at_ && *stop_at_ <= stop_at) return;
+  stop_at_ = stop_at;
+  timer_.at(stop_at, [this, reason] {
+    for (const Running& running : oldest_first_) running.executor->stop(reason);
+  });
+}
+
+void Share::finish() {
+  info_.usage.core_time = core_time(Clock::now());
+  counted_until_ = rdmalib::never;
+  facilities_.capacity.give_back(info_.tenant, info_.allotment);
+
+  // Observers hear of the end first, so that whoever the client asks next already knows.
+  const auto client = client_.lock();
+  const auto record = std::pair(info_.share, info_.usage);
+  const std::vector<std::uint64_t> requests = std::move(release_requests_);
+  std::exchange(events_.on_ended, nullptr)();
+  if (!client) return;
+  if (client->ended_shares.size() == remembered_shares) client->ended_shares.pop_back();
+  client->ended_shares.push_front(record);
+  for (const std::uint64_t request : requests) {
+    client->peer->reply(request, wire::Released{record.second});
+  }
+}
+
+}  // namespace rfaas::node

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <list>
+
+#include "server/executor_manager/capacity.hpp"
+#include "server/executor_manager/executor.hpp"
+#include "server/executor_manager/library_cache.hpp"
+#include "server/executor_manager/machine.hpp"
+
+namespace rfaas::node {
+
+/// What a node's shares have in common.
+struct Facilities {
+  control::EventLoop& loop;
+  Capacity capacity;
+  CpuPool cpus;
+  LibraryCache libraries;
+  Spares spares;
+  std::string verbs_address;
+};
+
+struct ShareInfo {
+  wire::Id share{};
+  wire::Id lease{};
+  std::string tenant;
+  Allotment allotment;  ///< Of one that has ended, what it held last.
+  bool claimed = false;
+  std::chrono::system_clock::time_point claimed_at{};
+  /// CPU time and peak memory are those of the executors that have ended.
+  wire::UsageFigures usage{};
+};
+
+/// The part of a lease that is on this node. Refusals throw Error.
+class Share {
+ public:
+  struct Events {
+    std::function<void()> on_changed;
+    std::function<void()> on_ended;  ///< Its capacity is free again. This destroys it.
+  };
+
+  /// `info.allotment` has been taken from the capacity. The share gives it back.
+  Share(Facilities& facilities, ShareInfo info, Events events);
+
+  [[nodiscard]] ShareInfo info() const;
+  [[nodiscard]] bool is_claimed() const { return info_.claimed; }
+  [[nodiscard]] const std::string& tenant() const { return info_.tenant; }
+  [[nodiscard]] bool belongs_to(const Client& client) const;
+  [[nodiscard]] bool has_library() const { return library_ != nullptr; }
+
+  void expire_after(std::chrono::milliseconds wait);
+  void claim(const std::shared_ptr<Client>& client, const wire::Acquire& request, bool pin_threads);
+  void add_library_piece(rdmalib::Bytes piece);
+  void start_executor(const wire::StartExecutor& order, std::uint64_t request);
+  void shrink(const wire::ShrinkShare& order);
+
+  /// Null if there is none.
+  [[nodiscard]] Executor* find_executor(const wire::Id& id);
+
+  /// Stops the executors that are left after `grace`, and ends once all are gone, which may be at
+  /// once. `request`, unless it is 0, is then answered with Released.
+  void end(wire::ExitReason reason, std::chrono::milliseconds grace = {},
+           std::uint64_t request = 0);
+
+ private:
+  struct Running {
+    std::unique_ptr<Executor> executor;
+    std::uint32_t workers = 0;
+    std::vector<std::uint32_t> cpus;
+    /// The most that ended executors held at one time between this one's start and the next's.
+    std::uint64_t peak_since_start = 0;
+  };
+  using Place = std::list<Running>::iterator;
+
+  [[nodiscard]] Place place_of(const wire::Id& executor);
+  [[nodiscard]] std::uint32_t idle_cores() const;
+  [[nodiscard]] std::string listen_address(rdmalib::TransportKind transport) const;
+  [[nodiscard]] std::chrono::nanoseconds core_time(rdmalib::Deadline now) const;
+  void check_order(const wire::StartExecutor& order);
+  void remove_executor(Place place, const KeeperReport& report);
+  void finish();
+
+  Facilities& facilities_;
+  ShareInfo info_;
+  Events events_;
+  std::weak_ptr<Client> client_;
+  bool pin_threads_ = false;
+  rdmalib::Deadline counted_until_;
+
+  LibraryKey library_key_;
+  std::uint64_t library_size_ = 0;
+  std::unique_ptr<LibraryUpload> upload_;
+  std::shared_ptr<const Library> library_;
+
+  std::list<Running> oldest_first_;
+  std::optional<rdmalib::Deadline> stop_at_;  ///< Set once it is ending.
+  std::vector<std::uint64_t> release_requests_;
+  control::Timer timer_;
+};
+
+}  // namespace rfaas::node

@@ -1,0 +1,97 @@
+#include "server/executor_manager/spares.hpp"
+
+#include "common/program/log.hpp"
+
+namespace rfaas::node {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto refill_delay = 2ms;
+
+/// Each failure doubles the wait. After the last, only a new lease brings another attempt.
+constexpr auto first_retry = 100ms;
+constexpr unsigned max_failures = 6;
+
+std::string explain(const Process& process, const KeeperReport& report) {
+  const std::string errors = process.last_errors();
+  return describe_end(report.signal, report.exit_status) + (errors.empty() ? "" : ": " + errors);
+}
+
+}  // namespace
+
+Spares::Spares(control::EventLoop& loop, const Sandbox& sandbox, unsigned count,
+               std::uint32_t max_workers)
+    : loop_(loop), sandbox_(sandbox), count_(count), max_workers_(max_workers), timer_(loop) {
+  refill();
+}
+
+Spares::~Spares() {
+  for (const auto& process : oldest_first_) process->stop();
+}
+
+std::unique_ptr<Process> Spares::take() {
+  failures_ = 0;
+  std::unique_ptr<Process> process;
+  if (!oldest_first_.empty()) {
+    process = std::move(oldest_first_.front());
+    oldest_first_.pop_front();
+  }
+  refill_after(refill_delay);
+  return process;
+}
+
+std::unique_ptr<Process> Spares::start() const {
+  return std::make_unique<Process>(loop_, sandbox_, max_workers_);
+}
+
+void Spares::refill() {
+  if (oldest_first_.size() >= count_) return;
+  try {
+    const auto place = oldest_first_.insert(oldest_first_.end(), start());
+    (*place)->set_events({.on_ended = [this, place](const KeeperReport& report) {
+      const std::string reason = explain(**place, report);
+      oldest_first_.erase(place);
+      note_failure(reason);
+    }});
+    refill_after(refill_delay);
+  } catch (const std::exception& error) {
+    note_failure(error.what());
+  }
+}
+
+void Spares::refill_after(std::chrono::milliseconds delay) {
+  if (refill_pending_ || oldest_first_.size() >= count_) return;
+  refill_pending_ = true;
+  timer_.at(rdmalib::after(delay), [this] {
+    refill_pending_ = false;
+    refill();
+  });
+}
+
+void Spares::note_failure(std::string_view reason) {
+  log::warning("lost a spare executor: {}", reason);
+  timer_.cancel();
+  refill_pending_ = false;
+  if (++failures_ <= max_failures) refill_after(first_retry * (1 << (failures_ - 1)));
+}
+
+void try_out(control::EventLoop& loop, const Sandbox& sandbox) {
+  Process process(loop, sandbox, 1);
+  std::string failure = "no executor had started in it after two minutes";
+  process.set_events({.on_connected = [&loop] { loop.stop(); },
+                      .on_ended =
+                          [&](const KeeperReport& report) {
+                            failure =
+                                "starting an executor in it ended with " + explain(process, report);
+                            loop.stop();
+                          }});
+  control::Timer deadline(loop);
+  deadline.at(rdmalib::after(2min), [&loop] { loop.stop(); });
+  loop.run();
+  if (!process.is_connected()) {
+    throw Error(ErrorCode::InvalidSettings, "the sandbox is not available: " + failure);
+  }
+}
+
+}  // namespace rfaas::node

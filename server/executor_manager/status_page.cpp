@@ -1,0 +1,57 @@
+#include "server/executor_manager/status_page.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <limits>
+
+#include "rdmalib/os/mapping.hpp"
+
+namespace rfaas::node {
+namespace {
+
+constexpr std::size_t offset_of_worker(std::uint32_t worker) {
+  return sizeof(wire::ExecutorStatus) + worker * sizeof(wire::WorkerStatus);
+}
+
+/// Stops at the largest signed number, which is what a database can store.
+template <class Count>
+Count saturating_sum(Count sum, std::uint64_t more) {
+  constexpr std::uint64_t largest = std::numeric_limits<std::int64_t>::max();
+  return static_cast<Count>(
+      std::min(static_cast<std::uint64_t>(sum) + std::min(more, largest), largest));
+}
+
+void add_time(std::chrono::nanoseconds& time, std::uint64_t more) {
+  time = std::chrono::nanoseconds(saturating_sum(time.count(), more));
+}
+
+}  // namespace
+
+StatusPage::StatusPage(std::uint32_t max_workers)
+    : file_(rdmalib::sealed_memory_file("rfaas-status", offset_of_worker(max_workers))) {}
+
+LastWords StatusPage::last_words(std::uint32_t workers) const {
+  wire::ExecutorStatus status{};
+  if (::pread(file_.get(), &status, sizeof status, 0) < 0) return {};
+  LastWords words{status.fault};
+  if (status.culprit > 0 && status.culprit <= workers) {
+    words.culprit = status.culprit - 1;
+    words.culprit_call = status.culprit_call;
+  }
+  if (status.signal < NSIG) words.signal = static_cast<int>(status.signal);
+  return words;
+}
+
+void StatusPage::add_counters(std::uint32_t workers, wire::UsageFigures& usage) const {
+  std::vector<wire::WorkerStatus> all(workers);
+  if (::pread(file_.get(), all.data(), std::span(all).size_bytes(), offset_of_worker(0)) < 0)
+    return;
+  for (const wire::WorkerStatus& worker : all) {
+    usage.calls = saturating_sum(usage.calls, worker.calls);
+    add_time(usage.function_time, worker.function_ns);
+    add_time(usage.hot_polling_time, worker.hot_polling_ns);
+  }
+}
+
+}  // namespace rfaas::node

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "common/wire/executor_messages.hpp"
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rfaas::node {
+
+/// What an executor said as it died.
+struct LastWords {
+  wire::Fault fault = wire::Fault::None;
+  std::optional<std::uint32_t> culprit{};
+  std::uint64_t culprit_call = 0;
+  int signal = 0;
+};
+
+/// The memory in which an executor counts its calls and records its faults. A function can write
+/// anything there, so it is copied out and checked, and never mapped.
+class StatusPage {
+ public:
+  explicit StatusPage(std::uint32_t max_workers);
+
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+  [[nodiscard]] LastWords last_words(std::uint32_t workers) const;
+  void add_counters(std::uint32_t workers, wire::UsageFigures& usage) const;
+
+ private:
+  rdmalib::Descriptor file_;
+};
+
+}  // namespace rfaas::node
