@@ -39,6 +39,17 @@ std::uint32_t max_transfer_of(const Device& device, std::uint8_t port) {
   return attributes.max_msg_sz == 0 ? largest : std::min(attributes.max_msg_sz, largest);
 }
 
+/// Whether this is a connection request that its sender has withdrawn. Leaves errno alone.
+bool is_abandoned(rdma_cm_id& id) {
+  const int code = errno;
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_INIT;
+  int mask = 0;
+  const bool abandoned = rdma_init_qp_attr(&id, &attributes, &mask) != 0;
+  errno = code;
+  return abandoned;
+}
+
 /// No attribute tells the inline size, nor how deep a queue with that size may be, so this asks for
 /// less until the device agrees. Returns what was granted, but no more than was wanted.
 ibv_qp_cap negotiate_queue_pair(const Device& device, rdma_cm_id& id, ibv_cq& completions,
@@ -55,6 +66,7 @@ ibv_qp_cap negotiate_queue_pair(const Device& device, rdma_cm_id& id, ibv_cq& co
         wanted.max_inline_data = std::min(request.cap.max_inline_data, wanted_inline_size);
         return wanted;
       }
+      if (is_abandoned(id)) throw TransportError(Cause::Disconnected, "the peer has given up");
     }
   }
   throw_cannot_create("an RDMA queue pair");
