@@ -53,6 +53,7 @@ void Link::attach(std::unique_ptr<Stream> stream) {
   stream_ = std::move(stream);
   local_address_ = local_end(stream_->socket()).host;
   remote_address_ = remote_end(stream_->socket()).host;
+  identity_ = stream_->identity();
   phase_ = Phase::Handshake;
   watch_.emplace(loop_, stream_->socket());
   watch_->when_writable([this] { shake_hands(); });

@@ -142,7 +142,7 @@ void Process::send(wire::MessageType type, const wire::Blob& body,
 }
 
 void Process::receive() {
-  if (!socket_) return;
+  if (!socket_ || deaf_) return;
   std::array<std::byte, read_size> buffer;  // NOLINT(*-member-init): only what is read is used
   const ssize_t size = ::recv(socket_->descriptor.get(), buffer.data(), buffer.size(), 0);
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) {
@@ -156,10 +156,12 @@ void Process::receive() {
     while (const auto message = take_executor_frame(incoming_)) {
       if (events_.on_message) events_.on_message(*message);
     }
-    if (socket_) socket_->watch.when_readable([this] { receive(); });
+    socket_->watch.when_readable([this] { receive(); });
   } catch (const Error& error) {
+    // Closing the socket would make the executor end itself, and hide the reason.
+    deaf_ = true;
     if (events_.on_nonsense) events_.on_nonsense(error);
-    socket_.reset();
+    stop();
   }
 }
 

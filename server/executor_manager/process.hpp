@@ -18,7 +18,7 @@ namespace rfaas::node {
 struct ProcessEvents {
   /// An isolated executor has dialled.
   std::function<void()> on_connected{};
-  /// If it throws Error, nothing more is read.
+  /// If it throws Error, nothing more is read and the process is stopped.
   std::function<void(const control::Message&)> on_message{};
   std::function<void(const Error&)> on_nonsense{};
   std::function<void(std::vector<std::string>)> on_output{};
@@ -87,6 +87,7 @@ class Process {
   OutputLog output_;
   bool connected_ = false;
   bool missed_ = false;
+  bool deaf_ = false;
 };
 
 /// "SIGSEGV (Segmentation fault)" or "exit status 3".
