@@ -1,0 +1,13 @@
+rfaas_test(verbs_test RDMA
+  SOURCES host_test.cpp ledger.cpp lifetime_test.cpp limits_test.cpp strict_card.cpp
+          strict_card_test.cpp
+  LIBRARIES transport_conformance rdmalib_verbs PkgConfig::verbs)
+
+# strict_card.cpp stands between this one program and these functions.
+foreach(function IN ITEMS epoll_ctl
+    ibv_ack_async_event ibv_ack_cq_events ibv_alloc_pd ibv_create_cq ibv_dealloc_pd ibv_dereg_mr
+    ibv_destroy_cq ibv_fork_init ibv_get_async_event ibv_get_cq_event ibv_is_fork_initialized
+    ibv_query_device ibv_reg_mr_iova2 rdma_accept rdma_ack_cm_event rdma_connect rdma_create_qp
+    rdma_destroy_id rdma_destroy_qp rdma_disconnect rdma_get_cm_event)
+  target_link_options(verbs_test PRIVATE LINKER:--wrap=${function})
+endforeach()
