@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <vector>
@@ -89,6 +90,7 @@ MutableBytes top_of_stack(std::size_t size) {
 }
 
 bool succeeds_in_child(const std::function<bool()>& body) {
+  std::fflush(nullptr);
   const pid_t child = ::fork();
   if (child < 0) throw_errno("fork");
   if (child == 0) {
