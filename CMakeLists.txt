@@ -14,6 +14,8 @@ add_subdirectory(common)
 add_subdirectory(rfaaslib)
 add_subdirectory(server/executor_manager)
 add_subdirectory(server/resource_manager)
+add_subdirectory(executor)
+add_subdirectory(examples)
 add_subdirectory(benchmarks)
 
 if(RFAAS_BUILD_TESTS)

@@ -64,6 +64,10 @@ Mapping Mapping::shared(int file, std::size_t size, int protection) {
   return {file, size, protection, MAP_SHARED};
 }
 
+Mapping Mapping::read_only(int file, std::size_t size) {
+  return {file, size, PROT_READ, MAP_PRIVATE};
+}
+
 Descriptor sealed_memory_file(const char* name, std::size_t size) {
   if (size > largest_size) throw_no_room(size);
   Descriptor file = own(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a memfd");

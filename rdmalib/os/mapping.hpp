@@ -24,6 +24,9 @@ class Mapping {
   /// The first `size` bytes of a file, shared. `protection` is mmap's.
   static Mapping shared(int file, std::size_t size, int protection);
 
+  /// The same for a file that may be sealed against writing, which older kernels do not share.
+  static Mapping read_only(int file, std::size_t size);
+
   [[nodiscard]] std::byte* data() const { return bytes_.data(); }
   [[nodiscard]] std::size_t size() const { return bytes_.size(); }
   [[nodiscard]] MutableBytes bytes() const { return bytes_; }

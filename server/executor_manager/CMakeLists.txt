@@ -8,3 +8,4 @@ target_link_libraries(rfaas_node PUBLIC rfaas_control rfaas_program rdmalib_devi
 
 add_executable(executor_manager main.cpp)
 target_link_libraries(executor_manager PRIVATE rfaas_node)
+add_dependencies(executor_manager rfaas_executor)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rdmalib/os/descriptor.hpp"
+#include "rfaas/function.h"
+
+namespace rfaas::executor {
+
+using ClassicFunction = std::uint32_t (*)(void* in, std::uint32_t size, void* out);
+
+/// One of the two is set.
+struct Entry {
+  ClassicFunction classic = nullptr;
+  const rfaas_function* checked = nullptr;
+};
+
+/// The client's library. It stays loaded until the process ends.
+class Library {
+ public:
+  /// Runs its constructors. Throws Error with LibraryNotLoadable.
+  explicit Library(rdmalib::Descriptor file);
+
+  /// Sorted, with the entry of each at the same place.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  rdmalib::Descriptor file_;  // The loader knows the library by this descriptor's path.
+  std::vector<std::string> names_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace rfaas::executor

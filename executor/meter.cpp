@@ -1,0 +1,34 @@
+#include "executor/meter.hpp"
+
+#include <limits>
+
+namespace rfaas::executor {
+
+Moment Moment::now() {
+  // The tightest of a few tries, since the thread may lose its core between two readings.
+  Moment best;
+  std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const std::int64_t before = ticks();
+    const auto time = rdmalib::Clock::now();
+    const std::int64_t width = ticks() - before;
+    if (width >= tightest) continue;
+    tightest = width;
+    best = {before + width / 2, time};
+  }
+  return best;
+}
+
+namespace {
+
+double tick_nanoseconds(const Moment& from, const Moment& to) {
+  return std::chrono::duration<double, std::nano>(to.time - from.time).count() /
+         static_cast<double>(std::max<std::int64_t>(to.count - from.count, 1));
+}
+
+}  // namespace
+
+Meter::Meter(wire::WorkerStatus& status, const Moment& process_start)
+    : status_(status), tick_ns_(tick_nanoseconds(process_start, Moment::now())) {}
+
+}  // namespace rfaas::executor

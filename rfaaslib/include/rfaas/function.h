@@ -1,0 +1,80 @@
+/* The C interface of a checked function. C++ authors include <rfaas/function.hpp> instead.
+ *
+ * A library offers the function NAME by defining
+ *
+ *     const struct rfaas_function* rfaas_export_NAME(void);
+ *
+ * which RFAAS_EXPORT_C does. It links against nothing of rFaaS. Later versions only add members at
+ * the ends of these structs, and executors go on serving every earlier version. */
+#ifndef RFAAS_FUNCTION_H
+#define RFAAS_FUNCTION_H
+
+#include <stdint.h> /* NOLINT(modernize-deprecated-headers) */
+
+#define RFAAS_FUNCTION_VERSION 1
+
+/* NOLINTBEGIN(readability-identifier-naming) */
+
+/* One call. Its pointers are good until the function returns. Input and output never overlap. */
+struct rfaas_call {
+  const void* input;
+  uint64_t input_size;
+  void* output;
+  uint64_t output_capacity;
+
+  /* The function sets this to the bytes written. If the result does not fit, it sets the bytes
+   * needed, and the caller gets an error with that figure. */
+  uint64_t output_size;
+
+  /* This worker's state, if the function has any. */
+  void* state;
+
+  /* A function that fails may put its reason here, ended by a zero byte. */
+  char* message;
+  uint64_t message_capacity;
+};
+
+/* Something that a worker sets up once and keeps between calls. Functions that point to the same
+ * rfaas_state share it. Both callbacks run on the worker's thread. */
+struct rfaas_state {
+  /* Runs before the first call that needs it, and sets call->state. If it returns anything but 0,
+   * that call fails and the next one tries again. */
+  int (*create)(struct rfaas_call* call);
+
+  /* Runs when the lease is released with no call in flight. May be null. */
+  void (*destroy)(void* state);
+};
+
+struct rfaas_function {
+  uint32_t version;   /* RFAAS_FUNCTION_VERSION */
+  uint32_t alignment; /* Of input and output: a power of two, at most 4096. */
+
+  /* Returns 0, or anything else for a failure. Workers run it at the same time. */
+  int (*run)(struct rfaas_call* call);
+
+  const struct rfaas_state* state; /* May be null. */
+};
+
+/* NOLINTEND(readability-identifier-naming) */
+
+#ifdef __cplusplus
+#define RFAAS_DETAIL_ENTRY extern "C" __attribute__((visibility("default")))
+#else
+#define RFAAS_DETAIL_ENTRY __attribute__((visibility("default")))
+#endif
+
+/* The declaration at the end takes the user's semicolon. */
+#define RFAAS_DETAIL_EXPORT(name, alignment, run, state)                                      \
+  RFAAS_DETAIL_ENTRY const struct rfaas_function* rfaas_export_##name(void);                  \
+  RFAAS_DETAIL_ENTRY const struct rfaas_function* rfaas_export_##name(void) {                 \
+    static const struct rfaas_function rfaas_entry = {RFAAS_FUNCTION_VERSION, alignment, run, \
+                                                      state};                                 \
+    return &rfaas_entry;                                                                      \
+  }                                                                                           \
+  struct rfaas_function
+
+/* Offers `int name(struct rfaas_call*)`, with input and output aligned to 8 bytes. `state` points
+ * to a struct rfaas_state, or is null. */
+#define RFAAS_EXPORT_C(name, state) RFAAS_DETAIL_EXPORT(name, 8, name, state)
+
+#endif
