@@ -68,8 +68,9 @@ class [[nodiscard]] Future {
   /// If it had been sent, its executor is stopped and replaced.
   void cancel();
 
-  /// Hands the call over to `callback`, which gets it once it has ended. A client's callbacks run
-  /// one at a time on a thread of their own, and may make calls and wait for them.
+  /// Hands the call over to `callback`, which gets it once it has ended. A lease's callbacks run
+  /// one at a time on a thread of their own, and may make calls and wait for them. Releasing the
+  /// lease waits for them.
   void then(std::function<void(Future)> callback);
 
  private:

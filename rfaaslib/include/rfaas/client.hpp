@@ -65,6 +65,7 @@ class Client {
 
  private:
   explicit Client(std::shared_ptr<detail::ClientState> state);
+  [[nodiscard]] const std::shared_ptr<detail::ClientState>& state() const;
 
   std::shared_ptr<detail::ClientState> state_;
 };

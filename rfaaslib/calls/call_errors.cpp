@@ -1,0 +1,60 @@
+#include "rfaaslib/calls/call_errors.hpp"
+
+#include <fmt/core.h>
+
+#include "rdmalib/os/text.hpp"
+
+namespace rfaas::detail {
+
+void throw_no_such_worker(unsigned index, std::size_t workers) {
+  throw Error(
+      ErrorCode::InvalidArgument,
+      fmt::format("there is no worker {}: the lease has {}, counted from 0", index, workers));
+}
+
+void throw_inherited() {
+  throw Error(ErrorCode::InvalidArgument,
+              "a forked child cannot use its parent's client or lease: make a new Client there");
+}
+
+Error call_error(const Call& call, ErrorCode code, std::string_view what_happened) {
+  return {code,
+          fmt::format("function {} {}", rdmalib::printable(call.callee->name), what_happened)};
+}
+
+Error verdict_error(const Call& call, ErrorCode verdict) {
+  const char* what = verdict == ErrorCode::Timeout ? "timed out" : "was cancelled";
+  const char* when = call.status.id == 0 ? "before it was sent" : "and its executor was stopped";
+  return call_error(call, verdict, fmt::format("{} {}", what, when));
+}
+
+Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body) {
+  const std::size_t capacity = call.transfer.output.size();
+  const auto with_reason = [&](ErrorCode code, std::string_view what) {
+    const std::string reason =
+        rdmalib::printable({reinterpret_cast<const char*>(body.data()), body.size()});
+    return call_error(call, code, reason.empty() ? what : fmt::format("{}: {}", what, reason));
+  };
+  switch (reply.status) {
+    case wire::Status::TooSmall: {
+      const auto text =
+          fmt::format("needs {} bytes of output, and the buffer has {}", reply.size, capacity);
+      return {ErrorCode::OutputTooSmall, call_error(call, ErrorCode::OutputTooSmall, text).what(),
+              reply.size};
+    }
+    case wire::Status::Overrun:
+      return call_error(call, ErrorCode::FunctionCrashed,
+                        fmt::format("wrote past the end of its output of {} bytes", capacity));
+    case wire::Status::Failed:
+      return with_reason(ErrorCode::FunctionFailed, "failed");
+    case wire::Status::NoMemory:
+      return with_reason(ErrorCode::OutOfMemory, "found no room in its executor");
+    case wire::Status::Unsuitable:
+      return with_reason(ErrorCode::InvalidArgument, "cannot take this call");
+    default:
+      throw rdmalib::TransportError(rdmalib::TransportError::Cause::Protocol,
+                                    "a worker's reply does not fit its request");
+  }
+}
+
+}  // namespace rfaas::detail

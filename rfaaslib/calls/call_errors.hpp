@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "rfaaslib/calls/call_record.hpp"
+
+namespace rfaas::detail {
+
+[[noreturn]] void throw_no_such_worker(unsigned index, std::size_t workers);
+
+/// For a forked child that uses what it inherited.
+[[noreturn]] void throw_inherited();
+
+/// "function NAME <what happened>".
+Error call_error(const Call& call, ErrorCode code, std::string_view what_happened);
+
+/// For a call that timed out or was cancelled.
+Error verdict_error(const Call& call, ErrorCode verdict);
+
+/// For a reply that carries no result. Throws TransportError if it makes no sense.
+Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body);
+
+}  // namespace rfaas::detail

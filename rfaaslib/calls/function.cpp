@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include "rfaas/call.hpp"
+#include "rfaaslib/calls/dispatcher.hpp"
+
+namespace rfaas {
+
+using detail::Dispatcher;
+
+const std::string& Function::name() const { return callee_->name; }
+
+std::size_t Function::execute(const Input& in, const Output& out,
+                              const CallOptions& options) const {
+  return Dispatcher::start(dispatcher_, *callee_, in, out, options, {.attended = true}).get();
+}
+
+Future Function::async(const Input& in, const Output& out, const CallOptions& options) const {
+  return Dispatcher::start(dispatcher_, *callee_, in, out, options, {});
+}
+
+void Function::run_map(std::size_t inputs, std::size_t outputs,
+                       const std::function<void(const Starter&)>& next,
+                       const std::function<void(std::size_t, Future)>& done,
+                       const CallOptions& options) const {
+  if (inputs != outputs) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("a map has {} inputs and {} outputs", inputs, outputs));
+  }
+  std::vector<Future> pending;
+  std::vector<std::size_t> places;
+  std::size_t started = 0;
+  const Starter start = [&](const Input& in, const Output& out) {
+    // A second call waits in each ring, so that no worker idles for a round trip. The last calls
+    // go to whichever worker is free first instead.
+    const std::uint8_t depth = inputs - started > dispatcher_->workers().size() ? 2 : 1;
+    pending.push_back(Dispatcher::start(dispatcher_, *callee_, in, out, options, {.depth = depth}));
+    places.push_back(started++);
+  };
+  const auto window = [&] {
+    const std::size_t per_worker = callee_->brief ? rdmalib::ring_slots / 2 : 2;
+    return per_worker * (options.worker ? 1 : dispatcher_->workers().size());
+  };
+  const auto hand_over_ended = [&] {
+    for (std::size_t i = pending.size(); i-- > 0;) {
+      if (!Dispatcher::has_ended(pending[i])) continue;
+      std::swap(pending[i], pending.back());
+      Future ended = std::move(pending.back());
+      const std::size_t place = std::exchange(places[i], places.back());
+      pending.pop_back();
+      places.pop_back();
+      done(place, std::move(ended));
+    }
+  };
+
+  try {
+    while (started < inputs || !pending.empty()) {
+      while (started < inputs && pending.size() < window()) next(start);
+      dispatcher_->wait_for_any(pending);
+      hand_over_ended();
+    }
+  } catch (...) {
+    // Dropping them would stop executors, and their state with them, for another call's fault.
+    for (Future& call : pending) static_cast<void>(call.wait_for(std::chrono::nanoseconds::max()));
+    throw;
+  }
+}
+
+}  // namespace rfaas

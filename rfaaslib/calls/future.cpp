@@ -1,0 +1,62 @@
+#include "rfaas/call.hpp"
+#include "rfaaslib/calls/dispatcher.hpp"
+
+namespace rfaas {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::Call;
+
+Call& usable(Call* call) {
+  if (call == nullptr) throw Error(ErrorCode::InvalidArgument, "this Future holds no call");
+  if (!call->has_ended()) call->dispatcher->check_process();
+  return *call;
+}
+
+}  // namespace
+
+std::size_t Future::get() {
+  Call& call = usable(call_);
+  if (!call.has_ended()) call.dispatcher->wait(call, rdmalib::never);
+  if (call.error) throw Error(*call.error);
+  return call.status.size;
+}
+
+bool Future::ready() {
+  Call& call = usable(call_);
+  return call.dispatcher->poll(call);
+}
+
+bool Future::wait_for(std::chrono::nanoseconds timeout) {
+  return ready() || (timeout > 0ns && call_->dispatcher->wait(*call_, rdmalib::after(timeout)));
+}
+
+void Future::cancel() {
+  Call& call = usable(call_);
+  call.dispatcher->abort(call, ErrorCode::Cancelled, true);
+  call.dispatcher->wait(call, rdmalib::never);
+}
+
+void Future::then(std::function<void(Future)> callback) {
+  if (!callback) throw Error(ErrorCode::InvalidArgument, "the callback is empty");
+  // The callback may drop the call, and with it the dispatcher, before `then` has returned.
+  const std::shared_ptr<detail::Dispatcher> dispatcher = usable(call_).dispatcher;
+  dispatcher->check_process();
+  dispatcher->then(*this, std::move(callback));
+}
+
+void Future::drop() noexcept {
+  Call& call = *call_;
+  if (!call.has_ended()) {
+    detail::Dispatcher& dispatcher = *call.dispatcher;
+    if (dispatcher.inherited()) return;  // The call is the parent's.
+    dispatcher.abort(call, ErrorCode::Cancelled, false);
+    if (!dispatcher.wait(call, rdmalib::after(1s))) {
+      dispatcher.abort(call, ErrorCode::Cancelled, true);
+      dispatcher.wait(call, rdmalib::never);
+    }
+  }
+  recycle(call);
+}
+
+}  // namespace rfaas

@@ -1,0 +1,393 @@
+#include "rfaaslib/calls/worker.hpp"
+
+#include "rfaaslib/calls/call_errors.hpp"
+#include "rfaaslib/calls/dispatcher.hpp"
+
+namespace rfaas::detail {
+namespace {
+
+using rdmalib::TransportError;
+using Lock = std::lock_guard<rdmalib::SpinLock>;
+
+/// Past this, one more call in flight keeps the worker fed. A full ring would only hold memory.
+constexpr std::size_t staging_budget = std::size_t{1} << 20;
+
+}  // namespace
+
+Worker::Worker(Dispatcher& dispatcher, unsigned index) : dispatcher_(dispatcher), index_(index) {}
+
+template <class Step>
+void Worker::guarded(Step step) {
+  if (state_ != State::Open && state_ != State::Paused) return;
+  try {
+    step();
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+}
+
+void Worker::fail(const char* reason) {
+  state_ = State::Failed;
+  publish_load();
+  attached_.on_trouble(reason);
+}
+
+inline bool Worker::has_room() const {
+  return state_ == State::Open && sent_.size() < rdmalib::ring_slots &&
+         (staged_ <= staging_budget || sent_.size() < 2);
+}
+
+/// Behind a slow call, a call could sit while another worker falls idle.
+inline bool Worker::free_for(const Call& call) const {
+  return has_room() && !retiring_ && queued_.empty() &&
+         (slow_ < call.status.depth || dispatcher_.workers().size() == 1);
+}
+
+inline bool Worker::needs_watcher() const {
+  return !sent_.empty() &&
+         ((watched_ | unattended_) != 0 || !queued_.empty() || dispatcher_.backlog().waiting());
+}
+
+inline void Worker::publish_load() {
+  const auto busy = static_cast<std::uint32_t>(sent_.size()) + slow_ * per_slow_call;
+  load_.store(has_room() && !retiring_ ? busy : unavailable, std::memory_order_relaxed);
+}
+
+/// Ends every change: makes sure that what nobody polls for is watched.
+inline void Worker::settle(bool wake_promptly) {
+  if (needs_watcher() && (attention_ == Attention::None ||
+                          (attention_ == Attention::Deferred && (wake_promptly || watched_ > 0)))) {
+    guarded([this] {
+      attached_.connection->arm();
+      take_replies(nullptr);
+      if (!needs_watcher()) return;
+      dispatcher_.watcher().watch(*this, attached_.connection->wake_descriptor());
+      attention_ = Attention::Armed;
+    });
+  }
+  publish_load();
+}
+
+inline void Worker::adopt(Call& call) {
+  call.worker.store(this, std::memory_order_release);
+  watched_ += call.status.watched ? 1 : 0;
+}
+
+/// The call is in no queue. If the connection fails under it, it is in flight like the others.
+inline void Worker::send(Call& call) {
+  try {
+    call.transfer.send({.call = last_id_ + 1, .function = call.callee->index, .output = {}},
+                       *attached_.connection, dispatcher_.pool());
+  } catch (const TransportError& error) {
+    fail(error.what());
+  } catch (const std::exception& error) {
+    const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+    call.error = call_error(call, no_memory ? ErrorCode::OutOfMemory : ErrorCode::SystemError,
+                            std::string("was not called: ") + error.what());
+    end(call);
+    return;
+  }
+  call.status.id = ++last_id_;
+  call.status.slow = !call.callee->brief.load(std::memory_order_relaxed);
+  slow_ += call.status.slow ? 1 : 0;
+  sent_.push_back(call);
+  if (call.transfer.has_loans()) {
+    staged_ += call.transfer.staged_bytes();
+    call.status.stalls = !call.status.attended && attached_.connection->traits().needs_polling;
+    unattended_ += call.status.stalls ? 1 : 0;
+  }
+}
+
+/// Undoes `send`.
+inline void Worker::land(Call& call) {
+  sent_.pop_front();
+  slow_ -= call.status.slow ? 1 : 0;
+  if (call.transfer.has_loans()) {
+    staged_ -= call.transfer.staged_bytes();
+    unattended_ -= std::exchange(call.status.stalls, false) ? 1U : 0U;
+  }
+}
+
+inline void Worker::end(Call& call) {
+  watched_ -= call.status.watched ? 1 : 0;
+  dispatcher_.end(call);
+}
+
+void Worker::end_queued(Call& call, Error error) {
+  queued_.erase(queued_.iterator_to(call));
+  call.error = std::move(error);
+  end(call);
+}
+
+/// Returns whether to look for another.
+inline bool Worker::take_reply(const Call* awaited) {
+  rdmalib::Connection& connection = *attached_.connection;
+  const rdmalib::Bytes message = connection.poll();
+  if (message.empty()) return false;
+  const wire::Reply reply = wire::Reply::read(message.data());
+  const rdmalib::Bytes body = message.subspan(rdmalib::head_size);
+  Call& call = sent_.front();
+  if (reply.call != call.status.id) {
+    throw TransportError(TransportError::Cause::Protocol, "a worker answered the wrong call");
+  }
+
+  // The reply proves that the request arrived, so its acknowledgement is on the way.
+  if (const rdmalib::Ticket ticket = call.transfer.ticket(); ticket != rdmalib::Ticket{}) {
+    for (rdmalib::Backoff backoff; !connection.completed(ticket);) {
+      backoff.keep_spinning(rdmalib::Clock::duration::max());
+    }
+  }
+
+  const bool fits = reply.size <= call.transfer.output.size();
+  if (reply.status == wire::Status::InBody && fits && reply.size == body.size()) {
+    call.transfer.output.unpack(body);
+  } else if (reply.status != wire::Status::Placed || !fits ||
+             !call.transfer.accept_placed(reply.size)) {
+    call.error = reply_error(call, reply, body);
+  }
+  call.status.size = reply.size;
+  if (call.callee->brief.load(std::memory_order_relaxed) != reply.brief) {
+    call.callee->brief.store(reply.brief, std::memory_order_relaxed);
+  }
+  land(call);
+  end(call);
+  return &call != awaited;
+}
+
+Call* Worker::take_from_backlog() {
+  Backlog& backlog = dispatcher_.backlog();
+  const Lock lock(backlog.lock);
+  if (backlog.calls.empty() || !free_for(backlog.calls.front())) return nullptr;
+  Call& call = backlog.calls.front();
+  backlog.remove(call);
+  adopt(call);
+  return &call;
+}
+
+void Worker::send_waiting() {
+  while (has_room()) {
+    Call* call = queued_.empty() ? take_from_backlog() : &queued_.front();
+    if (call == nullptr) return;
+    if (!queued_.empty()) queued_.pop_front();
+    send(*call);
+  }
+}
+
+inline void Worker::take_replies(const Call* awaited) {
+  const std::size_t before = sent_.size();
+  while (!sent_.empty() && take_reply(awaited)) {
+  }
+  if (sent_.size() != before && (!queued_.empty() || dispatcher_.backlog().waiting())) {
+    send_waiting();
+  }
+}
+
+bool Worker::try_send(Call& call) {
+  const Lock lock(lock_);
+  if (!free_for(call)) return false;
+  adopt(call);
+  send(call);
+  settle();
+  return true;
+}
+
+void Worker::enqueue(Call& call) {
+  const Lock lock(lock_);
+  adopt(call);
+  if (has_room() && queued_.empty()) {
+    send(call);
+  } else {
+    queued_.push_back(call);
+    if (refusal_) end_queued(call, *refusal_);
+  }
+  settle();
+}
+
+void Worker::poll(const Call* awaited) {
+  const std::unique_lock lock(lock_, std::try_to_lock);
+  if (!lock) return;
+  polled_ = true;
+  const std::size_t calls = sent_.size();
+  const std::uint64_t last_id = last_id_;
+  guarded([&] { take_replies(awaited); });
+  if (sent_.size() != calls || last_id_ != last_id) settle();
+}
+
+void Worker::advance(bool wake_promptly) {
+  const Lock lock(lock_);
+  if (wake_promptly) polled_ = false;
+  guarded([this] { take_replies(nullptr); });
+  send_waiting();
+  settle(wake_promptly);
+}
+
+void Worker::watch(Call& call) {
+  watched_ += std::exchange(call.status.watched, true) ? 0U : 1U;
+  settle();
+}
+
+void Worker::abort(Call& call, ErrorCode verdict) {
+  if (call.status.id == 0) {
+    end_queued(call, verdict_error(call, verdict));
+  } else if (!call.status.verdict) {
+    call.status.verdict = verdict;
+    if (state_ == State::Open) state_ = State::Paused;
+    publish_load();
+    attached_.on_trouble(std::nullopt);
+  }
+}
+
+bool Worker::visit() {
+  const Lock lock(lock_);
+  const bool defer = std::exchange(polled_, false) && watched_ == 0 && needs_watcher();
+  attention_ = defer ? Attention::Deferred : Attention::None;
+  if (defer) return true;
+  guarded([this] { take_replies(nullptr); });
+  settle();
+  return false;
+}
+
+rdmalib::Deadline Worker::expire(rdmalib::Deadline now) {
+  const Lock lock(lock_);
+  guarded([this] { take_replies(nullptr); });
+  rdmalib::Deadline next = rdmalib::never;
+  for (CallQueue* queue : {&queued_, &sent_}) {
+    for (auto at = queue->begin(); at != queue->end();) {
+      Call& call = *at++;
+      if (call.status.deadline > now) {
+        next = std::min(next, call.status.deadline);
+      } else {
+        abort(call, ErrorCode::Timeout);
+      }
+    }
+  }
+  settle();
+  return next;
+}
+
+void Worker::attach(Attachment attachment) {
+  const Lock lock(lock_);
+  attached_ = std::move(attachment);
+  state_ = attached_.connection ? State::Open : State::Detached;
+  refusal_.reset();
+  send_waiting();
+  settle();
+}
+
+Transport Worker::transport() {
+  const Lock lock(lock_);
+  return attached_.transport;
+}
+
+std::string Worker::node() {
+  const Lock lock(lock_);
+  return attached_.node;
+}
+
+bool Worker::pause() {
+  const Lock lock(lock_);
+  if (state_ == State::Open) state_ = State::Paused;
+  guarded([this] { take_replies(nullptr); });
+  publish_load();
+  return sent_.empty();
+}
+
+void Worker::set_retiring(bool retiring) {
+  const Lock lock(lock_);
+  retiring_ = retiring;
+  publish_load();
+}
+
+std::unique_ptr<rdmalib::Connection> Worker::take_connection() {
+  if (attached_.connection) dispatcher_.watcher().forget(attached_.connection->wake_descriptor());
+  state_ = State::Detached;
+  attention_ = Attention::None;
+  attached_.on_trouble = nullptr;
+  publish_load();
+  return std::move(attached_.connection);
+}
+
+std::unique_ptr<rdmalib::Connection> Worker::dismiss() {
+  const Lock lock(lock_);
+  if (!sent_.empty()) return nullptr;
+  guarded([this] {
+    rdmalib::Head head;
+    wire::Request{.function = wire::goodbye, .output = {}}.write(head.data());
+    attached_.connection->send(head, {});
+  });
+  return take_connection();
+}
+
+void Worker::detach(const std::function<Error(const Call&, bool)>& explain) {
+  const Lock lock(lock_);
+  if (attached_.connection) {
+    state_ = State::Paused;
+    guarded([this] { take_replies(nullptr); });
+  }
+  take_connection().reset();
+
+  CallQueue again;
+  for (bool oldest = true; !sent_.empty(); oldest = false) {
+    Call& call = sent_.front();
+    land(call);
+    Error error =
+        call.status.verdict ? verdict_error(call, *call.status.verdict) : explain(call, oldest);
+    const bool lost =
+        error.code() == ErrorCode::FunctionCrashed || error.code() == ErrorCode::ExecutorLost;
+    if (lost && call.status.retries > 0) {
+      --call.status.retries;
+      call.status.id = 0;
+      call.transfer.recall();
+      again.push_front(call);
+    } else {
+      call.error = std::move(error);
+      end(call);
+    }
+  }
+  requeue(again);
+}
+
+/// Puts calls, the newest first, back at the fronts of the queues that they came from.
+void Worker::requeue(CallQueue& calls) {
+  Backlog& backlog = dispatcher_.backlog();
+  const Lock lock(backlog.lock);
+  while (!calls.empty()) {
+    Call& call = calls.front();
+    calls.pop_front();
+    const rdmalib::Deadline deadline = call.status.deadline;
+    if (const auto& refusal = call.status.pinned ? refusal_ : backlog.refusal) {
+      call.error = refusal;
+      end(call);
+    } else if (call.status.pinned) {
+      queued_.push_front(call);
+    } else {
+      watched_ -= call.status.watched ? 1 : 0;
+      backlog.add(backlog.calls.begin(), call);
+    }
+    dispatcher_.watcher().wake_by(deadline);
+  }
+}
+
+void Worker::refuse(const Error& error) {
+  const Lock lock(lock_);
+  refusal_ = error;
+  if (state_ == State::Open) state_ = State::Paused;
+  publish_load();
+  while (!queued_.empty()) end_queued(queued_.front(), error);
+}
+
+bool Worker::refuse_if_empty(const Error& error) {
+  advance();
+  const Lock lock(lock_);
+  if (!sent_.empty() || !queued_.empty()) return false;
+  refusal_ = error;
+  if (state_ == State::Open) state_ = State::Paused;
+  return true;
+}
+
+bool Worker::refuses() {
+  const Lock lock(lock_);
+  return refusal_.has_value();
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,72 @@
+#include "rfaas/client.hpp"
+
+#include <fmt/core.h>
+
+#include "rdmalib/os/text.hpp"
+#include "rfaaslib/leases/lease_state.hpp"
+
+namespace rfaas {
+namespace {
+
+using detail::ClientState;
+
+ClientOptions without_log(ClientOptions options) {
+  if (options.peer_timeout < control::min_peer_timeout ||
+      options.peer_timeout > control::max_peer_timeout) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("peer_timeout is from {} to {}, not {} ms",
+                            rdmalib::format_duration(control::min_peer_timeout),
+                            rdmalib::format_duration(control::max_peer_timeout),
+                            options.peer_timeout.count()));
+  }
+  options.log = nullptr;
+  return options;
+}
+
+template <class MakeSource>
+std::shared_ptr<ClientState> make_client(const ClientOptions& options, MakeSource make_source) {
+  return detail::with_typed_errors([&] {
+    auto state = std::make_unique<ClientState>(options);
+    state->source = make_source(state->control, state->options);
+    return detail::own_in_this_process(std::move(state));
+  });
+}
+
+}  // namespace
+
+ClientState::ClientState(const ClientOptions& given)
+    : options(without_log(given)), log(given.log) {}
+
+Client::Client(std::shared_ptr<ClientState> state) : state_(std::move(state)) {}
+
+Client Client::local(const ClientOptions& options) {
+  return Client(make_client(options, detail::local_source));
+}
+
+Client Client::from_database(const std::filesystem::path& file, const ClientOptions& options) {
+  return Client(make_client(options, [&](auto& thread, const auto& checked) {
+    return detail::database_source(thread, file, checked);
+  }));
+}
+
+Client Client::connect(std::string_view address, const ClientOptions& options) {
+  return Client(make_client(options, [&](auto& thread, const auto& checked) {
+    return detail::cluster_source(thread, address, checked);
+  }));
+}
+
+const std::shared_ptr<ClientState>& Client::state() const {
+  if (!state_) throw Error(ErrorCode::InvalidArgument, "this Client has been moved from");
+  return state_;
+}
+
+Lease Client::lease(const LeaseOptions& options) const {
+  if (state()->process.inherited()) detail::throw_inherited();
+  return Lease(detail::with_typed_errors([&] {
+    return detail::own_in_this_process(std::make_unique<detail::LeaseState>(state_, options));
+  }));
+}
+
+rdmalib::MemoryPool Client::pool() const { return state()->pool; }
+
+}  // namespace rfaas

@@ -1,0 +1,77 @@
+#include "rfaas/lease.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/settings/spelling.hpp"
+#include "rdmalib/os/text.hpp"
+#include "rfaaslib/calls/call_errors.hpp"
+#include "rfaaslib/leases/lease_state.hpp"
+
+namespace rfaas {
+namespace {
+
+detail::Worker& worker_at(const detail::LeaseState& lease, unsigned index) {
+  const auto workers = lease.dispatcher()->workers();
+  if (index >= workers.size()) detail::throw_no_such_worker(index, workers.size());
+  return *workers[index];
+}
+
+}  // namespace
+
+Lease::Lease(std::shared_ptr<detail::LeaseState> state) : state_(std::move(state)) {}
+Lease::Lease(Lease&& other) noexcept = default;
+Lease& Lease::operator=(Lease&& other) noexcept = default;
+Lease::~Lease() = default;
+
+detail::LeaseState& Lease::state() const {
+  if (!state_) throw Error(ErrorCode::InvalidArgument, "this Lease has been moved from");
+  state_->dispatcher()->check_process();
+  return *state_;
+}
+
+Function Lease::function(std::string_view name) const {
+  const auto& dispatcher = state().dispatcher();
+  auto& functions = dispatcher->functions();
+  const auto found =
+      std::ranges::lower_bound(functions, name, std::less<>(), &detail::Callee::name);
+  if (found != functions.end() && found->name == name) return {dispatcher, &*found};
+
+  const std::vector<std::string> names = function_names();
+  std::string text =
+      fmt::format("{} defines no function {}", state().library_name(), settings::shown(name));
+  if (const auto near = settings::closest(name, names)) {
+    text += fmt::format(" (did you mean {}?)", settings::shown(*near));
+  }
+  text += names.empty() ? ". It exports none: use extern \"C\" or RFAAS_EXPORT"
+                        : ". It defines: " + rdmalib::printable(settings::listed(names));
+  throw Error(ErrorCode::FunctionNotFound, text);
+}
+
+std::vector<std::string> Lease::function_names() const {
+  std::vector<std::string> names;
+  for (const detail::Callee& callee : state().dispatcher()->functions())
+    names.push_back(callee.name);
+  return names;
+}
+
+unsigned Lease::cores() const {
+  return static_cast<unsigned>(state().dispatcher()->workers().size());
+}
+
+Transport Lease::transport(unsigned worker) const { return worker_at(state(), worker).transport(); }
+
+std::string Lease::node(unsigned worker) const { return worker_at(state(), worker).node(); }
+
+StartupTimes Lease::startup_times() const { return state().startup_times(); }
+
+rdmalib::MemoryPool Lease::pool() const { return state().pool(); }
+
+void Lease::resize(unsigned cores) {
+  detail::with_typed_errors([&] { state().resize(cores); });
+}
+
+Usage Lease::release() { return state().release(); }
+
+}  // namespace rfaas

@@ -1,0 +1,28 @@
+#include "rfaaslib/leases/control_thread.hpp"
+
+#include <future>
+
+#include "rfaaslib/threads.hpp"
+
+namespace rfaas::detail {
+
+ControlThread::ControlThread()
+    : thread_(start_thread("rfaas-control", [this] { loop_.run(); })), id_(thread_.get_id()) {}
+
+ControlThread::~ControlThread() {
+  post([this] { loop_.stop(); });
+  thread_.join();
+}
+
+void ControlThread::run(const std::function<void()>& task) {
+  if (std::this_thread::get_id() == id_) {
+    task();
+    return;
+  }
+  const auto packaged = std::make_shared<std::packaged_task<void()>>(task);
+  std::future<void> done = packaged->get_future();
+  post([packaged] { (*packaged)(); });
+  done.get();
+}
+
+}  // namespace rfaas::detail

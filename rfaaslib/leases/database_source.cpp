@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "common/control/ids.hpp"
+#include "common/settings/executors_database.hpp"
+#include "rfaaslib/leases/refusals.hpp"
+#include "rfaaslib/leases/source.hpp"
+
+namespace rfaas::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using settings::ExecutorEntry;
+
+/// One search of the database. It looks for a single node with room, and only then for several.
+class Search {
+ public:
+  Search(Dialler& dialler, const Demand& demand, const std::stop_token& stop,
+         std::chrono::nanoseconds& connecting)
+      : dialler_(dialler), demand_(demand), stop_(stop), connecting_(connecting) {}
+
+  Shares run(const std::vector<ExecutorEntry>& entries) {
+    const unsigned wanted = demand_.request.cores;
+    // A node that is slow to answer may be dead. The others are asked while it gets its full time.
+    std::vector<Candidate> slow;
+    for (const ExecutorEntry& entry : entries) {
+      if (std::ranges::count(demand_.avoid, entry.node) > 0) continue;
+      const Candidate candidate = dial(entry);
+      if (!answers_by(candidate, rdmalib::after(250ms))) {
+        slow.push_back(candidate);
+      } else if (take(candidate, wanted, wanted)) {
+        return std::move(shares_);
+      }
+    }
+    std::vector<Candidate> partial = std::exchange(full_, {});
+    partial.insert(partial.end(), slow.begin(), slow.end());
+    const unsigned least = partial.size() == 1 ? demand_.request.min_cores : 1;
+    for (const Candidate& candidate : partial) {
+      if (total_cores(shares_) < wanted && answers_by(candidate, rdmalib::never)) {
+        take(candidate, least, wanted - total_cores(shares_));
+      }
+    }
+    if (total_cores(shares_) >= demand_.request.min_cores) return std::move(shares_);
+    Usage unused;
+    release_all(shares_, unused);
+    throw refusals_.summary(demand_.request.min_cores);
+  }
+
+ private:
+  struct Candidate {
+    const ExecutorEntry* entry;
+    std::shared_ptr<Node> node;
+  };
+
+  Candidate dial(const ExecutorEntry& entry) {
+    const Stopwatch stopwatch(connecting_);
+    return {&entry, dialler_.node(entry.address, entry.port)};
+  }
+
+  bool answers_by(const Candidate& candidate, rdmalib::Deadline limit) {
+    const Stopwatch stopwatch(connecting_);
+    return candidate.node->answers_by(stop_, limit);
+  }
+
+  bool take(const Candidate& candidate, unsigned least, unsigned most) {
+    wire::Acquire request = demand_.request;
+    request.share = control::random_id();
+    request.min_cores = least;
+    request.cores = most;
+    try {
+      shares_.push_back(std::make_shared<Share>(candidate.node, request, demand_.transport, stop_));
+      shares_.back()->set_node_name(candidate.entry->node);
+      return true;
+    } catch (const Error& error) {
+      refusals_.add(candidate.entry->node, error);
+      if (error.code() == ErrorCode::NoCapacity && most > 1) full_.push_back(candidate);
+      return false;
+    }
+  }
+
+  Dialler& dialler_;
+  const Demand& demand_;
+  const std::stop_token& stop_;
+  std::chrono::nanoseconds& connecting_;
+  Shares shares_;
+  Refusals refusals_;
+  std::vector<Candidate> full_;  // They may still have some cores.
+};
+
+class DatabaseSource final : public Source {
+ public:
+  DatabaseSource(ControlThread& thread, const std::filesystem::path& file,
+                 const ClientOptions& options)
+      : entries_(settings::load_executors_database(file)), dialler_(thread, options) {}
+
+  Shares acquire(const Demand& demand, const std::stop_token& stop,
+                 std::chrono::nanoseconds& connecting) override {
+    return wait_for_capacity(
+        demand, stop, [&] { return Search(dialler_, demand, stop, connecting).run(entries_); });
+  }
+
+ private:
+  std::vector<ExecutorEntry> entries_;
+  Dialler dialler_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> database_source(ControlThread& thread, const std::filesystem::path& file,
+                                        const ClientOptions& options) {
+  return std::make_unique<DatabaseSource>(thread, file, options);
+}
+
+}  // namespace rfaas::detail

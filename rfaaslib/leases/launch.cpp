@@ -1,0 +1,139 @@
+#include "rfaaslib/leases/launch.hpp"
+
+#include <fmt/core.h>
+
+#include "common/control/ids.hpp"
+#include "rfaaslib/leases/client_state.hpp"
+
+namespace rfaas::detail {
+namespace {
+
+/// Whether the fault lies with the node, so that another might do.
+bool blames_node(const Error& error) {
+  const ErrorCode code = error.code();
+  return code == ErrorCode::Unreachable || code == ErrorCode::ExecutorLost ||
+         code == ErrorCode::NoCapacity || code == ErrorCode::TransportUnavailable;
+}
+
+}  // namespace
+
+Launcher::Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
+                   std::stop_token stop)
+    : context_(std::move(context)),
+      source_(source),
+      stop_(std::move(stop)),
+      library_(LibraryFile::read(context_->options.library)),
+      lease_(control::random_id()) {}
+
+Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
+                           rdmalib::Deadline wait_until, StartupTimes& times) {
+  const LeaseOptions& options = context_->options;
+  const std::uint64_t memory =
+      options.memory_mib == 0 ? 0 : std::max<std::uint64_t>(options.memory_mib / options.cores, 1);
+  Demand demand{.request = {.lease = lease_,
+                            .cores = static_cast<std::uint32_t>(seats.size()),
+                            .min_cores = least,
+                            .memory_mib_per_core = memory,
+                            .library = library_.digest,
+                            .library_size = library_.bytes.size(),
+                            .pin_threads = options.pin_threads},
+                .transport = options.transport,
+                .wait_until = wait_until,
+                .avoid = {}};
+  constexpr std::size_t most_nodes_given_up = 4;
+  std::optional<Error> first_failure;
+  while (true) {
+    Shares shares;
+    std::string at_node;
+    try {
+      return with_typed_errors([&] {
+        std::chrono::nanoseconds connecting{};
+        {
+          const Stopwatch stopwatch(times.submit);
+          shares = source_.acquire(demand, stop_, connecting);
+        }
+        times.submit -= connecting;
+        times.connect += connecting;
+        return start_on(shares, seats, times, at_node);
+      });
+    } catch (const Error& error) {
+      Usage unused;
+      release_all(shares, unused);
+      if (!blames_node(error)) throw;
+      if (!first_failure) first_failure = error;
+      if (at_node.empty() || demand.avoid.size() == most_nodes_given_up)
+        throw Error(*first_failure);
+      demand.avoid.push_back(at_node);
+      demand.wait_until = {};
+    }
+  }
+}
+
+/// Every node loads the library at the same time. `at_node` tells which one an exception came from.
+Executors Launcher::start_on(const Shares& shares, std::span<Worker* const> seats,
+                             StartupTimes& times, std::string& at_node) {
+  Executors executors;
+  for (const auto& share : shares) {
+    at_node = share->node_name();
+    const Stopwatch stopwatch(times.submit);
+    share->send_library(library_, stop_);
+    const unsigned each = context_->options.process_per_worker ? 1 : share->cores();
+    for (unsigned started = 0; started < share->cores(); started += each) {
+      const std::span<Worker* const> own = seats.first(each);
+      seats = seats.subspan(each);
+      executors.push_back(Executor::start(context_, share, {own.begin(), own.end()}));
+    }
+  }
+  for (auto& executor : executors) {
+    at_node = executor->share()->node_name();
+    executor = bring_up(executor, times);
+  }
+  return executors;
+}
+
+/// Returns the executor, or another in its place if its transport had to give way to the next.
+std::shared_ptr<Executor> Launcher::bring_up(std::shared_ptr<Executor> executor,
+                                             StartupTimes& times) {
+  const std::shared_ptr<Share> share = executor->share();
+  while (true) {
+    try {
+      {
+        const Stopwatch stopwatch(times.spawn_connect);
+        executor->wait_until_loaded(stop_);
+      }
+      const Stopwatch stopwatch(times.initialize);
+      executor->connect(stop_);
+      context_->log(LogLevel::Detail,
+                    fmt::format("node {}: using {}, since {}", share->node_name(),
+                                to_string(executor->transport()), share->route().reason));
+      return executor;
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::LibraryNotLoadable) {
+        throw Error(error.code(), fmt::format("cannot load {} on node {}: {}", library_.name,
+                                              share->node_name(), error.what()));
+      }
+      if (error.code() != ErrorCode::TransportUnavailable ||
+          (executor->transport() == share->route().transport && !share->take_next_route())) {
+        throw;
+      }
+      context_->log(LogLevel::Warning,
+                    fmt::format("node {}: {}; trying {}", share->node_name(), error.what(),
+                                to_string(share->route().transport)));
+    }
+    executor = Executor::start(context_, share, executor->seats());
+  }
+}
+
+std::shared_ptr<Executor> Launcher::replace(Executor& ended) {
+  ended.stop();
+  const auto executor = Executor::start(context_, ended.share(), ended.seats());
+  try {
+    StartupTimes unused;
+    return with_typed_errors([&] { return bring_up(executor, unused); });
+  } catch (const Error&) {
+    executor->stop();
+    throw;
+  }
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <stop_token>
+
+#include "rfaaslib/leases/client_state.hpp"
+#include "rfaaslib/leases/launch.hpp"
+
+namespace rfaas::detail {
+
+/// Behind a Lease: which executor on which node serves each worker, and what is done when one
+/// ends. The dispatcher runs the calls meanwhile, and takes none of these locks.
+class LeaseState {
+ public:
+  /// Throws Error.
+  LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& options);
+  LeaseState(const LeaseState&) = delete;
+  LeaseState& operator=(const LeaseState&) = delete;
+  ~LeaseState();
+
+  [[nodiscard]] const std::shared_ptr<Dispatcher>& dispatcher() const {
+    return context_->dispatcher;
+  }
+  [[nodiscard]] const rdmalib::MemoryPool& pool() const { return client_->pool; }
+  [[nodiscard]] const std::string& library_name() const { return launcher_.library_name(); }
+  [[nodiscard]] const StartupTimes& startup_times() const { return times_; }
+
+  void resize(unsigned cores);
+  Usage release();
+
+ private:
+  /// An executor, and how its line has fared.
+  struct Post {
+    std::shared_ptr<Executor> executor;
+    unsigned failures = 0;  ///< Starts in a row that failed, or ended in a crash at once.
+    bool given_up = false;
+  };
+
+  unsigned fill(std::span<Worker* const> seats, unsigned least, rdmalib::Deadline wait_until,
+                StartupTimes& times);
+  void grow(unsigned cores, unsigned least, StartupTimes& times);
+  void shrink(unsigned cores);
+
+  rdmalib::Deadline mend();
+  void restart(Post& post);
+  std::optional<Error> fill_vacancies(rdmalib::Deadline wait_until);
+  void refuse(std::span<Worker* const> seats, const Error& error);
+  Shares take_unused_shares();
+
+  std::shared_ptr<ClientState> client_;
+  std::stop_source stop_;
+  std::shared_ptr<const LeaseContext> context_;
+  Launcher launcher_;
+  StartupTimes times_;
+
+  std::mutex resizing_;
+  std::mutex mutex_;  // Held while waiting for nodes. It guards all below.
+  Shares shares_;
+  std::vector<Post> posts_;
+  std::vector<Worker*> vacant_;  // Their node has gone, and they have no cores yet.
+  rdmalib::Clock::duration vacancy_pause_{};
+  rdmalib::Deadline vacancy_retry_{};
+  std::optional<Error> last_refusal_;
+  Usage usage_;
+};
+
+}  // namespace rfaas::detail

@@ -1,0 +1,117 @@
+#include "rfaaslib/leases/local_manager.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <vector>
+
+#include "rdmalib/os/text.hpp"
+
+namespace rfaas::detail {
+namespace {
+
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+constexpr int child_socket = 3;
+
+/// PATH is not searched: the manager must come from the same release as this library.
+std::string find_manager() {
+  std::vector<fs::path> folders;
+  if (const char* named = ::secure_getenv("RFAAS_PROGRAM_DIR"); named != nullptr && *named != 0) {
+    folders.emplace_back(named);
+  } else {
+    std::error_code ignored;
+    Dl_info library{};
+    if (::dladdr(&child_socket, &library) != 0 && library.dli_fname != nullptr &&
+        std::string_view(library.dli_fname).find(".so") != std::string_view::npos) {
+      folders.push_back(fs::canonical(library.dli_fname, ignored).parent_path() /
+                        RFAAS_BIN_FROM_LIB);
+    }
+    folders.push_back(fs::read_symlink("/proc/self/exe", ignored).parent_path());
+    folders.emplace_back(RFAAS_BUILD_BIN);
+  }
+  std::string tried;
+  for (const fs::path& folder : folders) {
+    const fs::path program = folder / "executor_manager";
+    if (::access(program.c_str(), X_OK) == 0) return program;
+    tried += (tried.empty() ? "" : " or ") + folder.string();
+  }
+  throw Error(
+      ErrorCode::SystemError,
+      fmt::format("cannot find executor_manager in {}: name its folder in RFAAS_PROGRAM_DIR",
+                  tried));
+}
+
+/// The child gets the socket, the user's stderr, and none of the user's other descriptors or
+/// signal settings. In a session of its own it hears nothing from the terminal.
+class SpawnSettings {
+ public:
+  explicit SpawnSettings(int socket) {
+    ::posix_spawn_file_actions_init(&actions);
+    ::posix_spawn_file_actions_adddup2(&actions, socket, child_socket);
+    ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    ::posix_spawn_file_actions_addclosefrom_np(&actions, child_socket + 1);
+    ::posix_spawnattr_init(&attributes);
+    sigset_t signals;
+    ::sigemptyset(&signals);
+    ::posix_spawnattr_setsigmask(&attributes, &signals);
+    ::sigfillset(&signals);
+    ::posix_spawnattr_setsigdefault(&attributes, &signals);
+    ::posix_spawnattr_setflags(&attributes,
+                               POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+  }
+  SpawnSettings(const SpawnSettings&) = delete;
+  SpawnSettings& operator=(const SpawnSettings&) = delete;
+  ~SpawnSettings() {
+    ::posix_spawn_file_actions_destroy(&actions);
+    ::posix_spawnattr_destroy(&attributes);
+  }
+
+  posix_spawn_file_actions_t actions{};
+  posix_spawnattr_t attributes{};
+};
+
+}  // namespace
+
+LocalManager::LocalManager(const rdmalib::Descriptor& socket, const ClientOptions& options) {
+  std::vector<std::string> words{find_manager(), "--client-socket", std::to_string(child_socket)};
+  if (options.local_cores != 0)
+    words.insert(words.end(), {"--cores", std::to_string(options.local_cores)});
+  if (options.local_memory_mib != 0) {
+    words.insert(words.end(), {"--memory", std::to_string(options.local_memory_mib)});
+  }
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  const SpawnSettings settings(socket.get());
+  pid_t child = 0;
+  if (const int code = ::posix_spawn(&child, arguments[0], &settings.actions, &settings.attributes,
+                                     arguments.data(), environ)) {
+    throw Error(ErrorCode::SystemError,
+                fmt::format("cannot start {}: {}", words[0], rdmalib::errno_text(code)));
+  }
+  process_ = ProcessHandle(child);
+}
+
+LocalManager::~LocalManager() {
+  try {
+    if (!process_.wait(rdmalib::after(2s)) && process_.kill()) {
+      static_cast<void>(process_.wait(rdmalib::after(2s)));
+    }
+  } catch (const std::exception&) {
+    // It ends by itself, and is reaped when this process does.
+  }
+  process_.reap();
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "rfaas/client.hpp"
+#include "rfaaslib/leases/process.hpp"
+
+namespace rfaas::detail {
+
+/// An executor manager that is this process's child, and serves one socket.
+class LocalManager {
+ public:
+  /// Throws Error.
+  LocalManager(const rdmalib::Descriptor& socket, const ClientOptions& options);
+  LocalManager(const LocalManager&) = delete;
+  LocalManager& operator=(const LocalManager&) = delete;
+
+  /// Waits for it to end, as it does when the socket closes, and kills it if it does not.
+  ~LocalManager();
+
+ private:
+  ProcessHandle process_;
+};
+
+}  // namespace rfaas::detail

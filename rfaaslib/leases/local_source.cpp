@@ -1,0 +1,57 @@
+#include <sys/socket.h>
+
+#include "common/control/ids.hpp"
+#include "rfaaslib/leases/local_manager.hpp"
+#include "rfaaslib/leases/source.hpp"
+
+namespace rfaas::detail {
+namespace {
+
+class LocalSource final : public Source {
+ public:
+  LocalSource(ControlThread& thread, ClientOptions options)
+      : thread_(thread), options_(std::move(options)) {
+    node()->describe();
+  }
+
+  Shares acquire(const Demand& demand, const std::stop_token& stop,
+                 std::chrono::nanoseconds& /*connecting*/) override {
+    return wait_for_capacity(demand, stop, [&] {
+      wire::Acquire request = demand.request;
+      request.share = control::random_id();
+      return Shares{std::make_shared<Share>(node(), request, demand.transport, stop)};
+    });
+  }
+
+ private:
+  /// Starts another manager if the last one has died.
+  std::shared_ptr<Node> node() {
+    const std::lock_guard lock(mutex_);
+    if (node_ && !node_->closed()) return node_;
+    manager_.reset();
+    auto ends = rdmalib::socket_pair(SOCK_STREAM);
+    manager_.emplace(ends.second, options_);
+    ends.second = {};
+    node_ = std::make_shared<Node>(thread_, "the local executor manager", options_.peer_timeout,
+                                   [&](control::EventLoop& loop, control::PeerHandlers handlers) {
+                                     return control::Peer::to_child(loop, std::move(ends.first),
+                                                                    options_.peer_timeout,
+                                                                    std::move(handlers));
+                                   });
+    return node_;
+  }
+
+  ControlThread& thread_;
+  ClientOptions options_;
+  std::mutex mutex_;
+  std::optional<LocalManager> manager_;
+  std::shared_ptr<Node> node_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> local_source(ControlThread& thread, const ClientOptions& options) {
+  return std::make_unique<LocalSource>(thread, options);
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,71 @@
+#include "rfaaslib/leases/node.hpp"
+
+namespace rfaas::detail {
+
+// A listener may be the last owner of its node, so no handler touches the node after calling one.
+
+Node::Node(ControlThread& thread, std::string label, std::chrono::milliseconds timeout,
+           const Session::Opener& open)
+    : label_(std::move(label)),
+      session_(thread, label_, timeout, open,
+               {.on_message = [this](const control::Message& message) { on_message(message); },
+                .on_closed =
+                    [this](const Error& error) {
+                      for (const auto& listener : all_listeners()) listener->on_node_lost(error);
+                    }}),
+      info_(session_.ask(wire::DescribeNode{})) {}
+
+Node::Description Node::describe(const std::stop_token& stop) {
+  Description description{.info = info_.get(stop), .address = {}};
+  std::unique_lock lock(mutex_);
+  if (address_.empty()) {
+    lock.unlock();
+    std::string address = session_.remote_address();
+    lock.lock();
+    address_ = std::move(address);
+  }
+  description.address = address_;
+  return description;
+}
+
+void Node::listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener) {
+  const std::lock_guard lock(mutex_);
+  listeners_[executor] = std::move(listener);
+}
+
+void Node::forget(const wire::Id& executor) {
+  const std::lock_guard lock(mutex_);
+  listeners_.erase(executor);
+}
+
+std::shared_ptr<ExecutorListener> Node::listener_of(const wire::Id& executor) {
+  const std::lock_guard lock(mutex_);
+  const auto found = listeners_.find(executor);
+  return found == listeners_.end() ? nullptr : found->second.lock();
+}
+
+std::vector<std::shared_ptr<ExecutorListener>> Node::all_listeners() {
+  std::vector<std::shared_ptr<ExecutorListener>> all;
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : listeners_) {
+    if (auto listener = entry.second.lock()) all.push_back(std::move(listener));
+  }
+  return all;
+}
+
+void Node::on_message(const control::Message& message) {
+  if (message.is<wire::ExecutorOutput>()) {
+    const auto output = message.as<wire::ExecutorOutput>();
+    if (const auto listener = listener_of(output.executor)) listener->on_output(output.lines);
+  } else if (message.is<wire::ExecutorEnded>()) {
+    const auto report = message.as<wire::ExecutorEnded>();
+    if (const auto listener = listener_of(report.executor)) listener->on_ended(report);
+  } else if (message.is<wire::Draining>()) {
+    ++drains_;
+    for (const auto& listener : all_listeners()) listener->on_draining();
+  } else {
+    message.refuse();
+  }
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "common/wire/node_messages.hpp"
+#include "rfaas/lease.hpp"
+#include "rfaaslib/leases/session.hpp"
+
+namespace rfaas::detail {
+
+/// Hears, on the control thread, what a node says about one executor.
+class ExecutorListener {
+ public:
+  virtual ~ExecutorListener() = default;
+  virtual void on_output(const std::vector<std::string>& lines) = 0;
+  virtual void on_ended(const wire::ExecutorEnded& report) = 0;
+  virtual void on_draining() = 0;
+  virtual void on_node_lost(const Error& error) = 0;
+};
+
+/// The connection to one executor manager, which all of a client's leases there share.
+class Node {
+ public:
+  struct Description {
+    wire::NodeInfo info;
+    std::string address;  ///< The IP address at which it was reached.
+  };
+
+  /// Starts to connect. `label` names it in messages.
+  Node(ControlThread& thread, std::string label, std::chrono::milliseconds timeout,
+       const Session::Opener& open);
+
+  [[nodiscard]] const std::string& label() const { return label_; }
+  [[nodiscard]] Session& session() { return session_; }
+  [[nodiscard]] bool closed() const { return session_.closed(); }
+
+  /// How often it has said that it is draining. A share is good while this stays the same.
+  [[nodiscard]] unsigned drains() const { return drains_; }
+
+  /// Whether `describe` would return or throw at once, having waited until `limit` at most.
+  [[nodiscard]] bool answers_by(const std::stop_token& stop, rdmalib::Deadline limit) const {
+    return info_.wait(stop, limit);
+  }
+
+  /// As it was on connecting. Throws Error.
+  Description describe(const std::stop_token& stop = {});
+
+  void listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener);
+  void forget(const wire::Id& executor);
+
+ private:
+  void on_message(const control::Message& message);
+  std::shared_ptr<ExecutorListener> listener_of(const wire::Id& executor);
+  std::vector<std::shared_ptr<ExecutorListener>> all_listeners();
+
+  std::string label_;
+  std::atomic<unsigned> drains_{0};
+  std::mutex mutex_;
+  std::string address_;
+  std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_;
+  Session session_;  // After all that its handlers use.
+  Answer<wire::NodeInfo> info_;
+};
+
+}  // namespace rfaas::detail

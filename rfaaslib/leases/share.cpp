@@ -1,0 +1,104 @@
+#include "rfaaslib/leases/share.hpp"
+
+#include <deque>
+
+namespace rfaas::detail {
+
+Share::Share(std::shared_ptr<Node> node, const wire::Acquire& request, Transport transport,
+             const std::stop_token& stop)
+    : node_(std::move(node)),
+      description_(node_->describe(stop)),
+      id_(request.share),
+      drains_(node_->drains()) {
+  try {
+    routes_ = choose_routes(transport, description_.info);
+    const wire::Acquired acquired = node_->session().ask(request).get(stop);
+    if (acquired.cores == 0 || acquired.cores > request.cores ||
+        acquired.cores < request.min_cores) {
+      throw Error(ErrorCode::ProtocolError, "the node gave another number of cores than was asked");
+    }
+    cores_ = acquired.cores;
+    has_library_ = acquired.has_library;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::NoCapacity) begin_release({});
+    throw;
+  }
+}
+
+Share::~Share() {
+  try {
+    begin_release({});
+  } catch (const std::exception&) {
+    // The node takes the share back when the connection ends.
+  }
+}
+
+bool Share::take_next_route() {
+  if (routes_.size() == 1) return false;
+  routes_.erase(routes_.begin());
+  return true;
+}
+
+void Share::send_library(const LibraryFile& library, const std::stop_token& stop) {
+  if (has_library_) return;
+  constexpr std::size_t piece_size = std::size_t{512} << 10;
+  constexpr std::size_t window = 4;
+  std::deque<Answer<wire::Done>> unanswered;
+  for (rdmalib::Bytes left = library.bytes; !left.empty() || !unanswered.empty();) {
+    if (left.empty() || unanswered.size() == window) {
+      unanswered.front().get(stop);
+      unanswered.pop_front();
+      continue;
+    }
+    const rdmalib::Bytes piece = left.first(std::min(left.size(), piece_size));
+    left = left.subspan(piece.size());
+    unanswered.push_back(node_->session().ask(
+        wire::LibraryPiece{.share = id_, .bytes = {piece.begin(), piece.end()}}));
+  }
+  has_library_ = true;
+}
+
+void Share::shrink(const wire::Id& executor, unsigned workers) {
+  cores_ -= workers;
+  if (cores_ == 0) return;  // It is about to be released.
+  try {
+    node_->session().ask(wire::ShrinkShare{id_, executor, workers}).get();
+  } catch (const Error&) {
+    // Only a node that is lost refuses, and the whole share has gone back with it.
+  }
+}
+
+void Share::begin_release(std::chrono::milliseconds grace) {
+  if (!released_) released_ = node_->session().ask(wire::Release{id_, grace}, grace);
+}
+
+wire::UsageFigures Share::release() {
+  begin_release({});
+  try {
+    return released_->get().usage;  // NOLINT(bugprone-unchecked-optional-access): just set.
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+unsigned total_cores(const Shares& shares) {
+  unsigned cores = 0;
+  for (const auto& share : shares) cores += share->cores();
+  return cores;
+}
+
+void release_all(Shares& shares, Usage& usage, std::chrono::milliseconds grace) {
+  for (const auto& share : shares) share->begin_release(grace);
+  for (const auto& share : shares) {
+    const wire::UsageFigures used = share->release();
+    usage.core_time += used.core_time;
+    usage.cpu_time += used.cpu_time;
+    usage.peak_memory_bytes += used.peak_memory_bytes;
+    usage.calls += used.calls;
+    usage.function_time += used.function_time;
+    usage.hot_polling_time += used.hot_polling_time;
+  }
+  shares.clear();
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "rfaaslib/leases/library_file.hpp"
+#include "rfaaslib/leases/node.hpp"
+#include "rfaaslib/leases/route.hpp"
+
+namespace rfaas::detail {
+
+/// The cores that a lease holds on one node. Only `usable` and the constant members are
+/// thread-safe. Destroying it gives them back without waiting.
+class Share {
+ public:
+  /// Acquires it. Throws Error.
+  Share(std::shared_ptr<Node> node, const wire::Acquire& request, Transport transport,
+        const std::stop_token& stop);
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+  ~Share();
+
+  [[nodiscard]] Node& node() const { return *node_; }
+  [[nodiscard]] const wire::Id& id() const { return id_; }
+  [[nodiscard]] const std::string& node_name() const { return description_.info.name; }
+  [[nodiscard]] const std::string& node_address() const { return description_.address; }
+  [[nodiscard]] unsigned cores() const { return cores_; }
+
+  /// Before it is shared: a database or a resource manager may know the node by another name.
+  void set_node_name(const std::string& name) { description_.info.name = name; }
+
+  /// False once its node is lost or draining.
+  [[nodiscard]] bool usable() const { return !node_->closed() && node_->drains() == drains_; }
+
+  [[nodiscard]] const Route& route() const { return routes_.front(); }
+
+  /// Gives up on the present route. False if there is no other.
+  bool take_next_route();
+
+  /// Unless the node has it.
+  void send_library(const LibraryFile& library, const std::stop_token& stop);
+
+  /// Gives back the cores of workers that have been closed. They belonged to `executor`.
+  void shrink(const wire::Id& executor, unsigned workers);
+
+  /// Executors get `grace` to end by themselves.
+  void begin_release(std::chrono::milliseconds grace);
+
+  /// Waits until the cores are free. There are no figures from a node that is lost.
+  wire::UsageFigures release();
+
+ private:
+  std::shared_ptr<Node> node_;
+  Node::Description description_;
+  std::vector<Route> routes_;
+  wire::Id id_;
+  unsigned drains_;
+  unsigned cores_ = 0;
+  bool has_library_ = false;
+  std::optional<Answer<wire::Released>> released_;
+};
+
+using Shares = std::vector<std::shared_ptr<Share>>;
+
+unsigned total_cores(const Shares& shares);
+
+/// Releases them side by side, adds what they used to `usage`, and empties the list.
+void release_all(Shares& shares, Usage& usage, std::chrono::milliseconds grace = {});
+
+}  // namespace rfaas::detail

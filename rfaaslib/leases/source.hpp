@@ -1,0 +1,81 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "common/control/key_file.hpp"
+#include "rfaas/client.hpp"
+#include "rfaaslib/leases/share.hpp"
+
+namespace rfaas::detail {
+
+struct Demand {
+  wire::Acquire request;  ///< For all the cores. It names no share yet.
+  Transport transport = Transport::Auto;
+  rdmalib::Deadline wait_until{};
+  std::vector<std::string> avoid;  ///< The names of nodes that have let this lease down.
+};
+
+/// Where a client's cores come from. Thread-safe.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// Between the demand's least and most cores, on as few nodes as it can. Adds the time spent on
+  /// reaching managers to `connecting`. Throws Error, and then holds nothing.
+  virtual Shares acquire(const Demand& demand, const std::stop_token& stop,
+                         std::chrono::nanoseconds& connecting) = 0;
+};
+
+std::unique_ptr<Source> local_source(ControlThread& thread, const ClientOptions& options);
+std::unique_ptr<Source> database_source(ControlThread& thread, const std::filesystem::path& file,
+                                        const ClientOptions& options);
+std::unique_ptr<Source> cluster_source(ControlThread& thread, std::string_view address,
+                                       const ClientOptions& options);
+
+// --- What the sources share.
+
+/// Keeps one connection to each executor manager. Thread-safe.
+class Dialler {
+ public:
+  Dialler(ControlThread& thread, const ClientOptions& options);
+
+  /// Dials again if the last connection has closed. Does not wait.
+  std::shared_ptr<Node> node(const std::string& host, std::uint16_t port);
+
+  /// A new connection to some other server.
+  std::unique_ptr<Session> session(const std::string& host, std::uint16_t port);
+
+ private:
+  Session::Opener opener(const std::string& host, std::uint16_t port);
+
+  ControlThread& thread_;
+  std::filesystem::path key_file_;
+  std::chrono::milliseconds timeout_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Node>> nodes_;
+};
+
+/// Tries `attempt` until it finds the capacity, or the demand's wait is over.
+Shares wait_for_capacity(const Demand& demand, const std::stop_token& stop,
+                         const std::function<Shares()>& attempt);
+
+/// Throws what lease_released() returns if a stop is requested first.
+void pause_until(rdmalib::Deadline deadline, const std::stop_token& stop);
+
+/// Adds the time for which it lives to a total.
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::chrono::nanoseconds& total) : total_(total) {}
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() { total_ += rdmalib::Clock::now() - start_; }
+
+ private:
+  std::chrono::nanoseconds& total_;
+  rdmalib::Clock::time_point start_ = rdmalib::Clock::now();
+};
+
+}  // namespace rfaas::detail

@@ -1,0 +1,52 @@
+#include "rfaaslib/threads.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace rfaas::detail {
+namespace {
+
+/// A new thread inherits its creator's mask, so blocking in the thread itself would be too late.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    ::sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) ::sigdelset(&blocked, fault);
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  const SignalsBlocked blocked;
+  return std::thread([name, body = std::move(body)] {
+    ::pthread_setname_np(::pthread_self(), name);
+    body();
+  });
+}
+
+void sleep_while(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+                 rdmalib::Deadline deadline) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(deadline.time_since_epoch());
+  const timespec until{seconds.count(), (deadline.time_since_epoch() - seconds).count()};
+  ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, value,
+            deadline == rdmalib::never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
+}
+
+void wake_all(const std::atomic<std::uint32_t>* word) {
+  ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+}
+
+}  // namespace rfaas::detail
