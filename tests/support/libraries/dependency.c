@@ -1,0 +1,1 @@
+int defined_elsewhere(void) { return 1; }
