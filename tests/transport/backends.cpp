@@ -4,7 +4,10 @@
 namespace rdmalib::test {
 namespace {
 
-auto backends() { return testing::Values(shm_backend(), tcp_backend()); }
+auto backends() {
+  return testing::Values(shm_backend(), tcp_backend(),
+                         Backend{"verbs", TransportKind::Verbs, rdma_address});
+}
 
 /// Apart from the conformance suite, because a strict device profile allocates.
 class WarmConnection : public Conformance {};

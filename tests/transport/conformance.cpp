@@ -101,10 +101,10 @@ Buffer::Buffer(Connection& owner, std::size_t size, std::uint64_t seed, Access a
 }
 
 Pair::Pair(Listener& listener) {
-  auto accepted =
-      std::async(std::launch::async, [&] { return listener.accept(token, after(patience)); });
-  client = connect(listener.endpoint(), token, after(patience));
-  server = accepted.get();
+  auto dialled = std::async(std::launch::async,
+                            [&] { return connect(listener.endpoint(), token, after(patience)); });
+  server = listener.accept(token, after(patience));
+  client = dialled.get();
   if (!server) throw std::runtime_error("the listener accepted nobody");
 }
 
