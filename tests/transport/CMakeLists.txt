@@ -9,6 +9,6 @@ target_compile_definitions(transport_conformance PRIVATE
                            TRANSPORT_PEER="$<TARGET_FILE:transport_peer>")
 add_dependencies(transport_conformance transport_peer)
 
-rfaas_test(transport_test RDMA
+rfaas_test(transport_test RDMA GUEST
   SOURCES allocations.cpp backends.cpp handshake_test.cpp shm_test.cpp tcp_test.cpp
   LIBRARIES transport_conformance)

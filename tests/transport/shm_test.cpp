@@ -1,6 +1,9 @@
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <fstream>
 #include <future>
@@ -142,6 +145,32 @@ TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion)
     EXPECT_TRUE(same({pair.server->view(start, 100, Access::RemoteRead), 100}, buffer.bytes));
   }
   pair.server->send({}, {});
+}
+
+/// Runs `action` in a thread on the given CPU, and returns that CPU's NUMA node.
+unsigned run_on(unsigned cpu, const std::function<void()>& action) {
+  const auto pinned = [&] {
+    cpu_set_t only{};
+    CPU_SET(cpu, &only);
+    unsigned node = 0;
+    if (::sched_setaffinity(0, sizeof only, &only) != 0) throw_errno("pin a thread");
+    ::getcpu(nullptr, &node);
+    action();
+    return node;
+  };
+  return std::async(std::launch::async, pinned).get();
+}
+
+TEST(ShmInGuest, SlotsLieOnTheNodeOfTheThreadThatAcceptedAndNotTheSenders) {
+  const unsigned last_cpu = std::thread::hardware_concurrency() - 1;
+  std::optional<Pair> pair;
+  const unsigned home = run_on(last_cpu, [&] { pair.emplace(*shm::listen()); });
+  ASSERT_NE(run_on(0, [&] { pair->client->send({}, pattern(max_body_size, 1)); }), home);
+  unsigned node = home + 1;
+  const unsigned long query = MPOL_F_NODE | MPOL_F_ADDR;
+  ASSERT_EQ(::syscall(SYS_get_mempolicy, &node, nullptr, 0UL, &pair->server->poll().back(), query),
+            0);
+  EXPECT_EQ(node, home);
 }
 
 TEST(Shm, APeerThatHasNotArmedIsNotRung) {

@@ -2,11 +2,16 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <limits>
 
 namespace rdmalib::shm {
 namespace {
@@ -24,12 +29,21 @@ Descriptor reopen_read_only(int file) {
 /// A sequentially consistent store would do, but on x86 that is an exchange, which waits for the
 /// message's own stores. A polling peer can take the cache line back in between.
 void store_and_fence(Word& word, std::uint64_t value) {
-#ifdef __SANITIZE_THREAD__  // It does not support fences.
-  word = value;
-#else
   word.store(value, std::memory_order_release);
   std::atomic_thread_fence(std::memory_order_seq_cst);
-#endif
+}
+
+/// Has the pages made on this thread's NUMA node, though it is the peer that writes them first.
+/// Touching them all here would slow a cold start. Where the kernel refuses, they fall as they may.
+void prefer_this_node(const Mapping& shared) {
+  constexpr unsigned max_nodes = 1024;
+  constexpr unsigned word_bits = std::numeric_limits<unsigned long>::digits;
+  unsigned node = 0;
+  if (::getcpu(nullptr, &node) != 0 || node >= max_nodes) return;
+  std::array<unsigned long, max_nodes / word_bits> nodes{};
+  nodes[node / word_bits] = 1UL << node % word_bits;
+  ::syscall(SYS_mbind, shared.data(), shared.size(), MPOL_PREFERRED, nodes.data(), max_nodes + 1UL,
+            0);
 }
 
 [[noreturn]] void throw_bad_stamp(std::uint64_t number) {
@@ -45,11 +59,7 @@ LocalEnd::LocalEnd()
       ring(Mapping::shared(ring_file.get(), sizeof(Ring), PROT_READ | PROT_WRITE)),
       bell(make_bell()),
       peers_wake_set(make_wake_set(bell, EPOLLIN | EPOLLET)) {
-  // Puts the pages on this thread's NUMA node, and not on that of the peer, which writes them
-  // first.
-  while (::fallocate(ring_file.get(), 0, 0, sizeof(Ring)) != 0) {
-    if (errno != EINTR) throw_errno("allocate a connection's slots");
-  }
+  prefer_this_node(ring);
 }
 
 ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
