@@ -124,12 +124,17 @@ struct Withdraw {
   static auto fields(auto& self, auto&& visit) { return visit(self.share); }
 };
 
-/// The node drains. Once it is empty and its usage is recorded, it closes the link, and stays away
-/// until it is invited or restarted.
+/// The node drains, and ends with Leave.
 struct Remove {
   static constexpr MessageType type{406};
   std::optional<std::chrono::milliseconds> grace{};  ///< By default the node's own.
   static auto fields(auto& self, auto&& visit) { return visit(self.grace); }
+};
+
+/// A removed node is empty, and its usage is recorded. It stays away until invited or restarted.
+struct Leave {
+  static constexpr MessageType type{407};
+  static auto fields(auto& /*self*/, auto&& visit) { return visit(); }
 };
 
 enum class NodeState : std::uint8_t { Up = 1, Draining = 2, Down = 3 };

@@ -1,3 +1,5 @@
+add_subdirectory(cluster)
+
 add_library(rfaas_node STATIC
   capacity.cpp delegated_cgroup.cpp executor.cpp executor_frames.cpp kernel_files.cpp
   library_cache.cpp machine.cpp node.cpp options.cpp output_log.cpp process.cpp sandbox.cpp
@@ -6,6 +8,6 @@ add_library(rfaas_node STATIC
 # No rdma-core: this process forks.
 target_link_libraries(rfaas_node PUBLIC rfaas_control rfaas_program rdmalib_devices)
 
-add_executable(executor_manager main.cpp)
-target_link_libraries(executor_manager PRIVATE rfaas_node)
+add_executable(executor_manager main.cpp membership.cpp)
+target_link_libraries(executor_manager PRIVATE rfaas_node rfaas_cluster_link)
 add_dependencies(executor_manager rfaas_executor)

@@ -11,6 +11,7 @@
 #include "common/program/log.hpp"
 #include "server/executor_manager/delegated_cgroup.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
+#include "server/executor_manager/membership.hpp"
 #include "server/executor_manager/options.hpp"
 #include "server/executor_manager/service.hpp"
 #include "server/executor_manager/shutdown.hpp"
@@ -52,6 +53,7 @@ int serve_network(Options options) {
   options.node.card = find_card(server.address().host, rdmalib::network_addresses());
   Node node(loop, options.node, *sandbox, &keys);
   service.emplace(loop, node, &keys);
+  Membership membership(loop, node, *service, keys, options, server.address());
 
   Shutdown shutdown(loop, node);
   const control::Signals signals(loop, {SIGTERM, SIGINT},
@@ -62,6 +64,7 @@ int serve_network(Options options) {
       options.node.card.address.empty() ? "none" : options.node.card.address, keys.file().string());
   program::print(fmt::format("listening on {}\n", to_string(server.address())));
   loop.run();
+  membership.finish();
   return 0;
 }
 

@@ -22,6 +22,7 @@ Arguments parse(program::Words words) {
       .option("device-database", "FILE", "Where the settings' rdma_device is looked up")
       .option("listen", "HOST:PORT", "Where to listen; port 0 picks one (127.0.0.1:10005)")
       .option("name", "NAME", "What the node is called (the host's name)")
+      .option("resource-manager", "HOST:PORT", "Register with this resource manager")
       .flag("skip-resource-manager", "Do not register with the settings' resource manager")
       .option("cores", "N", "Cores to lend (those that this process may use)")
       .option("memory", "MIB", "Memory to lend (the machine's, or its cgroup's limit)")
@@ -100,7 +101,10 @@ Options read_options(program::Words words) {
     const fs::path database = arguments.text("device-database").value_or("");
     options.listen = {settings::device_address(file.rdma_device, database), file.port};
   }
+  arguments.at_most_one_of({"resource-manager", "skip-resource-manager"});
   if (!arguments.has("skip-resource-manager")) options.resource_manager = file.resource_manager;
+  if (const auto manager = arguments.address("resource-manager"))
+    options.resource_manager = manager;
   options.key_file = arguments.text("key-file").value_or("");
   options.drain_grace = arguments.seconds("drain-grace").value_or(std::chrono::seconds(20));
   options.client_socket = arguments.integer<int>("client-socket", 0);

@@ -33,6 +33,21 @@ void send_page(control::Peer& peer, const control::Message& message, std::vector
   if (last) rows = std::vector<Row>();
 }
 
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+/// A node on this machine may have registered over loopback, which means another place to a client
+/// elsewhere. That one is sent to the address at which it found this machine.
+Scheduler::Answer as_seen_by(const control::Peer& client, Scheduler::Answer answer) {
+  auto* placed = std::get_if<wire::Placed>(&answer);
+  if (placed == nullptr || is_loopback(client.local_address())) return answer;
+  for (wire::Grant& grant : placed->grants) {
+    if (is_loopback(grant.host)) grant.host = client.local_address();
+  }
+  return answer;
+}
+
 template <class Reply>
 void send_outcome(control::Peer& peer, std::uint64_t request,
                   const control::Outcome<Reply>& outcome) {
@@ -66,7 +81,7 @@ void ClientSessions::answer(Scheduler::Ticket ticket, const Scheduler::Answer& a
       log::debug("granted {} cores of {} to {}", grant.cores, grant.node, session->peer->tenant());
     }
   }
-  send_outcome(*session->peer, request, answer);
+  send_outcome(*session->peer, request, as_seen_by(*session->peer, answer));
 }
 
 void ClientSessions::receive(Session& session, const control::Message& message) {

@@ -228,6 +228,10 @@ void NodeRegistry::link(const std::string& name, const wire::Join& join) {
 
 void NodeRegistry::receive(const std::string& name, const control::Message& message) {
   const Member& known = members_.at(name);
+  if (message.is<wire::Leave>()) {
+    disconnected(name, "it has drained");
+    return;
+  }
   if (!known.linked || !message.is<wire::Report>()) {
     message.refuse();
     return;

@@ -1,0 +1,103 @@
+#include "server/executor_manager/cluster/journal.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "common/control/digest.hpp"
+#include "common/control/ids.hpp"
+
+namespace rfaas::cluster {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view first_line = "rfaas outbox 1\n";
+constexpr std::size_t prefix_size = 8;
+
+std::uint32_t checksum(rdmalib::Bytes bytes) {
+  return rdmalib::load<std::uint32_t>(control::sha256(bytes).data());
+}
+
+wire::Blob read_all(const rdmalib::Descriptor& file, std::size_t size, const fs::path& path) {
+  wire::Blob bytes(size);
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::read(file.get(), bytes.data() + done, bytes.size() - done);
+    if (count < 0 && errno != EINTR) rdmalib::throw_errno("read " + path.string());
+    if (count == 0) bytes.resize(done);
+    if (count > 0) done += static_cast<std::size_t>(count);
+  }
+  return bytes;
+}
+
+std::vector<wire::ShareRecord> parse_entries(rdmalib::Bytes bytes) {
+  std::vector<wire::ShareRecord> records;
+  while (bytes.size() >= prefix_size) {
+    const auto size = rdmalib::load<std::uint32_t>(bytes.data());
+    if (size > bytes.size() - prefix_size) break;
+    const rdmalib::Bytes record = bytes.subspan(prefix_size, size);
+    if (checksum(record) != rdmalib::load<std::uint32_t>(bytes.data() + 4)) break;
+    records.push_back(wire::decode<wire::ShareRecord>(record));
+    bytes = bytes.subspan(prefix_size + size);
+  }
+  return records;
+}
+
+}  // namespace
+
+Journal::Journal(const fs::path& folder)
+    : path_(folder / (control::to_hex(control::random_id()) + ".journal")) {
+  fs::create_directories(folder);
+  const std::string action = "create " + path_.string();
+  file_ =
+      rdmalib::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+  // The first line comes after the lock, so nobody takes a new journal for an orphan.
+  if (::flock(file_.get(), LOCK_EX) != 0) rdmalib::throw_errno(action);
+  write(std::as_bytes(std::span(first_line)));
+}
+
+void Journal::append(const wire::ShareRecord& record) {
+  const wire::Blob body = wire::encode(record);
+  wire::Blob entry;
+  wire::Writer{entry}(static_cast<std::uint32_t>(body.size()), checksum(body));
+  entry.insert(entry.end(), body.begin(), body.end());
+  write(entry);
+  ++entries_;
+}
+
+void Journal::sync() {
+  if (::fsync(file_.get()) != 0) rdmalib::throw_errno("write " + path_.string());
+}
+
+void Journal::discard() { ::unlink(path_.c_str()); }
+
+void Journal::write(rdmalib::Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) rdmalib::throw_errno("write " + path_.string());
+    if (count > 0) bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+void Journal::adopt_orphans(const fs::path& folder,
+                            const std::function<void(std::span<const wire::ShareRecord>)>& take) {
+  const auto header = std::as_bytes(std::span(first_line));
+  for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
+    if (path.extension() != ".journal") continue;
+    const rdmalib::Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
+    struct stat status{};
+    if (!file || ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 || ::fstat(file.get(), &status) != 0) {
+      continue;
+    }
+    const wire::Blob bytes = read_all(file, static_cast<std::size_t>(status.st_size), path);
+    if (std::ranges::mismatch(header, bytes).in1 != header.end()) continue;
+    take(parse_entries(std::span(bytes).subspan(header.size())));
+    ::unlink(path.c_str());
+  }
+}
+
+}  // namespace rfaas::cluster

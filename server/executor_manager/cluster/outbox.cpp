@@ -1,0 +1,127 @@
+#include "server/executor_manager/cluster/outbox.hpp"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "common/control/digest.hpp"
+#include "common/control/ids.hpp"
+#include "common/program/files.hpp"
+#include "common/program/log.hpp"
+
+namespace rfaas::cluster {
+namespace {
+
+using wire::ShareState;
+
+/// A journal is rewritten once it has this many entries, most of them out of date.
+constexpr std::size_t entries_worth_compacting = 4096;
+
+/// In a journal, this state strikes a share out.
+constexpr ShareState acknowledged = ShareState::Expired;
+
+}  // namespace
+
+void Outbox::guarded(const auto& work) {
+  if (folder_.empty()) return;
+  try {
+    work();
+  } catch (const std::runtime_error& error) {
+    if (std::exchange(failing_, true)) return;
+    log::warning("{}; usage that is not yet recorded is kept in memory only", error.what());
+  }
+}
+
+Outbox::Outbox(std::filesystem::path folder) : folder_(std::move(folder)) {
+  guarded([this] {
+    journal_.emplace(folder_);
+    Journal::adopt_orphans(folder_, [this](std::span<const wire::ShareRecord> entries) {
+      for (wire::ShareRecord share : entries) {
+        if (share.state == ShareState::Running) share.state = ShareState::Lost;
+        apply(share);
+      }
+      if (!over_.empty()) rewrite();
+    });
+  });
+}
+
+Outbox::~Outbox() {
+  if (journal_ && running_.empty() && over_.empty()) {
+    journal_->discard();
+  } else {
+    maintain();
+  }
+}
+
+void Outbox::note(const wire::ShareRecord& share) {
+  apply(share);
+  unsynced_ = true;
+  // What follows a torn entry could not be read, so after a failure only a rewrite helps.
+  if (!failing_) guarded([&] { journal_->append(share); });
+}
+
+void Outbox::acknowledge(const wire::Id& share) {
+  if (over_.contains(share)) note({.share = share, .state = acknowledged});
+}
+
+std::vector<wire::ShareRecord> Outbox::batch(const std::optional<wire::Id>& after,
+                                             std::size_t count) const {
+  std::vector<wire::ShareRecord> shares;
+  for (auto at = after ? over_.upper_bound(*after) : over_.begin();
+       at != over_.end() && shares.size() < count; ++at) {
+    shares.push_back(at->second);
+  }
+  return shares;
+}
+
+void Outbox::maintain() {
+  guarded([this] {
+    const std::size_t live = running_.size() + over_.size();
+    if (failing_ || journal_->entries() > std::max(entries_worth_compacting, 4 * live)) {
+      rewrite();
+    } else if (unsynced_ && !over_.empty()) {
+      journal_->sync();
+      unsynced_ = false;
+    }
+  });
+}
+
+void Outbox::apply(const wire::ShareRecord& share) {
+  running_.erase(share.share);
+  if (share.state == acknowledged) {
+    over_.erase(share.share);
+  } else {
+    (share.state == ShareState::Running ? running_ : over_).insert_or_assign(share.share, share);
+  }
+}
+
+void Outbox::rewrite() {
+  Journal fresh(folder_);
+  try {
+    for (const auto& [id, share] : running_) fresh.append(share);
+    for (const auto& [id, share] : over_) fresh.append(share);
+    fresh.sync();
+  } catch (...) {
+    fresh.discard();
+    throw;
+  }
+  if (journal_) journal_->discard();
+  journal_ = std::move(fresh);
+  failing_ = false;
+  unsynced_ = false;
+}
+
+std::filesystem::path default_outbox_folder(std::string_view cluster_secret) {
+  std::array<char, 256> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  const wire::Digest digest = control::sha256(std::as_bytes(std::span(cluster_secret)));
+  try {
+    return program::state_folder() / "outbox" /
+           fmt::format("{}-{}", host.data(), control::to_hex(std::span(digest).first(4)));
+  } catch (const std::runtime_error& error) {
+    log::warning("{}; usage that is not yet recorded is kept in memory only", error.what());
+    return {};
+  }
+}
+
+}  // namespace rfaas::cluster
