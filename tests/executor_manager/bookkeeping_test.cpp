@@ -1,0 +1,170 @@
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "server/executor_manager/executor_frames.hpp"
+#include "server/executor_manager/node.hpp"
+#include "tests/executor_manager/harness.hpp"
+
+namespace rfaas::node::test {
+namespace {
+
+using Cpus = std::vector<std::uint32_t>;
+
+TEST(Capacities, FreePlusLeasedAlwaysEqualsTheTotal) {
+  Capacity capacity(16, 1000);
+  std::mt19937 random(1);
+  const auto below = [&random](std::size_t limit) {
+    return static_cast<std::uint32_t>(random() % limit);
+  };
+  std::vector<Allotment> leased;
+  std::uint32_t free_cores = 16;
+  std::uint64_t free_memory = 1000;
+  for (int step = 0; step < 5000; ++step) {
+    const std::uint32_t least = 1 + below(5);
+    const Demand demand{least + below(4), least, 1 + below(150)};
+    const auto fits = std::min<std::uint64_t>(free_cores, free_memory / demand.memory_mib_per_core);
+    if (!leased.empty() && below(2) == 0) {
+      std::swap(leased[below(leased.size())], leased.back());
+      capacity.give_back("a", leased.back());
+      free_cores += leased.back().cores;
+      free_memory += leased.back().memory_mib();
+      leased.pop_back();
+    } else if (fits < least) {
+      ASSERT_TRUE(throws([&] { capacity.take("a", demand, 0); }, ErrorCode::NoCapacity, "free"));
+    } else {
+      leased.push_back(capacity.take("a", demand, 0));
+      ASSERT_EQ(leased.back().cores, std::min<std::uint64_t>(fits, demand.cores));
+      free_cores -= leased.back().cores;
+      free_memory -= leased.back().memory_mib();
+    }
+    ASSERT_EQ(capacity.free_cores(), free_cores);
+    ASSERT_EQ(capacity.free_memory_mib(), free_memory);
+  }
+}
+
+TEST(Capacities, RefuseNonsenseAndSizesThatWouldWrap) {
+  Capacity capacity(4, 1000);
+  const auto refuses = [&](Demand demand, ErrorCode code) {
+    return throws([&] { capacity.take("a", demand, 0); }, code, "cores");
+  };
+  EXPECT_TRUE(refuses({0}, ErrorCode::InvalidArgument));
+  EXPECT_TRUE(refuses({1, 2}, ErrorCode::InvalidArgument));
+  EXPECT_TRUE(refuses({2, 2, std::uint64_t{1} << 63}, ErrorCode::NoCapacity));
+  EXPECT_EQ(capacity.take("a", {4}, 0).memory_mib_per_core, 250);
+}
+
+TEST(CpuPools, HandOutEachCpuOnceAndThoseNearTheCardFirst) {
+  CpuPool pool(Cpus{2, 3, 8, 9}, parse_cpu_list("0,8-15\n"));
+  EXPECT_EQ(pool.take(3), (Cpus{8, 9, 2}));
+  EXPECT_EQ(pool.take(2), Cpus{});
+  pool.give_back(Cpus{9});
+  EXPECT_EQ(pool.take(2), (Cpus{9, 3}));
+}
+
+TEST(Cards, AreThoseAtTheListeningAddressOrForLoopbackTheFirstThatIsUp) {
+  const std::vector<rdmalib::NetworkAddress> addresses{{"ib0", "192.0.2.1", "card0", false},
+                                                       {"ib1", "192.0.2.2", "card1", true},
+                                                       {"ib2", "192.0.2.3", "card2", true},
+                                                       {"eth0", "192.0.2.4", "", true}};
+  EXPECT_EQ(find_card("192.0.2.3", addresses).address, "192.0.2.3");
+  EXPECT_EQ(find_card("192.0.2.4", addresses).address, "");
+  EXPECT_EQ(find_card("127.0.0.1", addresses).address, "192.0.2.2");
+}
+
+std::shared_ptr<const Library> library_of(const std::string& tenant, std::size_t size) {
+  const wire::Blob bytes(size);
+  return LibraryUpload({tenant, control::sha256(bytes)}, size).add(bytes);
+}
+
+TEST(Libraries, AreSealedAndTheLeastRecentlyUsedGoesFirst) {
+  LibraryCache cache(100, [] {});
+  const std::array libraries{library_of("a", 40), library_of("b", 40), library_of("a", 41)};
+  EXPECT_EQ(::pwrite(libraries[0]->file.get(), "x", 1, 0), -1);
+  cache.insert(libraries[0]);
+  cache.insert(libraries[1]);
+  EXPECT_EQ(cache.find(libraries[0]->key), libraries[0]);
+  cache.insert(libraries[2]);
+  cache.insert(library_of("a", 101));
+  EXPECT_EQ(cache.keys(), (std::vector{libraries[2]->key, libraries[0]->key}));
+}
+
+TEST(Output, IsCutIntoBoundedLinesAndItsRateIsLimited) {
+  OutputLog log;
+  const rdmalib::Deadline now = rdmalib::Clock::now();
+  log.add(Channel::Stdout, "a", now);
+  log.add(Channel::Stderr, "b\n", now);
+  log.add(Channel::Stdout, "c\n" + std::string(OutputLog::max_line_size + 1, 'x') + "\n", now);
+  EXPECT_EQ(log.take_lines(), (Words{"b", "ac", std::string(OutputLog::max_line_size, 'x'), "x"}));
+
+  log.add(Channel::Stdout, std::string(1500, '\n'), now + 1s);
+  EXPECT_EQ(log.take_lines().size(), OutputLog::lines_per_second);
+  log.add(Channel::Stderr, "last words", now + 1s);
+  log.finish();
+  EXPECT_TRUE(contains(log.take_lines().at(0), "501 lines dropped"));
+  EXPECT_EQ(log.last_errors(), "b\nlast words");
+}
+
+TEST(ExecutorFrames, AreTakenOnlyWhenWhole) {
+  const wire::Blob frame = executor_frame(wire::Loaded::type, wire::Blob(5));
+  wire::Blob arrived;
+  for (const std::byte byte : frame) {
+    EXPECT_FALSE(take_executor_frame(arrived));
+    arrived.push_back(byte);
+  }
+  EXPECT_EQ(take_executor_frame(arrived).value().body, wire::Blob(5));
+  EXPECT_TRUE(arrived.empty());
+}
+
+class Reservations : public testing::Test {
+ protected:
+  Reservations() {
+    node.observe({.on_share_ended = [this](const ShareInfo& share) { ended.push_back(share); }});
+  }
+
+  wire::Id reserve(std::chrono::milliseconds expiry, const std::string& tenant = "owner") {
+    return node.reserve({control::random_id(), {}, tenant, {2}, expiry}).share;
+  }
+  void claim(const wire::Id& share) {
+    node.acquire({.share = share, .granted = true, .library_size = 1}, client);
+  }
+
+  control::EventLoop loop;
+  std::unique_ptr<Sandbox> sandbox = make_sandbox({.executor = EXECUTOR_PROGRAM});
+  Node node{loop, {.name = "n", .cores = 4, .memory_mib = 400, .card = {}}, *sandbox, nullptr};
+  std::pair<rdmalib::Descriptor, rdmalib::Descriptor> ends = rdmalib::socket_pair(SOCK_STREAM);
+  std::shared_ptr<Client> client =
+      std::make_shared<Client>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
+  std::vector<ShareInfo> ended;
+};
+
+TEST_F(Reservations, ExpireUnlessTheyAreClaimed) {
+  const wire::Id claimed = reserve(1ms);
+  const wire::Id forgotten = reserve(2ms);
+  EXPECT_TRUE(throws([this] { reserve(1h); }, ErrorCode::NoCapacity, "0 free of 4"));
+  claim(claimed);
+  node.cancel(claimed);
+  run_until(loop, [this] { return !ended.empty(); });
+  EXPECT_EQ(ended[0].share, forgotten);
+  EXPECT_EQ(node.info().free_cores, 2);
+  EXPECT_TRUE(throws([&] { claim(forgotten); }, ErrorCode::NoCapacity, "expired"));
+  EXPECT_TRUE(throws([&] { claim(claimed); }, ErrorCode::AccessDenied, "someone else"));
+}
+
+TEST_F(Reservations, AreEndedAndRefusedByADrainUntilItIsCalledOff) {
+  reserve(1h);
+  node.drain(1h);
+  EXPECT_EQ(ended.size(), 1);
+  EXPECT_TRUE(throws([this] { reserve(1h); }, ErrorCode::NoCapacity, "draining"));
+  node.undrain();
+  reserve(1h);
+  EXPECT_EQ(node.shares().size(), 1);
+}
+
+TEST_F(Reservations, AreRefusedToTenantsWhereThereIsNoSandbox) {
+  EXPECT_TRUE(throws([this] { reserve(1h, "alice"); }, ErrorCode::AccessDenied, "only the key's"));
+}
+
+}  // namespace
+}  // namespace rfaas::node::test

@@ -1,0 +1,247 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "server/executor_manager/kernel_files.hpp"
+#include "tests/executor_manager/harness.hpp"
+
+namespace rfaas::node::test {
+namespace {
+
+namespace fs = std::filesystem;
+using wire::ExitReason;
+
+/// The library's hogs take 400 MiB. The rest is room for a sanitizer.
+constexpr std::uint64_t tight_mib = 300;
+
+/// Leaves a file, and a process in a session of its own that ignores SIGTERM.
+const std::string litter = "sh echo >litter; trap '' TERM; (setsid sleep 600 &)";
+
+class Sandboxed : public ManagerTest, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override {
+    flags = {"--spares", "0", "--sandbox", GetParam()};
+    if (GetParam() == "container") make_image();
+  }
+
+  /// Podman gets settings and a store of its own, in the test's folder.
+  void make_image() {
+    std::ofstream(folder / "storage.conf") << fmt::format(
+        "[storage]\ndriver='vfs'\nrunroot='{0}/run'\ngraphroot='{0}/store'\n"
+        "rootless_storage_path='{0}/store'\n",
+        folder.path().string());
+    std::ofstream(folder / "containers.conf") << fmt::format(
+        "[containers]\ndefault_ulimits=['nofile=1024:1024','nproc=1024:1024']\n"
+        "[engine]\nruntime='runc'\ncgroup_manager='cgroupfs'\nevents_logger='none'\n"
+        "tmp_dir='{}/engine'\n",
+        folder.path().string());
+    environment.push_back("CONTAINERS_STORAGE_CONF=" + (folder / "storage.conf").string());
+    environment.push_back("CONTAINERS_CONF=" + (folder / "containers.conf").string());
+    Child maker({MAKE_IMAGE, "rfaas-test", EXECUTOR_PROGRAM, SCRIPTED_LIBRARY}, environment,
+                folder / "image.log");
+    wait_until([&maker] { return maker.status().has_value(); });
+    ASSERT_EQ(maker.status(), 0) << maker.output();
+    flags.insert(flags.end(), {"--container-engine", "podman", "--container-image", "rfaas-test"});
+  }
+
+  /// What `command` prints as a library loads, in one string.
+  std::string run_inside(const std::string& command) {
+    start(flags, "sh " + command + " 2>&1");
+    const auto client = connect();
+    client->ask(wire::Release{client->lease().share});
+    std::string text;
+    for (const std::string& line : client->output) text += line + "\n";
+    return text;
+  }
+
+  /// Leases with `litter`, and returns every process that belongs to the lease.
+  std::vector<pid_t> make_litter(Caller& client) {
+    share = client.lease().share;
+    wait_until([this] { return !descendants("sleep").empty(); });
+    EXPECT_FALSE(scratch_is_empty());
+    return descendants();
+  }
+
+  Words flags;
+  wire::Id share{};
+};
+
+TEST_P(Sandboxed, GivesACleanEnvironmentAndNoDescriptorButTheStandardOnes) {
+  environment.insert(environment.end(), {"PRIVATE=1", "TZ=Etc/UTC"});
+  EXPECT_EQ(run_inside(R"(echo "[$PRIVATE$RFAAS_KEY_FILE]" $TZ; [ "$HOME" = "$PWD" ] && echo home;)"
+                       "for n in 3 4 5 6 7 8 9; do [ ! -e /proc/self/fd/$n ] || echo $n; done"),
+            "[] Etc/UTC\nhome\n");
+}
+
+TEST_P(Sandboxed, EndsTheWholeTreeAndRemovesTheScratchFolderWithTheLease) {
+  start(flags, litter);
+  const auto client = connect();
+  const std::vector<pid_t> processes = make_litter(*client);
+  EXPECT_GT(client->ask(wire::Release{share}).usage.cpu_time, 0ns);
+  EXPECT_EQ(client->next_end().reason, ExitReason::Stopped);
+  EXPECT_TRUE(std::ranges::none_of(processes, is_running));
+  EXPECT_TRUE(scratch_is_empty());
+}
+
+TEST_P(Sandboxed, LeavesNothingBehindWhenTheManagerIsKilled) {
+  start(flags, litter);
+  const auto client = connect();
+  const std::vector<pid_t> processes = make_litter(*client);
+  ::kill(descendants("executor").at(0), SIGSTOP);
+  ::kill(manager->id(), SIGKILL);
+  EXPECT_EQ(exit_status(), -SIGKILL);
+  wait_until([&] { return std::ranges::none_of(processes, is_running); });
+  EXPECT_TRUE(scratch_is_empty());
+}
+
+TEST_P(Sandboxed, NamesTheSignalThatEndedALoad) {
+  start(flags, "abort");
+  const auto client = connect();
+  EXPECT_TRUE(is_error(client->attempt(start_order(client->acquire())),
+                       ErrorCode::LibraryNotLoadable, "SIGABRT"));
+}
+
+void expect_out_of_memory(Caller& client) {
+  const auto outcome = client.attempt(start_order(client.acquire(1, tight_mib)));
+  if (std::holds_alternative<Error>(outcome)) {
+    EXPECT_TRUE(is_error(outcome, ErrorCode::LibraryNotLoadable, "memory limit of 300 MiB"));
+    return;
+  }
+  const wire::ExecutorEnded end = client.next_end();
+  EXPECT_EQ(end.reason, ExitReason::OutOfMemory);
+  EXPECT_TRUE(contains(end.cause, "memory limit of 300 MiB"));
+}
+
+TEST_P(Sandboxed, HoldsAnExecutorsChildToTheLeasesMemory) {
+  start(flags, "hog-in-child");
+  expect_out_of_memory(*connect());
+}
+
+auto parameter_name = [](const auto& test) { return test.param; };
+INSTANTIATE_TEST_SUITE_P(Each, Sandboxed, testing::Values("process", "bubblewrap", "container"),
+                         parameter_name);
+
+using Isolated = Sandboxed;
+
+TEST_P(Isolated, SeesWhatIsExposedButNotTheKeyHomeFoldersOrTheManager) {
+  fs::create_directory(folder / "models");
+  std::ofstream(folder / "models/weights") << "42\n";
+  flags.insert(flags.end(), {"--expose", folder / "models"});
+  EXPECT_EQ(run_inside(fmt::format("cat {0}/models/weights; for path in {0}/key {0}/scratch /home "
+                                   "/root /proc/{1}; do [ ! -e $path ] || echo $path; done",
+                                   folder.path().string(), ::getpid())),
+            "42\n");
+}
+
+TEST_P(Isolated, RefusesToStartIfItWouldExposeTheKey) {
+  flags.insert(flags.end(), {"--listen", "127.0.0.1:0", "--expose", folder.path()});
+  spawn(flags);
+  EXPECT_EQ(exit_status(), 1);
+  EXPECT_TRUE(contains(manager->output(), "would see " + keys.file().string()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Isolated, testing::Values("bubblewrap", "container"),
+                         parameter_name);
+
+using Sandboxes = ManagerTest;
+
+TEST_F(Sandboxes, ThatAreMissingOrBrokenAreAnErrorAtStartUp) {
+  std::ofstream(folder / "settings.json") << R"({"executor": {"use_docker": true}})";
+  const auto failure = [this](Words flags) {
+    flags.insert(flags.end(), {"--listen", "127.0.0.1:0"});
+    spawn(flags);
+    EXPECT_EQ(exit_status(), 1);
+    return manager->output();
+  };
+  Words docker{"-c", folder / "settings.json", "--container-engine", "false"};
+  EXPECT_TRUE(contains(failure(docker), "needs an image"));
+  docker.insert(docker.end(), {"--container-image", "any"});
+  EXPECT_TRUE(
+      contains(failure(docker), "not available: starting an executor in it ended with exit"));
+  environment.push_back("PATH=" + folder.path().string());
+  EXPECT_TRUE(contains(failure({"--sandbox", "bubblewrap"}), "no bwrap on the PATH"));
+}
+
+TEST_F(Sandboxes, HoldAnExecutorToItsMemory) {
+  start({}, "hog");
+  expect_out_of_memory(*connect());
+}
+
+TEST_F(Sandboxes, DoNotCountSharedMemoryWhenTheyPoll) {
+  start({}, "share");
+  const auto client = connect();
+  client->lease(1, tight_mib);
+  wait_until([end = rdmalib::after(300ms)] { return rdmalib::Clock::now() > end; });
+  EXPECT_TRUE(client->ends.empty());
+}
+
+TEST_F(Sandboxes, UseADelegatedCgroupAndLeaveItAsItWasInGuest) {
+  const fs::path cgroup = "/sys/fs/cgroup" / folder.path().filename();
+  ASSERT_TRUE(write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"));
+  fs::create_directory(cgroup);
+  launcher = {"sh", "-c", R"(echo $$ >"$0/cgroup.procs" && exec "$@")", cgroup};
+  for (const std::string sandbox : {"process", "bubblewrap"}) {
+    // Polling does not count this memory.
+    start({"--sandbox", sandbox}, "share");
+    EXPECT_TRUE(contains(manager->output(), "held by cgroups"));
+    expect_out_of_memory(*connect());
+    TearDown();
+  }
+  EXPECT_EQ(::rmdir(cgroup.c_str()), 0);
+}
+
+using Tenants = ManagerTest;
+
+TEST_F(Tenants, AreNotAdmittedToANodeWithNoSandbox) {
+  start();
+  EXPECT_TRUE(is_error(connect_as(issue("alice"))->attempt(wire::DescribeNode{}),
+                       ErrorCode::AccessDenied, "admits only its owner"));
+}
+
+TEST_F(Tenants, AreHeldToTheirQuotaAcrossConnections) {
+  start({"--sandbox", "bubblewrap"});
+  const control::Credential key = issue("alice", 3);
+  const auto first = connect_as(key);
+  const auto second = connect_as(key);
+  const wire::Id share = first->lease(2).share;
+  EXPECT_TRUE(
+      is_error(second->attempt(second->acquisition(2)), ErrorCode::NoCapacity, "quota of 3 cores"));
+  first->ask(wire::Release{share});
+  EXPECT_EQ(second->ask(second->acquisition(3)).cores, 3);
+}
+
+TEST_F(Tenants, CannotTouchEachOthersSharesExecutorsOrLibraries) {
+  start({"--sandbox", "bubblewrap"});
+  const auto alice = connect_as(issue("alice"));
+  const auto bob = connect_as(issue("bob"));
+  const wire::StartExecutor hers = alice->lease();
+  const auto is_denied = [&bob](const auto& request) {
+    return is_error(bob->attempt(request), ErrorCode::AccessDenied, "someone else");
+  };
+  EXPECT_TRUE(is_denied(start_order(hers.share)));
+  EXPECT_TRUE(is_denied(wire::LibraryPiece{hers.share}));
+  EXPECT_TRUE(is_denied(wire::ShrinkShare{hers.share, hers.executor, 1}));
+  EXPECT_TRUE(is_denied(wire::Release{hers.share}));
+  EXPECT_TRUE(is_denied(wire::Acquire{.share = hers.share, .granted = true, .library_size = 1}));
+  bob->ask(wire::StopExecutor{hers.executor});
+  EXPECT_FALSE(bob->ask(bob->acquisition()).has_library);
+  EXPECT_TRUE(alice->ask(alice->acquisition()).has_library);
+  EXPECT_TRUE(alice->ends.empty());
+}
+
+TEST_F(Tenants, LoseTheirLeasesWhenTheirKeyIsRevoked) {
+  start({"--sandbox", "bubblewrap"});
+  const control::Credential key = issue("alice");
+  const auto alice = connect_as(key);
+  alice->lease(4);
+  keys.revoke("alice");
+  const auto owner = connect();
+  wait_until([&] { return alice->closed && owner->free_cores() == 4; });
+  EXPECT_TRUE(
+      is_error(connect_as(key)->attempt(wire::DescribeNode{}), ErrorCode::AccessDenied, "revoked"));
+}
+
+}  // namespace
+}  // namespace rfaas::node::test
