@@ -1,0 +1,130 @@
+#include "tests/end_to_end/fixture.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace rfaas {
+
+void PrintTo(Transport transport, std::ostream* out) { *out << to_string(transport); }
+
+namespace test {
+
+using testing::AssertionFailure;
+using testing::AssertionResult;
+using testing::AssertionSuccess;
+
+INSTANTIATE_TEST_SUITE_P(, EndToEnd,
+                         testing::Values(Transport::Shm, Transport::Tcp, Transport::Verbs),
+                         testing::PrintToStringParamName());
+
+std::string pattern(std::size_t size, std::uint64_t seed) {
+  std::string bytes(size + 8, '\0');
+  for (std::size_t at = 0; at < size; at += 8) {
+    const std::uint64_t word = (at + 1 + (seed << 32) + seed) * 0x9E37'79B9'7F4A'7C15;
+    std::memcpy(&bytes[at], &word, 8);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+AssertionResult same_bytes(std::span<const char> got, std::span<const char> expected) {
+  if (got.size() != expected.size()) {
+    return AssertionFailure() << got.size() << " bytes, not " << expected.size();
+  }
+  if (got.empty() || std::memcmp(got.data(), expected.data(), got.size()) == 0)
+    return AssertionSuccess();
+  return AssertionFailure() << "byte " << std::ranges::mismatch(got, expected).in1 - got.begin()
+                            << " of " << got.size() << " differs";
+}
+
+AssertionResult fails_with(const std::function<void()>& action, ErrorCode code,
+                           std::initializer_list<std::string_view> words) {
+  try {
+    action();
+    return AssertionFailure() << "it did not fail";
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    if (error.code() != code) {
+      return AssertionFailure() << "code " << static_cast<int>(error.code()) << ": " << message;
+    }
+    for (const std::string_view word : words) {
+      if (message.find(word) != std::string_view::npos) continue;
+      return AssertionFailure() << "no \"" << word << "\" in: " << message;
+    }
+    return AssertionSuccess();
+  }
+}
+
+AssertionResult fails_with(Future call, ErrorCode code,
+                           std::initializer_list<std::string_view> words) {
+  if (!call.wait_for(patience)) return AssertionFailure() << "the call did not end";
+  return fails_with([&] { call.get(); }, code, words);
+}
+
+AssertionResult echoes(const Lease& lease, const CallOptions& options, std::size_t size) {
+  const std::string in = pattern(size, size);
+  std::string out(size, '\0');
+  try {
+    out.resize(lease.function("echo").execute(in, out, options));
+  } catch (const Error& error) {
+    return AssertionFailure() << error.what();
+  }
+  return same_bytes(out, in);
+}
+
+pid_t executor_of(const Lease& lease, unsigned worker) {
+  return result_of<pid_t>(lease.function("process_id"), {}, {.worker = worker});
+}
+
+bool Gate::reached(std::size_t calls) const {
+  return eventually([&] { return arrivals() >= calls; });
+}
+
+std::function<void(LogLevel, std::string_view)> LogBook::sink() {
+  return [this](LogLevel level, std::string_view line) {
+    const std::lock_guard lock(mutex_);
+    lines_.emplace_back(level, line);
+  };
+}
+
+std::string LogBook::text(LogLevel level) {
+  const std::lock_guard lock(mutex_);
+  std::string all;
+  for (const auto& [its_level, line] : lines_) {
+    if (its_level == level) all += line + "\n";
+  }
+  return all;
+}
+
+bool LogBook::gets(LogLevel level, std::string_view words) {
+  return eventually([&] { return text(level).find(words) != std::string::npos; });
+}
+
+Manager& EndToEnd::manager() {
+  if (!manager_) manager_.emplace(home, "node", flags, ProcessOptions{.environment = environment});
+  return *manager_;
+}
+
+Client& EndToEnd::client() {
+  if (!client_) client_ = manager().client(client_options);
+  return *client_;
+}
+
+Lease EndToEnd::lease_of(std::string_view library_name, LeaseOptions options) {
+  options.library = library(library_name);
+  options.transport = GetParam();
+  Lease lease = client().lease(options);
+  EXPECT_EQ(lease.transport(), GetParam());
+  return lease;
+}
+
+AssertionResult EndToEnd::manager_serves() {
+  try {
+    return echoes(lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience}));
+  } catch (const Error& error) {
+    return AssertionFailure() << error.what();
+  }
+}
+
+}  // namespace test
+}  // namespace rfaas

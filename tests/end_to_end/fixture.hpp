@@ -1,0 +1,120 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rdmalib/buffer.hpp"
+#include "rfaas/rfaas.hpp"
+#include "tests/support/inspect.hpp"
+#include "tests/support/manager.hpp"
+
+namespace rfaas {
+
+void PrintTo(Transport transport, std::ostream* out);  // NOLINT(readability-identifier-naming)
+
+namespace test {
+
+using namespace std::chrono_literals;
+
+inline constexpr std::size_t kib = 1024;
+inline constexpr std::size_t mib = 1024 * kib;
+
+/// Bytes that differ with their place and with the seed.
+std::string pattern(std::size_t size, std::uint64_t seed = 0);
+
+/// Says where they differ, and does not print megabytes.
+testing::AssertionResult same_bytes(std::span<const char> got, std::span<const char> expected);
+
+/// Whether it throws an Error with this code and all these words in its message.
+testing::AssertionResult fails_with(const std::function<void()>& action, ErrorCode code,
+                                    std::initializer_list<std::string_view> words = {});
+testing::AssertionResult fails_with(Future call, ErrorCode code,
+                                    std::initializer_list<std::string_view> words = {});
+
+/// The one value that a function returns.
+template <class T>
+T result_of(const Function& function, const Input& in = {}, const CallOptions& options = {}) {
+  T value{};
+  EXPECT_EQ(function.execute(in, std::span(&value, 1), options), sizeof value);
+  return value;
+}
+
+/// Whether `echo` returns a payload of this size unchanged.
+testing::AssertionResult echoes(const Lease& lease, const CallOptions& options = {},
+                                std::size_t size = 8);
+
+pid_t executor_of(const Lease& lease, unsigned worker = 0);
+
+/// Holds calls of the function `gated` until it is opened.
+class Gate {
+ public:
+  /// The input for such a call.
+  [[nodiscard]] const std::string& input() const { return path_; }
+
+  /// Whether this many calls come to wait at it.
+  [[nodiscard]] bool reached(std::size_t calls = 1) const;
+  [[nodiscard]] std::size_t arrivals() const { return read_file(path_ + ".started").size(); }
+  void open() const { folder_.write("gate", ""); }
+
+ private:
+  TemporaryFolder folder_;
+  std::string path_ = folder_ / "gate";
+};
+
+/// Collects what a client logs.
+class LogBook {
+ public:
+  [[nodiscard]] std::function<void(LogLevel, std::string_view)> sink();
+  [[nodiscard]] std::string text(LogLevel level);
+
+  /// Whether such a line comes.
+  [[nodiscard]] bool gets(LogLevel level, std::string_view words);
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::pair<LogLevel, std::string>> lines_;
+};
+
+/// A real executor manager with 4 cores, and a client of it. Each test runs on every transport.
+class EndToEnd : public testing::TestWithParam<Transport> {
+ protected:
+  /// Both start on first use, so a test can set `flags`, `environment` or `client_options` first.
+  Manager& manager();
+  Client& client();
+
+  /// On the transport under test. The library is named as test::library wants it.
+  Lease lease_of(std::string_view library_name, LeaseOptions options = {});
+
+  /// Whether the node comes to have all its cores free, and to serve a call on them.
+  testing::AssertionResult manager_serves();
+
+  /// Verbs runs in an emulated guest, which is a hundred times slower.
+  [[nodiscard]] static bool emulated() { return GetParam() == Transport::Verbs; }
+
+  /// Short, yet long enough that a busy machine does not reach it by itself.
+  [[nodiscard]] static std::chrono::milliseconds short_timeout() {
+    return emulated() ? 4s : 1500ms;
+  }
+
+  TemporaryFolder home;
+  LogBook log;
+  Words flags;
+  Words environment;
+  ClientOptions client_options{.peer_timeout = patience, .log = log.sink()};
+
+ private:
+  std::optional<Manager> manager_;
+  std::optional<Client> client_;
+};
+
+}  // namespace test
+}  // namespace rfaas

@@ -1,0 +1,91 @@
+#include <ctime>
+#include <random>
+#include <thread>
+
+#include "tests/end_to_end/fixture.hpp"
+
+namespace rfaas::test {
+namespace {
+
+void spin_for(std::chrono::nanoseconds time) {
+  const auto end = std::chrono::steady_clock::now() + time;
+  while (std::chrono::steady_clock::now() < end) {
+  }
+}
+
+/// Whether a time comes in which none of them runs at all. One that polls never has such a time.
+bool come_to_rest(const std::vector<pid_t>& processes) {
+  const auto switches = [&] {
+    std::uint64_t total = 0;
+    for (const pid_t process : processes) total += context_switches(process);
+    return total;
+  };
+  return eventually([&] {
+    if (!std::ranges::all_of(processes, is_asleep)) return false;
+    const std::uint64_t before = switches();
+    std::this_thread::sleep_for(1100ms);
+    return std::ranges::all_of(processes, is_asleep) && switches() == before;
+  });
+}
+
+TEST_P(EndToEnd, CallsThatRaceWithAWorkerFallingAsleepAreNeverLost) {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): a fixed seed.
+  for (const auto hot_timeout : {0ms, 1ms}) {
+    const Lease lease = lease_of("functions", {.hot_timeout = hot_timeout});
+    const Function echo = lease.function("echo");
+    // The pauses sweep the moment at which the worker gives up spinning.
+    const unsigned spread_ns = emulated() ? 300'000 : (hot_timeout == 0ms ? 4'000 : 80'000);
+    const std::uint64_t calls = hot_timeout == 0ms && !emulated() ? 20'000 : 1000;
+    for (std::uint64_t i = 0; i < calls; ++i) {
+      spin_for(hot_timeout - 20us * hot_timeout.count() +
+               std::chrono::nanoseconds(random() % spread_ns));
+      ASSERT_EQ(result_of<std::uint64_t>(echo, std::span(&i, 1), {.timeout = patience}), i);
+    }
+  }
+}
+
+TEST_P(EndToEnd, RepliesThatRaceWithTheClientFallingAsleepAreNeverLost) {
+  const Lease lease = lease_of("helpful");
+  const Function nap = lease.function("nap");
+  for (std::uint64_t microseconds = 200; microseconds < 800; ++microseconds) {
+    std::uint64_t out = 0;
+    Future call = nap.async(std::span(&microseconds, 1), std::span(&out, 1));
+    ASSERT_TRUE(call.wait_for(patience));
+    ASSERT_EQ(out, microseconds);
+  }
+}
+
+TEST_P(EndToEnd, AnIdleWarmLeaseAndItsManagerUseNoCpu) {
+  const Lease lease = lease_of("helpful", {.cores = 2, .hot_timeout = 5ms});
+  EXPECT_TRUE(come_to_rest({executor_of(lease), manager().process().id()}));
+  EXPECT_TRUE(echoes(lease));
+}
+
+TEST_P(EndToEnd, AWaitingClientSleeps) {
+  const Lease lease = lease_of("helpful");
+  const Gate gate;
+  std::string out(kib, '\0');
+  const std::jthread thread(
+      [&] { EXPECT_EQ(lease.function("gated").execute(gate.input(), out), gate.input().size()); });
+  EXPECT_TRUE(gate.reached());
+  const auto cpu_time = [] { return std::chrono::microseconds(std::clock()); };
+  EXPECT_TRUE(eventually([&] {
+    const auto before = cpu_time();
+    std::this_thread::sleep_for(200ms);
+    return cpu_time() - before < 2ms;
+  }));
+  gate.open();
+}
+
+TEST_P(EndToEnd, AWorkerThatIsAlwaysHotNeverSleeps) {
+  Lease lease = lease_of("helpful", {.hot_timeout = always_hot});
+  const pid_t executor = executor_of(lease);
+  for (int look = 0; look < 30; ++look) {
+    ASSERT_FALSE(is_asleep(executor));
+    std::this_thread::sleep_for(5ms);
+  }
+  EXPECT_GT(lease.release().hot_polling_time, 0ns);
+}
+
+}  // namespace
+}  // namespace rfaas::test
