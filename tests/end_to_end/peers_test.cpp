@@ -44,9 +44,11 @@ TEST_P(EndToEnd, AManagerThatDiesOrStopsMidCallFailsTheCallAndTheLeaseMoves) {
   client_options.peer_timeout = short_timeout();
   for (const int signal : kill_and_stop) {
     Manager doomed(home, "doomed");
+    Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience});
     Lease lease = client_of(home, {&doomed, &manager()}, client_options)
                       .lease({.library = library("helpful"), .transport = GetParam()});
     ASSERT_EQ(lease.node(), "doomed");
+    elsewhere.release();
     const pid_t executor = executor_of(lease);
     const Gate gate;
     Future call = lease.function("gated").async(gate.input(), {});
@@ -161,10 +163,12 @@ TEST_P(EndToEnd, ALongFunctionIsNotMistakenForADeadOne) {
 
 TEST_P(EndToEnd, AMapFinishesThoughItsNodeDrains) {
   Manager leaving(home, "leaving");
+  Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms});
   const Lease lease =
       client_of(home, {&leaving, &manager()}, client_options)
           .lease({.library = library("helpful"), .cores = 2, .transport = GetParam()});
   ASSERT_EQ(lease.node(), "leaving");
+  elsewhere.release();
   std::vector<std::array<std::uint64_t, 2>> inputs;
   for (std::uint64_t i = 0; i < 400; ++i) inputs.push_back({2000, i});
   std::vector<std::array<std::uint64_t, 2>> outputs(inputs.size());
