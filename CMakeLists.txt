@@ -15,6 +15,7 @@ add_subdirectory(rfaaslib)
 add_subdirectory(server/executor_manager)
 add_subdirectory(server/resource_manager)
 add_subdirectory(executor)
+add_subdirectory(cli)
 add_subdirectory(examples)
 add_subdirectory(benchmarks)
 

@@ -1,1 +1,16 @@
+add_library(rfaas_benchmarking STATIC
+  support/benchmarker.cpp
+  support/cores.cpp
+  support/floors.cpp
+  support/measure.cpp
+  support/payload.cpp
+  support/progress.cpp
+  support/times.cpp)
+target_link_libraries(rfaas_benchmarking PUBLIC rfaas_client_flags)
+
+foreach(program IN ITEMS cold_benchmarker parallel_invocations warm_benchmarker)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE rfaas_benchmarking)
+endforeach()
+
 add_subdirectory(memory)

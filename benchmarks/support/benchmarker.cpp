@@ -1,0 +1,164 @@
+#include "benchmarks/support/benchmarker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "benchmarks/support/cores.hpp"
+#include "common/program/files.hpp"
+#include "common/settings/benchmark.hpp"
+#include "common/settings/device_database.hpp"
+#include "common/settings/executors_database.hpp"
+
+namespace rfaas::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t largest_size = std::uint64_t{1} << 46;
+
+program::Arguments parse(program::CommandLine& command_line, const Benchmarker::Defaults& defaults,
+                         program::Words words) {
+  if (defaults.cores != 0) {
+    command_line.option("cores", "N",
+                        fmt::format("Workers to lease (default: {})", defaults.cores));
+  }
+  command_line.option("functions", "LIBRARY", "The shared library (default: the sample functions)")
+      .option("name", "FUNCTION", "The function to call (default: echo)")
+      .option("s,size", "SIZE", "Bytes of input (default: 8)")
+      .option("max-output", "SIZE", "Room for the result (default: as much as the input)")
+      .option("repetitions", "N",
+              fmt::format("How many to time (default: {})", defaults.repetitions))
+      .option(
+          "hot-timeout", "MS",
+          fmt::format("How long a worker spins after a call: -1 for ever, 0 never (default: {})",
+                      LeaseOptions{}.hot_timeout.count()))
+      .flag("pin", "Pin the client and each worker to a core of its own")
+      .flag("json", "Print one JSON object")
+      .option("output-stats", "FILE", "Write each repetition's time as CSV, in nanoseconds")
+      .option("c,config", "FILE", "Benchmark settings, which the flags override")
+      .option("device-database", "FILE", "Where the settings' rdma_device is looked up");
+  return cli::add_client_flags(command_line).parse(words);
+}
+
+fs::path library_of(const program::Arguments& arguments) {
+  if (arguments.has("functions")) return cli::file_flag(arguments, "functions");
+  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+  return programs.parent_path() / "examples" / sample_library;
+}
+
+unsigned cores_of(const program::Arguments& arguments, const settings::BenchmarkSettings& file,
+                  unsigned by_default) {
+  if (by_default == 0) return 1;
+  const auto asked = arguments.integer<unsigned>("cores", 0, settings::max_node_cores).value_or(0);
+  return asked != 0 ? asked : file.cores.value_or(by_default);
+}
+
+Workload workload_of(const program::Arguments& arguments, const settings::BenchmarkSettings& file,
+                     const Benchmarker::Defaults& defaults) {
+  Workload workload{.lease = {.library = library_of(arguments),
+                              .cores = cores_of(arguments, file, defaults.cores),
+                              .memory_mib = file.memory_mib,
+                              .pin_threads = arguments.has("pin") || file.pin_threads},
+                    .function = arguments.text("name").value_or("echo"),
+                    .size = arguments.size("size", 0, largest_size).value_or(8)};
+  auto& hot_timeout = workload.lease.hot_timeout;
+  hot_timeout = file.hot_timeout.value_or(hot_timeout);
+  if (const auto asked = arguments.integer<std::int32_t>("hot-timeout", -1)) {
+    hot_timeout = std::chrono::milliseconds(*asked);
+  }
+  // Classic functions that were written for the original store a word whatever the input's size.
+  workload.output_room = arguments.size("max-output", 0, largest_size)
+                             .value_or(std::max<std::size_t>(workload.size, 8));
+  workload.repetitions = arguments.integer<std::size_t>("repetitions", 1, 1'000'000'000)
+                             .value_or(file.repetitions.value_or(defaults.repetitions));
+  workload.warmup_repetitions =
+      file.warmup_repetitions.value_or(std::clamp<std::size_t>(workload.repetitions / 10, 1, 1000));
+  return workload;
+}
+
+std::string as_json(const Benchmarker::Fields& fields) {
+  std::vector<program::Table::Column> columns;
+  std::vector<program::Cell> row;
+  for (const auto& [key, value] : fields) {
+    columns.emplace_back(key);
+    row.push_back(value);
+  }
+  program::Table table(std::move(columns));
+  table.add(std::move(row));
+  return table.json(0) + '\n';
+}
+
+std::string as_lines(const Benchmarker::Fields& fields) {
+  std::string text;
+  for (const auto& [key, value] : fields) text += fmt::format("{:<24} {}\n", key, value.text());
+  return text;
+}
+
+}  // namespace
+
+Benchmarker::Benchmarker(program::CommandLine command_line, const Defaults& defaults,
+                         program::Words words)
+    : arguments_(parse(command_line, defaults, words)),
+      client_(cli::read_client_flags(arguments_)),
+      stats_file_(cli::file_flag(arguments_, "output-stats")) {
+  const fs::path config = cli::file_flag(arguments_, "config");
+  const auto file =
+      config.empty() ? settings::BenchmarkSettings{} : settings::load_benchmark_settings(config);
+  workload_ = workload_of(arguments_, file, defaults);
+  workload_.lease.transport = client_.transport;
+
+  if (client_.is_local()) client_.resource_manager = file.resource_manager;
+  const std::string source =
+      settings::device_address(file.rdma_device, cli::file_flag(arguments_, "device-database"));
+  if (!file.rdma_device.empty()) client_.options.source_address = source;
+  if (!stats_file_.empty()) cli::check_writable(stats_file_);
+}
+
+void Benchmarker::with_client(const std::function<void(const Client&)>& measure) {
+  try {
+    const PlacedClient client(client_, workload_.lease);
+    client_pinned_ = client.pinned();
+    measure(client.get());
+  } catch (const Error& error) {
+    cli::throw_with_advice(error);
+  }
+}
+
+void Benchmarker::report(const Measurement& measurement, const Fields& more) const {
+  const Distribution times(measurement.times);
+  const auto quantile = [&](std::size_t per_mille) {
+    return program::Cell(microseconds(times.quantile(per_mille)), 3);
+  };
+  const double mean =
+      microseconds(sum(measurement.times)) / static_cast<double>(workload_.repetitions);
+  Fields fields{
+      {"function", workload_.function}, {"transport", to_string(measurement.transport)},
+      {"size", workload_.size},         {"repetitions", workload_.repetitions},
+      {"cores", workload_.lease.cores}, {"hot_timeout_ms", workload_.lease.hot_timeout.count()},
+      {"pinned", client_pinned_},       {"checked", workload_.shape().sample != Sample::Unknown},
+      {"min_us", quantile(0)},          {"median_us", quantile(500)},
+      {"p90_us", quantile(900)},        {"p99_us", quantile(990)},
+      {"p999_us", quantile(999)},       {"max_us", quantile(1000)},
+      {"mean_us", {mean, 3}},           {"calls_per_second", {measurement.calls_per_second, 2}}};
+  fields.insert(fields.end(), more.begin(), more.end());
+  program::print(arguments_.has("json") ? as_json(fields) : as_lines(fields));
+}
+
+void Benchmarker::write_stats(std::string_view header,
+                              const std::function<Times(std::size_t)>& columns) const {
+  if (stats_file_.empty()) return;
+  std::string text = fmt::format("{}\n", header);
+  for (std::size_t id = 0; id < workload_.repetitions; ++id) {
+    text += std::to_string(id);
+    for (const Time time : columns(id)) text += fmt::format(",{}", time.count());
+    text += '\n';
+  }
+  program::write_file_atomically(stats_file_, text);
+}
+
+void Benchmarker::write_stats(const Measurement& measurement) const {
+  write_stats("id,time", [&](std::size_t id) { return Times{measurement.times[id]}; });
+}
+
+}  // namespace rfaas::bench

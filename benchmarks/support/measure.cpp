@@ -1,0 +1,181 @@
+#include "benchmarks/support/measure.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "benchmarks/support/progress.hpp"
+
+namespace rfaas::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Buffers, and the call that is using them. The call is declared last so that it ends first.
+struct Lane {
+  Payload payload;
+  CallOptions options{};
+  Clock::time_point start{};
+  std::size_t result_size = 0;
+  Future call{};
+
+  void send(const Function& function) {
+    call = function.async(payload.input(), payload.output(), options);
+  }
+  void receive() { result_size = std::exchange(call, {}).get(); }
+};
+
+using Lanes = std::vector<Lane>;
+
+Lanes make_lanes(const Client& client, const Workload& workload, std::size_t count) {
+  Lanes lanes;
+  lanes.reserve(count);
+  while (lanes.size() < count) lanes.push_back({Payload(client.pool(), workload.shape())});
+  return lanes;
+}
+
+Lanes lane_per_worker(const Client& client, const Workload& workload) {
+  Lanes lanes = make_lanes(client, workload, workload.lease.cores);
+  for (unsigned worker = 0; worker < lanes.size(); ++worker) lanes[worker].options.worker = worker;
+  return lanes;
+}
+
+/// One untimed call on each lane, with every byte checked.
+void verify(const Function& function, Lanes& lanes) {
+  for (Lane& lane : lanes) {
+    lane.payload.wipe();
+    lane.send(function);
+    lane.receive();
+    lane.payload.check_all(lane.result_size);
+  }
+}
+
+double rate(std::size_t calls, Time time) {
+  return static_cast<double>(calls) / std::chrono::duration<double>(time).count();
+}
+
+/// Times `exchange`, which makes one call on each lane, and does all else between the timings.
+template <class Exchange>
+Measurement measure_rounds(const Client& client, const Workload& workload, Exchange exchange) {
+  const Lease lease = client.lease(workload.lease);
+  const Function function = lease.function(workload.function);
+  Lanes lanes = lane_per_worker(client, workload);
+  verify(function, lanes);
+
+  const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
+  Times times(workload.repetitions);
+  Time quickest = 5ms;
+  std::uint64_t calls = 0;
+  Progress progress("calls", rounds);
+  for (std::size_t round = 0; round < rounds; ++round) {
+    for (Lane& lane : lanes) lane.payload.stamp(++calls);
+    // Where calls are slow, as under emulation, so is falling asleep.
+    if (workload.warm()) idle_for(std::max(time_to_fall_asleep, 2 * quickest));
+
+    const auto start = Clock::now();
+    exchange(function, lanes);
+    const Time time = Clock::now() - start;
+
+    for (const Lane& lane : lanes) lane.payload.check_stamp(lane.result_size);
+    quickest = std::min(quickest, time);
+    if (round >= workload.warmup_repetitions) times[round - workload.warmup_repetitions] = time;
+    progress.show(round + 1);
+  }
+  verify(function, lanes);
+  const double calls_per_second = rate(times.size() * lanes.size(), sum(times));
+  return {lease.transport(), std::move(times), calls_per_second};
+}
+
+/// Makes calls number `first` up to `end`, keeping every lane busy, and returns how long that took.
+/// Each call's own time goes to `times[number]`, unless that is null.
+Time pipeline(const Function& function, Lanes& lanes, std::size_t first, std::size_t end,
+              Time* times) {
+  const auto start = Clock::now();
+  auto lane = lanes.begin();
+  for (std::size_t number = first; number < end + lanes.size(); ++number) {
+    if (lane->call.valid()) {
+      lane->receive();
+      if (times != nullptr) times[number - lanes.size()] = Clock::now() - lane->start;
+      lane->payload.check_stamp(lane->result_size);
+    }
+    if (number < end) {
+      lane->payload.stamp(number);
+      if (times != nullptr) lane->start = Clock::now();
+      lane->send(function);
+    }
+    if (++lane == lanes.end()) lane = lanes.begin();
+  }
+  return Clock::now() - start;
+}
+
+}  // namespace
+
+Measurement measure_calls(const Client& client, const Workload& workload) {
+  return measure_rounds(client, workload, [](const Function& function, Lanes& lanes) {
+    Lane& lane = lanes.front();
+    lane.result_size = function.execute(lane.payload.input(), lane.payload.output());
+  });
+}
+
+Measurement measure_parallel_calls(const Client& client, const Workload& workload) {
+  return measure_rounds(client, workload, [](const Function& function, Lanes& lanes) {
+    for (Lane& lane : lanes) lane.send(function);
+    for (Lane& lane : lanes) lane.receive();
+  });
+}
+
+Measurement measure_pipelined_calls(const Client& client, const Workload& workload,
+                                    std::size_t in_flight) {
+  const Lease lease = client.lease(workload.lease);
+  const Function function = lease.function(workload.function);
+  Lanes lanes = make_lanes(client, workload, in_flight);
+  verify(function, lanes);
+  pipeline(function, lanes, 0, workload.warmup_repetitions, nullptr);
+
+  // The pipeline drains between batches, which is when the progress bar may draw.
+  const std::size_t calls = workload.repetitions;
+  const std::size_t batch = std::max(calls / 50, 100 * in_flight);
+  Times times(calls);
+  Time elapsed{};
+  Progress progress("calls", calls);
+  for (std::size_t first = 0; first < calls; first += batch) {
+    const std::size_t end = std::min(first + batch, calls);
+    pipeline(function, lanes, first, end, times.data());
+    elapsed += pipeline(function, lanes, calls + first, calls + end, nullptr);
+    progress.show(end);
+  }
+  verify(function, lanes);
+  return {lease.transport(), std::move(times), rate(calls, elapsed)};
+}
+
+ColdMeasurement measure_cold_starts(const Client& client, const Workload& workload, Time pause) {
+  ColdMeasurement measurement;
+  Lanes lanes = lane_per_worker(client, workload);
+  const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
+  Progress progress("leases", rounds);
+  for (std::size_t round = 0; round < rounds; ++round) {
+    for (Lane& lane : lanes) lane.payload.wipe();
+    progress.show(round);
+    std::this_thread::sleep_for(pause);
+
+    const auto start = Clock::now();
+    const Lease lease = client.lease(workload.lease);
+    const auto leased = Clock::now();
+    const Function function = lease.function(workload.function);
+    for (Lane& lane : lanes) lane.send(function);
+    lanes.front().receive();
+    const auto answered = Clock::now();
+
+    for (Lane& lane : lanes) {
+      if (lane.call.valid()) lane.receive();
+      lane.payload.check_all(lane.result_size);
+    }
+    if (round < workload.warmup_repetitions) continue;
+    measurement.transport = lease.transport();
+    measurement.times.push_back(answered - start);
+    measurement.parts.push_back({lease.startup_times(), answered - leased});
+  }
+  measurement.calls_per_second = rate(workload.repetitions, sum(measurement.times));
+  return measurement;
+}
+
+}  // namespace rfaas::bench

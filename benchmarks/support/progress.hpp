@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "rdmalib/os/clock.hpp"
+
+namespace rfaas::bench {
+
+/// A bar on stderr if that is a terminal, and otherwise nothing. It is erased at the end.
+/// It has no thread and draws only in `show`, so its owner keeps it out of what is being timed.
+class Progress {
+ public:
+  Progress(std::string label, std::size_t total);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  /// Draws at most ten times a second.
+  void show(std::size_t done);
+
+ private:
+  std::string label_;
+  std::size_t total_;
+  bool on_terminal_;
+  rdmalib::Clock::time_point next_draw_;
+};
+
+}  // namespace rfaas::bench

@@ -1,0 +1,85 @@
+#include "cli/client_flags.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "common/program/log.hpp"
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rfaas::cli {
+namespace {
+
+void log_everything(LogLevel level, std::string_view line) {
+  if (level == LogLevel::Warning) {
+    log::warning("{}", line);
+  } else {
+    log::info("{}", line);
+  }
+}
+
+Transport read_transport(const program::Arguments& arguments) {
+  try {
+    return parse_transport(arguments.text("transport").value_or("auto"));
+  } catch (const Error& error) {
+    throw program::UsageError(fmt::format("--transport: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+Client ClientFlags::connect() const {
+  if (!executors_database.empty()) return Client::from_database(executors_database, options);
+  if (resource_manager) return Client::connect(settings::to_string(*resource_manager), options);
+  return Client::local(options);
+}
+
+program::CommandLine& add_client_flags(program::CommandLine& command_line) {
+  return command_line.option("transport", "NAME", "auto (the default), shm, tcp or verbs")
+      .option("executors-database", "FILE", "Lease from these nodes, and not from this machine")
+      .option("resource-manager", "HOST:PORT", "Lease from this cluster")
+      .option("key-file", "FILE",
+              "The cluster's key (default: $RFAAS_KEY_FILE, or rfaas/key in the XDG config folder)")
+      .flag("v,verbose", "Log details, such as why a transport was picked");
+}
+
+ClientFlags read_client_flags(const program::Arguments& arguments) {
+  arguments.at_most_one_of({"executors-database", "resource-manager"});
+  ClientFlags flags{.executors_database = file_flag(arguments, "executors-database"),
+                    .resource_manager = arguments.address("resource-manager"),
+                    .transport = read_transport(arguments),
+                    .options = {.key_file = file_flag(arguments, "key-file")}};
+  if (arguments.has("verbose")) flags.options.log = log_everything;
+  return flags;
+}
+
+std::filesystem::path file_flag(const program::Arguments& arguments, std::string_view name) {
+  const auto value = arguments.text(name);
+  if (value && value->empty()) {
+    throw program::UsageError(fmt::format("--{} needs the name of a file", name));
+  }
+  return value.value_or("");
+}
+
+void check_writable(const std::filesystem::path& file) {
+  std::error_code missing;
+  const auto status = std::filesystem::status(file, missing);
+  const auto tested = exists(status) ? file : absolute(file).parent_path() / ".";
+  const std::string action = "write " + file.string();
+  if (is_directory(status)) {
+    errno = EISDIR;
+    rdmalib::throw_errno(action);
+  }
+  if (::access(tested.c_str(), W_OK) != 0) rdmalib::throw_errno(action);
+}
+
+void throw_with_advice(const Error& error) {
+  if (error.code() != ErrorCode::OutputTooSmall) throw Error(error);
+  const std::string advice = error.size_needed() == 0
+                                 ? "raise --max-output"
+                                 : fmt::format("run it with --max-output {}", error.size_needed());
+  throw Error(error.code(), fmt::format("{}; {}", error.what(), advice), error.size_needed());
+}
+
+}  // namespace rfaas::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "common/program/command_line.hpp"
+#include "rfaas/client.hpp"
+
+namespace rfaas::cli {
+
+/// Where a program gets its workers, and how it reaches them.
+struct ClientFlags {
+  std::filesystem::path executors_database;
+  std::optional<settings::Address> resource_manager;
+  Transport transport = Transport::Auto;
+  ClientOptions options;
+
+  [[nodiscard]] bool is_local() const { return executors_database.empty() && !resource_manager; }
+  [[nodiscard]] Client connect() const;
+};
+
+/// --executors-database, --resource-manager, --key-file, --transport and --verbose.
+program::CommandLine& add_client_flags(program::CommandLine& command_line);
+ClientFlags read_client_flags(const program::Arguments& arguments);
+
+/// The file that a flag names, or an empty path if it was left out. An empty value is wrong usage.
+std::filesystem::path file_flag(const program::Arguments& arguments, std::string_view name);
+
+/// Throws unless the file could be written, so that no work is done for a result that has no home.
+void check_writable(const std::filesystem::path& file);
+
+/// Rethrows the error, naming --max-output if a larger one would mend it.
+[[noreturn]] void throw_with_advice(const Error& error);
+
+}  // namespace rfaas::cli

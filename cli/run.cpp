@@ -1,0 +1,120 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "cli/client_flags.hpp"
+#include "cli/subcommands.hpp"
+#include "common/program/files.hpp"
+#include "common/program/log.hpp"
+#include "common/settings/executors_database.hpp"
+#include "rdmalib/os/mapping.hpp"
+
+namespace rfaas::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kibibyte = 1024;
+constexpr std::size_t mebibyte = 1024 * kibibyte;
+
+program::Arguments parse(program::Words words) {
+  program::CommandLine command_line("rfaas run", "Calls a function once, from stdin to stdout.");
+  command_line.positional("LIBRARY", "The shared library that holds the function")
+      .positional("FUNCTION", "The function's name")
+      .option("input", "FILE", "Read the input from here")
+      .option("output", "FILE", "Write the result here, whole or not at all")
+      .option("max-output", "SIZE",
+              "Room for the result (default: 256MiB or twice the input; on verbs, no more than "
+              "can be pinned)")
+      .option("timeout", "SECONDS", "Stop the function after this long (default: never)")
+      .option("memory", "MIB", "Memory to lease (default: one core's share)");
+  return add_client_flags(command_line).parse(words);
+}
+
+std::string read_all(int descriptor, const std::string& action) {
+  std::string bytes;
+  struct stat status{};
+  if (::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+    bytes.reserve(static_cast<std::size_t>(status.st_size));
+  }
+  std::array<char, 64 * kibibyte> block{};
+  while (true) {
+    const ssize_t count = ::read(descriptor, block.data(), block.size());
+    if (count == 0) return bytes;
+    if (count > 0) {
+      bytes.append(block.data(), static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {
+      rdmalib::wait_for(descriptor, POLLIN, rdmalib::never);
+    } else if (errno != EINTR) {
+      rdmalib::throw_errno(action);
+    }
+  }
+}
+
+std::string read_input(const std::filesystem::path& file) {
+  if (file.empty()) {
+    if (::isatty(STDIN_FILENO) != 0) log::info("type the input, and end it with Ctrl-D");
+    return read_all(STDIN_FILENO, "read stdin");
+  }
+  const std::string action = "read " + file.string();
+  const auto opened = rdmalib::own(::open(file.c_str(), O_RDONLY | O_CLOEXEC), action);
+  return read_all(opened.get(), action);
+}
+
+/// Room costs only addresses until it is written, except on verbs, where all of it is pinned.
+std::size_t default_room(std::size_t input_size, Transport transport) {
+  const std::size_t generous = std::max(256 * mebibyte, 2 * input_size);
+  rlimit pinnable{};
+  if (transport != Transport::Verbs || ::getrlimit(RLIMIT_MEMLOCK, &pinnable) != 0) return generous;
+  // The other half is for the connection's rings and queues, and for the pool's rounding.
+  const std::size_t half = pinnable.rlim_cur / 2;
+  const std::size_t left = half - std::min(half, input_size);
+  return std::clamp(left, std::max(input_size, 64 * kibibyte), generous);
+}
+
+}  // namespace
+
+int run(program::Words words) {
+  const program::Arguments arguments = parse(words);
+  const ClientFlags flags = read_client_flags(arguments);
+  const auto output = file_flag(arguments, "output");
+  const auto max_output = arguments.size("max-output", 0, std::uint64_t{1} << 46);
+  const CallOptions call{.timeout = arguments.seconds("timeout", 1ms)};
+  const LeaseOptions wanted{
+      .library = *arguments.text("LIBRARY"),
+      .memory_mib =
+          arguments.integer<std::uint64_t>("memory", 1, settings::max_memory_mib).value_or(0),
+      .transport = flags.transport,
+      .hot_timeout = 0ms};
+
+  // No core is held while the input trickles in, or while the result trickles out.
+  if (!output.empty()) check_writable(output);
+  const std::string input = read_input(file_flag(arguments, "input"));
+  rdmalib::Mapping room;
+  std::size_t size = 0;
+  try {
+    const Lease lease = flags.connect().lease(wanted);
+    const Function function = lease.function(*arguments.text("FUNCTION"));
+    const std::size_t capacity = max_output.value_or(default_room(input.size(), lease.transport()));
+    room = rdmalib::Mapping::anonymous(std::max<std::size_t>(capacity, 1));
+    size = function.execute(input, room.bytes().first(capacity), call);
+  } catch (const Error& error) {
+    throw_with_advice(error);
+  }
+
+  const std::string_view result(reinterpret_cast<const char*>(room.data()), size);
+  if (output.empty()) {
+    program::print(result);
+  } else {
+    program::write_file_atomically(output, result);
+  }
+  return 0;
+}
+
+}  // namespace rfaas::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "common/program/main.hpp"
+
+/// Each has a file of its own and a row in main.cpp. It gets the words after its name, and returns
+/// the exit status.
+namespace rfaas::cli {
+
+int run(program::Words words);
+int devices(program::Words words);
+
+}  // namespace rfaas::cli
