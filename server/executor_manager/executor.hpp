@@ -31,6 +31,7 @@ class Executor {
   void limit_memory(std::uint64_t mib);
 
   void add_counters(wire::UsageFigures& usage) const;
+  void add_consumption(wire::UsageFigures& usage) const { process_->add_consumption(usage); }
 
  private:
   void use(std::unique_ptr<Process> process);

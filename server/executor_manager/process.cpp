@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -204,18 +205,37 @@ void Process::stop() {
   signal_process(keeper_->descriptor, SIGCONT);
 }
 
+void Process::add_consumption(wire::UsageFigures& usage) {
+  read_lifeline();
+  if (executor_id_ == 0 || report_) return;
+  usage.cpu_time += cpu_time_of(executor_id_);
+  usage.peak_memory_bytes += peak_memory_of(executor_id_);
+}
+
+// The loop does not watch the lifeline: nothing on it is worth a wake-up.
+void Process::read_lifeline() {
+  std::array<std::byte, sizeof(KeeperReport)> bytes{};
+  while (true) {
+    const ssize_t size = ::recv(lifeline_.get(), bytes.data(), bytes.size(), 0);
+    if (size == sizeof executor_id_) {
+      executor_id_ = rdmalib::load<pid_t>(bytes.data());
+    } else if (size == sizeof(KeeperReport)) {
+      report_ = std::bit_cast<KeeperReport>(bytes);
+    } else if (size >= 0 || errno != ECONNRESET) {
+      // A reset, for an order that was left unread, comes once and ahead of what was sent.
+      return;
+    }
+  }
+}
+
 void Process::reap() {
   ::waitpid(keeper_id_, nullptr, 0);
   keeper_.reset();
   listener_.reset();
-  KeeperReport report;
-  ssize_t size = ::recv(lifeline_.get(), &report, sizeof report, 0);
-  if (size < 0 && errno == ECONNRESET) size = ::recv(lifeline_.get(), &report, sizeof report, 0);
-  if (size != sizeof report) {
-    // The keeper was killed, and the executor with it.
-    report = {.signal = SIGKILL};
-    remove_scratch(scratch_);
-  }
+  read_lifeline();
+  if (!report_) remove_scratch(scratch_);
+  // Without a report the keeper was killed, and the executor with it.
+  const KeeperReport report = report_.value_or(KeeperReport{.signal = SIGKILL});
   for (int reads = 0; reads < reads_to_drain; ++reads) {
     receive();
     const bool more_output = read_output(Channel::Stdout);

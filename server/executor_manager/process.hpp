@@ -53,6 +53,9 @@ class Process {
   void limit_memory(std::uint64_t bytes);
   void stop();
 
+  /// Adds the CPU time and peak memory of the executor so far, without its descendants'.
+  void add_consumption(wire::UsageFigures& usage);
+
   [[nodiscard]] const StatusPage& status() const { return status_; }
   [[nodiscard]] std::string last_errors() const { return output_.last_errors(); }
 
@@ -71,6 +74,7 @@ class Process {
   void watch_output(Channel channel);
   void pass_on_output();
   void order(const KeeperOrder& order) const;
+  void read_lifeline();
   void reap();
 
   control::EventLoop& loop_;
@@ -80,6 +84,8 @@ class Process {
   pid_t keeper_id_ = 0;
   std::optional<Watched> keeper_;
   rdmalib::Descriptor lifeline_;
+  pid_t executor_id_ = 0;
+  std::optional<KeeperReport> report_;
   std::optional<Watched> listener_;
   std::optional<Watched> socket_;
   std::array<std::optional<Watched>, 2> pipes_;

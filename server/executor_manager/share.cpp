@@ -25,7 +25,13 @@ Share::Share(Facilities& facilities, ShareInfo info, Events events)
 ShareInfo Share::info() const {
   ShareInfo info = info_;
   info.usage.core_time = core_time(Clock::now());
-  for (const Running& running : oldest_first_) running.executor->add_counters(info.usage);
+  info.usage.peak_memory_bytes = 0;
+  for (const Running& running : oldest_first_) {
+    running.executor->add_counters(info.usage);
+    running.executor->add_consumption(info.usage);
+  }
+  info.usage.peak_memory_bytes =
+      std::max(info.usage.peak_memory_bytes, info_.usage.peak_memory_bytes);
   return info;
 }
 

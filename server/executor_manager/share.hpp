@@ -26,7 +26,7 @@ struct ShareInfo {
   Allotment allotment;  ///< Of one that has ended, what it held last.
   bool claimed = false;
   std::chrono::system_clock::time_point claimed_at{};
-  /// CPU time and peak memory are those of the executors that have ended.
+  /// The CPU time and memory of an executor's descendants count once it has ended.
   wire::UsageFigures usage{};
 };
 

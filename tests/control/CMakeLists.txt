@@ -1,3 +1,3 @@
 rfaas_test(control_test
   SOURCES connection_test.cpp keys_test.cpp
-  LIBRARIES rfaas_control)
+  LIBRARIES rfaas_control test_support)

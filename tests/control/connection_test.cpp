@@ -311,6 +311,19 @@ TEST(Frames, DecodeAlikeHoweverTheBytesAreCut) {
   EXPECT_EQ(decoded, 200);
 }
 
+TEST(Loops, RunAgainAfterTheyWereStopped) {
+  EventLoop loop;
+  int runs = 0;
+  for (int i = 0; i < 3; ++i) {
+    loop.post([&] {
+      ++runs;
+      loop.stop();
+    });
+    loop.run();
+  }
+  EXPECT_EQ(runs, 3);
+}
+
 TEST(Timers, NeverRunACallbackThatWasCancelledAfterItFellDue) {
   EventLoop loop;
   Timer first(loop);

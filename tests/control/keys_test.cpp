@@ -5,6 +5,7 @@
 #include "common/control/ids.hpp"
 #include "common/control/keyring.hpp"
 #include "tests/control/loop_helpers.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::control::test {
 namespace {
@@ -21,7 +22,7 @@ class Keys : public testing::Test {
     return throws([this] { read_key_file(file); }, ErrorCode::InvalidSettings, words);
   }
 
-  TemporaryFolder folder;
+  rfaas::test::TemporaryFolder folder;
   fs::path file = folder / "key";
 };
 

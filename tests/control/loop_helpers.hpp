@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "common/control/peer.hpp"
-#include "tests/control/temporary_folder.hpp"
 
 namespace rfaas::control::test {
 

@@ -2,10 +2,9 @@ add_library(scripted_library MODULE scripted_library.cpp)
 
 rfaas_test(executor_manager_test GUEST
   SOURCES bookkeeping_test.cpp harness.cpp leases_test.cpp sandbox_test.cpp
-  LIBRARIES rfaas_node
-  NEEDS executor_manager rfaas_executor scripted_library)
+  LIBRARIES rfaas_node test_support
+  NEEDS scripted_library)
 target_compile_definitions(executor_manager_test PRIVATE
-  MANAGER_PROGRAM="$<TARGET_FILE:executor_manager>"
   EXECUTOR_PROGRAM="$<TARGET_FILE:rfaas_executor>"
   SCRIPTED_LIBRARY="$<TARGET_FILE:scripted_library>"
   MAKE_IMAGE="${CMAKE_CURRENT_SOURCE_DIR}/make-image")

@@ -132,7 +132,7 @@ class Reservations : public testing::Test {
 
   control::EventLoop loop;
   std::unique_ptr<Sandbox> sandbox = make_sandbox({.executor = EXECUTOR_PROGRAM});
-  Node node{loop, {.name = "n", .cores = 4, .memory_mib = 400, .card = {}}, *sandbox, nullptr};
+  Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096, .card = {}}, *sandbox, nullptr};
   std::pair<rdmalib::Descriptor, rdmalib::Descriptor> ends = rdmalib::socket_pair(SOCK_STREAM);
   std::shared_ptr<Client> client =
       std::make_shared<Client>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
@@ -150,6 +150,21 @@ TEST_F(Reservations, ExpireUnlessTheyAreClaimed) {
   EXPECT_EQ(node.info().free_cores, 2);
   EXPECT_TRUE(throws([&] { claim(forgotten); }, ErrorCode::NoCapacity, "expired"));
   EXPECT_TRUE(throws([&] { claim(claimed); }, ErrorCode::AccessDenied, "someone else"));
+}
+
+TEST_F(Reservations, ShowWhatTheirExecutorsHaveUsedWhileThoseRun) {
+  const std::string file = rfaas::test::read_file(SCRIPTED_LIBRARY);
+  const rdmalib::Bytes library = std::as_bytes(std::span(file));
+  const wire::Id id = reserve(1h);
+  Share& share = node.acquire({.share = id,
+                               .granted = true,
+                               .library = control::sha256(library),
+                               .library_size = library.size()},
+                              client);
+  share.add_library_piece(library);
+  share.start_executor(start_order(id), 0);
+  run_until(loop, [this] { return node.shares().at(0).usage.peak_memory_bytes > 1 << 20; });
+  EXPECT_GT(node.shares().at(0).usage.cpu_time, 0ns);
 }
 
 TEST_F(Reservations, AreEndedAndRefusedByADrainUntilItIsCalledOff) {

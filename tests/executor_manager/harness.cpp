@@ -1,56 +1,14 @@
 #include "tests/executor_manager/harness.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <csignal>
 
 #include "common/control/address.hpp"
 #include "common/control/digest.hpp"
-#include "server/executor_manager/keeper/processes.hpp"
 #include "server/executor_manager/kernel_files.hpp"
 
 namespace rfaas::node::test {
-
-Child::Child(const Words& command, const Words& extra_environment, std::filesystem::path output,
-             int inherited)
-    : output_(std::move(output)) {
-  Words words{"/usr/bin/env"};
-  words.insert(words.end(), extra_environment.begin(), extra_environment.end());
-  words.insert(words.end(), command.begin(), command.end());
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  const rdmalib::Descriptor file =
-      rdmalib::own(::open(output_.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600), "create a log");
-  id_ = ::fork();
-  if (id_ < 0) rdmalib::throw_errno("fork");
-  if (id_ > 0) return;
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ::dup2(file.get(), STDOUT_FILENO);
-  ::dup2(file.get(), STDERR_FILENO);
-  ::fcntl(inherited, F_SETFD, 0);
-  ::execv(arguments[0], arguments.data());
-  ::_exit(127);
-}
-
-Child::~Child() {
-  if (status()) return;
-  ::kill(id_, SIGKILL);
-  ::waitpid(id_, nullptr, 0);
-}
-
-std::string Child::output() const { return read_text(output_); }
-
-std::optional<int> Child::status() {
-  int status = 0;
-  if (!status_ && ::waitpid(id_, &status, WNOHANG) == id_) {
-    status_ = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
-  }
-  return status_;
-}
 
 Caller::Caller(control::EventLoop& loop, std::unique_ptr<control::Peer> peer)
     : loop_(loop), peer_(std::move(peer)) {
@@ -102,11 +60,6 @@ wire::StartExecutor start_order(const wire::Id& share, std::uint32_t workers) {
   return {share, control::random_id(), workers, rdmalib::TransportKind::Tcp, 0ms, 60s};
 }
 
-bool is_running(pid_t process) {
-  const std::string status = read_text(fmt::format("/proc/{}/status", process));
-  return !status.empty() && !line_after(status, "State:\t").starts_with('Z');
-}
-
 std::string name_of(pid_t process) {
   return std::string(line_after(read_text(fmt::format("/proc/{}/status", process)), "Name:\t"));
 }
@@ -117,43 +70,36 @@ testing::AssertionResult contains(std::string_view text, std::string_view words)
 }
 
 ManagerTest::ManagerTest()
-    : environment{"TMPDIR=" + (folder / "scratch").string(),
-                  "XDG_STATE_HOME=" + (folder / "state").string(),
-                  "RFAAS_KEY_FILE=" + keys.file().string()} {
+    : environment{"TMPDIR=" + folder / "scratch", "RFAAS_KEY_FILE=" + keys.file().string()} {
   std::filesystem::create_directory(folder / "scratch");
 }
 
 void ManagerTest::TearDown() {
   if (!manager) return;
-  if (!manager->status()) {
+  if (manager->running()) {
     ::kill(manager->id(), SIGTERM);
     EXPECT_EQ(exit_status(), 0);
     EXPECT_TRUE(scratch_is_empty());
   }
-  if (HasFailure()) std::cerr << manager->output();
+  if (HasFailure()) std::cerr << manager->errors();
 }
 
-void ManagerTest::spawn(const Words& flags, const std::string& script, int inherited) {
+void ManagerTest::spawn(const Words& flags, const std::string& script) {
   Words command = launcher;
   command.insert(command.end(),
                  {program, "--cores", "4", "--memory", "4096", "--pass-env", "SCRIPT"});
   command.insert(command.end(), flags.begin(), flags.end());
   Words variables = environment;
   variables.push_back("SCRIPT=" + script);
-  manager = std::make_unique<Child>(command, variables, folder / "log", inherited);
+  manager = std::make_unique<rfaas::test::Process>(
+      command, rfaas::test::ProcessOptions{.environment = variables});
 }
 
 void ManagerTest::start(const Words& flags, const std::string& script) {
   Words all{"--listen", "127.0.0.1:0"};
   all.insert(all.end(), flags.begin(), flags.end());
   spawn(all, script);
-  std::string address;
-  wait_until([&] {
-    if (manager->status()) throw std::runtime_error("the manager ended: " + manager->output());
-    address = line_after(manager->output(), "listening on ");
-    return !address.empty();
-  });
-  port = control::parse_address(address).port;
+  port = control::parse_address(manager->wait_for_line("listening on ")).port;
 }
 
 std::unique_ptr<Caller> ManagerTest::connect(std::chrono::milliseconds timeout) {
@@ -172,15 +118,13 @@ control::Credential ManagerTest::issue(const std::string& tenant, std::uint32_t 
 }
 
 int ManagerTest::exit_status() {
-  wait_until([this] { return manager->status().has_value(); });
-  return *manager->status();
+  wait_until([this] { return !manager->running(); });
+  return manager->wait();
 }
 
 std::vector<pid_t> ManagerTest::descendants(std::string_view name) const {
-  std::vector<pid_t> tree = process_tree(manager->id());
-  std::erase_if(tree, [&](pid_t process) {
-    return process == manager->id() || (!name.empty() && name_of(process) != name);
-  });
+  std::vector<pid_t> tree = rfaas::test::descendants(manager->id());
+  std::erase_if(tree, [&](pid_t process) { return !name.empty() && name_of(process) != name; });
   return tree;
 }
 

@@ -6,34 +6,16 @@
 #include "common/control/keyring.hpp"
 #include "common/wire/node_messages.hpp"
 #include "tests/control/loop_helpers.hpp"
+#include "tests/support/inspect.hpp"
+#include "tests/support/process.hpp"
 
 /// Speaks the node protocol to a real executor manager, with no client library in between.
 namespace rfaas::node::test {
 
 using namespace control::test;
 using control::Outcome;
-using Words = std::vector<std::string>;
-
-/// A child process with its output in a file. Destroying it sends SIGKILL.
-class Child {
- public:
-  Child(const Words& command, const Words& extra_environment, std::filesystem::path output,
-        int inherited = -1);
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child();
-
-  [[nodiscard]] pid_t id() const { return id_; }
-  [[nodiscard]] std::string output() const;
-
-  /// Its exit status, or minus the signal, once it has ended.
-  std::optional<int> status();
-
- private:
-  std::filesystem::path output_;
-  pid_t id_ = 0;
-  std::optional<int> status_;
-};
+using rfaas::test::is_running;
+using rfaas::test::Words;
 
 /// A control connection that records what it is told.
 class Caller {
@@ -74,7 +56,6 @@ class Caller {
 
 wire::StartExecutor start_order(const wire::Id& share, std::uint32_t workers = 1);
 
-bool is_running(pid_t process);
 std::string name_of(pid_t process);
 testing::AssertionResult contains(std::string_view text, std::string_view words);
 
@@ -84,7 +65,7 @@ class ManagerTest : public testing::Test {
   void TearDown() override;
 
   /// Starts a manager with 4 cores and 4 GiB, whose executors act out `script` as they load.
-  void spawn(const Words& flags, const std::string& script = {}, int inherited = -1);
+  void spawn(const Words& flags, const std::string& script = {});
 
   /// Also waits until it listens.
   void start(const Words& flags = {}, const std::string& script = {});
@@ -101,13 +82,13 @@ class ManagerTest : public testing::Test {
   [[nodiscard]] std::vector<pid_t> descendants(std::string_view name = {}) const;
   [[nodiscard]] bool scratch_is_empty() const;
 
-  TemporaryFolder folder;
+  rfaas::test::TemporaryFolder folder;
   control::Keyring keys{folder / "key"};
   control::EventLoop loop;
   Words launcher;
-  std::string program = MANAGER_PROGRAM;
+  std::string program = rfaas::test::program("executor_manager");
   Words environment;
-  std::unique_ptr<Child> manager;
+  std::unique_ptr<rfaas::test::Process> manager;
   std::uint16_t port = 0;
 };
 

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/socket.h>
 
@@ -14,15 +15,10 @@ namespace rfaas::node::test {
 namespace {
 
 namespace fs = std::filesystem;
+using rfaas::test::open_descriptors;
 using wire::ExitReason;
 
 using Manager = ManagerTest;
-
-std::string status_of(pid_t process) { return read_text(fmt::format("/proc/{}/status", process)); }
-
-std::ptrdiff_t open_descriptors(pid_t process) {
-  return std::distance(fs::directory_iterator(fmt::format("/proc/{}/fd", process)), {});
-}
 
 TEST_F(Manager, StartsWorkersAndReportsUsageOnceTheyAreGone) {
   start({"--spares", "0"});
@@ -250,12 +246,10 @@ TEST_F(Manager, KeepsNoDescriptorOfPastLeasesAndSleepsWhenIdle) {
   client.reset();
   wait_until([&] { return open_descriptors(manager->id()) == before - 1; });
 
-  const auto wake_ups = [this] {
-    return number_after(status_of(manager->id()), "voluntary_ctxt_switches:");
-  };
-  const std::uint64_t start = wake_ups();
+  wait_until([this] { return rfaas::test::is_asleep(manager->id()); });
+  const std::uint64_t switches = rfaas::test::context_switches(manager->id());
   std::this_thread::sleep_for(300ms);
-  EXPECT_LE(wake_ups() - start, 2);
+  EXPECT_LE(rfaas::test::context_switches(manager->id()) - switches, 1);
 }
 
 TEST_F(Manager, DrainsOnSigtermAndExitsWithItsLastShare) {
@@ -286,9 +280,10 @@ TEST_F(Manager, EvictsWhenTheGraceRunsOutOrASecondSignalComes) {
 }
 
 TEST_F(Manager, ServesItsParentQuietlyUntilTheSocketCloses) {
-  environment.push_back("RFAAS_KEY_FILE=" + (folder / "unused").string());
+  environment.push_back("RFAAS_KEY_FILE=" + folder / "unused");
   auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
-  spawn({"--client-socket", std::to_string(theirs.get())}, "", theirs.get());
+  ::fcntl(theirs.get(), F_SETFD, 0);
+  spawn({"--client-socket", std::to_string(theirs.get())});
   theirs = {};
   auto client =
       std::make_unique<Caller>(loop, control::Peer::to_child(loop, std::move(ours), 60s, {}));
@@ -297,7 +292,7 @@ TEST_F(Manager, ServesItsParentQuietlyUntilTheSocketCloses) {
   EXPECT_FALSE(client->ask(wire::DescribeNode{}).draining);
   client.reset();
   EXPECT_EQ(exit_status(), 0);
-  EXPECT_EQ(manager->output(), "");
+  EXPECT_EQ(manager->output() + manager->errors(), "");
   EXPECT_TRUE(scratch_is_empty());
   EXPECT_FALSE(fs::exists(folder / "unused"));
 }
@@ -307,7 +302,7 @@ TEST_F(Manager, RefusesWrongUsageWithStatus2) {
                              Words{"--sandbox", "jail"}, Words{"--client-socket", "99"}}) {
     spawn(flags);
     EXPECT_EQ(exit_status(), 2);
-    EXPECT_TRUE(contains(manager->output(), flags[0]));
+    EXPECT_TRUE(contains(manager->errors(), flags[0]));
   }
 }
 

@@ -37,12 +37,12 @@ class Sandboxed : public ManagerTest, public testing::WithParamInterface<std::st
         "[engine]\nruntime='runc'\ncgroup_manager='cgroupfs'\nevents_logger='none'\n"
         "tmp_dir='{}/engine'\n",
         folder.path().string());
-    environment.push_back("CONTAINERS_STORAGE_CONF=" + (folder / "storage.conf").string());
-    environment.push_back("CONTAINERS_CONF=" + (folder / "containers.conf").string());
-    Child maker({MAKE_IMAGE, "rfaas-test", EXECUTOR_PROGRAM, SCRIPTED_LIBRARY}, environment,
-                folder / "image.log");
-    wait_until([&maker] { return maker.status().has_value(); });
-    ASSERT_EQ(maker.status(), 0) << maker.output();
+    environment.push_back("CONTAINERS_STORAGE_CONF=" + folder / "storage.conf");
+    environment.push_back("CONTAINERS_CONF=" + folder / "containers.conf");
+    const auto made =
+        rfaas::test::run({MAKE_IMAGE, "rfaas-test", EXECUTOR_PROGRAM, SCRIPTED_LIBRARY},
+                         {.environment = environment});
+    ASSERT_EQ(made.status, 0) << made.errors;
     flags.insert(flags.end(), {"--container-engine", "podman", "--container-image", "rfaas-test"});
   }
 
@@ -91,7 +91,7 @@ TEST_P(Sandboxed, LeavesNothingBehindWhenTheManagerIsKilled) {
   const std::vector<pid_t> processes = make_litter(*client);
   ::kill(descendants("executor").at(0), SIGSTOP);
   ::kill(manager->id(), SIGKILL);
-  EXPECT_EQ(exit_status(), -SIGKILL);
+  EXPECT_EQ(exit_status(), 128 + SIGKILL);
   wait_until([&] { return std::ranges::none_of(processes, is_running); });
   EXPECT_TRUE(scratch_is_empty());
 }
@@ -139,7 +139,7 @@ TEST_P(Isolated, RefusesToStartIfItWouldExposeTheKey) {
   flags.insert(flags.end(), {"--listen", "127.0.0.1:0", "--expose", folder.path()});
   spawn(flags);
   EXPECT_EQ(exit_status(), 1);
-  EXPECT_TRUE(contains(manager->output(), "would see " + keys.file().string()));
+  EXPECT_TRUE(contains(manager->errors(), "would see " + keys.file().string()));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Isolated, testing::Values("bubblewrap", "container"),
@@ -153,7 +153,7 @@ TEST_F(Sandboxes, ThatAreMissingOrBrokenAreAnErrorAtStartUp) {
     flags.insert(flags.end(), {"--listen", "127.0.0.1:0"});
     spawn(flags);
     EXPECT_EQ(exit_status(), 1);
-    return manager->output();
+    return manager->errors();
   };
   Words docker{"-c", folder / "settings.json", "--container-engine", "false"};
   EXPECT_TRUE(contains(failure(docker), "needs an image"));
@@ -185,7 +185,7 @@ TEST_F(Sandboxes, UseADelegatedCgroupAndLeaveItAsItWasInGuest) {
   for (const std::string sandbox : {"process", "bubblewrap"}) {
     // Polling does not count this memory.
     start({"--sandbox", sandbox}, "share");
-    EXPECT_TRUE(contains(manager->output(), "held by cgroups"));
+    EXPECT_TRUE(contains(manager->errors(), "held by cgroups"));
     expect_out_of_memory(*connect());
     TearDown();
   }

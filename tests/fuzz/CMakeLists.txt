@@ -23,4 +23,4 @@ endfunction()
 
 rfaas_fuzzer(control_frames LIBRARIES rfaas_control)
 rfaas_fuzzer(executor_bytes LIBRARIES rfaas_node)
-rfaas_fuzzer(key_files LIBRARIES rfaas_control)
+rfaas_fuzzer(key_files LIBRARIES rfaas_control test_support)

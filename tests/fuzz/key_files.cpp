@@ -1,19 +1,15 @@
 // The content of a key file, and of the list of tenants.
 
-#include <fstream>
-
 #include "common/control/keyring.hpp"
 #include "rfaas/error.hpp"
-#include "tests/control/temporary_folder.hpp"
 #include "tests/fuzz/fuzz.hpp"
+#include "tests/support/folder.hpp"
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rfaas;
-  static const control::test::TemporaryFolder folder;
+  static const test::TemporaryFolder folder;
   static const control::Keyring keyring(folder / "key");
-  const std::filesystem::path file = folder / "key.tenants";
-  std::ofstream(file).write(reinterpret_cast<const char*>(data),
-                            static_cast<std::streamsize>(size));
+  const std::string file = folder.write("key.tenants", {reinterpret_cast<const char*>(data), size});
   std::filesystem::permissions(file, std::filesystem::perms::owner_all);
 
   const auto attempt = [](auto read) {

@@ -75,6 +75,7 @@ class Keeper {
     executor_ = executor;
     executor_handle_ = open_process(executor);
     guard_->watch(executor);
+    ::send(lifeline, &executor, sizeof executor, MSG_NOSIGNAL);
   }
 
   /// Returns when the executor has ended, or is to be ended.

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <ctime>
-
 #include "server/executor_manager/keeper/processes.hpp"
 #include "server/executor_manager/kernel_files.hpp"
 
@@ -94,11 +92,7 @@ class PollingGuard final : public MemoryGuard {
 
   /// Finding descendants costs more than measuring them, and an idle executor makes no new ones.
   void refresh_tree() {
-    clockid_t clock{};
-    timespec time{};
-    if (::clock_getcpuclockid(executor_, &clock) == 0 && ::clock_gettime(clock, &time) == 0) {
-      seen_.cpu_time = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-    }
+    seen_.cpu_time = std::max(seen_.cpu_time, cpu_time_of(executor_));
     const bool is_idle = tree_.size() == 1 && seen_.cpu_time == cpu_time_at_refresh_;
     if (is_idle || Clock::now() < next_refresh_) return;
     cpu_time_at_refresh_ = seen_.cpu_time;

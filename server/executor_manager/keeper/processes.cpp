@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <ctime>
 #include <map>
 #include <sstream>
 
@@ -130,6 +131,17 @@ bool is_exiting(pid_t process) {
   constexpr int flags_field = 9;
   constexpr std::uint64_t exiting = 0x4;  // The kernel's PF_EXITING.
   return (stat_field(process, flags_field).value_or(exiting) & exiting) != 0;
+}
+
+std::chrono::nanoseconds cpu_time_of(pid_t process) {
+  clockid_t clock{};
+  timespec time{};
+  if (::clock_getcpuclockid(process, &clock) != 0 || ::clock_gettime(clock, &time) != 0) return {};
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+std::uint64_t peak_memory_of(pid_t process) {
+  return number_after(read_text(fmt::format("/proc/{}/status", process)), "VmHWM:") << 10;
 }
 
 std::vector<pid_t> children_of(pid_t parent) { return Family().children_of(parent); }

@@ -20,6 +20,12 @@ void signal_process(const rdmalib::Descriptor& process, int signal);
 /// Whether it has begun to exit, or is gone.
 bool is_exiting(pid_t process);
 
+/// Of all its threads. 0 if it is gone.
+std::chrono::nanoseconds cpu_time_of(pid_t process);
+
+/// The most that it has had resident. 0 if it is gone.
+std::uint64_t peak_memory_of(pid_t process);
+
 std::vector<pid_t> children_of(pid_t parent);
 
 /// It and all its descendants.
