@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "benchmarks/support/cores.hpp"
 #include "benchmarks/support/floors.hpp"
 #include "benchmarks/support/measure.hpp"
@@ -14,8 +17,9 @@ using namespace std::chrono_literals;
 using bench::Time;
 using bench::Times;
 
-/// A call and its floor take turns, so that both meet the same moods of the machine.
-constexpr int turns = 5;
+/// A call and its floor take turns, and the turn with the middle ratio is shown. A virtual
+/// machine's cores move, which changes both several times over from one moment to the next.
+constexpr std::size_t turns = 5;
 constexpr Time floor_budget = 200ms;
 
 struct Case {
@@ -25,6 +29,15 @@ struct Case {
   std::size_t repetitions;  ///< In each turn.
   Time (*floor)(std::size_t, Time);
   const char* floor_name;
+};
+
+/// In microseconds.
+struct Turn {
+  double median = 0;
+  double p99 = 0;
+  double floor = 1;
+
+  [[nodiscard]] double ratio() const { return median / floor; }
 };
 
 Times time_calls(const Case& which, LeaseOptions options) {
@@ -44,20 +57,20 @@ std::vector<program::Cell> measure(const Case& which, LeaseOptions options) {
   const bool two_cores = bench::allowed_cores().size() >= 2;
   const bool has_floor = two_cores || which.cold;
   options.pin_threads = two_cores && !which.cold;
-  Times calls;
-  Times floors;
-  for (int turn = 0; turn < turns; ++turn) {
-    const Times more = time_calls(which, options);
-    calls.insert(calls.end(), more.begin(), more.end());
-    if (has_floor) floors.push_back(which.floor(which.repetitions, floor_budget));
+  std::array<Turn, turns> all;
+  for (Turn& turn : all) {
+    const bench::Distribution times(time_calls(which, options));
+    turn.median = bench::microseconds(times.median());
+    turn.p99 = bench::microseconds(times.quantile(990));
+    if (has_floor) turn.floor = bench::microseconds(which.floor(which.repetitions, floor_budget));
   }
 
-  const bench::Distribution times(std::move(calls));
-  const double median = bench::microseconds(times.median());
-  const program::Cell p99(bench::microseconds(times.quantile(990)), 2);
-  if (!has_floor) return {which.name, {median, 2}, p99, {}, {}, "takes two cores to measure"};
-  const double floor = bench::microseconds(bench::Distribution(std::move(floors)).median());
-  return {which.name, {median, 2}, p99, {floor, 2}, {median / floor, 2}, which.floor_name};
+  std::ranges::sort(all, {}, &Turn::ratio);
+  const Turn& middle = all[turns / 2];
+  const program::Cell median(middle.median, 2);
+  const program::Cell p99(middle.p99, 2);
+  if (!has_floor) return {which.name, median, p99, {}, {}, "not measured: it takes two cores"};
+  return {which.name, median, p99, {middle.floor, 2}, {middle.ratio(), 2}, which.floor_name};
 }
 
 }  // namespace
