@@ -56,12 +56,14 @@ unsigned cores_of(const program::Arguments& arguments, const settings::Benchmark
 
 Workload workload_of(const program::Arguments& arguments, const settings::BenchmarkSettings& file,
                      const Benchmarker::Defaults& defaults) {
-  Workload workload{.lease = {.library = library_of(arguments),
-                              .cores = cores_of(arguments, file, defaults.cores),
-                              .memory_mib = file.memory_mib,
-                              .pin_threads = arguments.has("pin") || file.pin_threads},
-                    .function = arguments.text("name").value_or("echo"),
-                    .size = arguments.size("size", 0, largest_size).value_or(8)};
+  // No nested braces: GCC 12 destroys the inner object twice if a later initialiser throws.
+  Workload workload;
+  workload.lease.library = library_of(arguments);
+  workload.lease.cores = cores_of(arguments, file, defaults.cores);
+  workload.lease.memory_mib = file.memory_mib;
+  workload.lease.pin_threads = arguments.has("pin") || file.pin_threads;
+  workload.function = arguments.text("name").value_or("echo");
+  workload.size = arguments.size("size", 0, largest_size).value_or(8);
   auto& hot_timeout = workload.lease.hot_timeout;
   hot_timeout = file.hot_timeout.value_or(hot_timeout);
   if (const auto asked = arguments.integer<std::int32_t>("hot-timeout", -1)) {
