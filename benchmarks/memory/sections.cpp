@@ -95,7 +95,9 @@ std::unique_ptr<rdmalib::Connection> connect_to_self(const std::string& address)
   const rdmalib::Deadline deadline = rdmalib::after(30s);
   const auto listener = rdmalib::listen(rdmalib::TransportKind::Verbs, address);
   auto accepted = std::async(std::launch::async, [&] { return listener->accept(token, deadline); });
-  return rdmalib::connect(listener->endpoint(), token, deadline);
+  auto connection = rdmalib::connect(listener->endpoint(), token, deadline);
+  accepted.get();
+  return connection;
 }
 
 template <class Pointer>

@@ -201,7 +201,8 @@ TEST_F(Allocator, AVectorOfBuffersGivesEachAHeaderAndRegistersNothingAgain) {
 
 TEST_F(Allocator, AVectorOfBuffersAlsoTakesReadyMadeOnes) {
   Vector<Buffer<char>> buffers(2, info);
-  buffers.push_back(Buffer<char>(10, call_header_size));
+  Buffer<char> ready(10, call_header_size);
+  buffers.push_back(std::move(ready));
   buffers.erase(buffers.begin());
   EXPECT_TRUE(buffers[0].empty());
   EXPECT_TRUE(has_header_room(buffers[1].data()));
