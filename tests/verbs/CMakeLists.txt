@@ -1,7 +1,12 @@
-rfaas_test(verbs_test RDMA
+rfaas_test(verbs_test
   SOURCES host_test.cpp ledger.cpp lifetime_test.cpp limits_test.cpp strict_card.cpp
           strict_card_test.cpp
   LIBRARIES transport_conformance rdmalib_verbs PkgConfig::verbs)
+
+# As RDMA would add it, less one case that takes an emulated device a quarter of a minute for each
+# profile. transport_test runs that on verbs, and another case moves 16 MiB here.
+add_test(NAME verbs_test.verbs COMMAND verbs_test --gtest_filter=*Verbs*-*64MiB*)
+set_tests_properties(verbs_test.verbs PROPERTIES LABELS rdma TIMEOUT 900)
 
 # strict_card.cpp stands between this one program and these functions.
 foreach(function IN ITEMS epoll_ctl

@@ -5,23 +5,20 @@
 namespace rdmalib::test {
 namespace {
 
-Backend strict(const std::string& name, const verbs::test::Profile& profile) {
+Backend strict(const std::string& name, verbs::test::Profile profile) {
+  profile.max_msg_sz = std::min(profile.max_msg_sz, 1U << 20);  // The suite goes past this limit.
   return {name, TransportKind::Verbs, rdma_address,
           [profile] { return std::make_shared<verbs::test::StrictCard>(profile); }};
 }
 
-// An emulated device is slow, so limits that do not mask each other share a profile.
 INSTANTIATE_TEST_SUITE_P(
     Verbs, Conformance,
-    testing::Values(
-        strict("small_send_queue_no_atomics", {.max_send_wr = 4,
-                                               .max_qp_wr = ring_slots + 1,
-                                               .max_msg_sz = 1 << 20,
-                                               .atomics = false}),
-        strict("no_inline_one_scatter_entry",
-               {.max_inline = 0, .max_sge = 1, .max_rd_atom = 1, .max_msg_sz = 1 << 20}),
-        strict("no_immediates_small_messages",
-               {.max_inline = 64, .max_sge_rd = 1, .max_msg_sz = 8192, .iwarp = true})),
+    testing::Values(strict("no_inline", {.max_inline = 0}),
+                    strict("no_immediates", {.max_inline = 64, .max_sge_rd = 1, .iwarp = true}),
+                    strict("no_atomics", {.max_rd_atom = 1, .atomics = false}),
+                    strict("one_scatter_entry", {.max_sge = 1}),
+                    strict("small_messages", {.max_msg_sz = 8192}),
+                    strict("small_send_queue", {.max_send_wr = 4, .max_qp_wr = ring_slots + 1})),
     backend_name);
 
 }  // namespace

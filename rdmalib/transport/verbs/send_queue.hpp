@@ -84,6 +84,7 @@ class SendQueue {
 
   [[nodiscard]] std::uint64_t issued() const { return issued_; }
   [[nodiscard]] std::uint64_t finished() const { return finished_; }
+  [[nodiscard]] std::uint32_t retired_requests() const { return retired_; }
   [[nodiscard]] bool has_backlog() const { return started_ != issued_; }
   [[nodiscard]] bool is_idle() const { return retired_ == posted_ && !has_backlog(); }
 

@@ -67,8 +67,8 @@ VerbsConnection::VerbsConnection(Link link)
 VerbsConnection::~VerbsConnection() {
   if (inherited()) return;
   if (started_ && !failure_ && !sends_.is_idle()) linger();
-  // What is left in the completion queue cannot hold this up: destroying the queue pair drops it.
-  if (!failure_) pair_.cut();
+  fail({Cause::Disconnected, "the connection was closed"});
+  drain();  // Flushes that are still to come go with the queue pair.
 }
 
 Offer VerbsConnection::offer() const {
@@ -233,8 +233,11 @@ void VerbsConnection::advance() {
 /// Ends with the operation finished or with a failure.
 void VerbsConnection::wait_until_finished(std::uint64_t operation) {
   Backoff backoff;
+  std::uint32_t retired = sends_.retired_requests();
   for (advance(); sends_.finished() < operation && !failure_; advance()) {
     note_idle();
+    if (retired != sends_.retired_requests()) backoff = {};
+    retired = sends_.retired_requests();
     if (backoff.keep_spinning(stall_limit)) continue;
     fail({Cause::Disconnected,
           fmt::format("the peer's device has taken nothing for {}", format_duration(stall_limit))});
