@@ -14,3 +14,4 @@ foreach(program IN ITEMS cold_benchmarker parallel_invocations warm_benchmarker)
 endforeach()
 
 add_subdirectory(memory)
+add_subdirectory(cluster)

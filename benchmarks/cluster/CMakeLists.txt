@@ -1,0 +1,3 @@
+add_executable(cluster_benchmarker decisions.cpp main.cpp server_process.cpp served.cpp)
+target_link_libraries(cluster_benchmarker PRIVATE rfaas_cluster_link rfaas_resource_manager)
+add_dependencies(cluster_benchmarker resource_manager)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/wire/records.hpp"
+
+namespace rfaas::test {
+
+inline wire::Id id(std::uint64_t number) {
+  wire::Id made{};
+  rdmalib::store(made.data(), number);
+  return made;
+}
+
+inline wire::Digest digest(std::uint64_t number) {
+  wire::Digest made{};
+  rdmalib::store(made.data(), number);
+  return made;
+}
+
+}  // namespace rfaas::test
