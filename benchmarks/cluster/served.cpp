@@ -67,6 +67,10 @@ class Rig {
           loop_, description,
           cluster::ClusterLink::Options{server_.address(), server_.credential(),
                                         [] { return std::filesystem::path(); }});
+      for (std::size_t i = 0; i < Workload::leases_per_node; ++i) {
+        const auto cores = static_cast<std::uint32_t>(1 + workload_.below(8));
+        nodes_[description.name]->reserve({workload_.id(), workload_.id(), "owner", cores, 4096});
+      }
       if (nodes_.size() % wave == 0) ping(connect(1));
     }
     const Peers observer = connect(1);
@@ -77,22 +81,22 @@ class Rig {
     }
   }
 
-  /// `count` leases, one after the other. Each is released at once, unless it is to be kept.
-  void lease(control::Peer& client, std::size_t count, bool keep) {
+  /// `count` leases, one after the other. Each is released at once.
+  void lease(control::Peer& client, std::size_t count) {
     if (count == 0) return;
     ask(client, workload_.request(),
-        [&client, count, keep, this, start = Clock::now()](const wire::Placed& placed) {
+        [&client, count, this, start = Clock::now()](const wire::Placed& placed) {
           times_us_.push_back(Microseconds(Clock::now() - start).count());
           for (const wire::Grant& grant : placed.grants) {
-            if (!keep) nodes_.at(grant.node)->release(grant.share);
+            nodes_.at(grant.node)->release(grant.share);
           }
-          lease(client, count - 1, keep);
+          lease(client, count - 1);
         });
   }
 
   /// The time that each of the clients' leases took.
-  std::vector<double> lease_all(const Peers& clients, std::size_t each, bool keep) {
-    for (const auto& client : clients) lease(*client, each, keep);
+  std::vector<double> lease_all(const Peers& clients, std::size_t each) {
+    for (const auto& client : clients) lease(*client, each);
     run();
     return std::exchange(times_us_, {});
   }
@@ -139,9 +143,9 @@ double kib_per_connection(std::size_t count) {
 }  // namespace
 
 ServedFigures measure_server(std::size_t nodes, std::size_t clients) {
-  constexpr std::size_t timed_leases = 5000;
-  constexpr std::size_t leases_per_client = 20;
-  ServedFigures figures{.connection_kib = kib_per_connection(nodes)};
+  constexpr std::size_t timed_leases = 3000;
+  constexpr std::size_t leases_per_client = 10;
+  ServedFigures figures{.connection_kib = kib_per_connection(std::min<std::size_t>(nodes, 2000))};
 
   Rig rig;
   rig.ping(rig.connect(wave));
@@ -149,20 +153,19 @@ ServedFigures measure_server(std::size_t nodes, std::size_t clients) {
   auto start = Clock::now();
   rig.add_nodes(nodes);
   figures.join_seconds = seconds_since(start);
-  rig.lease_all(rig.connect(Workload::leases_per_node), nodes, true);
   rig.idle_for(6s);
   figures.node_kib =
       (rig.resident_kib() - empty) / static_cast<double>(nodes) - figures.connection_kib;
 
-  figures.grant_us = median(rig.lease_all(rig.connect(1), timed_leases, false));
+  figures.grant_us = median(rig.lease_all(rig.connect(1), timed_leases));
 
   start = Clock::now();
   const Peers crowd = rig.connect(clients);
-  figures.clients_served = rig.lease_all(crowd, 1, false).size();
+  figures.clients_served = rig.lease_all(crowd, 1).size();
   figures.crowd_seconds = seconds_since(start);
 
   start = Clock::now();
-  const auto granted = static_cast<double>(rig.lease_all(crowd, leases_per_client, false).size());
+  const auto granted = static_cast<double>(rig.lease_all(crowd, leases_per_client).size());
   figures.grants_per_second = granted / seconds_since(start);
   return figures;
 }

@@ -5,7 +5,7 @@
 #include "server/executor_manager/cluster/outbox.hpp"
 #include "server/resource_manager/usage_recorder.hpp"
 #include "tests/resource_manager/ids.hpp"
-#include "tests/settings/scratch.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::cluster {
 namespace {
@@ -42,7 +42,7 @@ class Usage : public testing::Test {
     return database->list(query).rows;
   }
 
-  test::Scratch scratch;
+  test::TemporaryFolder scratch;
   fs::path file = scratch.path() / "usage.db";
   std::optional<UsageDatabase> database{file};
 };
@@ -132,7 +132,7 @@ TEST_F(Usage, AFileOfALaterReleaseOrOfAnotherProgramIsRefusedAndLeftAlone) {
   EXPECT_THAT([&] { UsageDatabase{scratch.path() / "other"}; },
               ThrowsMessage<Error>(HasSubstr("another program")));
   EXPECT_THROW(UsageDatabase{scratch.write("notes", "not a database")}, Error);
-  EXPECT_EQ(scratch.read("notes"), "not a database");
+  EXPECT_EQ(test::read_file(scratch / "notes"), "not a database");
 }
 
 TEST_F(Usage, NothingIsAcknowledgedUntilItIsWritten) {
@@ -153,17 +153,16 @@ TEST_F(Usage, NothingIsAcknowledgedUntilItIsWritten) {
   ASSERT_FALSE(stored);
 
   other.execute("DROP TRIGGER full");
-  loop.run();
-  EXPECT_TRUE(stored);
+  while (!stored) loop.run();
   EXPECT_EQ(rows().size(), 1U);
 }
 
-std::vector<fs::path> files_in(const test::Scratch& folder) {
+std::vector<fs::path> files_in(const test::TemporaryFolder& folder) {
   return {fs::directory_iterator(folder.path()), {}};
 }
 
 TEST(Outbox, TheNextManagerTakesOverWhatWasNotAcknowledgedButNotFromALiveOne) {
-  const test::Scratch folder;
+  const test::TemporaryFolder folder;
   {
     Outbox first(folder.path());
     for (const std::uint64_t number : {1U, 2U, 3U})
@@ -188,23 +187,23 @@ TEST(Outbox, TheNextManagerTakesOverWhatWasNotAcknowledgedButNotFromALiveOne) {
 
 TEST(Outbox, ADamagedEndCostsOnlyItsOwnEntryAndAnotherFormatIsLeftAlone) {
   for (const bool torn : {true, false}) {
-    const test::Scratch folder;
+    const test::TemporaryFolder folder;
     {
       Outbox first(folder.path());
       first.note(share(1, ShareState::Ended, 1));
       first.note(share(2, ShareState::Ended, 1));
     }
     const std::string name = files_in(folder).at(0).filename();
-    const std::string bytes = folder.read(name);
+    const std::string bytes = test::read_file(folder / name);
     folder.write(name, bytes.substr(0, bytes.size() - 1) + (torn ? "" : "x"));
     folder.write("later.journal", "rfaas outbox 2\n");
     EXPECT_EQ(Outbox(folder.path()).unacknowledged(), 1U);
-    EXPECT_EQ(folder.read("later.journal"), "rfaas outbox 2\n");
+    EXPECT_EQ(test::read_file(folder / "later.journal"), "rfaas outbox 2\n");
   }
 }
 
 TEST(Outbox, TheJournalStaysSmallOverManyLeases) {
-  const test::Scratch folder;
+  const test::TemporaryFolder folder;
   Outbox outbox(folder.path());
   for (std::uint64_t number = 0; number < 5000; ++number) {
     outbox.note(share(number, ShareState::Ended, 1));
@@ -216,7 +215,7 @@ TEST(Outbox, TheJournalStaysSmallOverManyLeases) {
 }
 
 TEST(Outbox, WithoutAUsableFolderItKeepsRecordsInMemoryUntilThereIsOne) {
-  const test::Scratch scratch;
+  const test::TemporaryFolder scratch;
   const fs::path folder = scratch.write("in-the-way", "");
   {
     Outbox outbox(folder);

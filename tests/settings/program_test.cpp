@@ -7,7 +7,7 @@
 #include "common/program/files.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/json.hpp"
-#include "tests/settings/scratch.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::program {
 namespace {
@@ -104,7 +104,7 @@ TEST(Log, AnEntryStaysOnOneLine) {
 }
 
 TEST(Files, AReplacedFileKeepsItsLinkAndModeAndAnOpenReaderItsContent) {
-  const test::Scratch scratch;
+  const test::TemporaryFolder scratch;
   const fs::path file = scratch.write("file", "old");
   fs::permissions(file, fs::perms(0640));
   fs::create_symlink(file, scratch.path() / "link");
@@ -114,7 +114,7 @@ TEST(Files, AReplacedFileKeepsItsLinkAndModeAndAnOpenReaderItsContent) {
   std::string seen;
   reader >> seen;
   EXPECT_EQ(seen, "old");
-  EXPECT_EQ(scratch.read("file"), "new");
+  EXPECT_EQ(test::read_file(scratch / "file"), "new");
   EXPECT_EQ(fs::status(file).permissions(), fs::perms(0640));
   EXPECT_EQ(std::distance(fs::directory_iterator(scratch.path()), {}), 2);
   EXPECT_THROW(write_file_atomically(scratch.path() / "no/folder", ""), std::system_error);

@@ -10,7 +10,7 @@
 #include "common/settings/resource_manager.hpp"
 #include "common/settings/source_text.hpp"
 #include "rfaas/error.hpp"
-#include "tests/settings/scratch.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::settings {
 namespace {
@@ -57,7 +57,7 @@ class Settings : public testing::Test {
   }
 
  private:
-  test::Scratch scratch_;
+  test::TemporaryFolder scratch_;
 };
 
 TEST_F(Settings, TheSamplesAgreeWithEachOther) {
