@@ -3,4 +3,4 @@ add_library(rfaas_settings STATIC
   resource_manager.cpp section.cpp source_text.cpp spelling.cpp)
 target_link_libraries(rfaas_settings
   PUBLIC rdmalib_os rfaas::function
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE rdmalib_devices $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

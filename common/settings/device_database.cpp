@@ -7,6 +7,7 @@
 #include "common/settings/address.hpp"
 #include "common/settings/section.hpp"
 #include "common/settings/spelling.hpp"
+#include "rdmalib/transport/devices.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::settings {
@@ -26,6 +27,14 @@ DeviceEntry read_entry(const Section& section) {
 
 [[noreturn]] void fail(const std::string& problem) {
   throw Error(ErrorCode::InvalidSettings, problem);
+}
+
+std::string local_address(std::string_view device) {
+  for (const rdmalib::NetworkAddress& address : rdmalib::network_addresses()) {
+    if (address.rdma_device == device || address.interface == device) return address.ip_address;
+  }
+  fail(fmt::format("rdma_device is {}, but no RDMA device or interface of that name has an address "
+                   "here; see rfaas devices, or give the --device-database that lists it", shown(device)));
 }
 
 }  // namespace
@@ -63,12 +72,7 @@ std::string device_address(std::string_view rdma_device, const std::filesystem::
   const auto entries =
       database.empty() ? std::vector<DeviceEntry>{} : load_device_database(database);
   if (rdma_device.empty()) return std::string(loopback);
-  if (database.empty()) {
-    fail(
-        fmt::format("rdma_device is {}, but there is no device database to look it up in; "
-                    "name one with --device-database",
-                    shown(rdma_device)));
-  }
+  if (database.empty()) return local_address(rdma_device);
   std::vector<std::string> names;
   for (const DeviceEntry& entry : entries) {
     names.push_back(entry.name);

@@ -27,7 +27,8 @@ std::vector<DeviceEntry> load_device_database(const std::filesystem::path& file)
 std::string format_device_database(std::span<const DeviceEntry> entries);
 
 /// The address that a settings file's `rdma_device` stands for: loopback if it is empty, or else
-/// that of its entry in `database`. Throws Error with InvalidSettings.
+/// that of its entry in `database`, or with no database that of this machine's RDMA device or
+/// interface of that name. Throws Error with InvalidSettings.
 std::string device_address(std::string_view rdma_device, const std::filesystem::path& database);
 
 }  // namespace rfaas::settings

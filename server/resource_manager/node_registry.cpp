@@ -124,7 +124,7 @@ bool NodeRegistry::admit(const std::shared_ptr<control::Peer>& peer,
   peer->set_handlers(handlers_for(join.name));
   peer->reply(message.request, wire::Joined{timeout_});
   link(join.name, join);
-  if (untold_removals_.contains(join.instance)) remove(join.name, std::nullopt);
+  if (untold_removals_.erase(join.instance) > 0 && !known.listed) remove(join.name, std::nullopt);
   return true;
 }
 

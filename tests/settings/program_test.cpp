@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <fstream>
 
 #include "common/program/cluster_reports.hpp"
 #include "common/program/command_line.hpp"

@@ -224,10 +224,11 @@ TEST_F(Settings, ADeviceIsLookedUpInTheDatabase) {
                                              {"name": "blank", "ip_address": ""}]})");
   EXPECT_EQ(device_address("mlx5_0", database), "10.0.0.1");
   EXPECT_EQ(device_address("", {}), loopback);
+  EXPECT_EQ(device_address("lo", {}), loopback);
   EXPECT_THAT(error_of([&] { device_address("mlx5-0", database); }),
               HasSubstr(R"(did you mean "mlx5_0"?)"));
   EXPECT_THAT(error_of([&] { device_address("blank", database); }), HasSubstr("empty ip_address"));
-  EXPECT_THAT(error_of([] { device_address("mlx5_0", {}); }), HasSubstr("--device-database"));
+  EXPECT_THAT(error_of([] { device_address("no-such-device", {}); }), HasSubstr("--device-database"));
 }
 
 TEST(Address, ReadsNamesAndBothKindsOfIpAddress) {
