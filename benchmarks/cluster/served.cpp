@@ -49,7 +49,7 @@ class Rig {
 
   /// Until no request is open. Throws if one has failed.
   void run() {
-    if (open_ > 0) loop_.run();
+    while (open_ > 0) loop_.run();
     if (failure_) throw Error(*failure_);
   }
 

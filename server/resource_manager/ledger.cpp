@@ -79,7 +79,6 @@ void Ledger::add(const std::string& name, settings::Address address, const wire:
   Node& node = nodes_[name];
   node.name = name;
   node.address = std::move(address);
-  node.serial = generation_;
   node.size = {join.cores, join.memory_mib};
   node.admits_tenants = join.admits_tenants;
   set_limit(name, limit);

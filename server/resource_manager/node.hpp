@@ -20,7 +20,6 @@ struct Node {
 
   std::string name;
   settings::Address address;
-  std::uint64_t serial = 0;
   Room size;  ///< What it has.
   Room lent;  ///< The part of that which the operator has lent.
   bool admits_tenants = false;

@@ -30,12 +30,12 @@ class Search {
   }
 
   bool take_several(const NodeGroup& group) {
-    group.index_for(memory_).from_roomiest(memory_, [&](const CapacityIndex::Entry& entry) {
-      if (!usable(*entry.node)) return true;
-      const std::uint32_t cores = cores_in(entry.room, memory_);
+    group.index_for(memory_).from_roomiest(memory_, [&](const Node& node, Room room) {
+      if (!usable(node)) return true;
+      const std::uint32_t cores = cores_in(room, memory_);
       if (cores >= missing_) return !take_one(group);
-      take(*entry.node, cores);
-      taken_.insert(entry.node);
+      take(node, cores);
+      taken_.insert(&node);
       return true;
     });
     return missing_ == 0;
@@ -64,13 +64,12 @@ class Search {
 }  // namespace
 
 NodeGroup::Member NodeGroup::insert(const Node& node, Room room) {
-  return {by_room_.insert({room, node.serial, &node}),
-          by_fair_share_.insert({in_fair_shares(node, room), node.serial, &node})};
+  return {by_room_.insert(node, room), by_fair_share_.insert(node, in_fair_shares(node, room))};
 }
 
 void NodeGroup::move(Member& member, Room room) {
   by_room_.move(member.by_room, room);
-  by_fair_share_.move(member.by_fair_share, in_fair_shares(*member.by_room->node, room));
+  by_fair_share_.move(member.by_fair_share, in_fair_shares(**member.by_room.slot, room));
 }
 
 void NodeGroup::erase(const Member& member) {

@@ -7,10 +7,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Between transactions, unless a query is waiting: a busy cluster would otherwise keep the disk
-/// and a core occupied with tiny ones.
-constexpr auto write_pause = 50ms;
-constexpr auto retry_pause = 1000ms;
+/// Unless a query is waiting, a transaction is followed by a pause four times as long, within these
+/// bounds: a busy cluster would otherwise keep the disk and a core occupied with tiny ones.
+constexpr auto shortest_pause = 50ms;
+constexpr auto longest_pause = 1000ms;
 constexpr std::size_t max_queries = 256;
 
 }  // namespace
@@ -62,9 +62,10 @@ void UsageRecorder::run() {
     return urgent() || failing_ || !incoming_.shares.empty() || !incoming_.callbacks.empty() ||
            incoming_.give_up;
   };
+  std::chrono::nanoseconds pause{};
   for (bool last = false; !last;) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, failing_ ? retry_pause : write_pause, urgent);
+    changed_.wait_for(lock, pause, urgent);
     changed_.wait(lock, any);
     Writes fresh = std::exchange(incoming_, {});
     std::optional<Query> query;
@@ -78,7 +79,11 @@ void UsageRecorder::run() {
     for (const auto& [id, share] : fresh.shares) merge(writes.shares, share);
     std::ranges::move(fresh.callbacks, std::back_inserter(writes.callbacks));
     writes.give_up = writes.give_up || fresh.give_up;
+    const auto start = rdmalib::Clock::now();
     write(writes);
+    pause = failing_ ? longest_pause
+                     : std::clamp<std::chrono::nanoseconds>(4 * (rdmalib::Clock::now() - start),
+                                                            shortest_pause, longest_pause);
     if (query) answer(std::move(*query));
   }
 }

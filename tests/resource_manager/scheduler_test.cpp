@@ -59,8 +59,10 @@ class Scheduling : public testing::Test {
   std::string outcome(Ticket ticket) const {
     if (!answers.contains(ticket)) return "waiting";
     if (const auto* error = std::get_if<Error>(&answers.at(ticket))) return error->what();
+    auto grants = std::get<wire::Placed>(answers.at(ticket)).grants;
+    std::ranges::sort(grants, {}, &wire::Grant::node);
     std::string text;
-    for (const wire::Grant& grant : std::get<wire::Placed>(answers.at(ticket)).grants) {
+    for (const wire::Grant& grant : grants) {
       text += (text.empty() ? "" : " ") + grant.node + ":" + std::to_string(grant.cores);
     }
     return text;
@@ -165,7 +167,7 @@ TEST_F(Scheduling, ARequestLargerThanTheClusterWaitsForNodesAndHoldsNobodyUp) {
   const Ticket huge = ask({.cores = 5, .wait = 60s});
   EXPECT_EQ(outcome(ask({.cores = 1})), "a:1");
   add("b", 4);
-  EXPECT_EQ(outcome(huge), "b:4 a:1");
+  EXPECT_EQ(outcome(huge), "a:1 b:4");
 }
 
 TEST_F(Scheduling, AQuotaHoldsAcrossNodesAndHoldsNobodyElseUp) {
@@ -213,7 +215,7 @@ TEST_F(Scheduling, ARefusalSendsTheRequestElsewhereAndTheNodeIsTriedAgainLater) 
   EXPECT_THAT(final_outcome(ask({.cores = 2})), HasSubstr("a did not set them aside: it is full"));
   const Ticket patient = ask({.cores = 2, .wait = 60s});
   refusing.clear();
-  EXPECT_EQ(final_outcome(patient), "b:1 a:1");
+  EXPECT_EQ(final_outcome(patient), "a:1 b:1");
 }
 
 TEST_F(Scheduling, NonsenseAndFloodsAreRefusedAtOnce) {

@@ -17,6 +17,11 @@ constexpr auto longest_tick = 5000ms;
 constexpr auto time_to_finish = 2s;
 constexpr std::size_t backlog_batch = 1000;
 
+std::chrono::milliseconds random_part_of(std::chrono::milliseconds time) {
+  const auto chance = rdmalib::load<std::uint16_t>(control::random_id().data());
+  return time * chance / 65'536;
+}
+
 }  // namespace
 
 ClusterLink::ClusterLink(control::EventLoop& loop, LentNode& node, Options options)
@@ -93,6 +98,7 @@ void ClusterLink::dial() {
                                  {[this](const control::Message& message) { receive(message); },
                                   [this](const Error& error) { lost(error.what()); }});
   peer_ = dialled_.get();
+  joining_since_ = rdmalib::Clock::now();
   peer_->ask(join(), [this](const control::Outcome<wire::Joined>& answer) {
     if (const auto* error = std::get_if<Error>(&answer)) {
       lost(fmt::format("the resource manager refused this node: {}", error->what()));
@@ -130,6 +136,7 @@ wire::Join ClusterLink::join() {
 void ClusterLink::joined() {
   log::info("serving the resource manager at {} as {}", peer_->remote_address(), name_);
   backoff_ = {};
+  joining_since_ = rdmalib::never;
   problem_.clear();
   send_backlog(std::nullopt);
 }
@@ -141,7 +148,10 @@ void ClusterLink::lost(const std::string& reason) {
   if (std::exchange(problem_, reason) != reason) log::warning("{}; leases carry on", reason);
   if (!options_.resource_manager) return;
   backoff_ = std::clamp(backoff_ * 2, 50ms, longest_backoff);
-  redial_.at(rdmalib::after(backoff_), [this] { dial(); });
+  // A resource manager that was too slow to answer may be swamped by all its nodes at once.
+  const bool timed_out = joining_since_ < rdmalib::Clock::now() - timeout_ / 2;
+  redial_.at(rdmalib::after(random_part_of(timed_out ? 3 * timeout_ : backoff_)),
+             [this] { dial(); });
 }
 
 void ClusterLink::receive(const control::Message& message) {

@@ -34,7 +34,9 @@ wire::Blob read_all(const rdmalib::Descriptor& file, std::size_t size, const fs:
   return bytes;
 }
 
-std::vector<wire::ShareRecord> parse_entries(rdmalib::Bytes bytes) {
+}  // namespace
+
+std::vector<wire::ShareRecord> Journal::parse(rdmalib::Bytes bytes) {
   std::vector<wire::ShareRecord> records;
   while (bytes.size() >= prefix_size) {
     const auto size = rdmalib::load<std::uint32_t>(bytes.data());
@@ -46,8 +48,6 @@ std::vector<wire::ShareRecord> parse_entries(rdmalib::Bytes bytes) {
   }
   return records;
 }
-
-}  // namespace
 
 Journal::Journal(const fs::path& folder)
     : path_(folder / (control::to_hex(control::random_id()) + ".journal")) {
@@ -95,7 +95,7 @@ void Journal::adopt_orphans(const fs::path& folder,
     }
     const wire::Blob bytes = read_all(file, static_cast<std::size_t>(status.st_size), path);
     if (std::ranges::mismatch(header, bytes).in1 != header.end()) continue;
-    take(parse_entries(std::span(bytes).subspan(header.size())));
+    take(parse(std::span(bytes).subspan(header.size())));
     ::unlink(path.c_str());
   }
 }

@@ -25,8 +25,11 @@ class Journal {
 
   [[nodiscard]] std::size_t entries() const { return entries_; }
 
-  /// Gives `take` the entries of each journal whose writer is gone, up to the first damaged one,
-  /// and then deletes that file. One in another format is left alone.
+  /// The entries in what follows the first line, up to the first damaged one.
+  static std::vector<wire::ShareRecord> parse(rdmalib::Bytes bytes);
+
+  /// Gives `take` the entries of each journal whose writer is gone, and then deletes that file.
+  /// One in another format is left alone.
   static void adopt_orphans(const std::filesystem::path& folder,
                             const std::function<void(std::span<const wire::ShareRecord>)>& take);
 
