@@ -19,6 +19,8 @@ struct Subcommand {
 constexpr std::array subcommands{
     Subcommand{"run", run, "Call a function once, from stdin to stdout"},
     Subcommand{"devices", devices, "Write a device database for this machine"},
+    Subcommand{"status", status, "Show a cluster's nodes and running leases"},
+    Subcommand{"usage", usage, "Show what the leases that have ended used"},
 };
 
 std::string help() {

@@ -8,5 +8,7 @@ namespace rfaas::cli {
 
 int run(program::Words words);
 int devices(program::Words words);
+int status(program::Words words);
+int usage(program::Words words);
 
 }  // namespace rfaas::cli
