@@ -71,7 +71,7 @@ TEST_F(Nodes, ASecondWithTheSameNameWaitsUntilTheFirstHasGone) {
 }
 
 TEST_F(Nodes, ASilentOneIsPassedOverAndComesBack) {
-  start_manager({"--node-timeout", "1"});
+  start_manager({"--node-timeout", "1", "--grant-timeout", "3"});
   Process& silent = join_node("a", {"--cores", "1"}).process();
   join_node("b");
   silent.signal(SIGSTOP);
