@@ -2,14 +2,14 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string_view>
 
 #include "rfaas/client.hpp"
 
 namespace rfaas::detail {
 
-/// Where a client's messages go. Copies share it. Thread-safe, and it never throws.
+/// Where a client's messages go. The sink runs on a thread of its own, so that one that blocks, as
+/// stderr does behind a pager, stops no heartbeat or deadline. Copies share it. Thread-safe.
 class Log {
  public:
   using Sink = std::function<void(LogLevel, std::string_view)>;
@@ -19,14 +19,14 @@ class Log {
 
   void operator()(LogLevel level, std::string_view line) const noexcept;
 
-  /// Lets go of the user's sink, for copies that linger after the client is gone.
+  /// Waits until the sink has had all lines so far.
+  void flush() const;
+
+  /// Flushes, and lets go of the sink and the thread. Copies may linger, and drop their lines.
   void close() const;
 
  private:
-  struct Shared {
-    std::mutex mutex;
-    Sink sink;
-  };
+  struct Shared;
   std::shared_ptr<Shared> shared_;
 };
 

@@ -50,9 +50,8 @@ struct Request {
 
   void write(std::byte* to) const {
     store(to, call);
-    store(to + 8, function);
-    store(to + 12, input_ranges);
-    store(to + 14, output_ranges);
+    store(to + 8,
+          function | std::uint64_t{input_ranges} << 32 | std::uint64_t{output_ranges} << 48);
     store(to + 16, capacity);
     store(to + 24, output.address);
     store(to + 32, output.key);
@@ -87,8 +86,7 @@ struct Reply {
     rdmalib::Head bytes{};
     store(bytes.data(), call);
     store(bytes.data() + 8, size);
-    store(bytes.data() + 16, status);
-    store(bytes.data() + 17, static_cast<std::uint8_t>(brief));
+    store(bytes.data() + 16, static_cast<std::uint64_t>(status) | std::uint64_t{brief} << 8);
     return bytes;
   }
   static Reply read(const std::byte* from) {

@@ -143,6 +143,9 @@ class Connection {
   /// at once if a message is already there.
   virtual void sleep(Deadline deadline) = 0;
 
+  /// Lets the destructor return at once, without giving what was sent a moment to arrive.
+  virtual void abandon_output() {}
+
   /// The id of the peer's process, if it shares memory with this one and is visible from here.
   [[nodiscard]] virtual std::optional<int> peer_process() const { return std::nullopt; }
 

@@ -60,7 +60,14 @@ inline void Dispatcher::route(Call& call, const CallOptions& options) {
   if (options.worker && *options.worker >= all.size()) {
     throw_no_such_worker(*options.worker, all.size());
   }
-  if (options.timeout) call.status.deadline = rdmalib::after(*options.timeout);
+  if (options.timeout) {
+    call.status.deadline = rdmalib::after(*options.timeout);
+    if (*options.timeout <= 0ns) {
+      call.error = verdict_error(call, ErrorCode::Timeout);
+      end(call);
+      return;
+    }
+  }
   if (call.transfer.input_at_risk(options.retries > 0)) {
     stage_input(call);
     if (call.has_ended()) return;
@@ -268,7 +275,7 @@ Deadline Dispatcher::expire() {
   for (Worker* worker : seats()) next = std::min(next, worker->expire(now));
   // With very many calls waiting, deadlines are kept less finely than searching for them costs.
   const Deadline done = Clock::now();
-  return std::max(next, done + 10 * (done - now));
+  return std::max(next, done + std::min<Clock::duration>(10 * (done - now), 50ms));
 }
 
 void Dispatcher::refuse_backlog(const Error& error) {
@@ -285,7 +292,8 @@ void Dispatcher::refuse_all(const Error& error) {
 // --- The lease's shape.
 
 void Dispatcher::set_functions(const std::vector<std::string>& names) {
-  if (!std::exchange(has_functions_, true)) {
+  if (!has_functions_) {
+    has_functions_ = true;
     for (const std::string& name : names) {
       Callee& callee = functions_.emplace_back();
       callee.name = name;

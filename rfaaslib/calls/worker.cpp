@@ -169,7 +169,13 @@ void Worker::send_waiting() {
     Call* call = queued_.empty() ? take_from_backlog() : &queued_.front();
     if (call == nullptr) return;
     if (!queued_.empty()) queued_.pop_front();
-    send(*call);
+    // Sending a call that is overdue would cost a sound executor its life.
+    if (call->status.deadline != rdmalib::never && call->status.deadline <= rdmalib::Clock::now()) {
+      call->error = verdict_error(*call, ErrorCode::Timeout);
+      end(*call);
+    } else {
+      send(*call);
+    }
   }
 }
 
@@ -323,6 +329,7 @@ void Worker::detach(const std::function<Error(const Call&, bool)>& explain) {
   if (attached_.connection) {
     state_ = State::Paused;
     guarded([this] { take_replies(nullptr); });
+    attached_.connection->abandon_output();
   }
   take_connection().reset();
 

@@ -157,6 +157,7 @@ void Executor::on_trouble(const std::optional<std::string>& reason) {
   }
   // A failed connection waits for the node to tell the cause. A deadline does not.
   if (!reason && fence()) end_calls();
+  if (phase_ == Phase::Stopping) context_->keeper->wake();
 }
 
 /// Returns whether no call is in flight.
@@ -168,6 +169,7 @@ bool Executor::pause_all() {
 
 void Executor::begin_stop() {
   phase_ = Phase::Stopping;
+  stop_deadline_ = rdmalib::after(context_->client.peer_timeout);
   pause_all();
   share_->node().session().ask(wire::StopExecutor{id_});
 }
@@ -186,7 +188,8 @@ void Executor::end_calls() {
   if (phase_ != Phase::Open && phase_ != Phase::Stopping) return;
   phase_ = Phase::Ended;
   const auto busy = std::ranges::count_if(seats_, [](Worker* worker) { return !worker->pause(); });
-  fence();
+  // Another user's executor is not ours to kill, but it ends with a manager that has died.
+  if (!fence()) static_cast<void>(process_.wait(rdmalib::after(1s)));
   for (std::uint32_t place = 0; place < seats_.size(); ++place) {
     seats_[place]->detach([&](const Call& call, bool oldest) {
       return post_mortem_.explain({call.callee->name, place, call.status.id, oldest, busy == 1});
@@ -199,6 +202,12 @@ void Executor::end_calls() {
   context_->log(busy == 0 ? LogLevel::Warning : LogLevel::Detail, post_mortem_.summary());
   context_->dispatcher->advance_all();
   context_->keeper->wake();
+}
+
+rdmalib::Deadline Executor::end_if_overdue() {
+  const Lock lock(mutex_);
+  if (rdmalib::Clock::now() >= stop_deadline_) end_calls();
+  return phase_ == Phase::Stopping ? stop_deadline_ : rdmalib::never;
 }
 
 bool Executor::ended() {

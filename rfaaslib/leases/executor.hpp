@@ -48,6 +48,10 @@ class Executor final : public ExecutorListener, public std::enable_shared_from_t
   /// Whether it is gone, and has no calls any more.
   [[nodiscard]] bool ended();
 
+  /// Ends its calls if it was to be stopped and the node has not said so within the peer timeout.
+  /// Returns when to ask again.
+  rdmalib::Deadline end_if_overdue();
+
   /// Whether it crashed soon after loading, with no call to blame.
   [[nodiscard]] bool died_young();
 
@@ -97,6 +101,7 @@ class Executor final : public ExecutorListener, public std::enable_shared_from_t
   ProcessHandle process_;       // If it shares memory with this one.
   PostMortem post_mortem_;
   rdmalib::Clock::time_point opened_;
+  rdmalib::Deadline stop_deadline_ = rdmalib::never;
   bool died_young_ = false;
 };
 

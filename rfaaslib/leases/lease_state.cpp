@@ -68,14 +68,14 @@ LeaseState::~LeaseState() {
 
 // --- What the user asks for.
 
-/// Returns how many of the first seats it has filled.
-unsigned LeaseState::fill(std::span<Worker* const> seats, unsigned least, Deadline wait_until,
-                          StartupTimes& times) {
+/// Returns how many seats they fill.
+unsigned LeaseState::adopt(const Executors& executors) {
   std::size_t filled = 0;
-  for (const auto& executor : launcher_.launch(seats, least, wait_until, times)) {
-    if (shares_.empty() || shares_.back() != executor->share())
+  for (const auto& executor : executors) {
+    if (shares_.empty() || shares_.back() != executor->share()) {
       shares_.push_back(executor->share());
-    posts_.push_back({executor});
+    }
+    posts_.push_back({.executor = executor});
     executor->open();
     filled += executor->seats().size();
   }
@@ -83,13 +83,16 @@ unsigned LeaseState::fill(std::span<Worker* const> seats, unsigned least, Deadli
 }
 
 void LeaseState::grow(unsigned cores, unsigned least, StartupTimes& times) {
-  const Lock lock(mutex_);
   if (stop_.stop_requested()) throw lease_released();
   const auto size = static_cast<unsigned>(dispatcher()->workers().size());
   std::vector<Worker*> seats;
   for (unsigned i = size; i < cores; ++i) seats.push_back(&dispatcher()->seat(i));
-  const unsigned filled = fill(seats, least - size, rdmalib::after(context_->options.wait), times);
-  dispatcher()->set_size(size + filled);
+  // The lock is free meanwhile: this may be a long wait, and the present workers need mending.
+  const Executors executors =
+      launcher_.launch(seats, least - size, rdmalib::after(context_->options.wait), times);
+  const Lock lock(mutex_);
+  if (stop_.stop_requested()) throw lease_released();
+  dispatcher()->set_size(size + adopt(executors));
   dispatcher()->review(no_workers());
 }
 
@@ -141,6 +144,7 @@ Usage LeaseState::release() {
     usage = usage_;
   }
   dispatcher()->finish_callbacks();
+  context_->log.flush();
   return usage;
 }
 
@@ -148,23 +152,8 @@ Usage LeaseState::release() {
 
 Deadline LeaseState::mend() {
   const Lock lock(mutex_);
-  bool draining = false;
-  for (Post& post : posts_) {
-    const Share& share = *post.executor->share();
-    while (share.usable() && !post.given_up && post.executor->ended() && !stop_.stop_requested()) {
-      restart(post);
-    }
-    if (share.usable()) continue;
-    post.executor->retire_if_idle();
-    if (post.executor->ended()) {
-      const std::vector<Worker*>& seats = post.executor->seats();
-      vacant_.insert(vacant_.end(), seats.begin(), seats.end());
-      vacancy_pause_ = {};
-      post.executor.reset();
-    } else {
-      draining = true;
-    }
-  }
+  Deadline next = never;
+  for (Post& post : posts_) next = std::min(next, mend(post));
   std::erase_if(posts_, [](const Post& post) { return !post.executor; });
 
   // A lease that still holds its old cores goes ahead of others that wait, but a quota may leave
@@ -173,39 +162,72 @@ Deadline LeaseState::mend() {
     if (!unused.front()->node().closed()) fill_vacancies({});
     release_all(unused, usage_, exit_grace);
   }
-  if (!vacant_.empty() && (vacancy_pause_ == 0ns || Clock::now() >= vacancy_retry_)) {
-    const bool stranded = posts_.empty() && vacancy_pause_ == 0ns;
+  if (!vacant_.empty() && vacancy_retry_.due()) {
+    const bool stranded = posts_.empty() && vacancy_retry_.first();
     if (const auto error =
             fill_vacancies(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
-      if (vacancy_pause_ == 0ns) {
+      if (vacancy_retry_.first()) {
         refuse(vacant_, Error(ErrorCode::ExecutorLost,
                               fmt::format("a node is gone, and its workers have found no other: {}",
                                           error->what())));
       }
-      vacancy_pause_ = std::clamp<Clock::duration>(2 * vacancy_pause_, 100ms, 5s);
-      vacancy_retry_ = Clock::now() + vacancy_pause_;
+      vacancy_retry_.put_off();
     }
   }
-  return std::min(draining ? rdmalib::after(2ms) : never, vacant_.empty() ? never : vacancy_retry_);
+  return std::min(next, vacant_.empty() ? never : vacancy_retry_.at);
 }
 
+/// Empties the post if its workers have to move.
+Deadline LeaseState::mend(Post& post) {
+  const Deadline stop_deadline = post.executor->end_if_overdue();
+  const Share& share = *post.executor->share();
+  while (share.usable() && !post.given_up && post.executor->ended() && !stop_.stop_requested()) {
+    if (!post.retry.due()) return post.retry.at;
+    restart(post);
+  }
+  if (share.usable()) return stop_deadline;
+
+  post.executor->retire_if_idle();
+  if (!post.executor->ended()) return rdmalib::after(2ms);
+  const std::vector<Worker*>& seats = post.executor->seats();
+  vacant_.insert(vacant_.end(), seats.begin(), seats.end());
+  vacancy_retry_ = {};
+  post.executor.reset();
+  return never;
+}
+
+/// One attempt. Only the library's own failures lead to giving up: a shortage may pass.
 void LeaseState::restart(Post& post) {
-  post.failures = post.executor->died_young() ? post.failures + 1 : 0;
   std::string reason = "it crashes as soon as it is loaded";
-  for (; post.failures < most_failed_starts; ++post.failures) {
-    try {
-      post.executor = launcher_.replace(*post.executor);
+  if (std::exchange(post.fresh, false)) {
+    post.failures = post.executor->died_young() ? post.failures + 1 : 0;
+  }
+  try {
+    if (post.failures < most_failed_starts) {
+      post = {.executor = launcher_.replace(*post.executor), .failures = post.failures};
       post.executor->open();
+      dispatcher()->review(no_workers());
       return;
-    } catch (const Error& error) {
-      if (stop_.stop_requested() || !post.executor->share()->usable()) return;
-      reason = error.what();
     }
+  } catch (const Error& error) {
+    if (stop_.stop_requested() || !post.executor->share()->usable()) return;
+    if (error.code() != ErrorCode::LibraryNotLoadable) {
+      if (++post.mishaps == most_failed_starts) refuse(post.executor->seats(), error);
+      post.retry.put_off();
+      return;
+    }
+    if (++post.failures < most_failed_starts) return;
+    reason = error.what();
   }
   post.given_up = true;
   refuse(post.executor->seats(), Error(ErrorCode::LibraryNotLoadable,
                                        fmt::format("gave up on {} after {} failed starts: {}",
                                                    library_name(), most_failed_starts, reason)));
+}
+
+void LeaseState::Retry::put_off() {
+  pause = std::clamp<Clock::duration>(2 * pause, 50ms, 5s);
+  at = Clock::now() + pause;
 }
 
 /// Returns why some are left, if they are.
@@ -214,7 +236,8 @@ std::optional<Error> LeaseState::fill_vacancies(Deadline wait_until) {
   try {
     while (!vacant_.empty()) {
       StartupTimes unused;
-      const unsigned filled = fill(vacant_, 1, std::exchange(wait_until, {}), unused);
+      const unsigned filled =
+          adopt(launcher_.launch(vacant_, 1, std::exchange(wait_until, {}), unused));
       vacant_.erase(vacant_.begin(), vacant_.begin() + filled);
       dispatcher()->review(no_workers());
     }

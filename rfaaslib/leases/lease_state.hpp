@@ -30,19 +30,32 @@ class LeaseState {
   Usage release();
 
  private:
+  /// When to try something again. The pauses grow.
+  struct Retry {
+    rdmalib::Clock::duration pause{};
+    rdmalib::Deadline at{};
+
+    [[nodiscard]] bool first() const { return pause == pause.zero(); }
+    [[nodiscard]] bool due() const { return rdmalib::Clock::now() >= at; }
+    void put_off();
+  };
+
   /// An executor, and how its line has fared.
   struct Post {
     std::shared_ptr<Executor> executor;
-    unsigned failures = 0;  ///< Starts in a row that failed, or ended in a crash at once.
+    unsigned failures = 0;  ///< Starts in a row that the library failed, or crashed right after.
+    unsigned mishaps = 0;   ///< Starts in a row that failed for some other reason.
+    Retry retry{};
+    bool fresh = true;  ///< Its end has not been counted yet.
     bool given_up = false;
   };
 
-  unsigned fill(std::span<Worker* const> seats, unsigned least, rdmalib::Deadline wait_until,
-                StartupTimes& times);
+  unsigned adopt(const Executors& executors);
   void grow(unsigned cores, unsigned least, StartupTimes& times);
   void shrink(unsigned cores);
 
   rdmalib::Deadline mend();
+  rdmalib::Deadline mend(Post& post);
   void restart(Post& post);
   std::optional<Error> fill_vacancies(rdmalib::Deadline wait_until);
   void refuse(std::span<Worker* const> seats, const Error& error);
@@ -59,8 +72,7 @@ class LeaseState {
   Shares shares_;
   std::vector<Post> posts_;
   std::vector<Worker*> vacant_;  // Their node has gone, and they have no cores yet.
-  rdmalib::Clock::duration vacancy_pause_{};
-  rdmalib::Deadline vacancy_retry_{};
+  Retry vacancy_retry_;
   std::optional<Error> last_refusal_;
   Usage usage_;
 };

@@ -1,3 +1,6 @@
+#include <sys/resource.h>
+
+#include <atomic>
 #include <thread>
 
 #include "tests/end_to_end/fixture.hpp"
@@ -101,6 +104,51 @@ TEST_P(EndToEnd, ADeadlineIsKeptWithNobodyWaitingAndSparesTheExecutorIfTheCallWa
   EXPECT_TRUE(fails_with(std::move(unwatched), ErrorCode::Timeout));
   EXPECT_TRUE(
       fails_with(std::move(first), ErrorCode::ExecutorLost, {"timed out or was cancelled"}));
+}
+
+TEST_P(EndToEnd, ACallWithNoTimeLeftIsNotSent) {
+  const Lease lease = lease_of("misbehaving");
+  const pid_t executor = executor_of(lease);
+  EXPECT_TRUE(fails_with(lease.function("loops").async({}, {}, {.timeout = 0ns}),
+                         ErrorCode::Timeout, {"before it was sent"}));
+  EXPECT_EQ(executor_of(lease), executor);
+}
+
+TEST_P(EndToEnd, ALogThatBlocksHoldsUpNoDeadline) {
+  const auto blocked = std::make_shared<std::atomic<bool>>(true);
+  client_options.log = [blocked](LogLevel /*level*/, std::string_view /*line*/) {
+    blocked->wait(true);
+  };
+  const Lease lease = lease_of("misbehaving");
+  lease.function("floods_its_output").execute({}, {});
+  EXPECT_TRUE(
+      fails_with(lease.function("loops").async({}, {}, {.timeout = 50ms}), ErrorCode::Timeout));
+  EXPECT_TRUE(echoes(lease));
+  *blocked = false;
+  blocked->notify_all();
+}
+
+TEST_P(EndToEnd, AnExecutorIsReplacedWhileItsLeaseWaitsToGrow) {
+  Lease lease = lease_of("misbehaving", {.wait = 2 * patience});
+  Lease holder = lease_of("functions", {.cores = 3, .hot_timeout = 0ms});
+  const std::jthread grower([&] { lease.resize(2); });
+  for (int crash = 0; crash < 3; ++crash) {
+    EXPECT_TRUE(fails_with(lease.function("aborts").async({}, {}), ErrorCode::FunctionCrashed));
+  }
+  holder.release();
+}
+
+TEST_P(EndToEnd, ALeaseRecoversFromAShortageThatKeptItsExecutorFromBeingReplaced) {
+  const Lease lease = lease_of("misbehaving");
+  rlimit before{};
+  ASSERT_EQ(::prlimit(manager().process().id(), RLIMIT_NOFILE, nullptr, &before), 0);
+  const rlimit none{3, before.rlim_max};
+  ASSERT_EQ(::prlimit(manager().process().id(), RLIMIT_NOFILE, &none, nullptr), 0);
+  EXPECT_TRUE(fails_with(lease.function("aborts").async({}, {}), ErrorCode::FunctionCrashed));
+  EXPECT_TRUE(
+      fails_with(lease.function("echo").async({}, {}), ErrorCode::SystemError, {"open files"}));
+  ASSERT_EQ(::prlimit(manager().process().id(), RLIMIT_NOFILE, &before, nullptr), 0);
+  EXPECT_TRUE(eventually([&] { return static_cast<bool>(echoes(lease)); }));
 }
 
 TEST_P(EndToEnd, ACallCanBeCancelledWhileAnotherThreadWaitsForIt) {

@@ -46,6 +46,16 @@ void prefer_this_node(const Mapping& shared) {
             0);
 }
 
+/// A head has just been written word by word. A wider load would stall until those stores retire.
+void copy_head(std::byte* to, const Head& head) {
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < head_size; at += word_size) {
+    auto word = load<std::uint64_t>(&head[at]);
+    asm("" : "+r"(word));
+    store(to + at, word);
+  }
+}
+
 [[noreturn]] void throw_bad_stamp(std::uint64_t number) {
   throw_protocol_error(
       fmt::format("stamped message {} with a bad size, or sent more than its credit", number));
@@ -125,7 +135,7 @@ void ShmConnection::send(const Head& head, Bytes body) {
     check_message_size(head_size + body.size());
     if (!may_send()) return;
     std::byte* message = next_message();
-    std::memcpy(message, head.data(), head_size);
+    copy_head(message, head);
     copy_bytes(message + head_size, body.data(), body.size());
     post(head_size + body.size());
   });

@@ -66,7 +66,7 @@ VerbsConnection::VerbsConnection(Link link)
 
 VerbsConnection::~VerbsConnection() {
   if (inherited()) return;
-  if (started_ && !failure_ && !sends_.is_idle()) linger();
+  if (started_ && lingers_ && !failure_ && !sends_.is_idle()) linger();
   fail({Cause::Disconnected, "the connection was closed"});
   drain();  // Flushes that are still to come go with the queue pair.
 }

@@ -40,6 +40,7 @@ class VerbsConnection final : public Connection {
   Ticket compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
                       std::uint64_t desired) override;
   bool completed(Ticket ticket) override;
+  void abandon_output() override { lingers_ = false; }
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return pair_.descriptor(); }
   void sleep(Deadline deadline) override;
@@ -90,6 +91,7 @@ class VerbsConnection final : public Connection {
   std::uint64_t sent_ = 0;
   Offer peer_;
   bool uses_immediates_ = false;
+  bool lingers_ = true;
   bool started_ = false;                            ///< The hello has been said or heard.
   std::uint64_t promised_ = 0;                      ///< The latest ticket given out.
   std::array<std::uint64_t, ring_slots> staged_{};  ///< The last operation to use each slot.

@@ -39,8 +39,9 @@ struct ClientOptions {
   unsigned local_cores = 0;
   std::uint64_t local_memory_mib = 0;
 
-  /// Gets one line at a time, from any thread, and must not call into the client. By default all
-  /// but Detail goes to stderr.
+  /// Gets one line at a time on a thread of its own, and must not call into the client. If it falls
+  /// far behind, lines are dropped and counted. Releasing a lease waits for it to catch up. By
+  /// default all but Detail goes to stderr.
   std::function<void(LogLevel, std::string_view)> log{};
 };
 
