@@ -14,8 +14,6 @@ using rdmalib::max_body_size;
 using rdmalib::MutableBytes;
 using wire::Range;
 
-constexpr std::size_t staging_alignment = 64;
-
 /// Many or tiny blocks are packed faster than a device can take them one by one.
 bool worth_lending(const Layout& layout) {
   if (layout.size() <= wire::copy_limit) return false;
@@ -23,17 +21,7 @@ bool worth_lending(const Layout& layout) {
   return blocks <= wire::max_ranges && layout.size() / blocks >= wire::copy_limit / 2;
 }
 
-void require_lent(bool lent) {
-  if (!lent) throw Error(ErrorCode::SystemError, "the transport cannot use the client's own pool");
-}
-
 }  // namespace
-
-Staging::Staging(rdmalib::MemoryPool pool, std::size_t size)
-    : pool_(std::move(pool)),
-      bytes_(static_cast<std::byte*>(pool_.allocate(size, staging_alignment)), size) {}
-
-Staging::~Staging() { pool_.deallocate(bytes_.data(), bytes_.size(), staging_alignment); }
 
 /// A list of ranges as it goes on the wire.
 class Transfer::Ranges {  // NOLINT(cppcoreguidelines-pro-type-member-init): written before read.
@@ -54,9 +42,10 @@ class Transfer::Ranges {  // NOLINT(cppcoreguidelines-pro-type-member-init): wri
 };
 
 void Transfer::stage_input(const rdmalib::MemoryPool& pool) {
-  const MutableBytes copy = staged_input_.emplace(pool, input.size()).bytes();
+  Staging copy(pool, input.size());
   input.pack(copy.data());
-  input.assign(copy);
+  staged_input_ = std::move(copy);
+  input.assign(MutableBytes(staged_input_));
 }
 
 const rdmalib::Region* Transfer::hold(Bytes block, Access access, Connection& connection) {
@@ -83,12 +72,29 @@ bool Transfer::lend(const Layout& layout, Access access, Connection& connection,
   return lent;
 }
 
+void Transfer::lend_staged(Staging& staged, Access access, Connection& connection,
+                           const rdmalib::MemoryPool& pool, Ranges& ranges) {
+  bool lent = false;
+  try {
+    lent = lend(Bytes(staged), access, connection, ranges);
+  } catch (const rdmalib::OutOfMemory&) {
+    // The block may lie in a segment too large to pin. The pool now passes that one over.
+    if (&staged == &staged_input_) {
+      stage_input(pool);
+    } else {
+      staged = Staging(pool, staged.size());
+    }
+    lent = lend(Bytes(staged), access, connection, ranges);
+  }
+  if (!lent) throw Error(ErrorCode::SystemError, "the transport cannot use the client's own pool");
+}
+
 void Transfer::send_large(wire::Request& request, Connection& connection,
                           const rdmalib::MemoryPool& pool) {
   Ranges to;
   if (!lend(output, Access::RemoteWrite, connection, to) && output.size() > max_body_size) {
-    const Bytes staged = staged_output_.emplace(pool, output.size()).bytes();
-    require_lent(lend(staged, Access::RemoteWrite, connection, to));
+    staged_output_ = Staging(pool, output.size());
+    lend_staged(staged_output_, Access::RemoteWrite, connection, pool, to);
   }
   output_lent_ = to.count() > 0;
   if (output_lent_) request.output = to.first().start;
@@ -98,10 +104,12 @@ void Transfer::send_large(wire::Request& request, Connection& connection,
   // A slot is the quicker way over a network, and no copy at all the quicker one on this host.
   Ranges from;
   const bool fits = input.size() <= max_body_size - output_list.size();
-  if ((!fits || connection.traits().shares_memory) &&
-      !lend(input, Access::RemoteRead, connection, from) && !fits) {
-    if (!staged_input_) stage_input(pool);
-    require_lent(lend(input.bytes(), Access::RemoteRead, connection, from));
+  if (staged_input_.empty() && (!fits || connection.traits().shares_memory)) {
+    lend(input, Access::RemoteRead, connection, from);
+  }
+  if (!fits && from.count() == 0) {
+    if (staged_input_.empty()) stage_input(pool);
+    lend_staged(staged_input_, Access::RemoteRead, connection, pool, from);
   }
   request.input_ranges = from.count();
 
@@ -149,12 +157,8 @@ bool Transfer::send_borrowed(const rdmalib::Head& head, MutableBytes list, Conne
   return true;
 }
 
-std::size_t Transfer::staged_bytes() const {
-  return (staged_input_ ? input.size() : 0) + (staged_output_ ? output.size() : 0);
-}
-
 bool Transfer::accept_placed(std::size_t size) const {
-  if (output_lent_ && staged_output_) output.unpack(staged_output_->bytes().first(size));
+  if (!staged_output_.empty()) output.unpack(Bytes(staged_output_).first(size));
   return output_lent_;
 }
 
@@ -164,7 +168,7 @@ void Transfer::recall() {
   output_lent_ = false;
   ticket_ = {};
   areas_.clear();
-  staged_output_.reset();
+  staged_output_ = {};
 }
 
 }  // namespace rfaas::detail

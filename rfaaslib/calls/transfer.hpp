@@ -1,30 +1,14 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "common/wire/call.hpp"
+#include "rdmalib/buffer.hpp"
 #include "rdmalib/memory/area.hpp"
-#include "rdmalib/memory_pool.hpp"
 #include "rfaaslib/calls/layout.hpp"
 
 namespace rfaas::detail {
-
-/// A block of the client's pool that stands in for the user's memory.
-class Staging {
- public:
-  Staging(rdmalib::MemoryPool pool, std::size_t size);
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  ~Staging();
-
-  [[nodiscard]] rdmalib::MutableBytes bytes() const { return bytes_; }
-
- private:
-  rdmalib::MemoryPool pool_;
-  rdmalib::MutableBytes bytes_;
-};
 
 /// How one call's bytes travel, and what it holds meanwhile. Small payloads are copied through the
 /// slots. Larger ones go straight from and to registered memory, and any other memory is staged.
@@ -61,7 +45,9 @@ class Transfer {
   /// The transport has the input until this completes, even if the reply has come.
   [[nodiscard]] rdmalib::Ticket ticket() const { return ticket_; }
 
-  [[nodiscard]] std::size_t staged_bytes() const;
+  [[nodiscard]] std::size_t staged_bytes() const {
+    return staged_input_.size() + staged_output_.size();
+  }
 
   /// Takes a result that the worker says it wrote to the output's ranges. False if it had none.
   [[nodiscard]] bool accept_placed(std::size_t size) const;
@@ -71,19 +57,24 @@ class Transfer {
 
   /// Once the call has ended.
   void clear() {
-    if (has_loans() || staged_input_ || staged_output_) {
+    if (has_loans() || staged_bytes() > 0) {
       recall();
-      staged_input_.reset();
+      staged_input_ = {};
     }
   }
 
  private:
   class Ranges;
 
+  /// A block of the client's pool that stands in for the user's memory. Empty if there is none.
+  using Staging = rdmalib::Buffer<std::byte>;
+
   void send_large(wire::Request& request, rdmalib::Connection& connection,
                   const rdmalib::MemoryPool& pool);
   bool send_borrowed(const rdmalib::Head& head, rdmalib::MutableBytes list,
                      rdmalib::Connection& connection);
+  void lend_staged(Staging& staged, rdmalib::Access access, rdmalib::Connection& connection,
+                   const rdmalib::MemoryPool& pool, Ranges& ranges);
   const rdmalib::Region* hold(rdmalib::Bytes block, rdmalib::Access access,
                               rdmalib::Connection& connection);
   bool lend(const Layout& layout, rdmalib::Access access, rdmalib::Connection& connection,
@@ -95,8 +86,8 @@ class Transfer {
   rdmalib::Ticket ticket_{};
   bool output_lent_ = false;
   bool header_claimed_ = false;  // Of the input, in the last of the areas.
-  std::optional<Staging> staged_input_;
-  std::optional<Staging> staged_output_;
+  Staging staged_input_;
+  Staging staged_output_;
 };
 
 }  // namespace rfaas::detail

@@ -40,7 +40,7 @@ std::string find_manager() {
   std::string tried;
   for (const fs::path& folder : folders) {
     const fs::path program = folder / "executor_manager";
-    if (::access(program.c_str(), X_OK) == 0) return program;
+    if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program)) return program;
     tried += (tried.empty() ? "" : " or ") + folder.string();
   }
   throw Error(

@@ -139,6 +139,7 @@ TEST_P(EndToEnd, AnExecutorIsReplacedWhileItsLeaseWaitsToGrow) {
 }
 
 TEST_P(EndToEnd, ALeaseRecoversFromAShortageThatKeptItsExecutorFromBeingReplaced) {
+  flags = {"--spares", "0"};
   const Lease lease = lease_of("misbehaving");
   rlimit before{};
   ASSERT_EQ(::prlimit(manager().process().id(), RLIMIT_NOFILE, nullptr, &before), 0);
