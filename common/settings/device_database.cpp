@@ -25,7 +25,7 @@ DeviceEntry read_entry(const Section& section) {
   return entry;
 }
 
-[[noreturn]] void fail(const std::string& problem) {
+[[noreturn]] void refuse_device(const std::string& problem) {
   throw Error(ErrorCode::InvalidSettings, problem);
 }
 
@@ -33,8 +33,10 @@ std::string local_address(std::string_view device) {
   for (const rdmalib::NetworkAddress& address : rdmalib::network_addresses()) {
     if (address.rdma_device == device || address.interface == device) return address.ip_address;
   }
-  fail(fmt::format("rdma_device is {}, but no RDMA device or interface of that name has an address "
-                   "here; see rfaas devices, or give the --device-database that lists it", shown(device)));
+  refuse_device(
+      fmt::format("rdma_device is {}, but no RDMA device or interface of that name has an address "
+                  "here; see rfaas devices, or give the --device-database that lists it",
+                  shown(device)));
 }
 
 }  // namespace
@@ -78,14 +80,14 @@ std::string device_address(std::string_view rdma_device, const std::filesystem::
     names.push_back(entry.name);
     if (entry.name != rdma_device) continue;
     if (!entry.ip_address.empty()) return entry.ip_address;
-    fail(fmt::format("{}: the device {} has an empty ip_address; fill it in", database.string(),
-                     shown(rdma_device)));
+    refuse_device(fmt::format("{}: the device {} has an empty ip_address; fill it in",
+                              database.string(), shown(rdma_device)));
   }
   const auto meant = closest(rdma_device, names);
-  fail(fmt::format("{}: no device is called {}, as rdma_device has it; {}", database.string(),
-                   shown(rdma_device),
-                   meant ? "did you mean " + shown(*meant) + "?"
-                         : "it lists " + (names.empty() ? "none" : listed(names))));
+  refuse_device(fmt::format("{}: no device is called {}, as rdma_device has it; {}",
+                            database.string(), shown(rdma_device),
+                            meant ? "did you mean " + shown(*meant) + "?"
+                                  : "it lists " + (names.empty() ? "none" : listed(names))));
 }
 
 }  // namespace rfaas::settings

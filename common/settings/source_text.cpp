@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-[[noreturn]] void fail(const std::string& problem) {
+[[noreturn]] void refuse_text(const std::string& problem) {
   throw Error(ErrorCode::InvalidSettings, problem);
 }
 
@@ -37,7 +37,8 @@ Encoding encoding_of(std::string_view bytes) {
 }
 
 std::uint32_t take_unit(std::string_view& bytes, Encoding encoding) {
-  if (bytes.size() < encoding.width) fail("it ends in the middle of a character; save it as UTF-8");
+  if (bytes.size() < encoding.width)
+    refuse_text("it ends in the middle of a character; save it as UTF-8");
   std::uint32_t unit = 0;
   for (std::size_t i = 0; i < encoding.width; ++i) {
     const char byte = bytes[encoding.big_endian ? i : encoding.width - 1 - i];
@@ -54,7 +55,7 @@ std::uint32_t take_character(std::string_view& bytes, Encoding encoding) {
     if (low >= 0xDC00 && low < 0xE000) code = 0x10000 + ((code - 0xD800) << 10U) + (low - 0xDC00);
   }
   if ((code >= 0xD800 && code < 0xE000) || code > 0x10FFFF) {
-    fail("it is not text in UTF-8, UTF-16 or UTF-32; save it as UTF-8");
+    refuse_text("it is not text in UTF-8, UTF-16 or UTF-32; save it as UTF-8");
   }
   return code;
 }
@@ -82,8 +83,8 @@ std::size_t end_of_comment(std::string_view text, std::size_t at) {
   if (!rest.starts_with("/*")) return at;
   const std::size_t close = text.find("*/", at + 2);
   if (close == std::string_view::npos) {
-    fail(fmt::format("the comment that starts on line {} never ends; close it with */",
-                     std::ranges::count(text.substr(0, at), '\n') + 1));
+    refuse_text(fmt::format("the comment that starts on line {} never ends; close it with */",
+                            std::ranges::count(text.substr(0, at), '\n') + 1));
   }
   return close + 2;
 }
@@ -92,7 +93,7 @@ std::size_t end_of_comment(std::string_view text, std::size_t at) {
 
 std::string read_source(const std::filesystem::path& file) {
   const rdmalib::Descriptor in(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!in) fail("cannot open it: " + rdmalib::errno_text(errno));
+  if (!in) refuse_text("cannot open it: " + rdmalib::errno_text(errno));
   std::string bytes;
   std::array<char, 16'384> piece{};
   while (bytes.size() <= max_file_size) {
@@ -101,10 +102,11 @@ std::string read_source(const std::filesystem::path& file) {
     if (count > 0) {
       bytes.append(piece.data(), static_cast<std::size_t>(count));
     } else if (errno != EINTR) {
-      fail("cannot read it: " + rdmalib::errno_text(errno));
+      refuse_text("cannot read it: " + rdmalib::errno_text(errno));
     }
   }
-  fail(fmt::format("it is larger than the limit of {}", rdmalib::format_size(max_file_size)));
+  refuse_text(
+      fmt::format("it is larger than the limit of {}", rdmalib::format_size(max_file_size)));
 }
 
 std::string to_utf8(std::string_view bytes) {
@@ -118,7 +120,8 @@ std::string to_utf8(std::string_view bytes) {
   constexpr std::string_view mark = "\xEF\xBB\xBF";
   if (text.starts_with(mark)) text.erase(0, mark.size());
   // The parser would take it for the end, and ignore the rest.
-  if (text.find('\0') != std::string::npos) fail("it has a zero byte, so it is not a text file");
+  if (text.find('\0') != std::string::npos)
+    refuse_text("it has a zero byte, so it is not a text file");
   return text;
 }
 

@@ -15,7 +15,7 @@
 namespace rdmalib::test {
 namespace {
 
-Pair connected() { return Pair(*shm::listen()); }
+Pair shm_pair() { return Pair(*shm::listen()); }
 
 /// The permissions and the flags of the mapping at `address`. Empty if there is none.
 std::string mapping_at(const std::byte* address) {
@@ -66,7 +66,7 @@ struct Rogue {
 };
 
 TEST(Shm, SharesOnlyMemoryThatASealedFileHolds) {
-  const Pair pair = connected();
+  const Pair pair = shm_pair();
   const Buffer buffer(*pair.client, 4096, 1);
   const Descriptor unsealed = own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
@@ -76,7 +76,7 @@ TEST(Shm, SharesOnlyMemoryThatASealedFileHolds) {
 }
 
 TEST(Shm, AViewIsTheOwnersMemoryAndIsWritableOnlyWhenAskedFor) {
-  const Pair pair = connected();
+  const Pair pair = shm_pair();
   const Buffer buffer(*pair.client, 100, 1);
   const RemoteAddress start = pair.share(*pair.client, buffer);
   const std::byte* input = pair.server->view(start, 100, Access::RemoteRead);
@@ -90,7 +90,7 @@ TEST(Shm, AViewIsTheOwnersMemoryAndIsWritableOnlyWhenAskedFor) {
 }
 
 TEST(Shm, AViewOfReadOnlyMemoryCannotBeMadeWritable) {
-  const Pair pair = connected();
+  const Pair pair = shm_pair();
   const Buffer buffer(*pair.client, 100, 1, Access::RemoteRead);
   const RemoteAddress start = pair.share(*pair.client, buffer);
   std::byte* input = pair.server->view(start, 100, Access::RemoteRead);
@@ -101,7 +101,7 @@ TEST(Shm, AViewOfReadOnlyMemoryCannotBeMadeWritable) {
 
 TEST(Shm, AViewOutOfRangeIsDenied) {
   for (const std::size_t size : {std::size_t{100}, ~std::size_t{0}}) {
-    const Pair pair = connected();
+    const Pair pair = shm_pair();
     const Buffer buffer(*pair.client, 100, 1);
     const RemoteAddress start = pair.share(*pair.client, buffer);
     EXPECT_EQ(failure_of([&] { pair.server->view(start + 1, size, Access::RemoteRead); }),
@@ -110,7 +110,7 @@ TEST(Shm, AViewOutOfRangeIsDenied) {
 }
 
 TEST(Shm, AnIdlePeerUnmapsARegionThatHasEnded) {
-  const Pair pair = connected();
+  const Pair pair = shm_pair();
   Buffer buffer(*pair.client, 100, 1);
   const std::byte* seen =
       pair.server->view(pair.share(*pair.client, buffer), 100, Access::RemoteRead);
@@ -122,7 +122,7 @@ TEST(Shm, AnIdlePeerUnmapsARegionThatHasEnded) {
 }
 
 TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion) {
-  const Pair pair = connected();
+  const Pair pair = shm_pair();
   const Buffer buffer(*pair.client, 100, 1);
   std::vector<std::unique_ptr<Region>> regions;
   std::vector<RemoteAddress> addresses;
@@ -174,7 +174,7 @@ TEST(ShmInGuest, SlotsLieOnTheNodeOfTheThreadThatAcceptedAndNotTheSenders) {
 }
 
 TEST(Shm, APeerThatHasNotArmedIsNotRung) {
-  const Pair pair = connected();
+  const Pair pair = shm_pair();
   pair.client->send({}, {});
   EXPECT_FALSE(wait_for(pair.server->wake_descriptor(), POLLIN, Clock::now()));
 }

@@ -16,7 +16,7 @@ using tcp::FrameKind;
 /// More than the kernel's buffers hold.
 constexpr std::size_t large = 48 << 20;
 
-Pair connected() { return Pair(*tcp::listen("127.0.0.1")); }
+Pair tcp_pair() { return Pair(*tcp::listen("127.0.0.1")); }
 
 /// An Inbox with no socket, and one region exposed to it.
 struct Receiver {
@@ -161,7 +161,7 @@ TEST(Tcp, AHelloMayComeAByteAtATime) {
 }
 
 TEST(Tcp, ARegionThatEndsDuringAWriteIsNeverTouchedAgain) {
-  const Pair pair = connected();
+  const Pair pair = tcp_pair();
   const Buffer from(*pair.client, large, 1);
   Buffer to(*pair.server, large, 2);
   pair.client->write(from.whole(), pair.share(*pair.server, to), nullptr);
@@ -172,7 +172,7 @@ TEST(Tcp, ARegionThatEndsDuringAWriteIsNeverTouchedAgain) {
 }
 
 TEST(Tcp, ARegionThatEndsDuringAReadIsNeverTouchedAgain) {
-  const Pair pair = connected();
+  const Pair pair = tcp_pair();
   const Buffer into(*pair.client, large, 1);
   Buffer source(*pair.server, large, 2);
   const Ticket ticket = pair.client->read(into.whole(), pair.share(*pair.server, source));
@@ -185,7 +185,7 @@ TEST(Tcp, ARegionThatEndsDuringAReadIsNeverTouchedAgain) {
 }
 
 TEST(Tcp, ARefusalGetsThroughBehindTheOwnersOwnOutput) {
-  const Pair pair = connected();
+  const Pair pair = tcp_pair();
   const Buffer at_client(*pair.client, large, 1);
   const Buffer at_server(*pair.server, large, 2);
   const RemoteAddress server_start = pair.share(*pair.server, at_server);
@@ -197,7 +197,7 @@ TEST(Tcp, ARefusalGetsThroughBehindTheOwnersOwnOutput) {
 }
 
 TEST(Tcp, MessagesQueueBehindAFullSocketUpToTheirCredit) {
-  const Pair pair = connected();
+  const Pair pair = tcp_pair();
   const Buffer from(*pair.client, large, 1);
   const Buffer to(*pair.server, large, 2);
   const Ticket ticket = pair.client->write(from.whole(), pair.share(*pair.server, to), nullptr);
@@ -211,7 +211,7 @@ TEST(Tcp, MessagesQueueBehindAFullSocketUpToTheirCredit) {
 }
 
 TEST(Tcp, OneUnfinishedOperationTooManyIsRefusedAndTheConnectionLives) {
-  const Pair pair = connected();
+  const Pair pair = tcp_pair();
   const Buffer into(*pair.client, 8, 1);
   const Buffer source(*pair.server, 8, 2);
   Ticket last = pair.client->read(into.whole(), pair.share(*pair.server, source));
