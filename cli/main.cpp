@@ -21,6 +21,7 @@ constexpr std::array subcommands{
     Subcommand{"devices", devices, "Write a device database for this machine"},
     Subcommand{"status", status, "Show a cluster's nodes and running leases"},
     Subcommand{"usage", usage, "Show what the leases that have ended used"},
+    Subcommand{"keys", keys, "Issue and revoke tenants' keys, and print the HTTP token"},
 };
 
 std::string help() {

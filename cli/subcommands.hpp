@@ -10,5 +10,6 @@ int run(program::Words words);
 int devices(program::Words words);
 int status(program::Words words);
 int usage(program::Words words);
+int keys(program::Words words);
 
 }  // namespace rfaas::cli

@@ -4,7 +4,7 @@
 
 #include "common/wire/records.hpp"
 
-struct SHA256state_st;
+struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL's name.
 
 namespace rfaas::control {
 

@@ -104,12 +104,15 @@ std::string Share::listen_address(rdmalib::TransportKind transport) const {
 void Share::start_executor(const wire::StartExecutor& order, std::uint64_t request) {
   check_order(order);
   const std::chrono::milliseconds peer_timeout = client_.lock()->peer->timeout();
+  // The client may wait for the lease's other executors to load before it connects to this one.
+  const auto token_lifetime = std::max(2 * peer_timeout, min_token_lifetime) +
+                              std::clamp(order.load_timeout, 0ms, control::max_peer_timeout);
   Assignment assignment{.id = order.executor,
                         .request = request,
                         .load = {.workers = order.workers,
                                  .transport = order.transport,
                                  .listen_address = listen_address(order.transport),
-                                 .token_lifetime = std::max(2 * peer_timeout, min_token_lifetime),
+                                 .token_lifetime = token_lifetime,
                                  .hot_timeout = order.hot_timeout},
                         .library = library_->file.get(),
                         .load_timeout = order.load_timeout,

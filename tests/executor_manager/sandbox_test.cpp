@@ -177,6 +177,12 @@ TEST_F(Sandboxes, DoNotCountSharedMemoryWhenTheyPoll) {
   EXPECT_TRUE(client->ends.empty());
 }
 
+// The guest's kernel backs the child's memory with huge pages.
+TEST_F(Sandboxes, HoldAChildToItsMemoryByPollingInGuest) {
+  start({"--spares", "0"}, "hog-in-child");
+  expect_out_of_memory(*connect());
+}
+
 TEST_F(Sandboxes, UseADelegatedCgroupAndLeaveItAsItWasInGuest) {
   const fs::path cgroup = "/sys/fs/cgroup" / folder.path().filename();
   ASSERT_TRUE(write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"));
@@ -241,6 +247,22 @@ TEST_F(Tenants, LoseTheirLeasesWhenTheirKeyIsRevoked) {
   wait_until([&] { return alice->closed && owner->free_cores() == 4; });
   EXPECT_TRUE(
       is_error(connect_as(key)->attempt(wire::DescribeNode{}), ErrorCode::AccessDenied, "revoked"));
+}
+
+TEST_F(Tenants, AreIssuedListedAndRevokedFromTheCommandLine) {
+  const auto command = [this](Words words) {
+    words.insert(words.begin(), {rfaas::test::program("rfaas"), "keys"});
+    return rfaas::test::run(words, {.environment = environment});
+  };
+  ASSERT_EQ(command({"issue", "alice", "--cores", "8", "--output", folder / "alice"}).status, 0);
+  const control::Credential alice = control::read_key_file(folder / "alice");
+  EXPECT_EQ(keys.secret_of(alice.identity), alice.secret);
+  EXPECT_TRUE(contains(command({"list", "--json"}).output, R"("alice", "max_cores": 8)"));
+  EXPECT_EQ(command({"revoke", "alice"}).status, 0);
+  EXPECT_FALSE(keys.secret_of(alice.identity));
+  EXPECT_EQ(command({"revoke", "alice"}).status, 1);
+  EXPECT_EQ(command({"issue"}).status, 2);
+  EXPECT_EQ(command({"token"}).output, keys.http_token() + "\n");
 }
 
 }  // namespace

@@ -186,8 +186,11 @@ class Keeper {
   KeeperReport report{.exit_status = EXIT_FAILURE};
   int reply_to = descriptors.lifeline;
   try {
-    // Signals stay blocked here. The executor must not inherit any as ignored.
-    for (int number = 1; number < NSIG; ++number) static_cast<void>(std::signal(number, SIG_DFL));
+    // Signals stay blocked here, and these settings are for the child. A scheduler sends SIGTERM to
+    // a whole job: a sandbox, or an executor that has no handler yet, must last through the drain.
+    for (int number = 1; number < NSIG; ++number) {
+      static_cast<void>(std::signal(number, number == SIGTERM ? SIG_IGN : SIG_DFL));
+    }
     ::setpgid(0, 0);
     ::prctl(PR_SET_NAME, "rfaas-keeper");
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);

@@ -71,11 +71,13 @@ class PollingGuard final : public MemoryGuard {
       return;
     }
     refresh_tree();
-    std::uint64_t bytes = sum("status", "RssAnon:", "VmSwap:");
-    // After a fork, several processes count the same pages. This count is exact, but slow.
+    const Tally resident = tally("status", "RssAnon:", "VmSwap:");
+    std::uint64_t bytes = resident.total;
+    // After a fork, several processes count the same pages. Proportional sizes put that right, but
+    // are slow to read, and some kernels all but leave huge pages out of them.
     if (bytes > limit_ && tree_.size() > 1) {
-      const std::uint64_t exact = sum("smaps_rollup", "Pss_Anon:", "SwapPss:");
-      if (exact > 0) bytes = exact;
+      const std::uint64_t proportional = tally("smaps_rollup", "Pss_Anon:", "SwapPss:").total;
+      if (proportional > 0) bytes = std::max(proportional, resident.largest);
     }
     seen_.peak_bytes = std::max(seen_.peak_bytes, bytes);
     exceeded_ = exceeded_ || bytes > limit_;
@@ -87,6 +89,11 @@ class PollingGuard final : public MemoryGuard {
   [[nodiscard]] Consumption consumption() const override { return seen_; }
 
  private:
+  struct Tally {
+    std::uint64_t total = 0;
+    std::uint64_t largest = 0;  ///< Of one process.
+  };
+
   /// About as fast as a few threads can fault fresh pages in.
   static constexpr std::uint64_t bytes_per_ms = std::uint64_t{4} << 20;
 
@@ -109,14 +116,16 @@ class PollingGuard final : public MemoryGuard {
     return parent == 0 || line_after(status, "NSpid:").ends_with("\t1") ? executor_ : parent;
   }
 
-  [[nodiscard]] std::uint64_t sum(const char* file, const char* resident,
-                                  const char* swapped) const {
-    std::uint64_t kib = 0;
+  [[nodiscard]] Tally tally(const char* file, const char* resident, const char* swapped) const {
+    Tally found;
     for (const pid_t process : tree_) {
       const std::string text = read_text(fmt::format("/proc/{}/{}", process, file));
-      kib += number_after(text, resident) + number_after(text, swapped);
+      const std::uint64_t bytes = (number_after(text, resident) + number_after(text, swapped))
+                                  << 10;
+      found.total += bytes;
+      found.largest = std::max(found.largest, bytes);
     }
-    return kib << 10;
+    return found;
   }
 
   bool wrapped_;

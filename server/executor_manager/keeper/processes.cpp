@@ -52,7 +52,8 @@ struct Exec {
 }
 
 [[gnu::noinline]] pid_t start(Exec& exec) {
-  const pid_t child = ::vfork();  // NOLINT(*vfork*): posix_spawn cannot set a death signal.
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn cannot set a death signal.
+  const pid_t child = ::vfork();
   if (child == 0) become(exec);
   return child;
 }
