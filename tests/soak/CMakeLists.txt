@@ -1,0 +1,20 @@
+add_library(soak_functions MODULE functions.cpp)
+target_link_libraries(soak_functions PRIVATE rfaas::function)
+set_target_properties(soak_functions PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/libraries CXX_VISIBILITY_PRESET default)
+
+add_executable(soak_test caller.cpp client.cpp cluster.cpp cycles.cpp footprint.cpp job.cpp main.cpp
+                    storm.cpp)
+target_link_libraries(soak_test PRIVATE test_support rfaas_program)
+add_dependencies(soak_test soak_functions resource_manager)
+
+foreach(transport shm tcp)
+  add_test(NAME soak.${transport} COMMAND soak_test --transport ${transport})
+  add_test(NAME lease_cycles.${transport} COMMAND soak_test --transport ${transport} --lease-cycles 200)
+  set_tests_properties(soak.${transport} lease_cycles.${transport} PROPERTIES TIMEOUT 300)
+endforeach()
+
+# The guest's emulated CPU needs more patience, and gets less work.
+add_test(NAME soak.verbs COMMAND soak_test --transport verbs --calls 5000 --faults 8 --peer-timeout 4)
+add_test(NAME lease_cycles.verbs COMMAND soak_test --transport verbs --lease-cycles 20 --peer-timeout 10)
+set_tests_properties(soak.verbs lease_cycles.verbs PROPERTIES LABELS rdma TIMEOUT 900)
