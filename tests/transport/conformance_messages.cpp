@@ -169,6 +169,19 @@ TEST_P(Conformance, AMessageThatAnotherCallTakesInStillWakesTheOneWhoArmed) {
   EXPECT_TRUE(wait_for(pair.server->wake_descriptor(), POLLIN, after(patience)));
 }
 
+TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
+  const Pair pair = connected();
+  pair.server->arm();
+  pair.client->send(head_of(1), {});
+  EXPECT_EQ(number_of(pair.receive(*pair.server)), 1U);
+  // A back end may look for other events after a silence, so this polls through one.
+  for (const Deadline end = after(std::chrono::milliseconds(200)); Clock::now() < end;) {
+    ASSERT_TRUE(pair.server->poll().empty());
+  }
+  pair.client->send(head_of(2), {});
+  EXPECT_TRUE(wait_for(pair.server->wake_descriptor(), POLLIN, after(patience)));
+}
+
 TEST_P(Conformance, NoWakeUpIsLostWhenMessagesRaceWithFallingAsleep) {
   const Pair pair = connected();
   const std::uint64_t total = GetParam().kind == TransportKind::Verbs ? 300 : 10000;

@@ -132,15 +132,20 @@ void QueuePair::add_to_watcher(int descriptor, Source source) {
 }
 
 std::optional<TransportError> QueuePair::watch(Deadline deadline) {
+  return consume_events(deadline == Deadline{} ? 0 : milliseconds_until(deadline), true);
+}
+
+std::optional<TransportError> QueuePair::check_health() { return consume_events(0, false); }
+
+std::optional<TransportError> QueuePair::consume_events(int timeout_ms, bool with_notifications) {
   std::array<epoll_event, 4> ready{};
-  const int timeout = deadline == Deadline{} ? 0 : milliseconds_until(deadline);
-  const int count = ::epoll_wait(watcher_.get(), ready.data(), ready.size(), timeout);
+  const int count = ::epoll_wait(watcher_.get(), ready.data(), ready.size(), timeout_ms);
   bool has_mail = false;
   bool has_link_events = false;
   for (const epoll_event& event :
        std::span(ready).first(static_cast<std::size_t>(std::max(count, 0)))) {
     const auto source = static_cast<Source>(event.data.u32);
-    if (source == Source::Completions) consume_notifications();
+    if (source == Source::Completions && with_notifications) consume_notifications();
     if (source == Source::Device) device_->route_events();
     has_mail |= source == Source::Device || source == Source::Mailbox;
     has_link_events |= source == Source::Link;

@@ -47,6 +47,9 @@ class QueuePair {
   /// them ends the connection.
   std::optional<TransportError> watch(Deadline deadline);
 
+  /// The same without waiting. It leaves a completion's notification to whoever has armed for it.
+  std::optional<TransportError> check_health();
+
   /// Tells the peer, and stops all transfers in both directions.
   void cut();
 
@@ -54,6 +57,7 @@ class QueuePair {
   enum class Source : std::uint32_t { Completions, Link, Device, Mailbox };
 
   void add_to_watcher(int descriptor, Source source);
+  std::optional<TransportError> consume_events(int timeout_ms, bool with_notifications);
   void consume_notifications();
   std::optional<TransportError> consume_link_events();
   std::optional<TransportError> consume_mail();

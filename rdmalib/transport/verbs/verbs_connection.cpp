@@ -194,7 +194,7 @@ void VerbsConnection::sleep(Deadline deadline) {
 
 void VerbsConnection::handle(const ibv_wc& completion) {
   if (completion.status == IBV_WC_WR_FLUSH_ERR) {
-    if (!symptom_ && !failure_) symptom_ = pair_.watch(Deadline{}).value_or(error_of(completion));
+    if (!symptom_ && !failure_) symptom_ = pair_.check_health().value_or(error_of(completion));
   } else if (completion.status != IBV_WC_SUCCESS) {
     fail(error_of(completion));
   } else if ((completion.opcode & IBV_WC_RECV) == 0) {
@@ -252,7 +252,9 @@ void VerbsConnection::note_idle() {
   if (now < next_watch_) return;
   next_watch_ = now + watch_interval;
   const std::uint64_t activity = inbox_.taken() + sends_.finished();
-  if (std::exchange(activity_seen_, activity) == activity) watch(Deadline{});
+  if (std::exchange(activity_seen_, activity) != activity || failure_) return;
+  symptom_ = pair_.check_health();
+  if (symptom_) advance();
 }
 
 void VerbsConnection::watch(Deadline deadline) {
