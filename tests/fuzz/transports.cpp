@@ -39,7 +39,7 @@ bool private_data(Bytes input) {
 
 bool shm_offer(Bytes input) {
   try {
-    const Grant grant = shm::decode_offer(input);
+    const rdmalib::Grant grant = shm::decode_offer(input);
     require(index_of(grant.start.key) < shm::max_regions, "a key lies in the table of keys");
     require(std::ranges::equal(Bytes(shm::encode_offer(grant)).first(25), input.first(25)),
             "an offer survives a round trip");
