@@ -6,3 +6,8 @@ add_executable(rfaas_cli devices.cpp keys.cpp main.cpp run.cpp)
 target_sources(rfaas_cli PRIVATE manager_query.cpp status.cpp usage.cpp)
 set_target_properties(rfaas_cli PROPERTIES OUTPUT_NAME rfaas)
 target_link_libraries(rfaas_cli PRIVATE rfaas_client_flags rfaas_control rdmalib_devices)
+
+add_subdirectory(doctor)
+add_subdirectory(slurm)
+target_link_libraries(rfaas_cli PRIVATE rfaas_doctor rfaas_slurm)
+add_dependencies(rfaas_cli rfaas_probe)

@@ -22,6 +22,8 @@ constexpr std::array subcommands{
     Subcommand{"status", status, "Show a cluster's nodes and running leases"},
     Subcommand{"usage", usage, "Show what the leases that have ended used"},
     Subcommand{"keys", keys, "Issue and revoke tenants' keys, and print the HTTP token"},
+    Subcommand{"doctor", doctor, "Check this machine or a cluster, and say how to mend it"},
+    Subcommand{"slurm", slurm, "Start, list and stop executor managers as Slurm jobs"},
 };
 
 std::string help() {

@@ -6,6 +6,8 @@
 /// the exit status.
 namespace rfaas::cli {
 
+int doctor(program::Words words);
+int slurm(program::Words words);
 int run(program::Words words);
 int devices(program::Words words);
 int status(program::Words words);

@@ -1,0 +1,183 @@
+#include "cli/doctor/nodes.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "common/control/peer.hpp"
+#include "common/settings/executors_database.hpp"
+#include "common/wire/cluster_messages.hpp"
+#include "common/wire/node_messages.hpp"
+
+namespace rfaas::cli::checks {
+namespace {
+
+using control::Outcome;
+
+/// Well within the usual limit of 1,024 descriptors.
+constexpr std::size_t most_at_once = 512;
+
+struct Target {
+  std::string name;
+  settings::Address address;
+  std::optional<std::string> down{};  ///< Why the resource manager counts it as down, if it does.
+};
+
+std::string advice_on(const Error& error, std::string_view program) {
+  switch (error.code()) {
+    case ErrorCode::AccessDenied:
+      return "use a copy of its key file, or a tenant's key that its owner issued; only sandboxed "
+             "nodes admit tenants";
+    case ErrorCode::ProtocolError:
+      return fmt::format("check that this is the port of {}, and of the same release", program);
+    default:
+      return fmt::format(
+          "check that {} runs there, that its --listen names an address that this machine can "
+          "reach, and that no firewall is in between",
+          program);
+  }
+}
+
+Finding judge(const Target& node, const Outcome<wire::NodeInfo>& answer, bool wants_verbs) {
+  const std::string name = fmt::format("{} at {}", node.name, to_string(node.address));
+  if (const auto* error = std::get_if<Error>(&answer)) {
+    return {"node", Verdict::Broken, fmt::format("{} cannot be used: {}", name, error->what()),
+            advice_on(*error, "executor_manager")};
+  }
+  const auto& info = std::get<wire::NodeInfo>(answer);
+  if (node.down) {
+    return {"node", Verdict::Broken,
+            fmt::format("{} answers, but its resource manager has lost it: {}", name, *node.down),
+            "check the network between the two, and that they have the same key"};
+  }
+  if (info.draining) {
+    return {"node", Verdict::Warning, name + " is draining, and takes no new leases",
+            "start it again, or add it to its resource manager again, if it should stay"};
+  }
+  const std::string state =
+      fmt::format("{} has {} of {} cores free", name, info.free_cores, info.cores);
+  if (wants_verbs && info.verbs_address.empty()) {
+    return {"node", Verdict::Warning, state + ", but does not serve verbs",
+            "run rfaas doctor there, and have it listen on its RDMA device's address"};
+  }
+  return {"node", Verdict::Ok, state};
+}
+
+class Surveyor {
+ public:
+  Surveyor(const control::Credential& key, std::chrono::milliseconds timeout)
+      : key_(key), timeout_(timeout) {}
+
+  /// Throws Error.
+  std::vector<Target> nodes_of(const settings::Address& resource_manager) {
+    const auto peer = dial(resource_manager);
+    std::vector<Target> nodes;
+    wire::ListNodes request;
+    do {
+      const wire::ListNodes::Reply page = page_of(*peer, request);
+      for (const wire::NodeRow& row : page.rows) {
+        // A node on loopback is on the resource manager's machine, as it is in a grant.
+        const bool beside_it = row.host.starts_with("127.") || row.host == "::1";
+        const bool is_here = peer->remote_address() == peer->local_address();
+        nodes.push_back(
+            {row.name, {beside_it && !is_here ? peer->remote_address() : row.host, row.port}});
+        if (row.state == wire::NodeState::Down) nodes.back().down = row.problem;
+      }
+      request.after = page.next;
+    } while (!request.after.empty());
+    return nodes;
+  }
+
+  std::map<std::size_t, Outcome<wire::NodeInfo>> describe(const std::vector<Target>& nodes) {
+    std::map<std::size_t, Outcome<wire::NodeInfo>> answers;
+    std::map<std::size_t, std::unique_ptr<control::Peer>> asking;
+    for (std::size_t next = 0; answers.size() < nodes.size(); loop_.run()) {
+      for (; next < nodes.size() && asking.size() < most_at_once; ++next) {
+        asking[next] = dial(nodes[next].address);
+        asking[next]->ask(wire::DescribeNode{}, [&, place = next](auto answer) {
+          answers.emplace(place, std::move(answer));
+          loop_.stop();
+          asking.erase(std::size_t{place});
+        });
+      }
+    }
+    return answers;
+  }
+
+ private:
+  std::unique_ptr<control::Peer> dial(const settings::Address& address) {
+    return control::Peer::dial(loop_, address.host, address.port, key_, timeout_, {});
+  }
+
+  wire::ListNodes::Reply page_of(control::Peer& peer, const wire::ListNodes& request) {
+    Outcome<wire::ListNodes::Reply> page;
+    peer.ask(request, [&](auto answer) {
+      page = std::move(answer);
+      loop_.stop();
+    });
+    loop_.run();
+    if (const auto* error = std::get_if<Error>(&page)) throw Error(*error);
+    return std::get<wire::ListNodes::Reply>(std::move(page));
+  }
+
+  control::EventLoop loop_;
+  const control::Credential& key_;
+  std::chrono::milliseconds timeout_;
+};
+
+std::vector<Target> from_database(const std::filesystem::path& file, Findings& findings) {
+  std::vector<Target> nodes;
+  try {
+    for (const settings::ExecutorEntry& entry : settings::load_executors_database(file)) {
+      nodes.push_back({entry.node, {entry.address, entry.port}});
+    }
+    if (nodes.empty()) {
+      findings.push_back({"database", Verdict::Broken, file.string() + " lists no node",
+                          "add an entry for each executor manager"});
+    }
+  } catch (const Error& error) {
+    findings.push_back({"database", Verdict::Broken, error.what(),
+                        "correct the file, or name another with --executors-database"});
+  }
+  return nodes;
+}
+
+std::vector<Target> from_manager(Surveyor& surveyor, const settings::Address& address,
+                                 Findings& findings) {
+  Finding& finding = findings.emplace_back(Finding{"resource-manager", Verdict::Broken, {}});
+  try {
+    std::vector<Target> nodes = surveyor.nodes_of(address);
+    finding.detail = fmt::format("{} knows of {} node{}", to_string(address), nodes.size(),
+                                 nodes.size() == 1 ? "" : "s");
+    if (nodes.empty()) {
+      finding.advice = "start some, with executor_manager --resource-manager or rfaas slurm start";
+    } else {
+      finding.verdict = Verdict::Ok;
+    }
+    return nodes;
+  } catch (const Error& error) {
+    finding.detail = fmt::format("{} cannot be used: {}", to_string(address), error.what());
+    finding.advice = advice_on(error, "resource_manager");
+    return {};
+  }
+}
+
+}  // namespace
+
+Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bool wants_verbs) {
+  Surveyor surveyor(key, flags.options.peer_timeout);
+  Survey survey;
+  const std::vector<Target> nodes =
+      flags.resource_manager ? from_manager(surveyor, *flags.resource_manager, survey.findings)
+                             : from_database(flags.executors_database, survey.findings);
+  for (const auto& [place, answer] : surveyor.describe(nodes)) {
+    survey.findings.push_back(judge(nodes[place], answer, wants_verbs));
+    if (const auto* info = std::get_if<wire::NodeInfo>(&answer)) {
+      survey.any_answered = true;
+      if (!info->verbs_address.empty()) survey.nodes_on_rdma.insert(nodes[place].name);
+    }
+  }
+  return survey;
+}
+
+}  // namespace rfaas::cli::checks
