@@ -12,7 +12,7 @@ namespace {
 using program::Arguments;
 using program::UsageError;
 
-Arguments parse(program::Words words) {
+Arguments parse_keys(program::Words words) {
   return program::CommandLine("rfaas keys",
                               "Manages the keys that follow from the owner's, which it creates "
                               "if there is none.")
@@ -50,7 +50,7 @@ void list(const control::Keyring& keyring, bool as_json) {
 }  // namespace
 
 int keys(program::Words words) {
-  const Arguments arguments = parse(words);
+  const Arguments arguments = parse_keys(words);
   const std::string action = arguments.text("ACTION").value_or("");
   check_usage(action, arguments);
   const std::string tenant = arguments.text("TENANT").value_or("");

@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t kibibyte = 1024;
 constexpr std::size_t mebibyte = 1024 * kibibyte;
 
-program::Arguments parse(program::Words words) {
+program::Arguments parse_run(program::Words words) {
   program::CommandLine command_line("rfaas run", "Calls a function once, from stdin to stdout.");
   command_line.positional("LIBRARY", "The shared library that holds the function")
       .positional("FUNCTION", "The function's name")
@@ -81,7 +81,7 @@ std::size_t default_room(std::size_t input_size, Transport transport) {
 }  // namespace
 
 int run(program::Words words) {
-  const program::Arguments arguments = parse(words);
+  const program::Arguments arguments = parse_run(words);
   const ClientFlags flags = read_client_flags(arguments);
   const auto output = file_flag(arguments, "output");
   const auto max_output = arguments.size("max-output", 0, std::uint64_t{1} << 46);

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# Makes what scripts/guest boots, out of the distribution's own kernel and BusyBox packages. They
-# are unpacked and never installed, so this needs no root and leaves the boot loader alone.
+# Makes what scripts/guest boots, out of the distribution's own kernel and BusyBox packages.
+# shellcheck source=scripts/lib/unpack.sh
+source "${BASH_SOURCE[0]%/*}/unpack.sh"
 
 guest_modules=(virtio_pci 9pnet_virtio 9p virtio_net dummy veth rdma_rxe rdma_ucm)
 
@@ -19,30 +20,7 @@ kernel_packages() {
   return 1
 }
 
-# download_packages APT-OPTION...
-download_packages() {
-  local packages
-  mapfile -t packages < <(kernel_packages "$@")
-  ((${#packages[@]})) && apt-get "$@" -qq -o APT::Sandbox::User="$(id -un)" download \
-    busybox-static "${packages[@]}"
-}
-
-# unpack_packages FOLDER, which gets the files under tree/.
-unpack_packages() (
-  cd "$1" || exit
-  if ! download_packages 2>/dev/null; then
-    # The system's lists are absent or stale, and private ones can be fetched without root.
-    mkdir -p lists/partial cache
-    own_lists=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache")
-    apt-get "${own_lists[@]}" -qq -o APT::Sandbox::User="$(id -un)" update >&2 || true
-    download_packages "${own_lists[@]}" || die "cannot download a kernel and busybox-static with apt"
-  fi
-  mkdir -p tree/usr/{bin,lib}
-  ln -s usr/bin usr/lib tree/
-  for package in ./*.deb; do
-    dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C tree
-  done
-)
+guest_packages() { kernel_packages "$@" && echo busybox-static; }
 
 # copy_modules TREE FOLDER: uncompressed, and numbered in the order in which they must be loaded.
 copy_modules() {
@@ -69,7 +47,7 @@ make_image() {
   local image=$1 scratch=$2 kernels
   say "making the guest's image in $image"
   mkdir -p "$scratch"/initrd/{modules,host}
-  unpack_packages "$scratch"
+  unpack_packages "$scratch" guest_packages
   copy_modules "$scratch/tree" "$scratch/initrd/modules"
   cp "$scratch/tree/bin/busybox" "$scratch/initrd/"
   install -m 755 "${BASH_SOURCE[0]%/*}/guest-init.sh" "$scratch/initrd/init"

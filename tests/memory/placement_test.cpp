@@ -16,27 +16,27 @@
 namespace rdmalib::test {
 namespace {
 
-constexpr std::size_t size = 4 * mib;
+constexpr std::size_t placed_size = 4 * mib;
 
 Buffer<char> whole_pool(PoolOptions options) {
-  options.initial_size = size;
-  return {MemoryPool(options), size};
+  options.initial_size = placed_size;
+  return {MemoryPool(options), placed_size};
 }
 
 void fill(Buffer<char>& buffer) { std::memset(buffer.data(), 1, buffer.size()); }
 
 TEST(Placement, ByDefaultNoPageExistsUntilItIsUsed) {
-  EXPECT_EQ(resident_pages(whole_pool({}).data(), size), 0);
+  EXPECT_EQ(resident_pages(whole_pool({}).data(), placed_size), 0);
 }
 
 TEST(Placement, TouchingBringsInEveryPageOfEverySegment) {
-  const MemoryPool pool({.initial_size = size, .placement = Placement::Touch});
-  EXPECT_EQ(resident_pages(pool.allocate(size), size), size / page_size());
-  EXPECT_EQ(resident_pages(pool.allocate(size), size), size / page_size());
+  const MemoryPool pool({.initial_size = placed_size, .placement = Placement::Touch});
+  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / page_size());
+  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / page_size());
 }
 
 TEST(Placement, BindingWritesNothing) {
-  EXPECT_EQ(resident_pages(whole_pool({.placement = Placement::Bind}).data(), size), 0);
+  EXPECT_EQ(resident_pages(whole_pool({.placement = Placement::Bind}).data(), placed_size), 0);
 }
 
 TEST(Placement, ANodeThatIsNotThereOrIsNotBoundToIsRefused) {
@@ -128,7 +128,7 @@ TEST_P(PlacementInGuest, BindingDefaultsToTheMakersNodeAndHoldsForLaterSegments)
   MemoryPool pool;
   on_node(here, [&] { pool = MemoryPool({.initial_size = mib, .placement = Placement::Bind}); });
   on_node(there, [&] {
-    buffer = Buffer<char>(pool, size);
+    buffer = Buffer<char>(pool, placed_size);
     fill(buffer);
   });
   expect_on(here, buffer);
@@ -136,24 +136,27 @@ TEST_P(PlacementInGuest, BindingDefaultsToTheMakersNodeAndHoldsForLaterSegments)
 
 TEST_P(PlacementInGuest, BindingHoldsWhenAPeerIsTheFirstToWrite) {
   buffer = whole_pool({.placement = Placement::Bind, .numa_node = here});
-  const Mapping peer = Mapping::shared(area_of(buffer.data())->memory().file, size, PROT_WRITE);
-  on_node(there, [&] { std::memset(peer.data(), 1, size); });
+  const Mapping peer =
+      Mapping::shared(area_of(buffer.data())->memory().file, placed_size, PROT_WRITE);
+  on_node(there, [&] { std::memset(peer.data(), 1, placed_size); });
   on_node(there, [&] { fill(buffer); });
   expect_on(here, buffer);
 }
 
 TEST_P(PlacementInGuest, ReservedHugePagesAreUsedWhileTheNodeHasAny) {
-  reserve_huge_pages(here, size);
-  reserve_huge_pages(there, size);
-  const MemoryPool pool(
-      {.initial_size = size, .placement = Placement::Bind, .numa_node = here, .huge_pages = true});
+  reserve_huge_pages(here, placed_size);
+  reserve_huge_pages(there, placed_size);
+  const MemoryPool pool({.initial_size = placed_size,
+                         .placement = Placement::Bind,
+                         .numa_node = here,
+                         .huge_pages = true});
   std::vector<Buffer<char>> buffers;
   for (int i = 0; i < 2; ++i) {
-    on_node(there, [&] { fill(buffers.emplace_back(pool, size)); });
+    on_node(there, [&] { fill(buffers.emplace_back(pool, placed_size)); });
     expect_on(here, buffers.back());
-    EXPECT_EQ(pool.statistics().huge_page_bytes, size);
+    EXPECT_EQ(pool.statistics().huge_page_bytes, placed_size);
   }
-  EXPECT_EQ(sealed_size(area_of(buffers[0].data())->memory().file), size);
+  EXPECT_EQ(sealed_size(area_of(buffers[0].data())->memory().file), placed_size);
   EXPECT_TRUE(succeeds_in_child([&] { return std::exchange(buffers[0][0], 2) == 1; }));
   EXPECT_EQ(buffers[0][0], 1);
 }
