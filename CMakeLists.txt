@@ -19,6 +19,9 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 add_subdirectory(benchmarks)
 
+# Client::local() runs it, so whoever builds a client needs it too.
+add_dependencies(rfaaslib executor_manager)
+
 if(RFAAS_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

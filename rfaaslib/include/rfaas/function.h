@@ -9,7 +9,8 @@
 #ifndef RFAAS_FUNCTION_H
 #define RFAAS_FUNCTION_H
 
-#include <stdint.h> /* NOLINT(modernize-deprecated-headers) */
+#include <stddef.h>
+#include <stdint.h>
 
 #define RFAAS_FUNCTION_VERSION 1
 
