@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "rfaas/call.hpp"
 #include "rfaaslib/calls/dispatcher.hpp"
 
@@ -36,9 +38,13 @@ void Function::run_map(std::size_t inputs, std::size_t outputs,
     pending.push_back(Dispatcher::start(dispatcher_, *callee_, in, out, options, {.depth = depth}));
     places.push_back(started++);
   };
-  const auto window = [&] {
+  const auto has_room = [&] {
+    const auto workers = dispatcher_->workers();
     const std::size_t per_worker = callee_->brief ? rdmalib::ring_slots / 2 : 2;
-    return per_worker * (options.worker ? 1 : dispatcher_->workers().size());
+    if (pending.size() < per_worker * (options.worker ? 1 : workers.size())) return true;
+    // When a brief function turns slow, its calls fill the window and sit behind busy workers.
+    return !options.worker && pending.size() < rdmalib::ring_slots * workers.size() &&
+           std::ranges::any_of(workers, [](const auto* worker) { return worker->load() == 0; });
   };
   const auto hand_over_ended = [&] {
     for (std::size_t i = pending.size(); i-- > 0;) {
@@ -54,7 +60,7 @@ void Function::run_map(std::size_t inputs, std::size_t outputs,
 
   try {
     while (started < inputs || !pending.empty()) {
-      while (started < inputs && pending.size() < window()) next(start);
+      while (started < inputs && has_room()) next(start);
       dispatcher_->wait_for_any(pending);
       hand_over_ended();
     }

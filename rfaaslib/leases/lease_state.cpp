@@ -167,9 +167,11 @@ Deadline LeaseState::mend() {
     if (const auto error =
             fill_vacancies(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
       if (vacancy_retry_.first()) {
-        refuse(vacant_, Error(ErrorCode::ExecutorLost,
-                              fmt::format("a node is gone, and its workers have found no other: {}",
-                                          error->what())));
+        refuse(
+            vacant_,
+            Error(ErrorCode::ExecutorLost,
+                  fmt::format("a node is lost or draining, and its workers have found no other: {}",
+                              error->what())));
       }
       vacancy_retry_.put_off();
     }

@@ -155,6 +155,25 @@ TEST_P(EndToEnd, AMapKeepsAllWorkersBusy) {
   EXPECT_EQ(gate.arrivals(), inputs.size());
 }
 
+TEST_P(EndToEnd, AMapFeedsAnIdleWorkerWhileAnotherIsStuckWithManyCalls) {
+  const Lease lease = lease_of("helpful", {.cores = 2});
+  const Function gated = lease.function("maybe_gated");
+  const Gate gate;
+  std::vector<std::string> inputs(3000);
+  inputs[1000] = gate.input();
+  std::vector<std::string> outputs(inputs.size(), gate.input());
+  // Every hundredth is slow, which narrows the map's window.
+  for (std::size_t i = 1050; i < inputs.size(); i += 100) inputs[i] = "/";
+  std::size_t ended = 0;
+  gated.map_each(inputs, outputs,
+                 [&](std::size_t /*place*/, Future call) {
+                   call.get();
+                   if (++ended == inputs.size() - rdmalib::ring_slots) gate.open();
+                 },
+                 {.timeout = patience});
+  EXPECT_EQ(ended, inputs.size());
+}
+
 TEST_P(EndToEnd, OneCallOfAMapFailsAlone) {
   const Lease lease = lease_of("helpful", {.cores = 2});
   const Function echo = lease.function("echo");

@@ -72,6 +72,12 @@ std::size_t nap(std::span<const std::uint64_t> in, Numbers out) {
   return in.size();
 }
 
+/// Returns at once for no input, naps for one byte, and is gated for more.
+std::size_t maybe_gated(Text in, Room out) {
+  if (in.size() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return in.size() > 1 ? gated(in, out) : 0;
+}
+
 std::size_t print(Text in, Room /*out*/) {
   const int size = static_cast<int>(in.size());
   static_cast<void>(std::printf("out %.*s\n", size, in.data()));
@@ -137,6 +143,7 @@ RFAAS_EXPORT(generate);
 RFAAS_EXPORT(sum);
 RFAAS_EXPORT(sample);
 RFAAS_EXPORT(nap);
+RFAAS_EXPORT(maybe_gated);
 RFAAS_EXPORT(print);
 RFAAS_EXPORT(misalignment);
 RFAAS_EXPORT(count_calls);
