@@ -31,7 +31,7 @@ detail::LeaseState& Lease::state() const {
   return *state_;
 }
 
-Function Lease::function(std::string_view name) const {
+Function Lease::function(std::string_view name) const& {
   const auto& dispatcher = state().dispatcher();
   auto& functions = dispatcher->functions();
   const auto found =

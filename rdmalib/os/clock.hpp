@@ -15,7 +15,7 @@ inline constexpr Deadline never = Deadline::max();
 template <class Rep, class Period>
 Deadline after(std::chrono::duration<Rep, Period> wait) {
   constexpr std::chrono::duration<double> century = std::chrono::hours(24 * 365 * 100);
-  if (std::chrono::duration<double>(wait) >= century) return never;
+  if (!(std::chrono::duration<double>(wait) < century)) return never;  // NaN too.
   return Clock::now() + std::chrono::ceil<Clock::duration>(std::max(wait, wait.zero()));
 }
 

@@ -11,12 +11,13 @@ using detail::Dispatcher;
 
 const std::string& Function::name() const { return callee_->name; }
 
-std::size_t Function::execute(const Input& in, const Output& out,
+std::size_t Function::execute(const detail::In& in, const detail::Out& out,
                               const CallOptions& options) const {
   return Dispatcher::start(dispatcher_, *callee_, in, out, options, {.attended = true}).get();
 }
 
-Future Function::async(const Input& in, const Output& out, const CallOptions& options) const {
+Future Function::async(const detail::In& in, const detail::Out& out,
+                       const CallOptions& options) const {
   return Dispatcher::start(dispatcher_, *callee_, in, out, options, {});
 }
 
@@ -31,7 +32,7 @@ void Function::run_map(std::size_t inputs, std::size_t outputs,
   std::vector<Future> pending;
   std::vector<std::size_t> places;
   std::size_t started = 0;
-  const Starter start = [&](const Input& in, const Output& out) {
+  const Starter start = [&](const detail::In& in, const detail::Out& out) {
     // A second call waits in each ring, so that no worker idles for a round trip. The last calls
     // go to whichever worker is free first instead.
     const std::uint8_t depth = inputs - started > dispatcher_->workers().size() ? 2 : 1;

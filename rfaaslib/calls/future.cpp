@@ -27,7 +27,7 @@ bool Future::ready() {
   return call.dispatcher->poll(call);
 }
 
-bool Future::wait_for(std::chrono::nanoseconds timeout) {
+bool Future::wait_for(std::chrono::duration<double> timeout) {
   return ready() || (timeout > 0ns && call_->dispatcher->wait(*call_, rdmalib::after(timeout)));
 }
 
@@ -37,7 +37,7 @@ void Future::cancel() {
   call.dispatcher->wait(call, rdmalib::never);
 }
 
-void Future::then(std::function<void(Future)> callback) {
+void Future::hand_over(std::function<void(Future)> callback) {
   if (!callback) throw Error(ErrorCode::InvalidArgument, "the callback is empty");
   // The callback may drop the call, and with it the dispatcher, before `then` has returned.
   const std::shared_ptr<detail::Dispatcher> dispatcher = usable(call_).dispatcher;

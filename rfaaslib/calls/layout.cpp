@@ -30,7 +30,6 @@ void DataAccess::append(Layout& layout, const Data<Byte>& data) {  // NOLINT(mis
     for (const Data<Byte>& part : std::span(data.parts_, data.count_)) append(layout, part);
   } else {
     layout.add({const_cast<std::byte*>(data.first_), data.size_, data.count_, data.stride_});
-    layout.temporary_ |= data.temporary_;
   }
 }
 

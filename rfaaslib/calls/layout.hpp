@@ -34,7 +34,7 @@ class Layout {
   /// Only if it is contiguous.
   [[nodiscard]] rdmalib::MutableBytes bytes() const { return whole_; }
 
-  /// Whether some of it ends with the expression that made the call.
+  /// Whether it ends with the expression that made the call.
   [[nodiscard]] bool temporary() const { return temporary_; }
 
   /// The call ends before that expression does.

@@ -76,11 +76,12 @@ TEST_P(EndToEnd, ATimedWaitThatRunsOutLeavesTheCallRunning) {
   const Lease lease = lease_of("helpful");
   const Gate gate;
   std::string out(gate.input().size(), '\0');
-  Future call = lease.function("gated").async(gate.input(), out);
+  Future call =
+      lease.function("gated").async(gate.input(), out, {.timeout = std::chrono::seconds::max()});
   EXPECT_FALSE(call.wait_for(0ms));
   EXPECT_FALSE(call.wait_for(20ms));
   gate.open();
-  EXPECT_TRUE(call.wait_for(std::chrono::nanoseconds::max()));
+  EXPECT_TRUE(call.wait_for(std::chrono::hours::max()));
   EXPECT_EQ(call.get(), out.size());
   EXPECT_EQ(call.get(), out.size());
   EXPECT_EQ(out, gate.input());
@@ -128,7 +129,9 @@ TEST_P(EndToEnd, ACallbackMayMakeCallsThrowOrReleaseTheLease) {
   std::promise<std::uint64_t> calls;
   Future early = lease.function("echo").async({}, {});
   early.get();
-  early.then([](Future /*call*/) { throw std::runtime_error("a careless callback"); });
+  early.then([owned = std::make_unique<std::string>("a careless callback")](Future /*call*/) {
+    throw std::runtime_error(*owned);
+  });
   EXPECT_FALSE(early.valid());
   lease.function("echo").async({}, {}).then([&](Future /*call*/) {
     EXPECT_EQ(result_of<std::uint64_t>(nap, long_enough_to_sleep), 5000);

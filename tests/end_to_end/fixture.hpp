@@ -42,7 +42,7 @@ testing::AssertionResult fails_with(Future call, ErrorCode code,
 
 /// The one value that a function returns.
 template <class T>
-T result_of(const Function& function, const Input& in = {}, const CallOptions& options = {}) {
+T result_of(const Function& function, const detail::In& in = {}, const CallOptions& options = {}) {
   T value{};
   EXPECT_EQ(function.execute(in, std::span(&value, 1), options), sizeof value);
   return value;

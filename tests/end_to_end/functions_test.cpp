@@ -32,7 +32,8 @@ TEST_P(EndToEnd, EachWorkerKeepsItsOwnStateUntilTheLeaseIsReleased) {
     lease.function("set_farewell").execute(farewell, {}, {.worker = worker});
   lease.release();
   EXPECT_EQ(read_file(farewell), "..");
-  EXPECT_EQ(result_of<std::uint64_t>(lease_of("helpful").function("count_calls")), 1);
+  const Lease next = lease_of("helpful");
+  EXPECT_EQ(result_of<std::uint64_t>(next.function("count_calls")), 1);
 }
 
 TEST_P(EndToEnd, StateThatCannotBeSetUpFailsOneCallAndIsTriedAgain) {

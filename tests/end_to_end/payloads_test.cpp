@@ -89,6 +89,13 @@ TEST_P(EndToEnd, AnOutputMayBeItsOwnInput) {
   }
 }
 
+// What would dangle does not compile.
+static_assert(!std::is_convertible_v<std::string, Input>);
+static_assert(!std::is_convertible_v<std::array<Input, 2>, Input>);
+static_assert(!std::is_convertible_v<std::string, detail::Out>);
+static_assert(!std::is_convertible_v<const std::string&, detail::Out>);
+static_assert(!std::is_convertible_v<std::vector<std::string_view>&, detail::In>);
+
 TEST_P(EndToEnd, ATemporaryInputIsCopiedBeforeItEnds) {
   const Lease lease = lease_of("helpful");
   const Gate gate;

@@ -103,7 +103,7 @@ TEST(Pool, TrimGivesBackOnlyEmptySegmentsAndRemembersTheirRegistrations) {
 TEST(Pool, ReleasesEverythingWhenTheLastHandleGoes) {
   CountingDomain domain;
   std::optional<MemoryPool> first(std::in_place, PoolOptions{.initial_size = mib});
-  std::optional<MemoryPool> second = first->with_access(read_only);
+  auto second = std::make_unique<MemoryPool>(first->with_access(read_only));
   const std::vector<void*> blocks = allocate_many(*first, 10, mib);
   for (void* block : blocks) register_in(domain, block);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -28,7 +29,7 @@ struct CallOptions {
 
   /// Ends the call with ErrorCode::Timeout this long after it was made, and stops its executor if
   /// it has been sent. By default a function may take as long as it likes.
-  std::optional<std::chrono::nanoseconds> timeout{};
+  std::optional<std::chrono::duration<double>> timeout{};
 
   /// How many more times to run the call if its executor crashes or is lost.
   unsigned retries = 0;
@@ -59,7 +60,7 @@ class [[nodiscard]] Future {
   std::size_t get();
 
   /// Waits at most this long, and says whether the call has ended. The call carries on if not.
-  [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout);
+  [[nodiscard]] bool wait_for(std::chrono::duration<double> timeout);
 
   /// Whether the call has ended. Never waits.
   [[nodiscard]] bool ready();
@@ -71,29 +72,41 @@ class [[nodiscard]] Future {
   /// Hands the call over to `callback`, which gets it once it has ended. A lease's callbacks run
   /// one at a time on a thread of their own, and may make calls and wait for them. Releasing the
   /// lease waits for them.
-  void then(std::function<void(Future)> callback);
+  template <std::invocable<Future> Callback>
+  void then(Callback callback) {
+    if constexpr (std::is_copy_constructible_v<Callback>) {
+      hand_over(std::move(callback));
+    } else {
+      hand_over([owned = std::make_shared<Callback>(std::move(callback))](Future call) {
+        (*owned)(std::move(call));
+      });
+    }
+  }
 
  private:
   friend class detail::Dispatcher;
   explicit Future(detail::Call* call) : call_(call) {}
+  void hand_over(std::function<void(Future)> callback);
   void drop() noexcept;
 
   detail::Call* call_ = nullptr;
 };
 
 /// A function of a lease's library. Cheap to copy, and safe to use from several threads.
-/// Input and output may be any memory, of any sizes, and may overlap. Registered memory saves a
+/// `in` is anything that converts to Input, and `out` to Output.
+/// They may be any memory, of any sizes, and may overlap. Registered memory saves a
 /// copy. After a failure the output's content is unspecified.
 class Function {
  public:
   [[nodiscard]] const std::string& name() const;
 
   /// Makes a call, waits, and returns the bytes of output. Throws Error.
-  std::size_t execute(const Input& in, const Output& out, const CallOptions& options = {}) const;
+  std::size_t execute(const detail::In& in, const detail::Out& out,
+                      const CallOptions& options = {}) const;
 
   /// Makes a call without waiting. Any number may be pending: those that find no free slot queue
   /// in the client. Only a wrong argument throws here; any other failure comes from the Future.
-  Future async(const Input& in, const Output& out, const CallOptions& options = {}) const;
+  Future async(const detail::In& in, const detail::Out& out, const CallOptions& options = {}) const;
 
   /// Calls the function on each input and the output at the same place, keeping all workers busy.
   /// As each call ends, in any order, `done` gets its place and its Future on the calling thread.
@@ -125,7 +138,7 @@ class Function {
 
  private:
   friend class Lease;
-  using Starter = std::function<void(const Input&, const Output&)>;
+  using Starter = std::function<void(const detail::In&, const detail::Out&)>;
 
   Function(std::shared_ptr<detail::Dispatcher> dispatcher, detail::Callee* callee)
       : dispatcher_(std::move(dispatcher)), callee_(callee) {}

@@ -13,6 +13,8 @@ namespace detail {
 
 template <class Byte>
 class Data;
+template <class Byte>
+class Argument;
 struct DataAccess;
 
 template <class T>
@@ -32,8 +34,7 @@ template <class Range>
 concept Values = Contiguous<Range> && Value<std::ranges::range_value_t<Range>>;
 
 template <class Range>
-concept Writable = std::ranges::borrowed_range<Range> &&
-                   !std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
+concept Writable = !std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
 
 /// Behind Input and Output: `count` blocks of `size` bytes, `stride` bytes apart, or a list.
 template <class Byte>
@@ -42,18 +43,19 @@ class Data {
   Data() = default;
 
   template <Values Range>
-    requires(std::is_const_v<Byte> || Writable<Range>)
+    requires std::ranges::borrowed_range<Range> && (std::is_const_v<Byte> || Writable<Range>)
   Data(Range&& values)
       : first_(reinterpret_cast<Byte*>(std::ranges::data(values))),
-        size_(std::ranges::size(values) * sizeof(std::ranges::range_value_t<Range>)),
-        temporary_(!std::ranges::borrowed_range<Range>) {}
+        size_(std::ranges::size(values) * sizeof(std::ranges::range_value_t<Range>)) {}
 
   template <Contiguous Range>
-    requires std::is_same_v<std::ranges::range_value_t<Range>, Data>
-  Data(const Range& parts) : parts_(std::ranges::data(parts)), count_(std::ranges::size(parts)) {}
+    requires std::ranges::borrowed_range<Range> &&
+                 std::is_same_v<std::ranges::range_value_t<Range>, Data>
+  Data(Range&& parts) : parts_(std::ranges::data(parts)), count_(std::ranges::size(parts)) {}
 
  private:
   friend struct DataAccess;
+  friend class Argument<Byte>;
   template <class T>
   friend class Strided;
 
@@ -64,6 +66,31 @@ class Data {
   std::size_t stride_ = 0;
   bool temporary_ = false;
 };
+
+/// What a call takes: all that converts to Data, and also temporaries, which would leave a stored
+/// Data dangling.
+template <class Byte>
+class Argument : public Data<Byte> {
+ public:
+  Argument() = default;
+
+  template <class Source>
+    requires std::is_convertible_v<Source, Data<Byte>>
+  Argument(Source&& source) : Data<Byte>(convert(std::forward<Source>(source))) {}
+
+  template <Contiguous Range>
+    requires(!std::ranges::borrowed_range<Range> && std::is_convertible_v<Range&, Data<Byte>> &&
+             (std::is_const_v<Byte> || !Values<Range>))
+  Argument(Range&& temporary) : Data<Byte>(convert(temporary)) {
+    this->temporary_ = Values<Range>;
+  }
+
+ private:
+  static Data<Byte> convert(const Data<Byte>& data) { return data; }
+};
+
+using In = Argument<const std::byte>;
+using Out = Argument<std::byte>;
 
 template <class T>
 class Strided {
@@ -96,7 +123,8 @@ class Strided {
 ///  - strided(...),
 ///  - a contiguous range of its own kind, such as gather(...) and scatter(...) return. The
 ///    function sees the parts joined, in order. The list itself need not outlive `async`.
-/// `{}` is no bytes at all. An input that is a temporary container is copied in time.
+/// `{}` is no bytes at all. A temporary container does not convert, but a call takes one directly:
+/// a list, or an input, which it copies in time.
 using Input = detail::Data<const std::byte>;
 using Output = detail::Data<std::byte>;
 

@@ -86,7 +86,11 @@ class Lease {
   ~Lease();  ///< Releases it.
 
   /// Throws Error, with the names that the library does define, if this is not one of them.
-  [[nodiscard]] Function function(std::string_view name) const;
+  [[nodiscard]] Function function(std::string_view name) const&;
+
+  /// The lease would end with the statement, and the function with it.
+  void function(std::string_view name) const&& = delete;
+
   [[nodiscard]] std::vector<std::string> function_names() const;
 
   /// The number of workers.
