@@ -161,6 +161,36 @@ TEST_P(EndToEnd, ALongFunctionIsNotMistakenForADeadOne) {
             microseconds);
 }
 
+TEST_P(EndToEnd, ADrainingNodeHasToOutlastOnlyTheLongCallsThatAreRunning) {
+  for (const unsigned cores : {1U, 2U}) {
+    Manager leaving(home, "leaving");
+    Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience});
+    const Client client = client_of(home, {&leaving, &manager()}, client_options);
+    const Lease lease =
+        client.lease({.library = library("helpful"), .cores = cores, .transport = GetParam()});
+    elsewhere.release();
+    const Gate first;
+    const Gate later;
+    std::vector<std::string> inputs(8, later.input());
+    std::fill_n(inputs.begin(), cores, first.input());
+    std::vector<std::string> outputs(inputs.size(), std::string(kib, '\0'));
+    auto mapping =
+        std::async(std::launch::async, [&] { lease.function("gated").map(inputs, outputs); });
+    EXPECT_TRUE(first.reached(cores));
+    leaving.process().signal(SIGTERM);
+    // The notice is ahead of the refusal on the client's connection.
+    EXPECT_TRUE(eventually([&] {
+      return fails_with(
+          [&] { static_cast<void>(client.lease({.library = library("helpful"), .cores = 99})); },
+          ErrorCode::NoCapacity, {"draining"});
+    }));
+    first.open();
+    EXPECT_EQ(leaving.process().wait(), 0);
+    later.open();
+    EXPECT_NO_THROW(mapping.get());
+  }
+}
+
 TEST_P(EndToEnd, AMapFinishesThoughItsNodeDrains) {
   Manager leaving(home, "leaving");
   Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms});
