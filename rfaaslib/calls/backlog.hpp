@@ -15,7 +15,7 @@ struct Backlog {
   std::optional<Error> refusal;        ///< Why there is no worker to wait for.
   std::atomic<bool> has_calls{false};  ///< May be read without the lock.
 
-  void add(CallQueue::iterator before, Call& call) {
+  void add(const CallQueue::iterator& before, Call& call) {
     call.worker.store(nullptr, std::memory_order_release);
     calls.insert(before, call);
     has_calls.store(true, std::memory_order_relaxed);

@@ -228,7 +228,7 @@ void Executor::dismiss_all() {
 }
 
 /// A worker hangs up once it has destroyed its state. To close first would look like a failure.
-void Executor::wait_for_hang_up(Connections connections) const {
+void Executor::wait_for_hang_up(const Connections& connections) const {
   const rdmalib::Deadline deadline = rdmalib::after(context_->client.peer_timeout);
   for (const auto& connection : connections) {
     try {
@@ -246,9 +246,9 @@ void Executor::retire_if_idle() {
   std::unique_lock lock(mutex_);
   if (phase_ != Phase::Open || !pause_all()) return;
   dismiss_all();
-  Connections leaving = std::exchange(connections_, {});
+  const Connections leaving = std::exchange(connections_, {});
   lock.unlock();
-  wait_for_hang_up(std::move(leaving));
+  wait_for_hang_up(leaving);
 }
 
 void Executor::shed(unsigned size) {
@@ -262,7 +262,7 @@ void Executor::shed(unsigned size) {
   }
   const auto count = static_cast<unsigned>(leaving.size());
   if (count == 0) return;
-  wait_for_hang_up(std::move(leaving));
+  wait_for_hang_up(leaving);
   if (seats_.empty()) stop();
   share_->shrink(id_, count);
 }

@@ -85,7 +85,7 @@ class Executor final : public ExecutorListener, public std::enable_shared_from_t
   bool fence();
   void end_calls();
   void dismiss_all();
-  void wait_for_hang_up(Connections connections) const;
+  void wait_for_hang_up(const Connections& connections) const;
 
   std::shared_ptr<const LeaseContext> context_;
   std::shared_ptr<Share> share_;

@@ -24,7 +24,7 @@ void check_cores(unsigned cores) {
               fmt::format("a lease has 1 to {} cores, not {}", wire::max_lease_cores, cores));
 }
 
-const LeaseOptions& checked(const LeaseOptions& options) {
+LeaseOptions checked(const LeaseOptions& options) {
   const auto require = [](bool condition, const char* rule) {
     if (!condition) throw Error(ErrorCode::InvalidArgument, rule);
   };

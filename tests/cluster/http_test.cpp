@@ -31,9 +31,9 @@ TEST_F(Http, EverythingButHealthAndMetricsNeedsTheToken) {
 
 TEST_F(Http, ABadRequestSaysWhatIsWrongAndChangesNothing) {
   start_manager();
-  const auto expect = [&](const char* target, std::optional<std::string> body, int code,
+  const auto expect = [&](const char* target, const std::optional<std::string>& body, int code,
                           const char* words) {
-    const HttpAnswer answer = http(target, std::move(body));
+    const HttpAnswer answer = http(target, body);
     EXPECT_EQ(answer.status, code) << target;
     EXPECT_THAT(answer.body, HasSubstr(words));
   };

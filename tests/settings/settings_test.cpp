@@ -228,7 +228,8 @@ TEST_F(Settings, ADeviceIsLookedUpInTheDatabase) {
   EXPECT_THAT(error_of([&] { device_address("mlx5-0", database); }),
               HasSubstr(R"(did you mean "mlx5_0"?)"));
   EXPECT_THAT(error_of([&] { device_address("blank", database); }), HasSubstr("empty ip_address"));
-  EXPECT_THAT(error_of([] { device_address("no-such-device", {}); }), HasSubstr("--device-database"));
+  EXPECT_THAT(error_of([] { device_address("no-such-device", {}); }),
+              HasSubstr("--device-database"));
 }
 
 TEST(Address, ReadsNamesAndBothKindsOfIpAddress) {

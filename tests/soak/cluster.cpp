@@ -160,6 +160,7 @@ void Cluster::require_footprints(const std::vector<Footprint>& before) {
 }
 
 void Cluster::shut_down() {
+  // NOLINTNEXTLINE(modernize-loop-convert): backwards, so that the nodes go first.
   for (auto server = servers_.rbegin(); server != servers_.rend(); ++server) {
     server->process().signal(SIGTERM);
     server->require_clean_end(settings_.bound());

@@ -134,7 +134,7 @@ TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion)
   addresses.pop_back();
   pair.client->send(head_of(1), {});
   pair.client->send(head_of(2), {});
-  auto sleeper = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto sleeper = std::async(std::launch::async, [&] {
     while (pair.client->poll().empty()) pair.client->sleep(never);
   });
   for (const std::uint64_t number : {1U, 2U}) {
