@@ -25,6 +25,8 @@ endif()
 if(RFAAS_SANITIZE)
   add_compile_options(-fsanitize=${RFAAS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RFAAS_SANITIZE})
+  # This check opens a pipe, and so reports sound objects in the tests that run out of descriptors.
+  add_compile_options(-fno-sanitize=vptr)
 endif()
 add_link_options(LINKER:--as-needed)
 

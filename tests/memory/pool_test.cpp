@@ -297,8 +297,6 @@ TEST(PoolLimits, TheSystemsLimitsAreNamedToo) {
     };
   };
   EXPECT_TRUE(throws_saying<OutOfMemory>(under(RLIMIT_FSIZE, mib), {"2 MiB", "limit is 1 MiB"}));
-  // UBSan needs spare descriptors the first time that it meets a type, so it meets this one now.
-  static_cast<void>(std::system_error(EMFILE, std::generic_category()).code());
   EXPECT_TRUE(throws_saying<OutOfMemory>(under(RLIMIT_NOFILE, 3), {"2 MiB", "file limit is 3"}));
   EXPECT_TRUE(area_of(grow()));
 }
