@@ -150,6 +150,7 @@ inline bool Worker::take_reply(const Call* awaited) {
     call.callee->brief.store(reply.brief, std::memory_order_relaxed);
   }
   land(call);
+  publish_load();  // Whoever sees the call end may choose a worker at once.
   end(call);
   return &call != awaited;
 }
