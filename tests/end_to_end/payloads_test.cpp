@@ -1,3 +1,4 @@
+#include <cstring>
 #include <numeric>
 #include <set>
 
@@ -24,8 +25,8 @@ std::set<std::size_t> small_sizes() {
 /// The output has one byte more than it needs, which must stay as it was.
 testing::AssertionResult round_trip(const Function& echo, std::span<char> in, std::span<char> out) {
   const std::string sent = pattern(in.size(), in.size());
-  std::ranges::copy(sent, in.begin());
-  std::ranges::fill(out, '?');
+  sent.copy(in.data(), in.size());
+  std::memset(out.data(), '?', out.size());
   const std::size_t size = echo.execute(in, out);
   if (out.back() != '?') return testing::AssertionFailure() << "it wrote past " << size;
   return same_bytes(out.first(size), sent) << " from " << echo.name();
