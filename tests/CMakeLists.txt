@@ -24,6 +24,10 @@ function(rfaas_test name)
     # With a sanitizer's shadow memory, gibibytes would not fit. The release build runs these.
     string(APPEND elsewhere :LargePayloads.*)
   endif()
+  if(RFAAS_SANITIZE MATCHES thread)
+    # ThreadSanitizer adds a thread to each process that wakes ten times a second.
+    string(APPEND elsewhere :*UseNoCpu*)
+  endif()
   add_test(NAME ${name} COMMAND ${name} --gtest_filter=-${elsewhere})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
   if(arg_RDMA)

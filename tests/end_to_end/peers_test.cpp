@@ -67,8 +67,8 @@ TEST_P(EndToEnd, ALeaseWhoseOnlyNodeDiesFailsItsCallsAndRecoversWhenTheNodeIsBac
   const std::vector<pid_t> orphans = descendants(manager().process().id());
   manager().process().signal(SIGKILL);
   ASSERT_TRUE(log.gets(LogLevel::Warning, "found no other"));
-  EXPECT_TRUE(
-      fails_with(lease.function("echo").async({}, {}), ErrorCode::ExecutorLost, {"refused"}));
+  EXPECT_TRUE(fails_with(lease.function("echo").async({}, {}), ErrorCode::ExecutorLost,
+                         {"found no other"}));
   EXPECT_TRUE(eventually([&] { return std::ranges::none_of(orphans, is_running); }));
   const Manager again(home, "node", {"--listen", "127.0.0.1:" + std::to_string(manager().port())});
   EXPECT_TRUE(eventually([&] { return static_cast<bool>(echoes(lease)); }));
