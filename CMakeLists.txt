@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 project(rfaas VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Serverless functions for RDMA clusters")
 
+option(RFAAS_BUILD_TOOLS "Build the resource manager, the rfaas command, examples and benchmarks"
+       ${PROJECT_IS_TOP_LEVEL})
 option(RFAAS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RFAAS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(RFAAS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
@@ -13,14 +15,15 @@ add_subdirectory(rdmalib)
 add_subdirectory(common)
 add_subdirectory(rfaaslib)
 add_subdirectory(server/executor_manager)
-add_subdirectory(server/resource_manager)
 add_subdirectory(executor)
-add_subdirectory(cli)
-add_subdirectory(examples)
-add_subdirectory(benchmarks)
+include(cmake/SharedLibrary.cmake)
 
-# Client::local() runs it, so whoever builds a client needs it too.
-add_dependencies(rfaaslib executor_manager)
+if(RFAAS_BUILD_TOOLS OR RFAAS_BUILD_TESTS)
+  add_subdirectory(server/resource_manager)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
+  add_subdirectory(benchmarks)
+endif()
 
 if(RFAAS_BUILD_TESTS)
   enable_testing()

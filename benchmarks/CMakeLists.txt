@@ -10,7 +10,7 @@ target_link_libraries(rfaas_benchmarking PUBLIC rfaas_client_flags)
 
 foreach(program IN ITEMS cold_benchmarker parallel_invocations warm_benchmarker)
   add_executable(${program} ${program}.cpp)
-  target_link_libraries(${program} PRIVATE rfaas_benchmarking)
+  target_link_libraries(${program} PRIVATE rfaas_benchmarking rfaas::rfaaslib)
 endforeach()
 
 add_subdirectory(memory)

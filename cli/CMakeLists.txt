@@ -1,11 +1,12 @@
 # The flags that every client program has, the benchmarkers included.
+# The program chooses the client library: rfaas::rfaaslib, or in a test the static rfaaslib.
 add_library(rfaas_client_flags STATIC client_flags.cpp)
-target_link_libraries(rfaas_client_flags PUBLIC rfaaslib rfaas_program)
+target_link_libraries(rfaas_client_flags PUBLIC rfaas_program)
 
 add_executable(rfaas_cli devices.cpp keys.cpp main.cpp run.cpp)
 target_sources(rfaas_cli PRIVATE manager_query.cpp status.cpp usage.cpp)
 set_target_properties(rfaas_cli PROPERTIES OUTPUT_NAME rfaas)
-target_link_libraries(rfaas_cli PRIVATE rfaas_client_flags rfaas_control rdmalib_devices)
+target_link_libraries(rfaas_cli PRIVATE rfaas::rfaaslib rfaas_client_flags rfaas_control rdmalib_devices)
 
 add_subdirectory(doctor)
 add_subdirectory(slurm)

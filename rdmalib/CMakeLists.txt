@@ -7,6 +7,6 @@ target_link_libraries(rdmalib_devices PUBLIC rdmalib_os)
 
 add_subdirectory(transport)
 
+# The static parts, internals included. Users get rfaas::rdmalib: see cmake/SharedLibrary.cmake.
 add_library(rdmalib INTERFACE)
-add_library(rfaas::rdmalib ALIAS rdmalib)
 target_link_libraries(rdmalib INTERFACE rdmalib_memory $<TARGET_NAME_IF_EXISTS:rdmalib_transport>)

@@ -1,9 +1,11 @@
 # The public headers alone. A function library needs nothing else.
 add_library(rfaas_function INTERFACE)
 add_library(rfaas::function ALIAS rfaas_function)
-target_include_directories(rfaas_function INTERFACE include)
+target_include_directories(rfaas_function INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_features(rfaas_function INTERFACE cxx_std_20)
 
+# The static parts, internals included. Users get rfaas::rfaaslib: see cmake/SharedLibrary.cmake.
 add_library(rfaaslib STATIC
   client.cpp lease.cpp log.cpp threads.cpp
   calls/call_errors.cpp calls/call_record.cpp calls/callbacks.cpp calls/dispatcher.cpp
@@ -14,11 +16,6 @@ add_library(rfaaslib STATIC
   leases/library_file.cpp leases/local_manager.cpp leases/local_source.cpp leases/node.cpp
   leases/post_mortem.cpp leases/process.cpp leases/refusals.cpp leases/route.cpp
   leases/session.cpp leases/share.cpp leases/source.cpp)
-add_library(rfaas::rfaaslib ALIAS rfaaslib)
 target_link_libraries(rfaaslib
-  PUBLIC rfaas::function rfaas::rdmalib
-  PRIVATE rfaas_control rfaas_settings rdmalib_devices Boost::headers ${CMAKE_DL_LIBS})
-
-# Where Client::local() looks for its executor manager.
-set_source_files_properties(leases/local_manager.cpp PROPERTIES COMPILE_DEFINITIONS
-  "RFAAS_BUILD_BIN=\"${PROJECT_BINARY_DIR}/bin\";RFAAS_BIN_FROM_LIB=\"../bin\"")
+  PUBLIC rfaas::function rdmalib
+  PRIVATE rfaas_control rfaas_settings rdmalib_devices Boost::headers)

@@ -8,6 +8,7 @@
 #include "cli/subcommands.hpp"
 #include "common/control/peer.hpp"
 #include "common/program/table.hpp"
+#include "rdmalib/os/installation.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rfaas::cli {
@@ -74,7 +75,7 @@ Finding check_call(const ClientFlags& flags, Transport transport,
   const std::string in = "Is anybody there?";
   std::string out(in.size(), ' ');
   try {
-    const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+    const fs::path prefix = rdmalib::installation_root();
     const Lease lease = flags.connect().lease(
         {.library = prefix / "libexec/rfaas/probe.so", .transport = transport, .hot_timeout = 0ms});
     lease.function("mirror").execute(in, out, {.timeout = flags.options.peer_timeout});

@@ -12,6 +12,7 @@
 #include "common/program/table.hpp"
 #include "common/settings/executors_database.hpp"
 #include "common/settings/spelling.hpp"
+#include "rdmalib/os/installation.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -80,8 +81,7 @@ batch::Submission submission_from(const Arguments& arguments) {
   batch::Submission submission;
   submission.resource_manager = *resource_manager;
   submission.sbatch_options = sbatch_options(arguments);
-  submission.manager_program =
-      fs::read_symlink("/proc/self/exe").parent_path() / "executor_manager";
+  submission.manager_program = rdmalib::installation_root() / "bin/executor_manager";
   submission.manager_options = arguments.all("manager-option");
   submission.manager_options.push_back("--key-file=" + owners_key(arguments).string());
   const std::string& host = resource_manager->host;

@@ -17,7 +17,7 @@ void MemoryPool::deallocate(void* payload, std::size_t size, std::size_t /*align
   if (payload != nullptr) state_->deallocate(*arena_, static_cast<std::byte*>(payload), size);
 }
 
-std::size_t MemoryPool::trim() { return state_->trim(); }
+std::size_t MemoryPool::trim() const { return state_->trim(); }
 
 MemoryPool MemoryPool::with_access(Access access) const {
   MemoryPool sibling = *this;

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <stdexcept>
 
+#include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/memory/listing.hpp"
 #include "rdmalib/memory/placement.hpp"
 #include "rdmalib/os/mapping.hpp"
@@ -47,6 +48,12 @@ void check_pages(std::byte* start, std::size_t size, bool writable) {
 
 }  // namespace
 
+class detail::PinState : public Listing {
+ public:
+  explicit PinState(const Memory& memory)
+      : Listing(std::make_shared<PinnedArea>(memory), Kind::Pin) {}
+};
+
 Pin::Pin() noexcept = default;
 
 Pin::Pin(const void* start, std::size_t size, Access access) {
@@ -55,8 +62,7 @@ Pin::Pin(const void* start, std::size_t size, Access access) {
   auto* first = static_cast<std::byte*>(const_cast<void*>(start));
   access = with_implied(access);
   check_pages(first, size, allows(access, Access::LocalWrite));
-  auto area = std::make_shared<PinnedArea>(Memory{.bytes = {first, size}, .access = access});
-  listing_ = std::make_unique<Listing>(std::move(area), Listing::Kind::Pin);
+  state_ = std::make_unique<detail::PinState>(Memory{.bytes = {first, size}, .access = access});
 }
 
 Pin::Pin(Pin&& other) noexcept = default;
@@ -64,7 +70,7 @@ Pin& Pin::operator=(Pin&& other) noexcept = default;
 Pin::~Pin() = default;
 
 std::span<const std::byte> Pin::bytes() const {
-  return listing_ ? listing_->area()->memory().bytes : MutableBytes{};
+  return state_ ? state_->area()->memory().bytes : MutableBytes{};
 }
 
 }  // namespace rdmalib

@@ -7,6 +7,7 @@
 #include <set>
 #include <system_error>
 
+#include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rdmalib::detail {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/memory/placement.hpp"
 #include "rdmalib/memory/segment.hpp"
 #include "rdmalib/os/mapping.hpp"

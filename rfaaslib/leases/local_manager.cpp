@@ -1,6 +1,5 @@
 #include "rfaaslib/leases/local_manager.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
@@ -11,6 +10,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "rdmalib/os/installation.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rfaas::detail {
@@ -23,30 +23,15 @@ constexpr int child_socket = 3;
 
 /// PATH is not searched: the manager must come from the same release as this library.
 std::string find_manager() {
-  std::vector<fs::path> folders;
-  if (const char* named = ::secure_getenv("RFAAS_PROGRAM_DIR"); named != nullptr && *named != 0) {
-    folders.emplace_back(named);
-  } else {
-    std::error_code ignored;
-    Dl_info library{};
-    if (::dladdr(&child_socket, &library) != 0 && library.dli_fname != nullptr &&
-        std::string_view(library.dli_fname).find(".so") != std::string_view::npos) {
-      folders.push_back(fs::canonical(library.dli_fname, ignored).parent_path() /
-                        RFAAS_BIN_FROM_LIB);
-    }
-    folders.push_back(fs::read_symlink("/proc/self/exe", ignored).parent_path());
-    folders.emplace_back(RFAAS_BUILD_BIN);
-  }
-  std::string tried;
-  for (const fs::path& folder : folders) {
-    const fs::path program = folder / "executor_manager";
-    if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program)) return program;
-    tried += (tried.empty() ? "" : " or ") + folder.string();
-  }
+  const char* const named = ::secure_getenv("RFAAS_PROGRAM_DIR");
+  const fs::path folder =
+      named != nullptr && *named != 0 ? fs::path(named) : rdmalib::installation_root() / "bin";
+  const fs::path program = folder / "executor_manager";
+  if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program)) return program;
   throw Error(
       ErrorCode::SystemError,
       fmt::format("cannot find executor_manager in {}: name its folder in RFAAS_PROGRAM_DIR",
-                  tried));
+                  folder.string()));
 }
 
 /// The child gets the socket, the user's stderr, and none of the user's other descriptors or

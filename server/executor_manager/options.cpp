@@ -4,6 +4,7 @@
 
 #include "common/program/command_line.hpp"
 #include "common/settings/device_database.hpp"
+#include "rdmalib/os/installation.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -63,8 +64,7 @@ SandboxOptions sandbox_options(const Arguments& arguments, const ExecutorManager
   const auto kind = arguments.choice("sandbox", {"process", "bubblewrap", "container"});
   SandboxOptions sandbox{
       .kind = kind ? settings::sandbox_named(*kind) : file.sandbox,
-      .executor =
-          fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "libexec/rfaas/executor",
+      .executor = rdmalib::installation_root() / "libexec/rfaas/executor",
       .passed_variables = arguments.all("pass-env"),
       .container_image = arguments.text("container-image").value_or(file.container_image),
       .container_engine = arguments.text("container-engine").value_or(""),

@@ -12,5 +12,3 @@ rfaas_test(end_to_end_test RDMA TIMEOUT 900
 add_executable(victim victim.cpp)
 target_link_libraries(victim PRIVATE rfaas::rfaaslib)
 add_dependencies(end_to_end_test victim)
-set_source_files_properties(peers_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS "RFAAS_VICTIM=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/victim\"")

@@ -137,7 +137,7 @@ TEST_P(EndToEnd, AClientThatDiesOrStopsLosesEverything) {
   for (const std::string stage : {"loading", "idle", "calling"}) {
     for (const int signal : kill_and_stop) {
       std::filesystem::remove(home / "order.loading");
-      Process victim({RFAAS_VICTIM, database, std::string(to_string(GetParam())),
+      Process victim({built_file("tests/victim"), database, std::string(to_string(GetParam())),
                       library(stage == "loading" ? "bad_start" : "misbehaving"), stage,
                       std::to_string(short_timeout().count())},
                      {.environment = {"RFAAS_KEY_FILE=" + key_file(home)}});

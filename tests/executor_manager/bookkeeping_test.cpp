@@ -6,6 +6,7 @@
 #include "server/executor_manager/executor_frames.hpp"
 #include "server/executor_manager/node.hpp"
 #include "tests/executor_manager/harness.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::node::test {
 namespace {
@@ -131,7 +132,8 @@ class Reservations : public testing::Test {
   }
 
   control::EventLoop loop;
-  std::unique_ptr<Sandbox> sandbox = make_sandbox({.executor = EXECUTOR_PROGRAM});
+  std::unique_ptr<Sandbox> sandbox =
+      make_sandbox({.executor = rfaas::test::built_file("libexec/rfaas/executor")});
   Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096, .card = {}}, *sandbox, nullptr};
   std::pair<rdmalib::Descriptor, rdmalib::Descriptor> ends = rdmalib::socket_pair(SOCK_STREAM);
   std::shared_ptr<Client> client =
@@ -153,7 +155,7 @@ TEST_F(Reservations, ExpireUnlessTheyAreClaimed) {
 }
 
 TEST_F(Reservations, ShowWhatTheirExecutorsHaveUsedWhileThoseRun) {
-  const std::string file = rfaas::test::read_file(SCRIPTED_LIBRARY);
+  const std::string file = rfaas::test::read_file(rfaas::test::library("scripted_library"));
   const rdmalib::Bytes library = std::as_bytes(std::span(file));
   const wire::Id id = reserve(1h);
   Share& share = node.acquire({.share = id,

@@ -7,12 +7,13 @@
 #include "common/control/address.hpp"
 #include "common/control/digest.hpp"
 #include "server/executor_manager/kernel_files.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::node::test {
 
 Caller::Caller(control::EventLoop& loop, std::unique_ptr<control::Peer> peer)
     : loop_(loop), peer_(std::move(peer)) {
-  const std::string file = read_text(SCRIPTED_LIBRARY);
+  const std::string file = read_text(rfaas::test::library("scripted_library"));
   const rdmalib::Bytes bytes = std::as_bytes(std::span(file));
   library.assign(bytes.begin(), bytes.end());
   const auto record = [this](const control::Message& message) {

@@ -40,7 +40,9 @@ class Sandboxed : public ManagerTest, public testing::WithParamInterface<std::st
     environment.push_back("CONTAINERS_STORAGE_CONF=" + folder / "storage.conf");
     environment.push_back("CONTAINERS_CONF=" + folder / "containers.conf");
     const auto made =
-        rfaas::test::run({MAKE_IMAGE, "rfaas-test", EXECUTOR_PROGRAM, SCRIPTED_LIBRARY},
+        rfaas::test::run({rfaas::test::source_file("tests/executor_manager/make-image"),
+                          "rfaas-test", rfaas::test::built_file("libexec/rfaas/executor"),
+                          rfaas::test::library("scripted_library")},
                          {.environment = environment});
     ASSERT_EQ(made.status, 0) << made.errors;
     flags.insert(flags.end(), {"--container-engine", "podman", "--container-image", "rfaas-test"});

@@ -3,4 +3,3 @@ include(sources.cmake)
 rfaas_test(corpus_test
   SOURCES corpus_test.cpp ${harness_sources}
   LIBRARIES rfaas_cluster_link rfaas_executor_core rfaas_node rfaas_resource_manager test_support)
-target_compile_definitions(corpus_test PRIVATE RFAAS_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")

@@ -15,7 +15,8 @@ class Corpus : public testing::TestWithParam<Decoder> {
  protected:
   static std::vector<std::string> files() {
     std::vector<std::string> contents;
-    const auto folder = std::filesystem::path(RFAAS_CORPUS) / GetParam().target;
+    const auto folder =
+        std::filesystem::path(rfaas::test::source_file("tests/fuzz/corpus")) / GetParam().target;
     for (const auto& file : std::filesystem::directory_iterator(folder)) {
       contents.push_back(test::read_file(file));
     }

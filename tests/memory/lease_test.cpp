@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "rdmalib/memory/implied_access.hpp"
 #include "rfaas/rfaas.hpp"
 #include "tests/memory/support.hpp"
 #include "tests/support/folder.hpp"

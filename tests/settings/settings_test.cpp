@@ -61,7 +61,7 @@ class Settings : public testing::Test {
 };
 
 TEST_F(Settings, TheSamplesAgreeWithEachOther) {
-  const std::filesystem::path samples = SAMPLES;
+  const std::filesystem::path samples = rfaas::test::source_file("config");
   const auto manager = load_resource_manager_settings(samples / "resource_manager.json");
   const auto node = load_executor_manager_settings(samples / "executor_manager.json");
   const auto benchmark = load_benchmark_settings(samples / "benchmark.json");

@@ -231,7 +231,8 @@ TEST_F(Slurm, WhatCannotWorkIsRefusedWithTheReason) {
 
 TEST_F(Slurm, AWholeClusterRunsInsideOneJob) {
   const Finished job =
-      run({"sbatch", "--parsable", "--nodes=2", "--output=job.out", RFAAS_ONE_JOB, "sh", "-c",
+      run({"sbatch", "--parsable", "--nodes=2", "--output=job.out",
+           source_file("examples/one_job.sbatch"), "sh", "-c",
            R"(exec rfaas doctor --resource-manager "$RESOURCE_MANAGER")"},
           {.environment = {fmt::format("PATH={}:{}", program(""), ::secure_getenv("PATH")),
                            "XDG_STATE_HOME=" + home / "state"}});

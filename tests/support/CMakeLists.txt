@@ -1,7 +1,7 @@
 # What the suites that run real processes share. Linking it builds the programs that they run.
 add_library(test_support STATIC folder.cpp inspect.cpp manager.cpp process.cpp)
 target_link_libraries(test_support PUBLIC rfaaslib rdmalib_os)
-target_compile_definitions(test_support PRIVATE RFAAS_BUILD_DIR="${PROJECT_BINARY_DIR}")
+file(WRITE ${PROJECT_BINARY_DIR}/tests/source-folder "${PROJECT_SOURCE_DIR}")
 add_dependencies(test_support executor_manager rfaas_executor functions)
 
 # Function libraries, which land in tests/libraries/libNAME.so.

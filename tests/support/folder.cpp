@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/os/installation.hpp"
 
 namespace rfaas::test {
 
@@ -35,13 +36,19 @@ std::string read_file(const std::filesystem::path& file) {
   return content.str();
 }
 
-std::string program(std::string_view name) {
-  return fmt::format("{}/bin/{}", RFAAS_BUILD_DIR, name);
+std::string built_file(std::string_view relative) {
+  return rdmalib::installation_root() / relative;
 }
 
+std::string source_file(std::string_view relative) {
+  return std::filesystem::path(read_file(built_file("tests/source-folder"))) / relative;
+}
+
+std::string program(std::string_view name) { return built_file(fmt::format("bin/{}", name)); }
+
 std::string library(std::string_view name) {
-  return fmt::format("{}/{}/lib{}.so", RFAAS_BUILD_DIR,
-                     name == "functions" ? "examples" : "tests/libraries", name);
+  return built_file(
+      fmt::format("{}/lib{}.so", name == "functions" ? "examples" : "tests/libraries", name));
 }
 
 }  // namespace rfaas::test

@@ -27,6 +27,10 @@ class TemporaryFolder {
 /// Empty if there is no such file.
 std::string read_file(const std::filesystem::path& file);
 
+/// The path of a file in the build folder, and of one in the checkout.
+std::string built_file(std::string_view relative);
+std::string source_file(std::string_view relative);
+
 /// The path of one of the project's programs.
 std::string program(std::string_view name);
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "rdmalib/api.hpp"
+
 namespace rdmalib {
 
 /// What a transport may do to registered memory. The owner's own loads and stores always work.
@@ -22,14 +24,8 @@ constexpr Access operator|(Access left, Access right) {
 /// Whether `granted` has every flag of `wanted`.
 constexpr bool allows(Access granted, Access wanted) { return (granted | wanted) == granted; }
 
-/// `access` and the flags that it implies.
-constexpr Access with_implied(Access access) {
-  const bool written = allows(access, Access::RemoteWrite) || allows(access, Access::RemoteAtomic);
-  return written ? access | Access::LocalWrite : access;
-}
-
 /// Such as "LocalRead | RemoteRead".
-std::string to_string(Access access);
+RFAAS_API std::string to_string(Access access);
 
 /// What the input and the output of a call need in order to travel with no copy.
 inline constexpr Access default_access =

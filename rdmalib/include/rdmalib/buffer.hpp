@@ -13,10 +13,11 @@ namespace rdmalib {
 namespace detail {
 
 /// The bytes in `count` values. Throws OutOfMemory if that is more than a size_t holds.
-std::size_t array_bytes(std::size_t count, std::size_t value_size);
+RFAAS_API std::size_t array_bytes(std::size_t count, std::size_t value_size);
 
 /// Where a buffer that was given no pool comes from.
-MemoryPool pool_for_lone_buffer(std::size_t size, std::size_t alignment, std::size_t header_size);
+RFAAS_API MemoryPool pool_for_lone_buffer(std::size_t size, std::size_t alignment,
+                                          std::size_t header_size);
 
 }  // namespace detail
 

@@ -60,7 +60,7 @@ struct PoolStatistics {
 /// segment proves too large to pin, later allocations go to other segments where the limit allows.
 ///
 /// Copies share the pool, and so do moves: a handle is never empty. When the last one goes, so does
-/// all the memory, whether it was freed or not. Any thread may call any const member.
+/// all the memory, whether it was freed or not. Any thread may call any member but assignment.
 ///
 /// Nothing that a forked child does to the pool or its memory reaches the parent. The reverse does
 /// not hold: the child may see what the parent writes or releases later.
@@ -68,7 +68,7 @@ class MemoryPool {
  public:
   /// Throws std::invalid_argument for options that contradict each other or the machine, and
   /// OutOfMemory.
-  explicit MemoryPool(const PoolOptions& options = {});
+  RFAAS_API explicit MemoryPool(const PoolOptions& options = {});
   MemoryPool(const MemoryPool&) = default;
   MemoryPool& operator=(const MemoryPool&) = default;
   ~MemoryPool() = default;
@@ -79,26 +79,27 @@ class MemoryPool {
   ///
   /// Throws OutOfMemory, after which the pool is as usable as before, and std::invalid_argument
   /// unless `alignment` is a power of two and `header_size` is below 2 GiB.
-  [[nodiscard]] void* allocate(std::size_t size, std::size_t alignment = alignof(std::max_align_t),
-                               std::size_t header_size = 0) const;
+  [[nodiscard]] RFAAS_API void* allocate(std::size_t size,
+                                         std::size_t alignment = alignof(std::max_align_t),
+                                         std::size_t header_size = 0) const;
 
   /// Frees what an equal handle allocated with this `size`. Null is ignored. The pool needs neither
   /// `alignment` nor `header_size` again, so they may be left out.
-  void deallocate(void* payload, std::size_t size,
-                  std::size_t alignment = alignof(std::max_align_t),
-                  std::size_t header_size = 0) const noexcept;
+  RFAAS_API void deallocate(void* payload, std::size_t size,
+                            std::size_t alignment = alignof(std::max_align_t),
+                            std::size_t header_size = 0) const noexcept;
 
   /// Gives empty segments back, and returns how many bytes they held.
-  std::size_t trim();
+  RFAAS_API std::size_t trim() const;
 
   /// A handle to this same pool whose allocations allow exactly `access`. They lie in segments of
   /// their own, which share the pool's limit, placement, statistics and lifetime.
-  [[nodiscard]] MemoryPool with_access(Access access) const;
+  [[nodiscard]] RFAAS_API MemoryPool with_access(Access access) const;
 
   /// What this handle's allocations allow, implied flags included.
-  [[nodiscard]] Access access() const;
+  [[nodiscard]] RFAAS_API Access access() const;
 
-  [[nodiscard]] PoolStatistics statistics() const;
+  [[nodiscard]] RFAAS_API PoolStatistics statistics() const;
 
   /// Whether they have the same pool and access, so that each can free what the other allocated.
   friend bool operator==(const MemoryPool& left, const MemoryPool& right) {

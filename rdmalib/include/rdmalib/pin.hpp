@@ -11,9 +11,9 @@
 
 namespace rdmalib {
 
-class Listing;
-
 namespace detail {
+
+class PinState;
 
 template <class Range>
 concept Pinnable = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
@@ -38,11 +38,11 @@ inline constexpr Access access_for =
 /// destroy one. Those that a forked child inherits do nothing there.
 class Pin {
  public:
-  Pin() noexcept;
+  RFAAS_API Pin() noexcept;
 
   /// Brings the range's pages into memory. Throws std::invalid_argument if some are not mapped, or
   /// are read-only while `access` would write them.
-  Pin(const void* start, std::size_t size, Access access = default_access);
+  RFAAS_API Pin(const void* start, std::size_t size, Access access = default_access);
 
   /// By default a range of const values can only be sent, and any other also received into.
   template <detail::Pinnable Range>
@@ -50,17 +50,17 @@ class Pin {
       : Pin(std::ranges::data(range),
             std::ranges::size(range) * sizeof(std::ranges::range_value_t<Range>), access) {}
 
-  Pin(Pin&& other) noexcept;
-  Pin& operator=(Pin&& other) noexcept;
+  RFAAS_API Pin(Pin&& other) noexcept;
+  RFAAS_API Pin& operator=(Pin&& other) noexcept;
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
-  ~Pin();
+  RFAAS_API ~Pin();
 
   /// What is pinned. Empty once it has been moved from.
-  [[nodiscard]] std::span<const std::byte> bytes() const;
+  [[nodiscard]] RFAAS_API std::span<const std::byte> bytes() const;
 
  private:
-  std::unique_ptr<Listing> listing_;
+  std::unique_ptr<detail::PinState> state_;
 };
 
 }  // namespace rdmalib

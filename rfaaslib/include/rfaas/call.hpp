@@ -57,17 +57,17 @@ class [[nodiscard]] Future {
   [[nodiscard]] bool valid() const noexcept { return call_ != nullptr; }
 
   /// Waits, and returns the bytes of output or throws Error. May be called again.
-  std::size_t get();
+  RFAAS_API std::size_t get();
 
   /// Waits at most this long, and says whether the call has ended. The call carries on if not.
-  [[nodiscard]] bool wait_for(std::chrono::duration<double> timeout);
+  [[nodiscard]] RFAAS_API bool wait_for(std::chrono::duration<double> timeout);
 
   /// Whether the call has ended. Never waits.
-  [[nodiscard]] bool ready();
+  [[nodiscard]] RFAAS_API bool ready();
 
   /// Returns once the call has ended, with ErrorCode::Cancelled unless it was just finishing.
   /// If it had been sent, its executor is stopped and replaced.
-  void cancel();
+  RFAAS_API void cancel();
 
   /// Hands the call over to `callback`, which gets it once it has ended. A lease's callbacks run
   /// one at a time on a thread of their own, and may make calls and wait for them. Releasing the
@@ -86,8 +86,8 @@ class [[nodiscard]] Future {
  private:
   friend class detail::Dispatcher;
   explicit Future(detail::Call* call) : call_(call) {}
-  void hand_over(std::function<void(Future)> callback);
-  void drop() noexcept;
+  RFAAS_API void hand_over(std::function<void(Future)> callback);
+  RFAAS_API void drop() noexcept;
 
   detail::Call* call_ = nullptr;
 };
@@ -98,15 +98,21 @@ class [[nodiscard]] Future {
 /// copy. After a failure the output's content is unspecified.
 class Function {
  public:
-  [[nodiscard]] const std::string& name() const;
+  // A move copies, so that a Function is never empty.
+  Function(const Function&) = default;
+  Function& operator=(const Function&) = default;
+  ~Function() = default;
+
+  [[nodiscard]] RFAAS_API const std::string& name() const;
 
   /// Makes a call, waits, and returns the bytes of output. Throws Error.
-  std::size_t execute(const detail::In& in, const detail::Out& out,
-                      const CallOptions& options = {}) const;
+  RFAAS_API std::size_t execute(const detail::In& in, const detail::Out& out,
+                                const CallOptions& options = {}) const;
 
   /// Makes a call without waiting. Any number may be pending: those that find no free slot queue
   /// in the client. Only a wrong argument throws here; any other failure comes from the Future.
-  Future async(const detail::In& in, const detail::Out& out, const CallOptions& options = {}) const;
+  RFAAS_API Future async(const detail::In& in, const detail::Out& out,
+                         const CallOptions& options = {}) const;
 
   /// Calls the function on each input and the output at the same place, keeping all workers busy.
   /// As each call ends, in any order, `done` gets its place and its Future on the calling thread.
@@ -142,10 +148,10 @@ class Function {
 
   Function(std::shared_ptr<detail::Dispatcher> dispatcher, detail::Callee* callee)
       : dispatcher_(std::move(dispatcher)), callee_(callee) {}
-  void run_map(std::size_t inputs, std::size_t outputs,
-               const std::function<void(const Starter&)>& next,
-               const std::function<void(std::size_t, Future)>& done,
-               const CallOptions& options) const;
+  RFAAS_API void run_map(std::size_t inputs, std::size_t outputs,
+                         const std::function<void(const Starter&)>& next,
+                         const std::function<void(std::size_t, Future)>& done,
+                         const CallOptions& options) const;
 
   std::shared_ptr<detail::Dispatcher> dispatcher_;
   detail::Callee* callee_;

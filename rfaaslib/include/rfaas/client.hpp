@@ -50,19 +50,20 @@ struct ClientOptions {
 class Client {
  public:
   /// This machine, through a private executor manager that ends with the client and its leases.
-  static Client local(const ClientOptions& options = {});
+  RFAAS_API static Client local(const ClientOptions& options = {});
 
   /// The nodes of an executors database, tried in turn.
-  static Client from_database(const std::filesystem::path& file, const ClientOptions& options = {});
+  RFAAS_API static Client from_database(const std::filesystem::path& file,
+                                        const ClientOptions& options = {});
 
   /// The cluster of the resource manager at "host:port".
-  static Client connect(std::string_view address, const ClientOptions& options = {});
+  RFAAS_API static Client connect(std::string_view address, const ClientOptions& options = {});
 
   /// Returns when every worker is ready for calls. Throws Error.
-  [[nodiscard]] Lease lease(const LeaseOptions& options) const;
+  [[nodiscard]] RFAAS_API Lease lease(const LeaseOptions& options) const;
 
   /// Registered memory for this client's calls. It outlives the client if it is still in use.
-  [[nodiscard]] rdmalib::MemoryPool pool() const;
+  [[nodiscard]] RFAAS_API rdmalib::MemoryPool pool() const;
 
  private:
   explicit Client(std::shared_ptr<detail::ClientState> state);

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "rdmalib/api.hpp"
+
 namespace rfaas {
 
 /// Why something failed. The numbers never change, and later releases may add more.
@@ -31,7 +33,7 @@ enum class ErrorCode : std::uint8_t {
 };
 
 /// What the client library throws. The message says what failed and, where it can, what to do.
-class Error : public std::runtime_error {
+class RFAAS_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message, std::size_t size_needed = 0)
       : std::runtime_error(message), code_(code), size_needed_(size_needed) {}

@@ -21,10 +21,10 @@ class LeaseState;
 enum class Transport : std::uint8_t { Auto, Shm, Tcp, Verbs };
 
 /// "auto", "shm", "tcp" or "verbs".
-std::string_view to_string(Transport transport);
+RFAAS_API std::string_view to_string(Transport transport);
 
 /// The reverse. Throws Error for any other name.
-Transport parse_transport(std::string_view name);
+RFAAS_API Transport parse_transport(std::string_view name);
 
 inline constexpr std::chrono::milliseconds always_hot{-1};
 
@@ -81,37 +81,37 @@ struct Usage {
 /// An executor that ends is replaced, on another node if need be; its workers' state starts anew.
 class Lease {
  public:
-  Lease(Lease&& other) noexcept;
-  Lease& operator=(Lease&& other) noexcept;
-  ~Lease();  ///< Releases it.
+  RFAAS_API Lease(Lease&& other) noexcept;
+  RFAAS_API Lease& operator=(Lease&& other) noexcept;
+  RFAAS_API ~Lease();  ///< Releases it.
 
   /// Throws Error, with the names that the library does define, if this is not one of them.
-  [[nodiscard]] Function function(std::string_view name) const&;
+  [[nodiscard]] RFAAS_API Function function(std::string_view name) const&;
 
   /// The lease would end with the statement, and the function with it.
   void function(std::string_view name) const&& = delete;
 
-  [[nodiscard]] std::vector<std::string> function_names() const;
+  [[nodiscard]] RFAAS_API std::vector<std::string> function_names() const;
 
   /// The number of workers.
-  [[nodiscard]] unsigned cores() const;
+  [[nodiscard]] RFAAS_API unsigned cores() const;
 
   /// How a worker is reached, and on which node it runs.
-  [[nodiscard]] Transport transport(unsigned worker = 0) const;
-  [[nodiscard]] std::string node(unsigned worker = 0) const;
+  [[nodiscard]] RFAAS_API Transport transport(unsigned worker = 0) const;
+  [[nodiscard]] RFAAS_API std::string node(unsigned worker = 0) const;
 
-  [[nodiscard]] StartupTimes startup_times() const;
+  [[nodiscard]] RFAAS_API StartupTimes startup_times() const;
 
   /// The client's pool.
-  [[nodiscard]] rdmalib::MemoryPool pool() const;
+  [[nodiscard]] RFAAS_API rdmalib::MemoryPool pool() const;
 
   /// Adds workers after the last, or gives the last ones back once their calls have ended.
   /// If it throws, the lease is as it was.
-  void resize(unsigned cores);
+  RFAAS_API void resize(unsigned cores);
 
   /// Ends pending calls with ErrorCode::LeaseEnded, as it does all later ones, and gives the cores
   /// back. Calling it again returns the same figures.
-  Usage release();
+  RFAAS_API Usage release();
 
  private:
   friend class Client;
