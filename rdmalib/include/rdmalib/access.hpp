@@ -21,6 +21,8 @@ constexpr Access operator|(Access left, Access right) {
   return static_cast<Access>(static_cast<unsigned>(left) | static_cast<unsigned>(right));
 }
 
+constexpr Access& operator|=(Access& left, Access right) { return left = left | right; }
+
 /// Whether `granted` has every flag of `wanted`.
 constexpr bool allows(Access granted, Access wanted) { return (granted | wanted) == granted; }
 

@@ -6,6 +6,9 @@
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <vector>
+
+#include "rfaas/error.hpp"
 
 namespace rfaas {
 
@@ -134,6 +137,21 @@ template <class T>
   requires detail::Value<std::remove_const_t<T>>
 auto strided(T* first, std::size_t count, std::size_t stride, std::size_t block = 1) {
   return detail::Strided<T>(first, count, stride, block);
+}
+
+/// Cuts `values` into spans of `size` values, as the inputs or outputs of a map. The last may be
+/// shorter. Throws Error if `size` is 0.
+template <detail::Values Range>
+  requires std::ranges::borrowed_range<Range>
+auto chunks(Range&& values, std::size_t size) {
+  if (size == 0) throw Error(ErrorCode::InvalidArgument, "a chunk must hold at least one value");
+  std::span rest(std::ranges::data(values), std::ranges::size(values));
+  std::vector<decltype(rest)> pieces;
+  while (!rest.empty()) {
+    pieces.push_back(rest.size() > size ? rest.first(size) : rest);
+    rest = rest.subspan(pieces.back().size());
+  }
+  return pieces;
 }
 
 template <class... Parts>

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "rdmalib/api.hpp"
 
@@ -31,6 +32,9 @@ enum class ErrorCode : std::uint8_t {
   ProtocolError = 18,         ///< A peer speaks another version, or sent nonsense.
   SystemError = 19            ///< The operating system refused something.
 };
+
+/// Its name as written above, such as "Timeout".
+RFAAS_API std::string_view to_string(ErrorCode code);
 
 /// What the client library throws. The message says what failed and, where it can, what to do.
 class RFAAS_API Error : public std::runtime_error {
