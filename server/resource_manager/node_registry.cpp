@@ -103,8 +103,8 @@ bool NodeRegistry::admit(const std::shared_ptr<control::Peer>& peer,
     peer->reply(message.request, wire::Joined{timeout_});
     return false;
   }
-  if (const auto same = linked_by_instance_.find(join.instance);
-      same != linked_by_instance_.end()) {
+  if (const auto same = names_by_instance_.find(join.instance);
+      same != names_by_instance_.end() && members_.at(same->second).linked) {
     const std::string name = same->second;
     // The node prefers an invitation, so this is most likely a dial that it has given up since.
     if (members_.at(name).dialled_here) {
@@ -190,12 +190,14 @@ void NodeRegistry::invite(const std::string& name) {
     const auto& join = std::get<wire::Join>(answer);
     if (members_.at(name).removed) return;
     untold_removals_.erase(join.instance);
-    const auto same = linked_by_instance_.find(join.instance);
-    if (same != linked_by_instance_.end() && same->second != name) {
+    const auto same = names_by_instance_.find(join.instance);
+    if (same != names_by_instance_.end() && same->second != name) {
       // It had registered under its own name. Its shares carry on under the operator's.
       const std::string old_name = same->second;
-      ledger_.remove(old_name);
-      disconnected(old_name, "it is now called " + settings::shown(name));
+      if (members_.at(old_name).linked) {
+        ledger_.remove(old_name);
+        disconnected(old_name, "it is now called " + settings::shown(name));
+      }
       if (members_.contains(old_name) && !members_.at(old_name).listed) forget(old_name);
     }
     link(name, join);
@@ -212,12 +214,13 @@ void NodeRegistry::link(const std::string& name, const wire::Join& join) {
   known.timer.cancel();
   known.linked = true;
   known.removed = false;
+  drop_instance(name);
   known.instance = join.instance;
   known.size = {std::min(join.cores, settings::max_node_cores),
                 std::min(join.memory_mib, settings::max_memory_mib)};
   known.problem.clear();
   known.backoff = {};
-  linked_by_instance_[join.instance] = name;
+  names_by_instance_[join.instance] = name;
   ledger_.add(name, known.address, join, limit_of(known.listed));
   recorder_.record(join.state.shares);
   log::info("the node {} at {} is up, with {} cores and {} MiB", name, to_string(known.address),
@@ -256,7 +259,6 @@ void NodeRegistry::unlink(const std::string& name) {
   Member& known = members_.at(name);
   known.peer.reset();
   if (!std::exchange(known.linked, false)) return;
-  linked_by_instance_.erase(*known.instance);
   std::vector<wire::ShareRecord> running = ledger_.remove(name);
   for (wire::ShareRecord& share : running) share.state = wire::ShareState::Lost;
   recorder_.record(running);
@@ -293,6 +295,15 @@ void NodeRegistry::strike_off(Member& known) {
   known.listed.reset();
 }
 
-void NodeRegistry::forget(const std::string& name) { members_.erase(name); }
+void NodeRegistry::drop_instance(const std::string& name) {
+  const std::optional<wire::Id>& instance = members_.at(name).instance;
+  const auto found = instance ? names_by_instance_.find(*instance) : names_by_instance_.end();
+  if (found != names_by_instance_.end() && found->second == name) names_by_instance_.erase(found);
+}
+
+void NodeRegistry::forget(const std::string& name) {
+  drop_instance(name);
+  members_.erase(name);
+}
 
 }  // namespace rfaas::cluster

@@ -67,6 +67,7 @@ class NodeRegistry {
   void unlink(const std::string& name);
   void disconnected(const std::string& name, const std::string& reason);
   void strike_off(Member& known);
+  void drop_instance(const std::string& name);
   void forget(const std::string& name);
 
   control::EventLoop& loop_;
@@ -78,7 +79,7 @@ class NodeRegistry {
 
   std::map<std::string, Member> members_;
   std::map<std::string, std::string> listed_by_address_;
-  std::map<wire::Id, std::string> linked_by_instance_;
+  std::map<wire::Id, std::string> names_by_instance_;  ///< The latest, also if it is down.
   std::set<wire::Id> untold_removals_;  ///< Removed nodes that may not have heard of it.
 };
 

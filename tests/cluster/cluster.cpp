@@ -24,8 +24,9 @@ Connection::Connection(const settings::Address& address, const std::string& key_
 
 void Cluster::TearDown() {
   if (manager && manager->running()) {
-    manager->signal(SIGTERM);
+    // In this order: at exit LeakSanitizer stops the process, and hangs if it is continued just then.
     manager->signal(SIGCONT);
+    manager->signal(SIGTERM);
   }
   if (manager) {
     EXPECT_EQ(manager->wait(), 0);

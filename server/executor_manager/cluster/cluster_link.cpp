@@ -53,7 +53,12 @@ void ClusterLink::offer(control::Peer& peer, const control::Message& message) {
                             peer_->remote_address(), settings::shown(name_)));
   }
   redial_.cancel();
-  dialled_.reset();
+  if (dialled_) {
+    // Its close could overtake the answer, and the node's shares would be taken for lost.
+    superseded_ = std::move(dialled_);
+    superseded_->set_handlers({[](const control::Message& /*message*/) {}, [](const Error&) {}});
+    redial_.at(rdmalib::after(1s), [this] { superseded_.reset(); });
+  }
   peer_ = &peer;
   timeout_ = peer.timeout();
   enrol();
@@ -100,6 +105,7 @@ void ClusterLink::dial() {
   peer_ = dialled_.get();
   joining_since_ = rdmalib::Clock::now();
   peer_->ask(join(), [this](const control::Outcome<wire::Joined>& answer) {
+    if (!dialled_) return;  // An invitation has come meanwhile.
     if (const auto* error = std::get_if<Error>(&answer)) {
       lost(fmt::format("the resource manager refused this node: {}", error->what()));
       return;
@@ -143,6 +149,7 @@ void ClusterLink::joined() {
 
 void ClusterLink::lost(const std::string& reason) {
   dialled_.reset();
+  superseded_.reset();
   peer_ = nullptr;
   if (left_) return;
   if (std::exchange(problem_, reason) != reason) log::warning("{}; leases carry on", reason);

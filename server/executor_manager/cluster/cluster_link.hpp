@@ -84,6 +84,7 @@ class ClusterLink {
 
   std::unique_ptr<control::Peer> dialled_;
   control::Peer* peer_ = nullptr;  ///< That one, one that has invited the node, or none.
+  std::unique_ptr<control::Peer> superseded_;  ///< By an invitation, and kept open for a moment.
   bool left_ = false;
   bool removed_ = false;
   std::chrono::milliseconds timeout_{10'000};
