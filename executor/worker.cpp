@@ -69,14 +69,24 @@ void Worker::serve() {
 rdmalib::MutableBytes Worker::wait_for_request() {
   // It spins in stretches so that the time is on record even if the process is killed.
   constexpr Clock::duration stretch = 10ms;
-  for (Clock::duration left = hot_timeout_; left > 0ns; left -= stretch) {
+  for (Clock::duration left = hot_timeout_; left > 0ns;) {
     const Clock::duration limit = std::min(left, stretch);
-    for (rdmalib::Backoff backoff; backoff.keep_spinning(limit);) {
+    rdmalib::Backoff backoff;
+    while (backoff.worth_spinning(limit)) {
       const rdmalib::MutableBytes message = connection_->poll();
       if (!message.empty()) return message;
     }
     const std::int64_t now = ticks();
     meter_.polled(std::exchange(idle_since_, now), now);
+    left -= backoff.spent();
+
+    const auto stopped = Clock::now();
+    const auto contested = std::min(rdmalib::Backoff::contested_until() - stopped, left);
+    if (contested <= 0ns) continue;
+    connection_->sleep(stopped + contested);
+    idle_since_ = ticks();
+    if (const auto message = connection_->poll(); !message.empty()) return message;
+    left -= Clock::now() - stopped;
   }
   return sleep_for_request();
 }
@@ -102,7 +112,7 @@ rdmalib::MutableBytes Worker::sleep_for_request() {
 
 void Worker::wait_for(rdmalib::Ticket ticket) {
   for (rdmalib::Backoff backoff; !connection_->completed(ticket);) {
-    if (backoff.keep_spinning(1ms)) continue;
+    if (backoff.worth_spinning(1ms)) continue;
     connection_->arm();
     if (connection_->completed(ticket)) return;
     rdmalib::wait_for(connection_->wake_descriptor(), POLLIN, rdmalib::never);

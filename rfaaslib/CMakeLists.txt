@@ -8,8 +8,8 @@ target_compile_features(rfaas_function INTERFACE cxx_std_20)
 # The static parts, internals included. Users get rfaas::rfaaslib: see cmake/SharedLibrary.cmake.
 add_library(rfaaslib STATIC
   client.cpp lease.cpp log.cpp threads.cpp
-  calls/call_errors.cpp calls/call_record.cpp calls/callbacks.cpp calls/dispatcher.cpp
-  calls/function.cpp calls/future.cpp calls/layout.cpp calls/map_window.cpp calls/transfer.cpp
+  calls/call_errors.cpp calls/call_record.cpp calls/callbacks.cpp calls/direct_call.cpp
+  calls/dispatcher.cpp calls/function.cpp calls/future.cpp calls/layout.cpp calls/map_window.cpp calls/transfer.cpp
   calls/watcher.cpp calls/worker.cpp
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp
   leases/executor.cpp leases/keeper.cpp leases/launch.cpp leases/lease_state.cpp

@@ -21,6 +21,13 @@ struct Callee {
   std::string name;
   std::uint32_t index = 0;
   std::atomic<bool> brief{false};  ///< What its latest reply said.
+
+  /// Seldom writes, since every calling thread reads this cache line.
+  void set_brief(bool is_brief) {
+    if (brief.load(std::memory_order_relaxed) != is_brief) {
+      brief.store(is_brief, std::memory_order_relaxed);
+    }
+  }
 };
 
 /// One call, from when it is made until its Future is gone. While it is pending it is in one queue,

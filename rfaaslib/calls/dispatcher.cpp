@@ -30,9 +30,9 @@ Dispatcher::Dispatcher(rdmalib::MemoryPool pool, Log log)
 
 // --- Making calls.
 
-Future Dispatcher::start(const std::shared_ptr<Dispatcher>& self, Callee& callee, const Input& in,
-                         const Output& out, const CallOptions& options, Manner manner) {
-  self->check_process();
+Call& Dispatcher::make_record(const std::shared_ptr<Dispatcher>& self, Callee& callee,
+                              const Input& in, const Output& out, const CallOptions& options,
+                              Manner manner) {
   Call& call = take_call_record();
   if (call.dispatcher != self) call.dispatcher = self;
   call.callee = &callee;
@@ -41,17 +41,34 @@ Future Dispatcher::start(const std::shared_ptr<Dispatcher>& self, Callee& callee
   try {
     call.transfer.input.assign(in);
     call.transfer.output.assign(out);
-    call.input_size = call.transfer.input.size();
-    if (manner.attended) call.transfer.input.keep();
+  } catch (...) {
+    recycle(call);
+    throw;
+  }
+  call.input_size = call.transfer.input.size();
+  if (manner.attended) call.transfer.input.keep();
+  return call;
+}
+
+Future Dispatcher::track(Call& call) {
+  Future future(&call);
+  watcher_.wake_by(call.status.deadline);
+  return future;
+}
+
+Future Dispatcher::start(const std::shared_ptr<Dispatcher>& self, Callee& callee,
+                                          const Input& in, const Output& out,
+                                          const CallOptions& options, Manner manner) {
+  self->check_process();
+  Call& call = make_record(self, callee, in, out, options, manner);
+  try {
     self->route(call, options);
   } catch (...) {
     call.transfer.clear();
     recycle(call);
     throw;
   }
-  Future future(&call);
-  if (options.timeout) self->watcher_.wake_by(call.status.deadline);
-  return future;
+  return self->track(call);
 }
 
 /// Throws only before the call is in a queue.
@@ -95,24 +112,29 @@ void Dispatcher::stage_input(Call& call) {
   }
 }
 
-bool Dispatcher::send_to_free_worker(Call& call) {
+/// Null unless one has less than that load.
+Worker* Dispatcher::least_busy(std::uint32_t load_limit) const {
   // A thread keeps to one worker while that is idle: the others can sleep, or serve other threads.
   thread_local std::size_t favourite = 0;
   const std::span<Worker* const> all = workers();
-  for (int attempt = 0; attempt < 3; ++attempt) {
-    std::uint32_t least = call.status.depth * Worker::per_slow_call;
-    std::size_t best = all.size();
-    std::size_t at = favourite < all.size() ? favourite : 0;
-    for (std::size_t looked = 0; looked < all.size() && least > 0; ++looked) {
-      if (const std::uint32_t load = all[at]->load(); load < least) {
-        least = load;
-        best = at;
-      }
-      if (++at == all.size()) at = 0;
+  Worker* best = nullptr;
+  std::size_t at = favourite < all.size() ? favourite : 0;
+  for (std::size_t looked = 0; looked < all.size() && load_limit > 0; ++looked) {
+    if (const std::uint32_t load = all[at]->load(); load < load_limit) {
+      load_limit = load;
+      best = all[at];
+      favourite = at;
     }
-    if (best == all.size()) break;
-    favourite = best;
-    if (all[best]->try_send(call)) return true;
+    if (++at == all.size()) at = 0;
+  }
+  return best;
+}
+
+bool Dispatcher::send_to_free_worker(Call& call) {
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    Worker* best = least_busy(call.status.depth * Worker::per_slow_call);
+    if (best == nullptr) break;
+    if (best->try_send(call)) return true;
   }
   return false;
 }
@@ -174,13 +196,12 @@ bool Dispatcher::poll(Call& call) {
   return call.has_ended();
 }
 
-bool Dispatcher::wait(Call& call, Deadline deadline) {
+bool Dispatcher::wait(Call& call, Deadline deadline, rdmalib::Backoff backoff) {
   Clock::duration limit = spin_time(call);
   if (deadline != never) limit = std::min(limit, deadline - Clock::now());
-  rdmalib::Backoff backoff;
   do {
     if (poll(call)) return true;
-  } while (backoff.keep_spinning(limit));
+  } while (backoff.worth_spinning(limit));
 
   if (Clock::now() < deadline) watch(call, [] {});
   while (!call.has_ended() && Clock::now() < deadline) sleep_while(call.ended, 0, deadline);
@@ -193,7 +214,7 @@ void Dispatcher::wait_for_any(std::span<Future> futures) {
   do {
     for (Worker* worker : workers()) worker->poll(nullptr);
     if (one_ended()) return;
-  } while (backoff.keep_spinning(100us));
+  } while (backoff.worth_spinning(100us));
 
   for (const Future& future : futures) {
     watch(*future.call_, [&] { future.call_->status.rings_bell = true; });

@@ -35,11 +35,24 @@ class Dispatcher {
   static Future start(const std::shared_ptr<Dispatcher>& self, Callee& callee, const Input& in,
                       const Output& out, const CallOptions& options, Manner manner);
 
+  /// The two halves of `start`, for a call that DirectCall has sent.
+  static Call& make_record(const std::shared_ptr<Dispatcher>& self, Callee& callee, const Input& in,
+                           const Output& out, const CallOptions& options, Manner manner);
+  Future track(Call& call);
+
+  /// The worker that a call may go to at once, if that seems to be idle. It may be null.
+  Worker* idle_worker(std::optional<unsigned> chosen) {
+    if (inherited() || backlog_.waiting()) return nullptr;
+    const std::span<Worker* const> all = workers();
+    if (chosen) return *chosen < all.size() ? all[*chosen] : nullptr;
+    return all.size() == 1 ? all[0] : least_busy(1);
+  }
+
   /// Polls once for the call, and says whether it has ended.
   bool poll(Call& call);
 
   /// False if the deadline came first.
-  bool wait(Call& call, rdmalib::Deadline deadline);
+  bool wait(Call& call, rdmalib::Deadline deadline, rdmalib::Backoff backoff = {});
 
   /// Returns once one of them has ended.
   void wait_for_any(std::span<Future> futures);
@@ -113,6 +126,7 @@ class Dispatcher {
   }
   void stage_input(Call& call);
   void route(Call& call, const CallOptions& options);
+  [[nodiscard]] Worker* least_busy(std::uint32_t load_limit) const;
   bool send_to_free_worker(Call& call);
   void add_to_backlog(Call& call);
   template <class Action>

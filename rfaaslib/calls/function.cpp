@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "rfaas/call.hpp"
-#include "rfaaslib/calls/dispatcher.hpp"
+#include "rfaaslib/calls/direct_call.hpp"
 #include "rfaaslib/calls/map_window.hpp"
 
 namespace rfaas {
@@ -13,7 +13,7 @@ const std::string& Function::name() const { return callee_->name; }
 
 std::size_t Function::execute(const detail::In& in, const detail::Out& out,
                               const CallOptions& options) const {
-  return Dispatcher::start(dispatcher_, *callee_, in, out, options, {.attended = true}).get();
+  return detail::DirectCall(dispatcher_, *callee_, in, out, options).run();
 }
 
 Future Function::async(const detail::In& in, const detail::Out& out,

@@ -83,8 +83,19 @@ class Layout {
 /// The one place that looks inside an Input or an Output.
 struct DataAccess {
   template <class Byte>
+  static bool is_block(const Data<Byte>& data) {
+    return data.parts_ == nullptr && data.count_ == 1;
+  }
+
+  /// Only if it is one.
+  template <class Byte>
+  static std::span<Byte> block(const Data<Byte>& data) {
+    return {data.first_, data.size_};
+  }
+
+  template <class Byte>
   static void assign(Layout& layout, const Data<Byte>& data) {
-    if (data.parts_ == nullptr && data.count_ == 1) {
+    if (is_block(data)) {
       layout.assign({const_cast<std::byte*>(data.first_), data.size_});
       layout.temporary_ = data.temporary_;
     } else {

@@ -73,6 +73,18 @@ inline void Worker::adopt(Call& call) {
   watched_ += call.status.watched ? 1 : 0;
 }
 
+inline void Worker::note_sent(Call& call) {
+  call.status.id = ++last_id_;
+  call.status.slow = !call.callee->brief.load(std::memory_order_relaxed);
+  slow_ += call.status.slow ? 1 : 0;
+  sent_.push_back(call);
+  if (call.transfer.has_loans()) {
+    staged_ += call.transfer.staged_bytes();
+    call.status.stalls = !call.status.attended && attached_.connection->traits().needs_polling;
+    unattended_ += call.status.stalls ? 1 : 0;
+  }
+}
+
 /// The call is in no queue. If the connection fails under it, it is in flight like the others.
 inline void Worker::send(Call& call) {
   try {
@@ -87,18 +99,10 @@ inline void Worker::send(Call& call) {
     end(call);
     return;
   }
-  call.status.id = ++last_id_;
-  call.status.slow = !call.callee->brief.load(std::memory_order_relaxed);
-  slow_ += call.status.slow ? 1 : 0;
-  sent_.push_back(call);
-  if (call.transfer.has_loans()) {
-    staged_ += call.transfer.staged_bytes();
-    call.status.stalls = !call.status.attended && attached_.connection->traits().needs_polling;
-    unattended_ += call.status.stalls ? 1 : 0;
-  }
+  note_sent(call);
 }
 
-/// Undoes `send`.
+/// Undoes `note_sent`.
 inline void Worker::land(Call& call) {
   sent_.pop_front();
   slow_ -= call.status.slow ? 1 : 0;
@@ -119,11 +123,8 @@ void Worker::end_queued(Call& call, Error error) {
   end(call);
 }
 
-/// Returns whether to look for another.
-inline bool Worker::take_reply(const Call* awaited) {
-  rdmalib::Connection& connection = *attached_.connection;
-  const rdmalib::Bytes message = connection.poll();
-  if (message.empty()) return false;
+/// Ends the oldest call in flight with this reply. Returns where its record was.
+inline const Call* Worker::accept(rdmalib::Bytes message) {
   const wire::Reply reply = wire::Reply::read(message.data());
   const rdmalib::Bytes body = message.subspan(rdmalib::head_size);
   Call& call = sent_.front();
@@ -133,7 +134,7 @@ inline bool Worker::take_reply(const Call* awaited) {
 
   // The reply proves that the request arrived, so its acknowledgement is on the way.
   if (const rdmalib::Ticket ticket = call.transfer.ticket(); ticket != rdmalib::Ticket{}) {
-    for (rdmalib::Backoff backoff; !connection.completed(ticket);) {
+    for (rdmalib::Backoff backoff; !connection().completed(ticket);) {
       backoff.keep_spinning(rdmalib::Clock::duration::max());
     }
   }
@@ -146,13 +147,11 @@ inline bool Worker::take_reply(const Call* awaited) {
     call.error = reply_error(call, reply, body);
   }
   call.status.size = reply.size;
-  if (call.callee->brief.load(std::memory_order_relaxed) != reply.brief) {
-    call.callee->brief.store(reply.brief, std::memory_order_relaxed);
-  }
+  call.callee->set_brief(reply.brief);
   land(call);
   publish_load();  // Whoever sees the call end may choose a worker at once.
   end(call);
-  return &call != awaited;
+  return &call;
 }
 
 Call* Worker::take_from_backlog() {
@@ -182,7 +181,9 @@ void Worker::send_waiting() {
 
 inline void Worker::take_replies(const Call* awaited) {
   const std::size_t before = sent_.size();
-  while (!sent_.empty() && take_reply(awaited)) {
+  while (!sent_.empty()) {
+    const rdmalib::Bytes message = connection().poll();
+    if (message.empty() || accept(message) == awaited) break;
   }
   if (sent_.size() != before && (!queued_.empty() || dispatcher_.backlog().waiting())) {
     send_waiting();
@@ -208,6 +209,20 @@ void Worker::enqueue(Call& call) {
     if (refusal_) end_queued(call, *refusal_);
   }
   settle();
+}
+
+void Worker::take_over(Call& call, rdmalib::Bytes reply, const char* failure) {
+  const Lock lock(lock_, std::adopt_lock);
+  adopt(call);
+  note_sent(call);
+  if (failure != nullptr) fail(failure);
+  if (!reply.empty()) guarded([&] { accept(reply); });
+  settle();
+}
+
+void Worker::give_up(const char* reason) {
+  const Lock lock(lock_, std::adopt_lock);
+  fail(reason);
 }
 
 void Worker::poll(const Call* awaited) {
@@ -390,6 +405,7 @@ bool Worker::refuse_if_empty(const Error& error) {
   if (!sent_.empty() || !queued_.empty()) return false;
   refusal_ = error;
   if (state_ == State::Open) state_ = State::Paused;
+  publish_load();
   return true;
 }
 

@@ -57,6 +57,31 @@ class alignas(128) Worker {
   void watch(Call& call);
   void abort(Call& call, ErrorCode verdict);
 
+  // --- For DirectCall.
+
+  /// Takes the lock if the worker is idle and nobody else wants it.
+  bool seize() {
+    if (lock_.wanted() || !lock_.try_lock()) return false;
+    if (load() != 0) {
+      lock_.unlock();
+      return false;
+    }
+    load_.store(per_slow_call + 1, std::memory_order_relaxed);
+    return true;
+  }
+  [[nodiscard]] rdmalib::Connection& connection() const { return *attached_.connection; }
+  [[nodiscard]] std::uint64_t next_id() const { return last_id_ + 1; }
+
+  /// Each of these three unlocks: after the call has ended, after it has got a record, which may
+  /// come with its reply or with the reason why the connection failed, and after it could get none.
+  void give_back() {
+    ++last_id_;
+    load_.store(0, std::memory_order_relaxed);
+    lock_.unlock();
+  }
+  void take_over(Call& call, rdmalib::Bytes reply, const char* failure);
+  void give_up(const char* reason);
+
   // --- For the watcher.
 
   /// Returns true to be visited again shortly.
@@ -108,10 +133,11 @@ class alignas(128) Worker {
   [[nodiscard]] bool needs_watcher() const;
   void adopt(Call& call);
   void send(Call& call);
+  void note_sent(Call& call);
   void send_waiting();
   Call* take_from_backlog();
   void take_replies(const Call* awaited);
-  bool take_reply(const Call* awaited);
+  const Call* accept(rdmalib::Bytes message);
   void land(Call& call);
   void end(Call& call);
   void end_queued(Call& call, Error error);
