@@ -49,18 +49,16 @@ CallQueue* make_cache() {
   return spares;
 }
 
-}  // namespace
-
-Call& take_call_record() {
+[[gnu::noinline]] Call& take_from_afar() {
   CallQueue* cache = spares != nullptr ? spares : make_cache();
-  if (cache != nullptr && cache->empty()) depot().fetch(*cache);
+  if (cache != nullptr) depot().fetch(*cache);
   if (cache == nullptr || cache->empty()) return *new Call;
   Call& call = cache->front();
   cache->pop_front();
   return call;
 }
 
-void recycle(Call& call) noexcept {
+[[gnu::noinline]] void recycle_afar(Call& call) {
   call.error.reset();
   CallQueue* cache = spares != nullptr ? spares : make_cache();
   if (cache == nullptr) {
@@ -72,6 +70,25 @@ void recycle(Call& call) noexcept {
     delete_all(*cache);
   }
   cache->push_front(call);
+}
+
+}  // namespace
+
+Call& take_call_record() {
+  CallQueue* cache = spares;
+  if (cache == nullptr || cache->empty()) return take_from_afar();
+  Call& call = cache->front();
+  cache->pop_front();
+  return call;
+}
+
+void recycle(Call& call) noexcept {
+  CallQueue* cache = spares;
+  if (cache == nullptr || cache->size() >= batch_size || call.error) {
+    recycle_afar(call);
+  } else {
+    cache->push_front(call);
+  }
 }
 
 }  // namespace rfaas::detail

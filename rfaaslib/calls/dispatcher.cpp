@@ -13,7 +13,6 @@ using namespace std::chrono_literals;
 using rdmalib::Clock;
 using rdmalib::Deadline;
 using rdmalib::never;
-using Lock = std::lock_guard<rdmalib::SpinLock>;
 
 /// Long enough that waking up adds little to a call that outlasts it, and to move the payload.
 Clock::duration spin_time(const Call& call) {
@@ -100,7 +99,7 @@ inline void Dispatcher::route(Call& call, const CallOptions& options) {
 
 void Dispatcher::stage_input(Call& call) {
   const std::optional<rdmalib::MemoryPool> pool = [this] {
-    const Lock lock(backlog_.lock);
+    const std::lock_guard lock(backlog_.lock);
     return pool_;
   }();
   try {
@@ -141,7 +140,7 @@ bool Dispatcher::send_to_free_worker(Call& call) {
 
 void Dispatcher::add_to_backlog(Call& call) {
   {
-    const Lock lock(backlog_.lock);
+    const std::lock_guard lock(backlog_.lock);
     backlog_.add(backlog_.calls.end(), call);
     if (backlog_.refusal) end_in_backlog(call, *backlog_.refusal);
     if (backlog_.calls.size() != 1) return;
@@ -161,7 +160,7 @@ template <class Action>
 bool Dispatcher::with_pending(Call& call, Action action) {
   while (!call.has_ended()) {
     Worker* worker = call.worker.load(std::memory_order_acquire);
-    const Lock lock(worker != nullptr ? worker->lock() : backlog_.lock);
+    const std::lock_guard lock(worker != nullptr ? worker->lock() : backlog_.lock);
     if (call.worker.load(std::memory_order_acquire) != worker || call.has_ended()) continue;
     action(worker);
     return true;
@@ -186,14 +185,8 @@ bool Dispatcher::watch(Call& call, Mark mark) {
   return pending;
 }
 
-bool Dispatcher::poll(Call& call) {
-  if (call.has_ended()) return true;
-  if (Worker* worker = call.worker.load(std::memory_order_acquire)) {
-    worker->poll(&call);
-  } else {
-    for (Worker* any : workers()) any->poll(nullptr);
-  }
-  return call.has_ended();
+void Dispatcher::poll_all() {
+  for (Worker* worker : workers()) worker->poll(nullptr);
 }
 
 bool Dispatcher::wait(Call& call, Deadline deadline, rdmalib::Backoff backoff) {
@@ -212,7 +205,7 @@ void Dispatcher::wait_for_any(std::span<Future> futures) {
   const auto one_ended = [&] { return std::ranges::any_of(futures, has_ended); };
   rdmalib::Backoff backoff;
   do {
-    for (Worker* worker : workers()) worker->poll(nullptr);
+    poll_all();
     if (one_ended()) return;
   } while (backoff.worth_spinning(100us));
 
@@ -283,7 +276,7 @@ Deadline Dispatcher::expire() {
   const Deadline now = Clock::now();
   Deadline next = never;
   {
-    const Lock lock(backlog_.lock);
+    const std::lock_guard lock(backlog_.lock);
     for (auto at = backlog_.calls.begin(); at != backlog_.calls.end();) {
       Call& call = *at++;
       if (call.status.deadline > now) {
@@ -300,7 +293,7 @@ Deadline Dispatcher::expire() {
 }
 
 void Dispatcher::refuse_backlog(const Error& error) {
-  const Lock lock(backlog_.lock);
+  const std::lock_guard lock(backlog_.lock);
   backlog_.refusal = error;
   while (!backlog_.calls.empty()) end_in_backlog(backlog_.calls.front(), error);
 }
@@ -351,14 +344,14 @@ void Dispatcher::review(const Error& if_none) {
     refuse_backlog(if_none);
     return;
   }
-  const Lock lock(backlog_.lock);
+  const std::lock_guard lock(backlog_.lock);
   backlog_.refusal.reset();
 }
 
 void Dispatcher::close() {
   watcher_.stop();
   std::optional<rdmalib::MemoryPool> last;
-  const Lock lock(backlog_.lock);
+  const std::lock_guard lock(backlog_.lock);
   last.swap(pool_);
 }
 

@@ -49,7 +49,15 @@ class Dispatcher {
   }
 
   /// Polls once for the call, and says whether it has ended.
-  bool poll(Call& call);
+  bool poll(Call& call) {
+    if (call.has_ended()) return true;
+    if (Worker* worker = call.worker.load(std::memory_order_acquire)) {
+      worker->poll(&call);
+    } else {
+      poll_all();
+    }
+    return call.has_ended();
+  }
 
   /// False if the deadline came first.
   bool wait(Call& call, rdmalib::Deadline deadline, rdmalib::Backoff backoff = {});
@@ -124,6 +132,7 @@ class Dispatcher {
     const unsigned count = seat_count_;
     return {table_.load(), count};
   }
+  void poll_all();
   void stage_input(Call& call);
   void route(Call& call, const CallOptions& options);
   [[nodiscard]] Worker* least_busy(std::uint32_t load_limit) const;

@@ -7,18 +7,36 @@ namespace {
 using namespace std::chrono_literals;
 using detail::Call;
 
-Call& usable(Call* call) {
-  if (call == nullptr) throw Error(ErrorCode::InvalidArgument, "this Future holds no call");
+[[noreturn]] void throw_no_call() {
+  throw Error(ErrorCode::InvalidArgument, "this Future holds no call");
+}
+
+[[noreturn]] void throw_failure_of(const Call& call) { throw Error(*call.error); }  // NOLINT
+
+inline Call& usable(Call* call) {
+  if (call == nullptr) throw_no_call();
   if (!call->has_ended()) call->dispatcher->check_process();
   return *call;
+}
+
+/// Ends a call that nobody wants any more. False in a forked child, where it is the parent's.
+[[gnu::noinline]] bool wind_up(Call& call) {
+  detail::Dispatcher& dispatcher = *call.dispatcher;
+  if (dispatcher.inherited()) return false;
+  dispatcher.abort(call, ErrorCode::Cancelled, false);
+  if (!dispatcher.wait(call, rdmalib::after(1s))) {
+    dispatcher.abort(call, ErrorCode::Cancelled, true);
+    dispatcher.wait(call, rdmalib::never);
+  }
+  return true;
 }
 
 }  // namespace
 
 std::size_t Future::get() {
   Call& call = usable(call_);
-  if (!call.has_ended()) call.dispatcher->wait(call, rdmalib::never);
-  if (call.error) throw Error(*call.error);
+  if (!call.dispatcher->poll(call)) call.dispatcher->wait(call, rdmalib::never);
+  if (call.error) throw_failure_of(call);
   return call.status.size;
 }
 
@@ -46,17 +64,7 @@ void Future::hand_over(std::function<void(Future)> callback) {
 }
 
 void Future::drop() noexcept {
-  Call& call = *call_;
-  if (!call.has_ended()) {
-    detail::Dispatcher& dispatcher = *call.dispatcher;
-    if (dispatcher.inherited()) return;  // The call is the parent's.
-    dispatcher.abort(call, ErrorCode::Cancelled, false);
-    if (!dispatcher.wait(call, rdmalib::after(1s))) {
-      dispatcher.abort(call, ErrorCode::Cancelled, true);
-      dispatcher.wait(call, rdmalib::never);
-    }
-  }
-  recycle(call);
+  if (call_->has_ended() || wind_up(*call_)) recycle(*call_);
 }
 
 }  // namespace rfaas

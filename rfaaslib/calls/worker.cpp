@@ -7,7 +7,6 @@ namespace rfaas::detail {
 namespace {
 
 using rdmalib::TransportError;
-using Lock = std::lock_guard<rdmalib::SpinLock>;
 
 /// Past this, one more call in flight keeps the worker fed. A full ring would only hold memory.
 constexpr std::size_t staging_budget = std::size_t{1} << 20;
@@ -156,7 +155,7 @@ inline const Call* Worker::accept(rdmalib::Bytes message) {
 
 Call* Worker::take_from_backlog() {
   Backlog& backlog = dispatcher_.backlog();
-  const Lock lock(backlog.lock);
+  const std::lock_guard lock(backlog.lock);
   if (backlog.calls.empty() || !free_for(backlog.calls.front())) return nullptr;
   Call& call = backlog.calls.front();
   backlog.remove(call);
@@ -183,6 +182,7 @@ inline void Worker::take_replies(const Call* awaited) {
   const std::size_t before = sent_.size();
   while (!sent_.empty()) {
     const rdmalib::Bytes message = connection().poll();
+    // Running ahead of the caller would take from the worker the cache line it is about to write.
     if (message.empty() || accept(message) == awaited) break;
   }
   if (sent_.size() != before && (!queued_.empty() || dispatcher_.backlog().waiting())) {
@@ -191,7 +191,7 @@ inline void Worker::take_replies(const Call* awaited) {
 }
 
 bool Worker::try_send(Call& call) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   if (!free_for(call)) return false;
   adopt(call);
   send(call);
@@ -200,7 +200,7 @@ bool Worker::try_send(Call& call) {
 }
 
 void Worker::enqueue(Call& call) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   adopt(call);
   if (has_room() && queued_.empty()) {
     send(call);
@@ -212,7 +212,7 @@ void Worker::enqueue(Call& call) {
 }
 
 void Worker::take_over(Call& call, rdmalib::Bytes reply, const char* failure) {
-  const Lock lock(lock_, std::adopt_lock);
+  const std::lock_guard lock(lock_, std::adopt_lock);
   adopt(call);
   note_sent(call);
   if (failure != nullptr) fail(failure);
@@ -221,7 +221,7 @@ void Worker::take_over(Call& call, rdmalib::Bytes reply, const char* failure) {
 }
 
 void Worker::give_up(const char* reason) {
-  const Lock lock(lock_, std::adopt_lock);
+  const std::lock_guard lock(lock_, std::adopt_lock);
   fail(reason);
 }
 
@@ -236,7 +236,7 @@ void Worker::poll(const Call* awaited) {
 }
 
 void Worker::advance(bool wake_promptly) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   if (wake_promptly) polled_ = false;
   guarded([this] { take_replies(nullptr); });
   send_waiting();
@@ -260,7 +260,7 @@ void Worker::abort(Call& call, ErrorCode verdict) {
 }
 
 bool Worker::visit() {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   const bool defer = std::exchange(polled_, false) && watched_ == 0 && needs_watcher();
   attention_ = defer ? Attention::Deferred : Attention::None;
   if (defer) return true;
@@ -270,7 +270,7 @@ bool Worker::visit() {
 }
 
 rdmalib::Deadline Worker::expire(rdmalib::Deadline now) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   guarded([this] { take_replies(nullptr); });
   rdmalib::Deadline next = rdmalib::never;
   for (CallQueue* queue : {&queued_, &sent_}) {
@@ -288,7 +288,7 @@ rdmalib::Deadline Worker::expire(rdmalib::Deadline now) {
 }
 
 void Worker::attach(Attachment attachment) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   attached_ = std::move(attachment);
   state_ = attached_.connection ? State::Open : State::Detached;
   refusal_.reset();
@@ -297,17 +297,17 @@ void Worker::attach(Attachment attachment) {
 }
 
 Transport Worker::transport() {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   return attached_.transport;
 }
 
 std::string Worker::node() {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   return attached_.node;
 }
 
 bool Worker::pause() {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   if (state_ == State::Open) state_ = State::Paused;
   guarded([this] { take_replies(nullptr); });
   publish_load();
@@ -315,7 +315,7 @@ bool Worker::pause() {
 }
 
 void Worker::set_retiring(bool retiring) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   retiring_ = retiring;
   publish_load();
 }
@@ -330,7 +330,7 @@ std::unique_ptr<rdmalib::Connection> Worker::take_connection() {
 }
 
 std::unique_ptr<rdmalib::Connection> Worker::dismiss() {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   if (!sent_.empty()) return nullptr;
   guarded([this] {
     rdmalib::Head head;
@@ -341,7 +341,7 @@ std::unique_ptr<rdmalib::Connection> Worker::dismiss() {
 }
 
 void Worker::detach(const std::function<Error(const Call&, bool)>& explain) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   if (attached_.connection) {
     state_ = State::Paused;
     guarded([this] { take_replies(nullptr); });
@@ -373,7 +373,7 @@ void Worker::detach(const std::function<Error(const Call&, bool)>& explain) {
 /// Puts calls, the newest first, back at the fronts of the queues that they came from.
 void Worker::requeue(CallQueue& calls) {
   Backlog& backlog = dispatcher_.backlog();
-  const Lock lock(backlog.lock);
+  const std::lock_guard lock(backlog.lock);
   while (!calls.empty()) {
     Call& call = calls.front();
     calls.pop_front();
@@ -392,7 +392,7 @@ void Worker::requeue(CallQueue& calls) {
 }
 
 void Worker::refuse(const Error& error) {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   refusal_ = error;
   if (state_ == State::Open) state_ = State::Paused;
   publish_load();
@@ -401,7 +401,7 @@ void Worker::refuse(const Error& error) {
 
 bool Worker::refuse_if_empty(const Error& error) {
   advance();
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   if (!sent_.empty() || !queued_.empty()) return false;
   refusal_ = error;
   if (state_ == State::Open) state_ = State::Paused;
@@ -410,7 +410,7 @@ bool Worker::refuse_if_empty(const Error& error) {
 }
 
 bool Worker::refuses() {
-  const Lock lock(lock_);
+  const std::lock_guard lock(lock_);
   return refusal_.has_value();
 }
 

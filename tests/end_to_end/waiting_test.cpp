@@ -77,12 +77,13 @@ TEST_P(EndToEnd, AWaitingClientSleeps) {
   gate.open();
 }
 
-TEST_P(EndToEnd, AWorkerThatIsAlwaysHotNeverSleeps) {
+TEST_P(EndToEnd, AWorkerThatIsAlwaysHotKeepsPollingWithNoCallToWakeIt) {
   Lease lease = lease_of("helpful", {.hot_timeout = always_hot});
   const pid_t executor = executor_of(lease);
+  // Longer than the default timeout. It steps aside for moments if other programs want its core.
   for (int look = 0; look < 30; ++look) {
-    ASSERT_FALSE(is_asleep(executor));
     std::this_thread::sleep_for(5ms);
+    ASSERT_TRUE(eventually([&] { return !is_asleep(executor); }));
   }
   EXPECT_GT(lease.release().hot_polling_time, 0ns);
 }

@@ -33,6 +33,16 @@ void store_and_fence(Word& word, std::uint64_t value) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
+/// GCC emits the x86 instruction only when it is told that the processor has it. All of them do, or
+/// pass over it.
+void prefetch_for_writing(const Slot& slot) {
+#ifdef __x86_64__
+  asm("prefetchw %0" : : "m"(slot.stamp));
+#else
+  __builtin_prefetch(&slot, 1);
+#endif
+}
+
 /// Has the pages made on this thread's NUMA node, though it is the peer that writes them first.
 /// Touching them all here would slow a cold start. Where the kernel refuses, they fall as they may.
 void prefer_this_node(const Mapping& shared) {
@@ -115,6 +125,9 @@ inline bool ShmConnection::may_send() {
 inline void ShmConnection::publish(std::size_t size) {
   Slot& slot = outbound().slots[published_ % ring_slots];
   store_and_fence(slot.stamp, make_stamp(++published_, size));
+  // The next fences then need not wait for a cache line, as long as the peer is behind.
+  prefetch_for_writing(outbound().slots[published_ % ring_slots]);
+  prefetch_for_writing(outbound().slots[(published_ + 1) % ring_slots]);
   const std::uint64_t armings = inbound().armings;
   if (armings == rung_for_) return;
   rung_for_ = armings;
@@ -165,7 +178,9 @@ MutableBytes ShmConnection::poll() {
     }
     const auto size = static_cast<std::size_t>(stamp);
     if (size < head_size || size > max_message_size) throw_bad_stamp(received_ + 1);
-    return {inbound().slots[received_++ % ring_slots].message.data(), size};
+    std::byte* message = inbound().slots[received_++ % ring_slots].message.data();
+    __builtin_prefetch(&inbound().slots[received_ % ring_slots]);
+    return {message, size};
   });
 }
 

@@ -17,7 +17,7 @@ class SocketConnection : public Connection {
 
   /// Runs one operation, unless an earlier one has failed.
   template <class Operation>
-  decltype(auto) guarded(Operation operation) {
+  [[gnu::always_inline]] decltype(auto) guarded(Operation operation) {
     if (first_error_) [[unlikely]] {
       throw_first_error();
     }
