@@ -5,6 +5,7 @@ project(rfaas VERSION 0.1.0 LANGUAGES C CXX
 option(RFAAS_BUILD_TOOLS "Build the resource manager, the rfaas command, examples and benchmarks"
        ${PROJECT_IS_TOP_LEVEL})
 option(RFAAS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RFAAS_INSTALL "Add rFaaS to what cmake --install installs" ON)
 option(RFAAS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(RFAAS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
@@ -23,6 +24,13 @@ if(RFAAS_BUILD_TOOLS OR RFAAS_BUILD_TESTS)
   add_subdirectory(cli)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)
+endif()
+
+if(RFAAS_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Package.cmake)
+  endif()
 endif()
 
 if(RFAAS_BUILD_TESTS)

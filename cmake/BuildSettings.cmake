@@ -20,11 +20,19 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
 endif()
 
 # The build folder is laid out like an install, so that the parts find each other alike in both.
-include(GNUInstallDirs)
-if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")
+if(NOT CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib)
+elseif(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")
   file(RELATIVE_PATH CMAKE_INSTALL_LIBDIR ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_LIBDIR})
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+file(RELATIVE_PATH rfaas_root_from_library /prefix/${CMAKE_INSTALL_LIBDIR} /prefix)
+string(REGEX REPLACE /$ "" rfaas_root_from_library ${rfaas_root_from_library})
+
+# Dependencies outside the system's folders, as from modules or Spack, are still found once installed.
+if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 add_compile_options(
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wformat=2

@@ -9,6 +9,7 @@
 #include "common/settings/benchmark.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executors_database.hpp"
+#include "rdmalib/os/installation.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -43,8 +44,9 @@ program::Arguments parse(program::CommandLine& command_line, const Benchmarker::
 
 fs::path library_of(const program::Arguments& arguments) {
   if (arguments.has("functions")) return cli::file_flag(arguments, "functions");
-  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
-  return programs.parent_path() / "examples" / sample_library;
+  const fs::path root = rdmalib::installation_root();
+  const fs::path installed = root / "libexec/rfaas" / sample_library;
+  return fs::exists(installed) ? installed : root / "examples" / sample_library;
 }
 
 unsigned cores_of(const program::Arguments& arguments, const settings::BenchmarkSettings& file,

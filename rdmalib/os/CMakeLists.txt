@@ -2,6 +2,5 @@ add_library(rdmalib_os STATIC backoff.cpp descriptor.cpp installation.cpp mappin
 target_include_directories(rdmalib_os PUBLIC ../include)
 target_link_libraries(rdmalib_os PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
-file(RELATIVE_PATH root_from_library /root/${CMAKE_INSTALL_LIBDIR} /root)
 set_source_files_properties(installation.cpp PROPERTIES
-  COMPILE_DEFINITIONS RFAAS_ROOT_FROM_LIBRARY="${root_from_library}")
+  COMPILE_DEFINITIONS RFAAS_ROOT_FROM_LIBRARY="${rfaas_root_from_library}")

@@ -1,0 +1,21 @@
+# All that a build needs, for those who have no root. docs/install.md has the commands.
+name: rfaas
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc_linux-64 >=12
+  - gxx_linux-64 >=12
+  - sysroot_linux-64 >=2.34
+  - cmake >=3.22
+  - ninja
+  - pkg-config
+  - cxxopts
+  - fmt
+  - libboost-headers >=1.81
+  - libhwloc >=2
+  - libsqlite
+  - nlohmann_json
+  - openssl >=3
+  - rdma-core
+  - spdlog >=1.11  # Version 1.10 brings a second copy of fmt.
