@@ -27,14 +27,20 @@ program::Arguments parse_run(program::Words words) {
   program::CommandLine command_line("rfaas run", "Calls a function once, from stdin to stdout.");
   command_line.positional("LIBRARY", "The shared library that holds the function")
       .positional("FUNCTION", "The function's name")
-      .option("input", "FILE", "Read the input from here")
-      .option("output", "FILE", "Write the result here, whole or not at all")
+      .option("input", "FILE", "Read the input from here (default: -, which is stdin)")
+      .option("output", "FILE", "Write the result here, whole or not at all (default: -, stdout)")
       .option("max-output", "SIZE",
               "Room for the result (default: 256MiB or twice the input; on verbs, no more than "
               "can be pinned)")
       .option("timeout", "SECONDS", "Stop the function after this long (default: never)")
       .option("memory", "MIB", "Memory to lease (default: one core's share)");
   return add_client_flags(command_line).parse(words);
+}
+
+/// Empty for stdin or stdout.
+std::filesystem::path file_or_stream(const program::Arguments& arguments, std::string_view name) {
+  const std::filesystem::path file = file_flag(arguments, name);
+  return file == "-" ? "" : file;
 }
 
 std::string read_all(int descriptor, const std::string& action) {
@@ -83,7 +89,7 @@ std::size_t default_room(std::size_t input_size, Transport transport) {
 int run(program::Words words) {
   const program::Arguments arguments = parse_run(words);
   const ClientFlags flags = read_client_flags(arguments);
-  const auto output = file_flag(arguments, "output");
+  const auto output = file_or_stream(arguments, "output");
   const auto max_output = arguments.size("max-output", 0, std::uint64_t{1} << 46);
   const CallOptions call{.timeout = arguments.seconds("timeout", 1ms)};
   const LeaseOptions wanted{
@@ -95,7 +101,7 @@ int run(program::Words words) {
 
   // No core is held while the input trickles in, or while the result trickles out.
   if (!output.empty()) check_writable(output);
-  const std::string input = read_input(file_flag(arguments, "input"));
+  const std::string input = read_input(file_or_stream(arguments, "input"));
   rdmalib::Mapping room;
   std::size_t size = 0;
   try {

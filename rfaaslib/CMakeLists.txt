@@ -15,7 +15,8 @@ add_library(rfaaslib STATIC
   leases/executor.cpp leases/keeper.cpp leases/launch.cpp leases/lease_state.cpp
   leases/library_file.cpp leases/local_manager.cpp leases/local_source.cpp leases/node.cpp
   leases/post_mortem.cpp leases/process.cpp leases/refusals.cpp leases/route.cpp
-  leases/session.cpp leases/share.cpp leases/source.cpp)
+  leases/session.cpp leases/share.cpp leases/source.cpp
+  error.cpp)
 target_link_libraries(rfaaslib
   PUBLIC rfaas::function rdmalib
   PRIVATE rfaas_control rfaas_settings rdmalib_devices Boost::headers)

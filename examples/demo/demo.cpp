@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <span>
 #include <vector>
 
 #include "common/program/command_line.hpp"
@@ -34,15 +33,9 @@ void square_in_parallel(const Lease& lease) {
   std::vector<double, RdmaAllocator<double>> squares(count, registered);
   std::iota(numbers.begin(), numbers.end(), 1.0);
 
-  std::vector<std::span<double>> inputs;
-  std::vector<std::span<double>> outputs;
-  for (std::size_t first = 0; first < count; first += slice) {
-    inputs.push_back(std::span(numbers).subspan(first, slice));
-    outputs.push_back(std::span(squares).subspan(first, slice));
-  }
-  lease.function("square").map(inputs, outputs);
+  const auto sizes = lease.function("square").map(chunks(numbers, slice), chunks(squares, slice));
   confirm(std::ranges::equal(numbers, squares, {}, [](double number) { return number * number; }),
-          fmt::format("square of {} doubles, as a map of {} calls", count, inputs.size()));
+          fmt::format("square of {} doubles, as a map of {} calls", count, sizes.size()));
 }
 
 void show_functions(LeaseOptions options) {

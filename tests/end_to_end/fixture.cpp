@@ -45,7 +45,7 @@ AssertionResult fails_with(const std::function<void()>& action, ErrorCode code,
   } catch (const Error& error) {
     const std::string_view message = error.what();
     if (error.code() != code) {
-      return AssertionFailure() << "code " << static_cast<int>(error.code()) << ": " << message;
+      return AssertionFailure() << "code " << to_string(error.code()) << ": " << message;
     }
     for (const std::string_view word : words) {
       if (message.find(word) != std::string_view::npos) continue;

@@ -48,6 +48,11 @@ TEST(Run, CarriesBinaryInputOfAnySizeFromStdinToStdout) {
   }
 }
 
+TEST(Run, TakesADashForStdinAndStdout) {
+  const Words words = rfaas_run("reverse", {"--input", "-", "--output", "-"});
+  EXPECT_EQ(output_of(run(words, {.input = "desserts"})), "stressed");
+}
+
 TEST(Run, MayWriteOverItsOwnInputFile) {
   const TemporaryFolder folder;
   const std::string file = folder.write("text", "desserts");
