@@ -30,14 +30,24 @@ double microseconds_each(Action action) {
   }
 }
 
-/// The shortest function from which on all that were tried reach this speed-up.
-double shortest(const std::vector<Point>& points, double speed_up) {
-  double found = NAN;
-  for (auto point = points.rbegin(); point != points.rend() && point->speed_up >= speed_up;
-       ++point) {
-    found = point->function_us;
+/// Batches of the two take turns, so that both meet the machine in the same state.
+template <class Local, class Offloaded>
+Point measure(std::size_t repetitions, Local local, Offloaded offloaded) {
+  std::vector<double> lengths;
+  std::vector<double> speed_ups;
+  while (lengths.size() < repetitions) {
+    const double local_us = microseconds_each(local);
+    lengths.push_back(local_us / 2);
+    speed_ups.push_back(local_us / microseconds_each(offloaded));
   }
-  return found;
+  return {example::median(lengths), example::median(speed_ups)};
+}
+
+/// The shortest function that reaches this speed-up, as do the next three.
+double shortest(const std::vector<Point>& points, double speed_up) {
+  const auto found =
+      std::ranges::search_n(points, 4, speed_up, std::ranges::greater_equal(), &Point::speed_up);
+  return found.empty() ? NAN : found.front().function_us;
 }
 
 int run(const example::Flags& flags) {
@@ -68,27 +78,21 @@ int run(const example::Flags& flags) {
     work(in, mine);
     call.get();
   };
-  const auto median_us = [&](auto action) {
-    std::vector<double> batches(repetitions);
-    std::ranges::generate(batches, [&] { return microseconds_each(action); });
-    return example::median(batches);
-  };
-  const double round_trip_us = median_us([&] { remote_work.execute(in, theirs); });
 
-  // Each function is an eighth longer than the last. Four efficient ones in a row end the search.
   std::vector<Point> points;
-  for (int in_a_row = 0;
-       in_a_row < 4 && (points.empty() || points.back().function_us < longest_us);) {
+  do {
     steps += steps / 8 + 8;
-    const double local_us = median_us(both_here);
-    points.push_back({local_us / 2, local_us / median_us(one_offloaded)});
+    points.push_back(measure(repetitions, both_here, one_offloaded));
     example::check_against_local(std::ranges::equal(theirs, mine));
-    in_a_row = points.back().speed_up >= efficient ? in_a_row + 1 : 0;
-  }
+  } while (std::isnan(shortest(points, efficient)) && points.back().function_us < longest_us);
+
+  in[0] = 0;
+  std::vector<double> round_trips(repetitions);
+  for (double& us : round_trips) us = microseconds_each([&] { remote_work.execute(in, theirs); });
 
   example::report(flags, {{"transport", to_string(lease.transport())},
                           {"size", size},
-                          {"round_trip_us", round_trip_us},
+                          {"round_trip_us", example::median(round_trips)},
                           {"break_even_us", shortest(points, 1)},
                           {"efficient_us", shortest(points, efficient)},
                           {"longest_us", points.back().function_us},
@@ -104,6 +108,6 @@ int main(int argc, char** argv) {
       {{"size", "BYTES", "Of the input, and of the output", "8"},
        {"hot-timeout", "MS", "How long the worker spins after a call", "100"},
        {"longest", "MICROSECONDS", "Try no function much longer than this", "10000"},
-       {"repetitions", "N", "Timed batches for each length", "9"}}};
+       {"repetitions", "N", "Timed batches for each length", "15"}}};
   return example::run(argc, argv, usage, run);
 }
