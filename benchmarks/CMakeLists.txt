@@ -2,9 +2,12 @@ add_library(rfaas_benchmarking STATIC
   support/benchmarker.cpp
   support/cores.cpp
   support/floors.cpp
+  support/library_copies.cpp
   support/measure.cpp
   support/payload.cpp
+  support/ping_pong.cpp
   support/progress.cpp
+  support/report.cpp
   support/times.cpp)
 target_link_libraries(rfaas_benchmarking PUBLIC rfaas_client_flags)
 
@@ -15,3 +18,4 @@ endforeach()
 
 add_subdirectory(memory)
 add_subdirectory(cluster)
+add_subdirectory(probe)

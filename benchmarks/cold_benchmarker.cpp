@@ -15,8 +15,8 @@ Times parts_of(const ColdStart& start) {
   return {lease.connect, lease.submit, lease.spawn_connect, lease.initialize, start.execute};
 }
 
-Benchmarker::Fields medians_of_parts(const ColdMeasurement& measurement) {
-  Benchmarker::Fields fields;
+Fields medians_of_parts(const ColdMeasurement& measurement) {
+  Fields fields;
   for (std::size_t part = 0; part < part_names.size(); ++part) {
     Times times;
     times.reserve(measurement.parts.size());
@@ -30,14 +30,16 @@ Benchmarker::Fields medians_of_parts(const ColdMeasurement& measurement) {
 int run(program::Words words) {
   Benchmarker benchmarker(
       program::CommandLine(name, "Times cold starts, from asking for a lease to its first result.")
-          .option("pause", "MS", "How long to wait before each lease (default: 10)"),
+          .option("pause", "MS", "How long to wait before each lease (default: 10)")
+          .flag("uncached", "Give each lease a copy of the library that no node has seen"),
       {.repetitions = 100, .cores = 1}, words);
   const std::chrono::milliseconds pause(
       benchmarker.arguments().integer<std::int32_t>("pause", 0).value_or(10));
 
   ColdMeasurement measurement;
   benchmarker.with_client([&](const Client& client) {
-    measurement = measure_cold_starts(client, benchmarker.workload(), pause);
+    measurement = measure_cold_starts(client, benchmarker.workload(), pause,
+                                      benchmarker.arguments().has("uncached"));
   });
   benchmarker.report(measurement, medians_of_parts(measurement));
   std::string header = "id";

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "benchmarks/support/cores.hpp"
-#include "common/program/files.hpp"
 #include "common/settings/benchmark.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executors_database.hpp"
@@ -34,6 +33,7 @@ program::Arguments parse(program::CommandLine& command_line, const Benchmarker::
           "hot-timeout", "MS",
           fmt::format("How long a worker spins after a call: -1 for ever, 0 never (default: {})",
                       LeaseOptions{}.hot_timeout.count()))
+      .option("timeout", "SECONDS", "Give each call this deadline (default: none)")
       .flag("pin", "Pin the client and each worker to a core of its own")
       .flag("json", "Print one JSON object")
       .option("output-stats", "FILE", "Write each repetition's time as CSV, in nanoseconds")
@@ -76,27 +76,9 @@ Workload workload_of(const program::Arguments& arguments, const settings::Benchm
                              .value_or(std::max<std::size_t>(workload.size, 8));
   workload.repetitions = arguments.integer<std::size_t>("repetitions", 1, 1'000'000'000)
                              .value_or(file.repetitions.value_or(defaults.repetitions));
-  workload.warmup_repetitions =
-      file.warmup_repetitions.value_or(std::clamp<std::size_t>(workload.repetitions / 10, 1, 1000));
+  workload.warmup_repetitions = file.warmup_repetitions.value_or(warmup_for(workload.repetitions));
+  workload.call.timeout = arguments.seconds("timeout", std::chrono::milliseconds(1));
   return workload;
-}
-
-std::string as_json(const Benchmarker::Fields& fields) {
-  std::vector<program::Table::Column> columns;
-  std::vector<program::Cell> row;
-  for (const auto& [key, value] : fields) {
-    columns.emplace_back(key);
-    row.push_back(value);
-  }
-  program::Table table(std::move(columns));
-  table.add(std::move(row));
-  return table.json(0) + '\n';
-}
-
-std::string as_lines(const Benchmarker::Fields& fields) {
-  std::string text;
-  for (const auto& [key, value] : fields) text += fmt::format("{:<24} {}\n", key, value.text());
-  return text;
 }
 
 }  // namespace
@@ -130,39 +112,27 @@ void Benchmarker::with_client(const std::function<void(const Client&)>& measure)
 }
 
 void Benchmarker::report(const Measurement& measurement, const Fields& more) const {
-  const Distribution times(measurement.times);
-  const auto quantile = [&](std::size_t per_mille) {
-    return program::Cell(microseconds(times.quantile(per_mille)), 3);
-  };
-  const double mean =
-      microseconds(sum(measurement.times)) / static_cast<double>(workload_.repetitions);
   Fields fields{
       {"function", workload_.function}, {"transport", to_string(measurement.transport)},
       {"size", workload_.size},         {"repetitions", workload_.repetitions},
       {"cores", workload_.lease.cores}, {"hot_timeout_ms", workload_.lease.hot_timeout.count()},
-      {"pinned", client_pinned_},       {"checked", workload_.shape().sample != Sample::Unknown},
-      {"min_us", quantile(0)},          {"median_us", quantile(500)},
-      {"p90_us", quantile(900)},        {"p99_us", quantile(990)},
-      {"p999_us", quantile(999)},       {"max_us", quantile(1000)},
-      {"mean_us", {mean, 3}},           {"calls_per_second", {measurement.calls_per_second, 2}}};
+      {"pinned", client_pinned_},       {"checked", workload_.shape().sample != Sample::Unknown}};
+  add_figures(fields, measurement.times);
+  fields.emplace_back("calls_per_second", program::Cell(measurement.calls_per_second, 2));
+  if (measurement.sleeps_per_call) {
+    fields.emplace_back("sleeps_per_call", program::Cell(*measurement.sleeps_per_call, 3));
+  }
   fields.insert(fields.end(), more.begin(), more.end());
   program::print(arguments_.has("json") ? as_json(fields) : as_lines(fields));
 }
 
 void Benchmarker::write_stats(std::string_view header,
                               const std::function<Times(std::size_t)>& columns) const {
-  if (stats_file_.empty()) return;
-  std::string text = fmt::format("{}\n", header);
-  for (std::size_t id = 0; id < workload_.repetitions; ++id) {
-    text += std::to_string(id);
-    for (const Time time : columns(id)) text += fmt::format(",{}", time.count());
-    text += '\n';
-  }
-  program::write_file_atomically(stats_file_, text);
+  if (!stats_file_.empty()) write_csv(stats_file_, header, workload_.repetitions, columns);
 }
 
 void Benchmarker::write_stats(const Measurement& measurement) const {
-  write_stats("id,time", [&](std::size_t id) { return Times{measurement.times[id]}; });
+  if (!stats_file_.empty()) write_csv(stats_file_, measurement.times);
 }
 
 }  // namespace rfaas::bench

@@ -2,17 +2,15 @@
 
 #include <filesystem>
 #include <functional>
-#include <string>
-#include <utility>
-#include <vector>
+#include <string_view>
 
 #include "benchmarks/support/measure.hpp"
+#include "benchmarks/support/report.hpp"
 #include "cli/client_flags.hpp"
-#include "common/program/table.hpp"
 
 namespace rfaas::bench {
 
-/// What the three benchmarkers share: their flags, their settings files and their reports.
+/// What the benchmarkers share: their flags, their settings files and their reports.
 class Benchmarker {
  public:
   /// What holds when neither a flag nor the settings file says otherwise.
@@ -20,13 +18,13 @@ class Benchmarker {
     std::size_t repetitions = 0;
     unsigned cores = 0;  ///< 0 for a program that always leases one, and has no --cores.
   };
-  using Fields = std::vector<std::pair<std::string, program::Cell>>;
 
   /// `command_line` has the program's own flags. Throws as CommandLine::parse and the loaders do.
   Benchmarker(program::CommandLine command_line, const Defaults& defaults, program::Words words);
 
   [[nodiscard]] const program::Arguments& arguments() const { return arguments_; }
   [[nodiscard]] const Workload& workload() const { return workload_; }
+  [[nodiscard]] const cli::ClientFlags& client_flags() const { return client_; }
 
   /// Runs `measure` with a client that is placed as the flags say.
   void with_client(const std::function<void(const Client&)>& measure);

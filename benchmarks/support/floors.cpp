@@ -11,6 +11,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <system_error>
 
 #include "benchmarks/support/cores.hpp"
@@ -85,43 +86,38 @@ class Responder {
   std::uint32_t requests_ = 0;
 };
 
-template <class Step>
-Time median_of(std::size_t repetitions, Time budget, Time rest, Step step) {
-  Times times;
-  times.reserve(repetitions);
-  const auto deadline = Clock::now() + budget;
-  for (auto end = Clock::time_point(); times.size() < repetitions && end < deadline;) {
-    if (rest != Time::zero()) idle_for(rest);
-    const auto start = Clock::now();
-    step();
-    end = Clock::now();
-    times.push_back(end - start);
-  }
-  return Distribution(std::move(times)).median();
-}
-
-Time ping_pong(std::size_t repetitions, Time budget, Waiting waiting) {
+Times ping_pong(std::size_t repetitions, Time budget, Waiting waiting) {
   const std::vector<unsigned> cores = allowed_cores();
-  Responder responder(cores.at(1), waiting);
-  const Confinement own_core({cores.front()});
+  if (cores.size() < 2) throw std::runtime_error("a ping-pong takes two cores");
+  Responder responder(cores.front(), waiting);
+  const Confinement own_core({cores.back()});
   const Time rest = waiting == Waiting::Sleep ? time_to_fall_asleep : Time::zero();
-  return median_of(repetitions, budget, rest, [&] { responder.round_trip(); });
+  return time_steps(repetitions, budget, rest, [&] { responder.round_trip(); });
 }
 
 }  // namespace
 
-Time shm_spin(std::size_t repetitions, Time budget) {
+Times shm_spin(std::size_t repetitions, Time budget) {
   return ping_pong(repetitions, budget, Waiting::Spin);
 }
 
-Time shm_wake(std::size_t repetitions, Time budget) {
+Times shm_wake(std::size_t repetitions, Time budget) {
   return ping_pong(repetitions, budget, Waiting::Sleep);
 }
 
-Time spawn(std::size_t repetitions, Time budget) {
+Times copy(std::size_t size, std::size_t repetitions, Time budget) {
+  const std::vector<char> from(size, 1);
+  std::vector<char> to(size);
+  return time_steps(repetitions, budget, Time::zero(), [&] {
+    std::memcpy(to.data(), from.data(), size);
+    asm volatile("" : : "r"(to.data()) : "memory");  // Nobody reads the copy, yet it must be made.
+  });
+}
+
+Times spawn(std::size_t repetitions, Time budget) {
   std::string path = "/bin/true";
   const std::array<char*, 2> words{path.data(), nullptr};
-  return median_of(repetitions, budget, Time::zero(), [&] {
+  return time_steps(repetitions, budget, Time::zero(), [&] {
     pid_t process = 0;
     const int error = ::posix_spawn(&process, words[0], nullptr, nullptr, words.data(), environ);
     if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start " + path);

@@ -2,18 +2,20 @@
 
 #include "benchmarks/support/times.hpp"
 
-/// What this machine does with no framework in the way. Each returns a median, of steps that were
-/// timed one by one as calls are. Each stops early once it has run for `budget`.
+/// What this machine does with no framework in the way. Each is timed by `time_steps`.
 namespace rfaas::bench::floors {
 
-/// A round trip through shared memory between two processes that spin, on the first two of the
-/// allowed cores. There must be two.
-Time shm_spin(std::size_t repetitions, Time budget);
+/// A round trip through shared memory between two processes that spin, on the first and the last of
+/// the allowed cores. There must be two.
+Times shm_spin(std::size_t repetitions, Time budget);
 
 /// The same, but the answering process is asleep on a futex when each request comes.
-Time shm_wake(std::size_t repetitions, Time budget);
+Times shm_wake(std::size_t repetitions, Time budget);
+
+/// One memcpy of `size` bytes between the same two buffers.
+Times copy(std::size_t size, std::size_t repetitions, Time budget);
 
 /// Starting /bin/true and waiting for its end.
-Time spawn(std::size_t repetitions, Time budget);
+Times spawn(std::size_t repetitions, Time budget);
 
 }  // namespace rfaas::bench::floors

@@ -1,8 +1,10 @@
 #include "benchmarks/support/measure.hpp"
 
 #include <algorithm>
+#include <array>
 #include <thread>
 
+#include "benchmarks/support/library_copies.hpp"
 #include "benchmarks/support/progress.hpp"
 
 namespace rfaas::bench {
@@ -29,7 +31,9 @@ using Lanes = std::vector<Lane>;
 Lanes make_lanes(const Client& client, const Workload& workload, std::size_t count) {
   Lanes lanes;
   lanes.reserve(count);
-  while (lanes.size() < count) lanes.push_back({Payload(client.pool(), workload.shape())});
+  while (lanes.size() < count) {
+    lanes.push_back({Payload(client.pool(), workload.shape()), workload.call});
+  }
   return lanes;
 }
 
@@ -53,6 +57,12 @@ double rate(std::size_t calls, Time time) {
   return static_cast<double>(calls) / std::chrono::duration<double>(time).count();
 }
 
+std::optional<std::int64_t> sleeps_so_far(const Lease& lease, const Workload& workload) {
+  if (workload.shape().sample == Sample::Unknown) return std::nullopt;
+  if (std::ranges::count(lease.function_names(), "worker_info") == 0) return std::nullopt;
+  return worker_info(lease).sleeps;
+}
+
 /// Times `exchange`, which makes one call on each lane, and does all else between the timings.
 template <class Exchange>
 Measurement measure_rounds(const Client& client, const Workload& workload, Exchange exchange) {
@@ -66,6 +76,7 @@ Measurement measure_rounds(const Client& client, const Workload& workload, Excha
   Time quickest = 5ms;
   std::uint64_t calls = 0;
   Progress progress("calls", rounds);
+  const auto sleeps_before = sleeps_so_far(lease, workload);
   for (std::size_t round = 0; round < rounds; ++round) {
     for (Lane& lane : lanes) lane.payload.stamp(++calls);
     // Where calls are slow, as under emulation, so is falling asleep.
@@ -80,9 +91,13 @@ Measurement measure_rounds(const Client& client, const Workload& workload, Excha
     if (round >= workload.warmup_repetitions) times[round - workload.warmup_repetitions] = time;
     progress.show(round + 1);
   }
+  std::optional<double> sleeps_per_call;
+  if (const auto sleeps = sleeps_so_far(lease, workload)) {
+    sleeps_per_call = static_cast<double>(*sleeps - *sleeps_before) / static_cast<double>(rounds);
+  }
   verify(function, lanes);
   const double calls_per_second = rate(times.size() * lanes.size(), sum(times));
-  return {lease.transport(), std::move(times), calls_per_second};
+  return {lease.transport(), std::move(times), calls_per_second, sleeps_per_call};
 }
 
 /// Makes calls number `first` up to `end`, keeping every lane busy, and returns how long that took.
@@ -109,10 +124,16 @@ Time pipeline(const Function& function, Lanes& lanes, std::size_t first, std::si
 
 }  // namespace
 
+WorkerInfo worker_info(const Lease& lease) {
+  std::array<std::int64_t, 2> words{};
+  lease.function("worker_info").execute(std::span<const std::byte>(), words, {.worker = 0});
+  return {words[0], words[1]};
+}
+
 Measurement measure_calls(const Client& client, const Workload& workload) {
-  return measure_rounds(client, workload, [](const Function& function, Lanes& lanes) {
+  return measure_rounds(client, workload, [&](const Function& function, Lanes& lanes) {
     Lane& lane = lanes.front();
-    lane.result_size = function.execute(lane.payload.input(), lane.payload.output());
+    lane.result_size = function.execute(lane.payload.input(), lane.payload.output(), workload.call);
   });
 }
 
@@ -147,18 +168,23 @@ Measurement measure_pipelined_calls(const Client& client, const Workload& worklo
   return {lease.transport(), std::move(times), rate(calls, elapsed)};
 }
 
-ColdMeasurement measure_cold_starts(const Client& client, const Workload& workload, Time pause) {
+ColdMeasurement measure_cold_starts(const Client& client, const Workload& workload, Time pause,
+                                    bool uncached) {
   ColdMeasurement measurement;
+  LeaseOptions options = workload.lease;
+  std::optional<LibraryCopies> copies;
+  if (uncached) copies.emplace(options.library);
   Lanes lanes = lane_per_worker(client, workload);
   const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
   Progress progress("leases", rounds);
   for (std::size_t round = 0; round < rounds; ++round) {
     for (Lane& lane : lanes) lane.payload.wipe();
+    if (copies) options.library = copies->next();
     progress.show(round);
     std::this_thread::sleep_for(pause);
 
     const auto start = Clock::now();
-    const Lease lease = client.lease(workload.lease);
+    const Lease lease = client.lease(options);
     const auto leased = Clock::now();
     const Function function = lease.function(workload.function);
     for (Lane& lane : lanes) lane.send(function);

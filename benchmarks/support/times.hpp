@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <vector>
 
@@ -30,10 +31,35 @@ inline double microseconds(Time time) {
   return std::chrono::duration<double, std::micro>(time).count();
 }
 
+/// How many untimed repetitions come before that many timed ones.
+inline std::size_t warmup_for(std::size_t repetitions) {
+  return std::clamp<std::size_t>(repetitions / 10, 1, 1000);
+}
+
 /// Long enough for a process that has just answered to be asleep in the kernel.
 inline constexpr Time time_to_fall_asleep = std::chrono::microseconds(50);
 
 /// Lets the time pass without sleeping, so that this core does not cool down.
 void idle_for(Time time);
+
+/// Times steps one by one, as calls are timed: each includes one reading of the clock, and a tenth
+/// as many untimed ones come first. Each follows a `rest`. Stops early after `budget`.
+template <class Step>
+Times time_steps(std::size_t repetitions, Time budget, Time rest, Step step) {
+  Times times(repetitions);
+  const std::size_t untimed = warmup_for(repetitions);
+  const auto deadline = rdmalib::after(budget);
+  std::size_t timed = 0;
+  for (std::size_t number = 0; timed < repetitions; ++number) {
+    if (rest != Time::zero()) idle_for(rest);
+    const auto start = Clock::now();
+    step();
+    const auto end = Clock::now();
+    if (number >= untimed || end >= deadline) times[timed++] = end - start;
+    if (end >= deadline) break;
+  }
+  times.resize(timed);
+  return times;
+}
 
 }  // namespace rfaas::bench

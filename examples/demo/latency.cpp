@@ -27,7 +27,7 @@ struct Case {
   bool cold;
   std::chrono::milliseconds hot_timeout;
   std::size_t repetitions;  ///< In each turn.
-  Time (*floor)(std::size_t, Time);
+  Times (*floor)(std::size_t, Time);
   const char* floor_name;
 };
 
@@ -62,7 +62,9 @@ std::vector<program::Cell> measure(const Case& which, LeaseOptions options) {
     const bench::Distribution times(time_calls(which, options));
     turn.median = bench::microseconds(times.median());
     turn.p99 = bench::microseconds(times.quantile(990));
-    if (has_floor) turn.floor = bench::microseconds(which.floor(which.repetitions, floor_budget));
+    if (!has_floor) continue;
+    const bench::Distribution floor(which.floor(which.repetitions, floor_budget));
+    turn.floor = bench::microseconds(floor.median());
   }
 
   std::ranges::sort(all, {}, &Turn::ratio);

@@ -1,5 +1,8 @@
 // The sample functions, which the demo and the benchmarkers call.
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -34,9 +37,21 @@ std::size_t square(std::span<const double> in, std::span<double> out) {
   return in.size();
 }
 
+/// The id of the worker's thread, and how often it has gone to sleep.
+std::size_t worker_info(std::span<const std::byte> /*in*/, std::span<std::int64_t> out) {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  if (out.size() >= 2) {
+    out[0] = ::gettid();
+    out[1] = usage.ru_nvcsw;
+  }
+  return 2;
+}
+
 }  // namespace
 
 RFAAS_EXPORT(noop);
 RFAAS_EXPORT(echo);
 RFAAS_EXPORT(reverse);
 RFAAS_EXPORT(square);
+RFAAS_EXPORT(worker_info);

@@ -27,6 +27,18 @@ wrong_usage() {
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
+# The first IPv4 address on an active RDMA port. RoCE names its link among the port's GIDs, while
+# InfiniBand and iWARP have theirs under the card.
+rdma_address() {
+  local port link
+  for port in /sys/class/infiniband/*/ports/*; do
+    [[ $(<"$port/state") == *ACTIVE* ]] || continue
+    for link in $(cat "$port/gid_attrs/ndevs/0" || ls "$port/../../device/net"); do
+      ip -4 -oneline address show dev "$link" up
+    done 2>/dev/null
+  done | awk 'NR == 1 { sub("/.*", "", $4); print $4 }'
+}
+
 build_folder() {
   if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi
 }

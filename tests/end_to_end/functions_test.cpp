@@ -15,7 +15,8 @@ TEST_P(EndToEnd, TheSampleFunctionsDoWhatTheyPromise) {
   EXPECT_TRUE(out.starts_with("abcd"));
   EXPECT_EQ(lease.function("noop").execute(in, out), 0);
   EXPECT_EQ(result_of<double>(lease.function("square"), std::array{1.5}), 2.25);
-  EXPECT_EQ(lease.function_names(), (Words{"echo", "empty", "noop", "reverse", "square"}));
+  EXPECT_EQ(lease.function_names(),
+            (Words{"echo", "empty", "noop", "reverse", "square", "worker_info"}));
 }
 
 TEST_P(EndToEnd, EachWorkerKeepsItsOwnStateUntilTheLeaseIsReleased) {

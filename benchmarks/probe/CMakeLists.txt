@@ -1,0 +1,29 @@
+# The instruments of scripts/bench. They are not installed, and their flags may change.
+add_executable(bench_probe
+  crowd.cpp footprint.cpp instructions.cpp main.cpp socket_floor.cpp stepper.cpp verbs_floor.cpp)
+target_link_libraries(bench_probe PRIVATE rfaas_benchmarking rfaas::rfaaslib PkgConfig::verbs)
+
+# gRPC's pkg-config file takes seconds to read, and its CMake package needs the protobuf compiler.
+set(grpc_libraries)
+foreach(library IN ITEMS grpc++ grpc gpr absl_synchronization)
+  find_library(RFAAS_LIBRARY_${library} ${library})
+  mark_as_advanced(RFAAS_LIBRARY_${library})
+  list(APPEND grpc_libraries ${RFAAS_LIBRARY_${library}})
+endforeach()
+find_path(RFAAS_GRPC_HEADERS grpcpp/grpcpp.h)
+mark_as_advanced(RFAAS_GRPC_HEADERS)
+if(RFAAS_GRPC_HEADERS AND NOT grpc_libraries MATCHES NOTFOUND AND NOT RFAAS_SANITIZE)
+  add_executable(grpc_peer grpc_peer.cpp)
+  target_include_directories(grpc_peer SYSTEM PRIVATE ${RFAAS_GRPC_HEADERS})
+  target_link_libraries(grpc_peer PRIVATE rfaas_benchmarking rfaas::rfaaslib ${grpc_libraries})
+endif()
+
+# All that scripts/bench runs.
+add_custom_target(bench_programs)
+foreach(program IN ITEMS bench_probe black_scholes break_even cold_benchmarker executor_manager
+                functions grpc_peer jacobi parallel_invocations rfaas_executor rfaas_fabric
+                warm_benchmarker)
+  if(TARGET ${program})
+    add_dependencies(bench_programs ${program})
+  endif()
+endforeach()

@@ -1,0 +1,257 @@
+// Counts the instructions of a hot verbs call, by single-stepping the unchanged client and worker.
+//
+// The two take turns. In its turn an end handles what has come, sends, and is stopped as it is
+// about to poll for the third time in vain. What it ran since the second time is one idle pass of
+// its waiting loop. Two of those are deducted from the turn, so waiting counts for nothing, but
+// entering the loop, leaving it and any work that is put off until the queue is empty all count.
+
+#include <fmt/core.h>
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "benchmarks/probe/probes.hpp"
+#include "benchmarks/probe/stepper.hpp"
+#include "benchmarks/support/benchmarker.hpp"
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rfaas::bench {
+namespace {
+
+constexpr int empty_polls_per_turn = 2;
+constexpr std::size_t settling_turns = 2;
+constexpr std::size_t most_steps_per_turn = 100'000;
+
+/// The client's count covers this function and all that it calls, and not the check of the result.
+[[gnu::noinline]] std::size_t counted_call(const Function& function, rdmalib::Bytes in,
+                                           rdmalib::MutableBytes out, const CallOptions& options) {
+  return function.execute(in, out, options);
+}
+
+/// Called through this, so that the compiler makes no specialised copy at another address.
+auto* volatile counted_call_entry = counted_call;
+
+/// Each device's ibv_poll_cq, which is an inline jump into its provider library.
+std::set<CodePlace> find_polls() {
+  std::vector<std::uint64_t> addresses;
+  int count = 0;
+  ibv_device** devices = ibv_get_device_list(&count);
+  for (ibv_device* device : std::span(devices, static_cast<std::size_t>(count))) {
+    if (ibv_context* context = ibv_open_device(device)) {
+      addresses.push_back(reinterpret_cast<std::uint64_t>(context->ops.poll_cq));
+      ibv_close_device(context);
+    }
+  }
+  if (devices != nullptr) ibv_free_device_list(devices);
+  const CodeMap own(::getpid());
+  std::set<CodePlace> polls;
+  for (const std::uint64_t address : addresses) polls.insert(own.place_of(address));
+  return polls;
+}
+
+bool is_rdma_core(const CodePlace& place, const std::set<CodePlace>& polls) {
+  const std::string name = std::filesystem::path(place.object).filename();
+  return name.starts_with("libibverbs.") || name.starts_with("librdmacm.") ||
+         std::ranges::count(polls, place.object, &CodePlace::object) != 0;
+}
+
+struct Tally {
+  std::map<CodePlace, std::int64_t> work;
+  std::int64_t idle = 0;
+  std::size_t calls_begun = 0;
+};
+
+class TracedEnd {
+ public:
+  /// `entry` is the function within which to count, or 0 to count everywhere.
+  TracedEnd(pid_t thread, std::uint64_t entry, const std::set<CodePlace>& polls)
+      : stepper_(thread), code_(thread), entry_(entry), polls_(polls) {}
+
+  /// Runs up to the next poll. The thread was stopped anywhere, perhaps deep in a library.
+  void reach_poll() {
+    while (!polls_.contains(code_.place_of(stepper_.registers().next))) step();
+  }
+
+  void take_turn(Tally& tally) {
+    // What the other end has posted must have arrived.
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    steps_ = 0;
+    for (int empty_polls = 0;;) {
+      const CodePlace place = code_.place_of(stepper_.registers().next);
+      if (polls_.contains(place)) {
+        if (empty_polls == empty_polls_per_turn) return;
+        finish_function([] {});
+        empty_polls = static_cast<int>(stepper_.registers().result) == 0 ? empty_polls + 1 : 0;
+      } else if (is_rdma_core(place, polls_)) {
+        finish_function([] {});
+      } else {
+        run_own_code(tally, place, empty_polls == empty_polls_per_turn);
+      }
+    }
+  }
+
+ private:
+  void step() {
+    if (++steps_ > most_steps_per_turn) {
+      throw std::runtime_error("an end does not wait by calling ibv_poll_cq");
+    }
+    stepper_.step();
+  }
+
+  /// From a function's first instruction, runs until it has returned.
+  template <class BeforeStep>
+  void finish_function(BeforeStep before_step) {
+    for (const std::uint64_t frame = stepper_.registers().stack;
+         stepper_.registers().stack <= frame; step()) {
+      before_step();
+    }
+  }
+
+  void run_own_code(Tally& tally, const CodePlace& place, bool idle) {
+    const Stepper::Registers before = stepper_.registers();
+    if (before.next == entry_) {
+      frame_ = before.stack;
+      ++tally.calls_begun;
+    }
+    if (before.stack > frame_) frame_ = 0;
+    const auto count = [&](const CodePlace& where) {
+      if (entry_ != 0 && frame_ == 0) return;
+      // An idle pass is not added, and takes the one before it away.
+      tally.work[where] += idle ? 1 - empty_polls_per_turn : 1;
+      tally.idle += idle ? 1 : 0;
+    };
+    if (place.object == "[vdso]") {
+      // Reading the clock starts over whenever the kernel's tick falls into it, as it does here.
+      std::set<CodePlace> once;
+      finish_function([&] { once.insert(code_.place_of(stepper_.registers().next)); });
+      std::ranges::for_each(once, count);
+    } else {
+      count(place);
+      // An instruction with a repeat prefix stops after each repetition.
+      while (stepper_.registers().next == before.next) step();
+    }
+  }
+
+  Stepper stepper_;
+  CodeMap code_;
+  std::uint64_t entry_;
+  const std::set<CodePlace>& polls_;
+  std::uint64_t frame_ = 0;
+  std::size_t steps_ = 0;
+};
+
+void send_number(const rdmalib::Descriptor& socket, std::int64_t number) {
+  if (::send(socket.get(), &number, sizeof number, 0) < 0) rdmalib::throw_errno("send a number");
+}
+
+std::int64_t receive_number(const rdmalib::Descriptor& socket) {
+  std::int64_t number = 0;
+  rdmalib::wait_for(socket.get(), POLLIN, rdmalib::after(std::chrono::minutes(2)));
+  if (::recv(socket.get(), &number, sizeof number, 0) <= 0) {
+    throw std::runtime_error("the client or its tracer has given up");
+  }
+  return number;
+}
+
+/// The traced process. It names its worker, and waits to be told that both are being held.
+void make_calls(const Benchmarker& benchmarker, const rdmalib::Descriptor& tracer) {
+  Workload workload = benchmarker.workload();
+  workload.lease.transport = Transport::Verbs;
+  workload.lease.hot_timeout = always_hot;
+  const Lease lease = benchmarker.client_flags().connect().lease(workload.lease);
+  const Function function = lease.function(workload.function);
+  Payload payload(lease.pool(), workload.shape());
+  const auto call = [&](std::size_t times) {
+    for (std::size_t number = 0; number < times; ++number) {
+      payload.stamp(number);
+      payload.check_all(
+          counted_call_entry(function, payload.input(), payload.output(), workload.call));
+    }
+  };
+  const std::int64_t worker = worker_info(lease).thread;
+  call(200);
+  send_number(tracer, worker);
+  receive_number(tracer);
+  call(settling_turns + workload.repetitions);
+}
+
+void print_tallies(const Tally& client, const Tally& worker, std::size_t calls) {
+  const auto per_call = [&](std::int64_t count) {
+    return program::Cell(static_cast<double>(count) / static_cast<double>(calls), 3);
+  };
+  program::Table places({"end", "object", "address", "instructions"});
+  const auto list = [&](const char* end, const Tally& tally) {
+    std::int64_t total = 0;
+    for (const auto& [place, count] : tally.work) {
+      if (count == 0) continue;
+      places.add({end, place.object, fmt::format("{:#x}", place.offset), per_call(count)});
+      total += count;
+    }
+    return total;
+  };
+  const std::int64_t of_client = list("client", client);
+  const std::int64_t of_worker = list("worker", worker);
+  const std::string totals = as_json({{"instructions", per_call(of_client + of_worker)},
+                                      {"client", per_call(of_client)},
+                                      {"worker", per_call(of_worker)},
+                                      {"client_idle_pass", per_call(client.idle)},
+                                      {"worker_idle_pass", per_call(worker.idle)}});
+  program::print(
+      fmt::format("{}, \"places\": {}}}\n", totals.substr(0, totals.rfind('}')), places.json()));
+}
+
+}  // namespace
+
+int run_instructions(program::Words words) {
+  const Benchmarker benchmarker(
+      {"bench_probe instructions",
+       "Counts what both ends of a hot verbs call on this machine run outside rdma-core."},
+      {.repetitions = 32}, words);
+  auto [ours, theirs] = rdmalib::socket_pair(SOCK_SEQPACKET);
+  const pid_t child = ::fork();
+  if (child < 0) rdmalib::throw_errno("start a client");
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ours = {};
+    make_calls(benchmarker, theirs);
+    return 0;
+  }
+  theirs = {};
+
+  const std::size_t calls = benchmarker.workload().repetitions;
+  const auto worker_thread = static_cast<pid_t>(receive_number(ours));
+  const std::set<CodePlace> polls = find_polls();
+  Tally of_client;
+  Tally of_worker;
+  {
+    TracedEnd worker(worker_thread, 0, polls);
+    TracedEnd client(child, reinterpret_cast<std::uint64_t>(counted_call_entry), polls);
+    send_number(ours, 0);
+    worker.reach_poll();
+    Tally unsettled;
+    for (std::size_t turn = 0; turn < settling_turns + calls; ++turn) {
+      client.take_turn(turn < settling_turns ? unsettled : of_client);
+      worker.take_turn(turn < settling_turns ? unsettled : of_worker);
+    }
+  }
+  int status = 0;
+  if (::waitpid(child, &status, 0) != child || status != 0) {
+    throw std::runtime_error("the traced client failed");
+  }
+  if (of_client.calls_begun != calls) {
+    throw std::runtime_error(fmt::format("the ends fell out of step: {} turns held {} calls", calls,
+                                         of_client.calls_begun));
+  }
+  print_tallies(of_client, of_worker, calls);
+  return 0;
+}
+
+}  // namespace rfaas::bench

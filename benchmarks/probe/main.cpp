@@ -1,0 +1,50 @@
+// What scripts/bench needs beside the benchmarkers: the floors, and the measurements that are not
+// the time of one client's calls.
+
+#include "benchmarks/probe/probes.hpp"
+#include "benchmarks/support/floors.hpp"
+
+namespace rfaas::bench {
+namespace {
+
+constexpr const char* probe_name = "bench_probe";
+
+Times time_floor(const std::string& floor, const PingPong& flags) {
+  constexpr Time budget = Time::max();
+  if (floor == "spin") return floors::shm_spin(flags.repetitions, budget);
+  if (floor == "futex") return floors::shm_wake(flags.repetitions, budget);
+  if (floor == "memcpy") return floors::copy(flags.size, flags.repetitions, budget);
+  if (floor == "spawn") return floors::spawn(flags.repetitions, budget);
+  if (floor == "socket") return time_socket_floor(flags);
+  if (floor == "verbs") return time_verbs_floor(flags);
+  throw program::UsageError("there is no probe \"" + floor + '"');
+}
+
+int run_probe(program::Words words) {
+  if (!words.empty()) {
+    if (words.front() == "crowd") return run_crowd(words.subspan(1));
+    if (words.front() == "footprint") return run_footprint(words.subspan(1));
+    if (words.front() == "instructions") return run_instructions(words.subspan(1));
+  }
+  program::CommandLine command_line(probe_name, "Takes one measurement for scripts/bench.");
+  command_line.positional("PROBE",
+                          "A floor: spin, futex, memcpy, spawn, or with a server socket or verbs. "
+                          "Or crowd, footprint or instructions, which have their own --help");
+  const program::Arguments arguments = PingPong::add_flags(command_line).parse(words);
+  const std::string floor = *arguments.text("PROBE");
+  const PingPong flags(arguments);
+  if (flags.serve) {
+    if (floor == "socket") serve_socket_floor(flags);
+    if (floor == "verbs") serve_verbs_floor(flags);
+    throw program::UsageError("only socket and verbs have a server");
+  }
+  flags.report(time_floor(floor, flags));
+  return 0;
+}
+
+}  // namespace
+}  // namespace rfaas::bench
+
+int main(int argc, char** argv) {
+  return rfaas::program::run_main(rfaas::bench::probe_name, argc, argv, rfaas::bench::run_probe);
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "benchmarks/support/ping_pong.hpp"
+
+/// The subcommands of bench_probe. Each prints one JSON object.
+namespace rfaas::bench {
+
+/// Ping-pongs in which both ends spin: over a TCP socket, and by RDMA writes with immediates.
+[[noreturn]] void serve_socket_floor(const PingPong& flags);
+Times time_socket_floor(const PingPong& flags);
+[[noreturn]] void serve_verbs_floor(const PingPong& flags);
+Times time_verbs_floor(const PingPong& flags);
+
+int run_crowd(program::Words words);
+int run_footprint(program::Words words);
+int run_instructions(program::Words words);
+
+/// Bounds a polling loop, and reads the clock too seldom to slow it down.
+class Patience {
+ public:
+  /// Call after each poll that found nothing. Throws after ten seconds.
+  void wait() {
+    if (++polls_ % (1U << 16) != 0) return;
+    if (deadline_ == rdmalib::never) deadline_ = rdmalib::after(std::chrono::seconds(10));
+    if (Clock::now() > deadline_) throw std::runtime_error("the other end does not answer");
+  }
+
+ private:
+  unsigned polls_ = 0;
+  rdmalib::Deadline deadline_ = rdmalib::never;
+};
+
+}  // namespace rfaas::bench

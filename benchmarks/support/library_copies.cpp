@@ -1,0 +1,39 @@
+#include "benchmarks/support/library_copies.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+
+#include "rdmalib/os/descriptor.hpp"
+
+namespace rfaas::bench {
+
+LibraryCopies::LibraryCopies(std::filesystem::path library) : library_(std::move(library)) {
+  std::string name = std::filesystem::temp_directory_path() / "rfaas-copies-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) rdmalib::throw_errno("make " + name);
+  folder_ = name;
+}
+
+LibraryCopies::~LibraryCopies() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+std::filesystem::path LibraryCopies::next() {
+  const auto path = [this] { return folder_ / (std::to_string(made_) + ".so"); };
+  std::filesystem::remove(path());
+  ++made_;
+
+  std::ifstream original(library_, std::ios::binary);
+  if (!original) rdmalib::throw_errno("read " + library_.string());
+  std::array<char, 16> mark{};
+  rdmalib::fill_random(std::as_writable_bytes(std::span(mark)));
+  std::ofstream copy(path(), std::ios::binary);
+  copy << original.rdbuf();
+  if (!copy.write(mark.data(), mark.size()).flush()) {
+    rdmalib::throw_errno("copy " + library_.string() + " into " + folder_.string());
+  }
+  return path();
+}
+
+}  // namespace rfaas::bench
