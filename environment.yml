@@ -12,9 +12,10 @@ dependencies:
   - pkg-config
   - cxxopts
   - fmt
-  - libboost-headers >=1.81
+  - libboost-devel >=1.81
   - libhwloc >=2
   - libsqlite
+  - libxml2-devel  # hwloc.pc requires it.
   - nlohmann_json
   - openssl >=3
   - rdma-core
