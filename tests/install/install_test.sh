@@ -16,6 +16,12 @@ use() {
   "$root/tests/support/as-outsider" "$build" "$home" bash use.sh "$@"
 }
 
+use_installed() {
+  local transports=(shm tcp)
+  [[ ! -e $build/libexec/rfaas/fabric.so ]] || transports+=(fabric)
+  use installed "$1" "$libdir" "${transports[@]}"
+}
+
 test_symbols() {
   nm --dynamic --defined-only --demangle "$build/$libdir/librfaas.so" | cut -d' ' -f3- |
     sed 's/@@RFAAS_.*//' | LC_ALL=C sort -u | diff "$here/symbols.txt" - ||
@@ -28,7 +34,7 @@ test_moved() {
   if grep -rlF -e "$build/" -e "$home/first" "$home/moved here"/{bin,lib*,include}; then
     die "those files name the build folder or the first prefix"
   fi
-  use installed "$home/moved here" "$libdir"
+  use_installed "$home/moved here"
 }
 
 names_in() { tr , '\n' <<<"$1" | awk 'NF { print $1 }'; }
@@ -65,7 +71,7 @@ test_deb() {
   [[ -z $report ]] || die "$report"
   systemd-sysusers --dry-run --root="$home/system" rfaas.conf 2>&1 | grep "Creating user 'rfaas'"
 
-  use installed "$home/system/usr" "$libdir"
+  use_installed "$home/system/usr"
 }
 
 # The repository holds the files as they are now, committed or not.

@@ -4,12 +4,15 @@ set -euxo pipefail
 ((EUID != 0))
 
 installed() {
-  local prefix=$1 libdir=$2 flags program
+  local prefix=$1 libdir=$2 flags program transport
+  shift 2
 
   cmake -S consumer -B with-cmake -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   cmake --build with-cmake
   [[ $(cd with-cmake && ./client) == 'called over shm' ]]
-  [[ $(cd with-cmake && ./client tcp) == 'called over tcp' ]]
+  for transport in "$@"; do
+    [[ $(cd with-cmake && FI_PROVIDER=net ./client "$transport") == "called over $transport" ]]
+  done
 
   # pkg-config escapes the spaces in a path, and read without -r undoes that.
   export PKG_CONFIG_PATH=$prefix/$libdir/pkgconfig
@@ -31,9 +34,10 @@ installed() {
   [[ $(printf desserts | links/rfaas run "$prefix/libexec/rfaas/libfunctions.so" reverse) == stressed ]]
 }
 
-# Unoptimised, because that compiles fastest.
+# Unoptimised, with each target in one piece and no libfabric, because that compiles fastest.
 fetched() {
-  cmake -S consumer -B fetched -G Ninja -DRFAAS_URL="$1" -DCMAKE_BUILD_TYPE=None
+  cmake -S consumer -B fetched -G Ninja -DRFAAS_URL="$1" -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DRFAAS_FABRIC=OFF
   cmake --build fetched --parallel "$(nproc)"
   [[ $(cd fetched && ./client) == 'called over shm' ]]
   [[ $(ls fetched/_deps/rfaas-build/bin) == executor_manager ]]
