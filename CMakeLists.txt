@@ -6,6 +6,7 @@ option(RFAAS_BUILD_TOOLS "Build the resource manager, the rfaas command, example
        ${PROJECT_IS_TOP_LEVEL})
 option(RFAAS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RFAAS_INSTALL "Add rFaaS to what cmake --install installs" ON)
+option(RFAAS_FABRIC "Build the fabric transport if libfabric is found" ON)
 option(RFAAS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(RFAAS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 

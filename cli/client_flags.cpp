@@ -36,7 +36,9 @@ Client ClientFlags::connect() const {
 }
 
 program::CommandLine& add_client_flags(program::CommandLine& command_line) {
-  return command_line.option("transport", "NAME", "auto (the default), shm, tcp or verbs")
+  return command_line.option("transport", "NAME", "auto (the default), shm, tcp, verbs or fabric")
+      .option("fabric-provider", "NAME", "libfabric's provider (default: the node's)")
+      .option("fabric-domain", "NAME", "Its domain on this machine (default: one that suits)")
       .option("executors-database", "FILE", "Lease from these nodes, and not from this machine")
       .option("resource-manager", "HOST:PORT", "Lease from this cluster")
       .option("key-file", "FILE",
@@ -50,6 +52,8 @@ ClientFlags read_client_flags(const program::Arguments& arguments) {
                     .resource_manager = arguments.address("resource-manager"),
                     .transport = read_transport(arguments),
                     .options = {.key_file = file_flag(arguments, "key-file")}};
+  flags.options.fabric_provider = arguments.text("fabric-provider").value_or("");
+  flags.options.fabric_domain = arguments.text("fabric-domain").value_or("");
   if (arguments.has("verbose")) flags.options.log = log_everything;
   return flags;
 }

@@ -19,7 +19,8 @@ struct ClientFlags {
   [[nodiscard]] Client connect() const;
 };
 
-/// --executors-database, --resource-manager, --key-file, --transport and --verbose.
+/// --executors-database, --resource-manager, --key-file, --transport, --fabric-provider,
+/// --fabric-domain and --verbose.
 program::CommandLine& add_client_flags(program::CommandLine& command_line);
 ClientFlags read_client_flags(const program::Arguments& arguments);
 

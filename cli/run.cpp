@@ -77,7 +77,8 @@ std::string read_input(const std::filesystem::path& file) {
 std::size_t default_room(std::size_t input_size, Transport transport) {
   const std::size_t generous = std::max(256 * mebibyte, 2 * input_size);
   rlimit pinnable{};
-  if (transport != Transport::Verbs || ::getrlimit(RLIMIT_MEMLOCK, &pinnable) != 0) return generous;
+  const bool may_pin = transport == Transport::Verbs || transport == Transport::Fabric;
+  if (!may_pin || ::getrlimit(RLIMIT_MEMLOCK, &pinnable) != 0) return generous;
   // The other half is for the connection's rings and queues, and for the pool's rounding.
   const std::size_t half = pinnable.rlim_cur / 2;
   const std::size_t left = half - std::min(half, input_size);

@@ -10,6 +10,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "executor/faults.hpp"
@@ -17,6 +18,7 @@
 #include "executor/manager_link.hpp"
 #include "executor/worker.hpp"
 #include "rdmalib/out_of_memory.hpp"
+#include "rdmalib/transport/fabric/fabric.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -80,7 +82,7 @@ class Executor {
         library_(std::move(files[0])),
         finished_(rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd")) {
     for (std::uint32_t i = 0; i < order_.workers; ++i) {
-      listeners_.push_back(rdmalib::listen(order_.transport, order_.listen_address));
+      listeners_.push_back(rdmalib::listen(order_.transport, order_.listen_address, order_.fabric));
     }
   }
 
@@ -163,10 +165,22 @@ std::unique_ptr<Executor> load(ManagerLink::Frame frame, const Moment& process_s
                                     process_start);
 }
 
+/// Loading libfabric takes as long as hundreds of leases, so it is done before one comes.
+void prepare_fabric() {
+  const char* provider = std::getenv(wire::fabric_variable);
+  if (provider == nullptr) return;
+  try {
+    rdmalib::fabric::devices({.provider = provider});
+  } catch (const rdmalib::TransportError&) {
+    // A lease that needs it will fail with the reason. The others can still be served.
+  }
+}
+
 int run(const char* socket_path) {
   const Moment process_start = Moment::now();
   prepare_process();
   ManagerLink manager(socket_path);
+  prepare_fabric();
   auto frame = manager.receive();
   if (!frame) return 0;
 

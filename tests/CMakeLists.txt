@@ -2,14 +2,15 @@ find_package(GTest REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [RDMA] [GUEST] [TIMEOUT seconds])
+# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [EXCEPT ...] [RDMA] [GUEST] [TIMEOUT seconds])
 #
 # One GoogleTest program. NEEDS names the programs and function libraries that it runs. With RDMA,
 # its cases with "verbs" or "Verbs" in their name become a second test, NAME.verbs, labelled rdma:
 # scripts/test runs those on an RDMA device, or in the Soft-RoCE guest where there is none.
 # With GUEST, those with "InGuest" in their name become NAME.guest, which always runs in the guest.
+# EXCEPT has patterns for cases that the test on this machine leaves out.
 function(rfaas_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST" "TIMEOUT" "SOURCES;LIBRARIES;NEEDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST" "TIMEOUT" "SOURCES;LIBRARIES;NEEDS;EXCEPT")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()
@@ -19,6 +20,10 @@ function(rfaas_test name)
     add_dependencies(${name} ${arg_NEEDS})
   endif()
   set(elsewhere *verbs*:*Verbs*:*InGuest*)
+  list(JOIN arg_EXCEPT : excepted)
+  if(excepted)
+    string(APPEND elsewhere :${excepted})
+  endif()
   if(RFAAS_SANITIZE)
     math(EXPR arg_TIMEOUT "3 * ${arg_TIMEOUT}")
     # With a sanitizer's shadow memory, gibibytes would not fit. The release build runs these.

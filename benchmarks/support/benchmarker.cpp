@@ -98,6 +98,10 @@ Benchmarker::Benchmarker(program::CommandLine command_line, const Defaults& defa
   const std::string source =
       settings::device_address(file.rdma_device, cli::file_flag(arguments_, "device-database"));
   if (!file.rdma_device.empty()) client_.options.source_address = source;
+  const auto fabric =
+      settings::device_fabric(file.rdma_device, cli::file_flag(arguments_, "device-database"));
+  if (!arguments_.has("fabric-provider")) client_.options.fabric_provider = fabric.provider;
+  if (!arguments_.has("fabric-domain")) client_.options.fabric_domain = fabric.domain;
   if (!stats_file_.empty()) cli::check_writable(stats_file_);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/doctor/fabric.hpp"
 #include "cli/doctor/machine.hpp"
 #include "cli/doctor/nodes.hpp"
 #include "cli/subcommands.hpp"
@@ -100,6 +101,7 @@ Findings examine(const ClientFlags& flags) {
   const checks::Machine machine = checks::Machine::current();
   const bool picks_verbs = flags.transport == Transport::Auto && machine.has_rdma();
   Findings findings = check_machine(machine, flags.transport == Transport::Verbs);
+  findings.push_back(checks::check_fabric(flags));
   const std::optional<control::Credential> key = check_key(flags, findings);
   if (flags.is_local()) {
     findings.push_back(check_call(flags, flags.transport));

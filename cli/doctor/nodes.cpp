@@ -54,8 +54,12 @@ Finding judge(const Target& node, const Outcome<wire::NodeInfo>& answer, bool wa
     return {"node", Verdict::Warning, name + " is draining, and takes no new leases",
             "start it again, or add it to its resource manager again, if it should stay"};
   }
-  const std::string state =
-      fmt::format("{} has {} of {} cores free", name, info.free_cores, info.cores);
+  std::string state = fmt::format("{} has {} of {} cores free", name, info.free_cores, info.cores);
+  if (const auto& [provider, domain] = info.fabric; !info.fabric.empty()) {
+    state += fmt::format(" and is set up for fabric with {} on {}",
+                         provider.empty() ? "any provider" : provider,
+                         domain.empty() ? "any domain" : domain);
+  }
   if (wants_verbs && info.verbs_address.empty()) {
     return {"node", Verdict::Warning, state + ", but does not serve verbs",
             "run rfaas doctor there, and have it listen on its RDMA device's address"};

@@ -22,6 +22,8 @@ DeviceEntry read_entry(const Section& section) {
       section.integer<std::uint32_t>("max_inline_data").value_or(entry.max_inline_data);
   entry.default_receive_buffer_size = section.integer<std::uint32_t>("default_receive_buffer_size")
                                           .value_or(entry.default_receive_buffer_size);
+  entry.fabric = {section.text("fabric_provider").value_or(""),
+                  section.text("fabric_domain").value_or("")};
   return entry;
 }
 
@@ -47,8 +49,8 @@ std::vector<DeviceEntry> load_device_database(const std::filesystem::path& file)
   std::vector<DeviceEntry> entries;
   std::set<std::string> names;
   for (const Section& section :
-       top.list("devices",
-                {"name", "ip_address", "port", "max_inline_data", "default_receive_buffer_size"})) {
+       top.list("devices", {"name", "ip_address", "port", "max_inline_data",
+                            "default_receive_buffer_size", "fabric_provider", "fabric_domain"})) {
     const std::string& name = entries.emplace_back(read_entry(section)).name;
     if (!names.insert(name).second) {
       section.fail("name", shown(name) + " is listed twice; remove or rename one of the two");
@@ -61,10 +63,15 @@ std::string format_device_database(std::span<const DeviceEntry> entries) {
   std::string text = "{\n  \"devices\": [";
   for (const DeviceEntry& entry : entries) {
     text += fmt::format(R"({}    {{"name": {}, "ip_address": {}, "port": {}, )"
-                        R"("max_inline_data": {}, "default_receive_buffer_size": {}}})",
+                        R"("max_inline_data": {}, "default_receive_buffer_size": {})",
                         &entry == entries.data() ? "\n" : ",\n", json_string(entry.name),
                         json_string(entry.ip_address), entry.port, entry.max_inline_data,
                         entry.default_receive_buffer_size);
+    if (!entry.fabric.empty()) {
+      text += fmt::format(R"(, "fabric_provider": {}, "fabric_domain": {})",
+                          json_string(entry.fabric.provider), json_string(entry.fabric.domain));
+    }
+    text += '}';
   }
   return text + "\n  ]\n}\n";
 }
@@ -88,6 +95,15 @@ std::string device_address(std::string_view rdma_device, const std::filesystem::
                             database.string(), shown(rdma_device),
                             meant ? "did you mean " + shown(*meant) + "?"
                                   : "it lists " + (names.empty() ? "none" : listed(names))));
+}
+
+rdmalib::FabricChoice device_fabric(std::string_view rdma_device,
+                                    const std::filesystem::path& database) {
+  if (rdma_device.empty() || database.empty()) return {};
+  for (const DeviceEntry& entry : load_device_database(database)) {
+    if (entry.name == rdma_device) return entry.fabric;
+  }
+  return {};
 }
 
 }  // namespace rfaas::settings

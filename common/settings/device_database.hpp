@@ -7,15 +7,18 @@
 #include <string_view>
 #include <vector>
 
+#include "rdmalib/transport/transport.hpp"
+
 namespace rfaas::settings {
 
-/// A name for an address of this machine. The last three fields are only carried along.
+/// A name for an address of this machine. The three numbers are only carried along.
 struct DeviceEntry {
   std::string name;
   std::string ip_address;  ///< Empty if the device has none.
   std::uint16_t port = 0;
   std::uint32_t max_inline_data = 0;
   std::uint32_t default_receive_buffer_size = 32;
+  rdmalib::FabricChoice fabric{};  ///< What the fabric transport uses there.
 
   bool operator==(const DeviceEntry&) const = default;
 };
@@ -30,5 +33,9 @@ std::string format_device_database(std::span<const DeviceEntry> entries);
 /// that of its entry in `database`, or with no database that of this machine's RDMA device or
 /// interface of that name. Throws Error with InvalidSettings.
 std::string device_address(std::string_view rdma_device, const std::filesystem::path& database);
+
+/// What the entry for `rdma_device` says of the fabric transport. Empty if there is no such entry.
+rdmalib::FabricChoice device_fabric(std::string_view rdma_device,
+                                    const std::filesystem::path& database);
 
 }  // namespace rfaas::settings

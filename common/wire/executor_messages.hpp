@@ -14,6 +14,10 @@ inline constexpr std::size_t executor_frame_prefix = 6;
 /// The socket's descriptor in the executor, unless its one argument is a socket's path to dial.
 inline constexpr int executor_socket = 3;
 
+/// Set on a node that is set up for the fabric transport, to its provider, which may be empty. The
+/// executor then loads libfabric while it is still a spare.
+inline constexpr const char* fabric_variable = "RFAAS_EXECUTOR_FABRIC";
+
 /// The first message to a spare executor. Two descriptors come with it: the library, and a zeroed,
 /// sealed memfd with room for an ExecutorStatus and then a WorkerStatus for each worker. Answered
 /// by Loaded or Failure.
@@ -27,9 +31,11 @@ struct Load {
   rdmalib::Token token{};
   std::chrono::milliseconds token_lifetime{};  ///< Counted from Loaded.
   std::chrono::milliseconds hot_timeout{};
+  rdmalib::FabricChoice fabric{};
   static auto fields(auto& self, auto&& visit) {
     return visit(self.version, self.workers, self.cpus, self.transport, self.listen_address,
-                 self.token, self.token_lifetime, self.hot_timeout);
+                 self.token, self.token_lifetime, self.hot_timeout, self.fabric.provider,
+                 self.fabric.domain);
   }
 };
 

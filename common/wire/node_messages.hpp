@@ -21,9 +21,11 @@ struct NodeInfo {
   std::uint64_t memory_mib = 0;
   std::uint64_t free_memory_mib = 0;
   bool draining = false;
+  rdmalib::FabricChoice fabric{};  ///< What it is set up for, if anything.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.name, self.host_identity, self.verbs_address, self.cores, self.free_cores,
-                 self.memory_mib, self.free_memory_mib, self.draining);
+                 self.memory_mib, self.free_memory_mib, self.draining, self.fabric.provider,
+                 self.fabric.domain);
   }
 };
 
@@ -71,7 +73,7 @@ struct LibraryPiece {
 struct ExecutorStarted {
   static constexpr MessageType type{105};
   rdmalib::Token token{};
-  /// On tcp the client dials the port at the address where it reached the manager.
+  /// On tcp and fabric the client dials the port at the address where it reached the manager.
   std::vector<WorkerAddress> workers{};
   std::vector<std::string> functions{};  ///< Sorted. A call names a function by its place here.
   static auto fields(auto& self, auto&& visit) {

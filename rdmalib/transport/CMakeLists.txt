@@ -9,5 +9,6 @@ add_library(rdmalib_transport STATIC
   tcp/frame.cpp tcp/inbox.cpp tcp/outbox.cpp tcp/tcp.cpp tcp/tcp_connection.cpp)
 target_link_libraries(rdmalib_transport PUBLIC rdmalib_checks rdmalib_devices rdmalib_os)
 
+add_subdirectory(fabric)
 add_subdirectory(verbs)
 target_link_libraries(rdmalib_transport PRIVATE rdmalib_verbs)

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/fabric/fabric.hpp"
 #include "rdmalib/transport/shm/shm.hpp"
 #include "rdmalib/transport/tcp/tcp.hpp"
 #include "rdmalib/transport/verbs/verbs.hpp"
@@ -25,7 +26,8 @@ namespace {
 
 }  // namespace
 
-std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address) {
+std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
+                                 const FabricChoice& fabric) {
   try {
     switch (kind) {
       case TransportKind::Shm:
@@ -34,6 +36,8 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address)
         return tcp::listen(address);
       case TransportKind::Verbs:
         return verbs::listen(address);
+      case TransportKind::Fabric:
+        return fabric::listen(address, fabric);
       default:
         throw_unknown(kind);
     }
@@ -43,7 +47,7 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address)
 }
 
 std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address) {
+                                    const std::string& source_address, const FabricChoice& fabric) {
   try {
     switch (endpoint.kind) {
       case TransportKind::Shm:
@@ -52,6 +56,8 @@ std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token
         return tcp::connect(endpoint, token, deadline, source_address);
       case TransportKind::Verbs:
         return verbs::connect(endpoint, token, deadline, source_address);
+      case TransportKind::Fabric:
+        return fabric::connect(endpoint, token, deadline, source_address, fabric);
       default:
         throw_unknown(endpoint.kind);
     }

@@ -10,7 +10,18 @@
 namespace rdmalib {
 
 /// The numbers are on the wire.
-enum class TransportKind : std::uint8_t { Shm = 1, Tcp = 2, Verbs = 3 };
+enum class TransportKind : std::uint8_t { Shm = 1, Tcp = 2, Verbs = 3, Fabric = 4 };
+
+/// Which of libfabric's providers the fabric transport uses, and which of its domains. For an empty
+/// field a listener takes what suits its address, and the end that connects what suits the
+/// listener.
+struct FabricChoice {
+  std::string provider{};
+  std::string domain{};
+
+  [[nodiscard]] bool empty() const { return provider.empty() && domain.empty(); }
+  bool operator==(const FabricChoice&) const = default;
+};
 
 /// The secret that a listener demands before it reveals anything.
 using Token = std::array<std::byte, 16>;
@@ -38,10 +49,12 @@ class Listener {
 };
 
 /// Listens at a free port of the IP `address`, which shm ignores. Throws TransportError.
-std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address);
+std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
+                                 const FabricChoice& fabric = {});
 
 /// Goes out from `source_address` if there is one. Throws TransportError or OutOfMemory.
 std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address = {});
+                                    const std::string& source_address = {},
+                                    const FabricChoice& fabric = {});
 
 }  // namespace rdmalib

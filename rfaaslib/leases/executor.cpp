@@ -62,17 +62,18 @@ void Executor::connect(const std::stop_token& stop) {
   const auto dial_every = [&](std::size_t first, std::size_t step) {
     for (std::size_t i = first; i < connections.size() && !stop.stop_requested(); i += step) {
       const wire::WorkerAddress& worker = started_.workers[i];
+      const bool at_node = transport_ == Transport::Tcp || transport_ == Transport::Fabric;
       const rdmalib::Endpoint endpoint{
-          kind_of(transport_),
-          transport_ == Transport::Tcp ? share_->node_address() : worker.address, worker.port};
+          kind_of(transport_), at_node ? share_->node_address() : worker.address, worker.port};
       connections[i] =
           rdmalib::connect(endpoint, started_.token, rdmalib::after(context_->client.peer_timeout),
-                           context_->client.source_address);
+                           context_->client.source_address,
+                           {context_->client.fabric_provider, context_->client.fabric_domain});
     }
   };
-  // A connection through rdma_cm takes milliseconds, nearly all of them spent waiting.
-  const std::size_t threads =
-      std::clamp<std::size_t>(seats_.size() / (transport_ == Transport::Verbs ? 1 : 8), 1, 8);
+  // A connection through rdma_cm or libfabric takes milliseconds, many of them spent waiting.
+  const bool slow = transport_ == Transport::Verbs || transport_ == Transport::Fabric;
+  const std::size_t threads = std::clamp<std::size_t>(seats_.size() / (slow ? 1 : 8), 1, 8);
   try {
     std::vector<std::future<void>> others;
     for (std::size_t i = 1; i < threads; ++i) {

@@ -73,6 +73,9 @@ LocalManager::LocalManager(const rdmalib::Descriptor& socket, const ClientOption
   if (options.local_memory_mib != 0) {
     words.insert(words.end(), {"--memory", std::to_string(options.local_memory_mib)});
   }
+  if (!options.fabric_provider.empty())
+    words.push_back("--fabric-provider=" + options.fabric_provider);
+  if (!options.fabric_domain.empty()) words.push_back("--fabric-domain=" + options.fabric_domain);
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());

@@ -11,7 +11,7 @@
 namespace rfaas {
 namespace {
 
-constexpr std::array<std::string_view, 4> transport_names{"auto", "shm", "tcp", "verbs"};
+constexpr std::array<std::string_view, 5> transport_names{"auto", "shm", "tcp", "verbs", "fabric"};
 
 }  // namespace
 
@@ -25,7 +25,7 @@ Transport parse_transport(std::string_view name) {
   if (found != transport_names.end())
     return static_cast<Transport>(found - transport_names.begin());
   throw Error(ErrorCode::InvalidArgument,
-              fmt::format("there is no transport \"{}\": choose auto, shm, tcp or verbs",
+              fmt::format("there is no transport \"{}\": choose auto, shm, tcp, verbs or fabric",
                           rdmalib::printable(name)));
 }
 
@@ -39,6 +39,8 @@ rdmalib::TransportKind kind_of(Transport transport) {
       return rdmalib::TransportKind::Tcp;
     case Transport::Verbs:
       return rdmalib::TransportKind::Verbs;
+    case Transport::Fabric:
+      return rdmalib::TransportKind::Fabric;
     default:
       throw Error(ErrorCode::InvalidArgument, "there is no such transport");
   }

@@ -19,7 +19,8 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
           {allowed_cpus(), options_.card.near_cpus},
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
           {loop, sandbox, options_.spares, options_.cores},
-          options_.card.address},
+          options_.card.address,
+          options_.fabric},
       eviction_(loop) {}
 
 wire::NodeInfo Node::info() const {
@@ -30,7 +31,8 @@ wire::NodeInfo Node::info() const {
           .free_cores = facilities_.capacity.free_cores(),
           .memory_mib = options_.memory_mib,
           .free_memory_mib = facilities_.capacity.free_memory_mib(),
-          .draining = evict_at_.has_value()};
+          .draining = evict_at_.has_value(),
+          .fabric = options_.fabric};
 }
 
 std::vector<ShareInfo> Node::shares() const {

@@ -28,6 +28,8 @@ Arguments parse(program::Words words) {
       .option("cores", "N", "Cores to lend (those that this process may use)")
       .option("memory", "MIB", "Memory to lend (the machine's, or its cgroup's limit)")
       .option("key-file", "FILE", "Created if missing ($RFAAS_KEY_FILE, or ~/.config/rfaas/key)")
+      .option("fabric-provider", "NAME", "libfabric's provider, which spares then load ahead")
+      .option("fabric-domain", "NAME", "Its domain (one that suits the address)")
       .option("spares", "N", "Executors to start ahead of their leases (2)")
       .option("library-cache", "MIB", "Memory for libraries between leases (1024)")
       .option("drain-grace", "SECONDS", "How long leases may run on after SIGTERM (20)")
@@ -95,10 +97,14 @@ Options read_options(program::Words words) {
   Options options;
   options.node = node_options(arguments, file);
   options.sandbox = sandbox_options(arguments, file);
+  const fs::path database = arguments.text("device-database").value_or("");
+  const auto listed = settings::device_fabric(file.rdma_device, database);
+  options.node.fabric = {arguments.text("fabric-provider").value_or(listed.provider),
+                         arguments.text("fabric-domain").value_or(listed.domain)};
+  if (!options.node.fabric.empty()) options.sandbox.fabric_provider = options.node.fabric.provider;
   if (const auto listen = arguments.address("listen")) {
     options.listen = *listen;
   } else {
-    const fs::path database = arguments.text("device-database").value_or("");
     options.listen = {settings::device_address(file.rdma_device, database), file.port};
   }
   arguments.at_most_one_of({"resource-manager", "skip-resource-manager"});

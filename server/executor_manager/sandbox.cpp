@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "common/wire/executor_messages.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::node {
@@ -17,7 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-constexpr const char* executor_inside = "/rfaas/executor";
+// Laid out as an install is, so that the executor finds the module.
+constexpr const char* executor_inside = "/rfaas/libexec/rfaas/executor";
+constexpr const char* fabric_module_inside = "/rfaas/libexec/rfaas/fabric.so";
 constexpr const char* rdma_devices = "/dev/infiniband";
 
 void append(Words& words, const Words& more) {
@@ -29,6 +32,13 @@ Words allowed_variables(const Words& extra) {
   Words names{"LD_LIBRARY_PATH", "LANG",         "LC_ALL",       "TZ",
               "ASAN_OPTIONS",    "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"};
   append(names, extra);
+  // libfabric's settings, and the credentials that Slurm gives a job for Slingshot.
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    if (text.starts_with("FI_") || text.starts_with("SLINGSHOT_")) {
+      names.emplace_back(text.substr(0, text.find('=')));
+    }
+  }
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
   Words variables;
@@ -38,9 +48,33 @@ Words allowed_variables(const Words& extra) {
   return variables;
 }
 
-Words clean_environment(Words extra, const std::string& scratch) {
+/// What tells an executor to load libfabric ahead, if it should.
+Words fabric_variables(const SandboxOptions& options) {
+  if (!options.fabric_provider) return {};
+  return {fmt::format("{}={}", wire::fabric_variable, *options.fabric_provider)};
+}
+
+fs::path fabric_module(const SandboxOptions& options) {
+  return options.executor.parent_path() / "fabric.so";
+}
+
+/// Slingshot's and Omni-Path's. EFA's are among the RDMA devices.
+std::vector<fs::path> fabric_devices() {
+  std::vector<fs::path> devices;
+  std::error_code unreadable;
+  for (const fs::path& path : fs::directory_iterator("/dev", unreadable)) {
+    const std::string name = path.filename();
+    const bool is_card = name.starts_with("cxi") || name.starts_with("hfi1_");
+    if (is_card && name.back() >= '0' && name.back() <= '9') devices.push_back(path);
+  }
+  return devices;
+}
+
+Words clean_environment(const SandboxOptions& options, const std::string& scratch) {
+  Words extra = options.passed_variables;
   extra.emplace_back("PATH");
   Words variables = allowed_variables(extra);
+  append(variables, fabric_variables(options));
   append(variables, {"HOME=" + scratch, "TMPDIR=" + scratch});
   return variables;
 }
@@ -95,7 +129,7 @@ class ProcessSandbox final : public Sandbox {
 
   [[nodiscard]] Launch plan(const fs::path& scratch) const override {
     return {.command = {options_.executor},
-            .environment = clean_environment(options_.passed_variables, scratch),
+            .environment = clean_environment(options_, scratch),
             .scratch = scratch,
             .parent_cgroup = options_.cgroup};
   }
@@ -121,12 +155,14 @@ class BubblewrapSandbox final : public Sandbox {
     for (const fs::path& path : system_) append(command, {"--ro-bind-try", path, path});
     append(command, {"--proc", "/proc", "--dev", "/dev"});
     append(command, {"--dev-bind-try", rdma_devices, rdma_devices});
+    for (const fs::path& path : devices_) append(command, {"--dev-bind-try", path, path});
     append(command, {"--bind", scratch, "/tmp", "--chdir", "/tmp"});
     for (const fs::path& path : options_.exposed) append(command, {"--ro-bind", path, path});
+    append(command, {"--ro-bind-try", fabric_module(options_), fabric_module_inside});
     append(command, {"--ro-bind", options_.executor, executor_inside, "--remount-ro", "/"});
     append(command, {executor_inside, fs::path("/tmp") / manager_socket_name});
     return {.command = std::move(command),
-            .environment = clean_environment(options_.passed_variables, "/tmp"),
+            .environment = clean_environment(options_, "/tmp"),
             .scratch = scratch,
             .parent_cgroup = options_.cgroup,
             .wrapped = true};
@@ -135,6 +171,7 @@ class BubblewrapSandbox final : public Sandbox {
  private:
   SandboxOptions options_;
   fs::path program_;
+  std::vector<fs::path> devices_ = fabric_devices();
   std::vector<fs::path> system_{"/usr",
                                 "/bin",
                                 "/sbin",
@@ -178,6 +215,9 @@ class ContainerSandbox final : public Sandbox {
     for (const std::string& variable : allowed_variables(options_.passed_variables)) {
       command.push_back("--env=" + variable.substr(0, variable.find('=')));
     }
+    for (const std::string& variable : fabric_variables(options_)) {
+      command.push_back("--env=" + variable);
+    }
     // Rootless Podman maps the container's root to this user by itself.
     if (engine_.filename() != "podman") {
       command.push_back(fmt::format("--user={}:{}", ::getuid(), ::getgid()));
@@ -189,6 +229,9 @@ class ContainerSandbox final : public Sandbox {
     }
     command.push_back(
         fmt::format("--volume={}:{}:ro", options_.executor.string(), executor_inside));
+    if (const fs::path module = fabric_module(options_); fs::exists(module)) {
+      command.push_back(fmt::format("--volume={}:{}:ro", module.string(), fabric_module_inside));
+    }
     append(command, options_.container_options);
     append(command, {fmt::format("--entrypoint={}", executor_inside), options_.container_image,
                      fs::path("/tmp") / manager_socket_name});
@@ -203,10 +246,15 @@ class ContainerSandbox final : public Sandbox {
 
  private:
   static Words rdma_options() {
+    std::vector<fs::path> devices = fabric_devices();
+    if (fs::exists(rdma_devices)) devices.emplace_back(rdma_devices);
     rlimit locked{};
-    if (!fs::exists(rdma_devices) || ::getrlimit(RLIMIT_MEMLOCK, &locked) != 0) return {};
-    return {fmt::format("--device={}", rdma_devices),
-            fmt::format("--ulimit=memlock={0}:{0}", static_cast<std::int64_t>(locked.rlim_cur))};
+    if (devices.empty() || ::getrlimit(RLIMIT_MEMLOCK, &locked) != 0) return {};
+    Words options;
+    for (const fs::path& device : devices) options.push_back("--device=" + device.string());
+    options.push_back(
+        fmt::format("--ulimit=memlock={0}:{0}", static_cast<std::int64_t>(locked.rlim_cur)));
+    return options;
   }
 
   SandboxOptions options_;

@@ -90,6 +90,7 @@ std::string Share::listen_address(rdmalib::TransportKind transport) const {
     case rdmalib::TransportKind::Shm:
       return {};
     case rdmalib::TransportKind::Tcp:
+    case rdmalib::TransportKind::Fabric:
       return client_.lock()->peer->local_address();
     case rdmalib::TransportKind::Verbs:
       if (!facilities_.verbs_address.empty()) return facilities_.verbs_address;
@@ -113,7 +114,8 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
                                  .transport = order.transport,
                                  .listen_address = listen_address(order.transport),
                                  .token_lifetime = token_lifetime,
-                                 .hot_timeout = order.hot_timeout},
+                                 .hot_timeout = order.hot_timeout,
+                                 .fabric = facilities_.fabric},
                         .library = library_->file.get(),
                         .load_timeout = order.load_timeout,
                         .peer_timeout = peer_timeout,

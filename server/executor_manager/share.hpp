@@ -17,6 +17,7 @@ struct Facilities {
   LibraryCache libraries;
   Spares spares;
   std::string verbs_address;
+  rdmalib::FabricChoice fabric;
 };
 
 struct ShareInfo {

@@ -12,7 +12,7 @@ namespace {
 TEST_P(EndToEnd, EachOfVeryManyCallsGetsItsOwnAnswer) {
   Lease lease = lease_of("functions");
   const Function echo = lease.function("echo");
-  const std::uint64_t calls = emulated() ? 70'000 : 200'000;
+  const std::uint64_t calls = emulated() || GetParam() == Transport::Fabric ? 70'000 : 200'000;
   for (std::uint64_t i = 0; i < calls; ++i) {
     ASSERT_EQ(result_of<std::uint64_t>(echo, std::span(&i, 1)), i);
   }

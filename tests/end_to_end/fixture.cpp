@@ -1,6 +1,7 @@
 #include "tests/end_to_end/fixture.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace rfaas {
@@ -13,8 +14,16 @@ using testing::AssertionFailure;
 using testing::AssertionResult;
 using testing::AssertionSuccess;
 
+std::string fabric_provider() {
+  const char* name = std::getenv("RFAAS_TEST_FABRIC");
+  return name != nullptr ? name : "";
+}
+
 INSTANTIATE_TEST_SUITE_P(, EndToEnd,
-                         testing::Values(Transport::Shm, Transport::Tcp, Transport::Verbs),
+                         testing::ValuesIn(fabric_provider().empty()
+                                               ? std::vector{Transport::Shm, Transport::Tcp,
+                                                             Transport::Verbs}
+                                               : std::vector{Transport::Fabric}),
                          testing::PrintToStringParamName());
 
 std::string pattern(std::size_t size, std::uint64_t seed) {
@@ -100,8 +109,19 @@ bool LogBook::gets(LogLevel level, std::string_view words) {
   return eventually([&] { return text(level).find(words) != std::string::npos; });
 }
 
+Words EndToEnd::node_flags(Words others) {
+  // One spare, since each loads libfabric. CMake preloads a library that makes that quick.
+  if (GetParam() == Transport::Fabric) {
+    others.insert(others.begin(), {"--fabric-provider", fabric_provider(), "--spares", "1",
+                                   "--pass-env", "LD_PRELOAD"});
+  }
+  return others;
+}
+
 Manager& EndToEnd::manager() {
-  if (!manager_) manager_.emplace(home, "node", flags, ProcessOptions{.environment = environment});
+  if (!manager_) {
+    manager_.emplace(home, "node", node_flags(flags), ProcessOptions{.environment = environment});
+  }
   return *manager_;
 }
 

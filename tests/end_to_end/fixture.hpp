@@ -28,6 +28,9 @@ using namespace std::chrono_literals;
 inline constexpr std::size_t kib = 1024;
 inline constexpr std::size_t mib = 1024 * kib;
 
+/// $RFAAS_TEST_FABRIC. If it is set, the tests run on fabric alone, with this provider.
+std::string fabric_provider();
+
 /// Bytes that differ with their place and with the seed.
 std::string pattern(std::size_t size, std::uint64_t seed = 0);
 
@@ -91,6 +94,9 @@ class EndToEnd : public testing::TestWithParam<Transport> {
   Manager& manager();
   Client& client();
 
+  /// Sets a node up for the transport under test.
+  [[nodiscard]] static Words node_flags(Words others = {});
+
   /// On the transport under test. The library is named as test::library wants it.
   Lease lease_of(std::string_view library_name, LeaseOptions options = {});
 
@@ -98,7 +104,9 @@ class EndToEnd : public testing::TestWithParam<Transport> {
   testing::AssertionResult manager_serves();
 
   /// Verbs runs in an emulated guest, which is a hundred times slower.
-  [[nodiscard]] static bool emulated() { return GetParam() == Transport::Verbs; }
+  [[nodiscard]] static bool emulated() {
+    return GetParam() == Transport::Verbs || fabric_provider().starts_with("verbs");
+  }
 
   /// Short, yet long enough that a busy machine does not reach it by itself.
   [[nodiscard]] static std::chrono::milliseconds short_timeout() {

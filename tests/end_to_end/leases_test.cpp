@@ -23,9 +23,9 @@ TEST_P(EndToEnd, ALocalClientNeedsNoSetUpAndLeavesNoProcess) {
 }
 
 TEST_P(EndToEnd, TheNextNodeIsTriedWhenOneIsDownSilentOrFull) {
-  Manager down(home, "down");
-  Manager silent(home, "silent");
-  const Manager small(home, "small", {"--cores", "1"});
+  Manager down(home, "down", node_flags());
+  Manager silent(home, "silent", node_flags());
+  const Manager small(home, "small", node_flags({"--cores", "1"}));
   const Client client = client_of(home, {&down, &silent, &small, &manager()}, client_options);
   down.process().signal(SIGKILL);
   silent.process().signal(SIGSTOP);
@@ -39,7 +39,7 @@ TEST_P(EndToEnd, TheNextNodeIsTriedWhenOneIsDownSilentOrFull) {
 }
 
 TEST_P(EndToEnd, ALeaseThatFitsNoNodeSpansSeveral) {
-  const Manager other(home, "other", {"--cores", "2"});
+  const Manager other(home, "other", node_flags({"--cores", "2"}));
   const Client client = client_of(home, {&other, &manager()}, client_options);
   LeaseOptions options{
       .library = library("functions"), .cores = 7, .transport = GetParam(), .hot_timeout = 0ms};
@@ -117,7 +117,7 @@ TEST_P(EndToEnd, LeaseCyclesLeaveNoDescriptorOrThreadBehind) {
   cycle();
   const std::size_t descriptors = open_descriptors(::getpid());
   const std::uint64_t threads = status_figure(::getpid(), "Threads");
-  for (int i = 0; i < (emulated() ? 3 : 30); ++i) cycle();
+  for (int i = 0; i < (emulated() || GetParam() == Transport::Fabric ? 3 : 30); ++i) cycle();
   EXPECT_EQ(open_descriptors(::getpid()), descriptors);
   EXPECT_TRUE(eventually([&] { return status_figure(::getpid(), "Threads") <= threads; }));
 }

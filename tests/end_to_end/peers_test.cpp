@@ -43,7 +43,7 @@ TEST_P(EndToEnd, AnExecutorThatDiesOrStopsWhileIdleIsReplacedUnasked) {
 TEST_P(EndToEnd, AManagerThatDiesOrStopsMidCallFailsTheCallAndTheLeaseMoves) {
   client_options.peer_timeout = short_timeout();
   for (const int signal : kill_and_stop) {
-    Manager doomed(home, "doomed");
+    Manager doomed(home, "doomed", node_flags());
     Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience});
     Lease lease = client_of(home, {&doomed, &manager()}, client_options)
                       .lease({.library = library("helpful"), .transport = GetParam()});
@@ -70,7 +70,8 @@ TEST_P(EndToEnd, ALeaseWhoseOnlyNodeDiesFailsItsCallsAndRecoversWhenTheNodeIsBac
   EXPECT_TRUE(fails_with(lease.function("echo").async({}, {}), ErrorCode::ExecutorLost,
                          {"found no other"}));
   EXPECT_TRUE(eventually([&] { return std::ranges::none_of(orphans, is_running); }));
-  const Manager again(home, "node", {"--listen", "127.0.0.1:" + std::to_string(manager().port())});
+  const Manager again(home, "node",
+                      node_flags({"--listen", "127.0.0.1:" + std::to_string(manager().port())}));
   EXPECT_TRUE(eventually([&] { return static_cast<bool>(echoes(lease)); }));
 }
 
@@ -111,7 +112,7 @@ TEST_P(EndToEnd, AManagerOrExecutorThatDiesOrStopsDuringStartUpFailsTheLease) {
   const ProcessOptions hanging{.environment = {"RFAAS_TEST_START=" + home.write("order", "hang")}};
   for (const bool hit_manager : {true, false}) {
     for (const int signal : kill_and_stop) {
-      Manager node(home, "node", {"--pass-env", "RFAAS_TEST_START"}, hanging);
+      Manager node(home, "node", node_flags({"--pass-env", "RFAAS_TEST_START"}), hanging);
       const Client client = node.client(client_options);
       std::filesystem::remove(home / "order.loading");
       auto leasing = std::async(std::launch::async, [&] {
@@ -163,7 +164,7 @@ TEST_P(EndToEnd, ALongFunctionIsNotMistakenForADeadOne) {
 
 TEST_P(EndToEnd, ADrainingNodeHasToOutlastOnlyTheLongCallsThatAreRunning) {
   for (const unsigned cores : {1U, 2U}) {
-    Manager leaving(home, "leaving");
+    Manager leaving(home, "leaving", node_flags());
     Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience});
     const Client client = client_of(home, {&leaving, &manager()}, client_options);
     const Lease lease =
@@ -192,7 +193,7 @@ TEST_P(EndToEnd, ADrainingNodeHasToOutlastOnlyTheLongCallsThatAreRunning) {
 }
 
 TEST_P(EndToEnd, AMapFinishesThoughItsNodeDrains) {
-  Manager leaving(home, "leaving");
+  Manager leaving(home, "leaving", node_flags());
   Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms});
   const Lease lease =
       client_of(home, {&leaving, &manager()}, client_options)

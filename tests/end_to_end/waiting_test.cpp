@@ -35,7 +35,8 @@ TEST_P(EndToEnd, CallsThatRaceWithAWorkerFallingAsleepAreNeverLost) {
     const Function echo = lease.function("echo");
     // The pauses sweep the moment at which the worker gives up spinning.
     const unsigned spread_ns = emulated() ? 300'000 : (hot_timeout == 0ms ? 4'000 : 80'000);
-    const std::uint64_t calls = hot_timeout == 0ms && !emulated() ? 20'000 : 1000;
+    const bool quick = !emulated() && GetParam() != Transport::Fabric;
+    const std::uint64_t calls = hot_timeout == 0ms && quick ? 20'000 : 1000;
     for (std::uint64_t i = 0; i < calls; ++i) {
       spin_for(hot_timeout - 20us * hot_timeout.count() +
                std::chrono::nanoseconds(random() % spread_ns));

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "rdmalib/transport/fabric/side_channel.hpp"
 #include "rdmalib/transport/socket/hello.hpp"
 #include "rdmalib/transport/tcp/inbox.hpp"
 #include "rdmalib/transport/verbs/handshake.hpp"
@@ -151,6 +152,27 @@ bool tcp_stream(Bytes input) {
   return !effects.refused && !effects.messages.empty() && effects.bytes_answered > 0;
 }
 
+/// The size of each read less 1, and then a fabric connection's side channel.
+bool fabric_records(Bytes input) {
+  const std::size_t read_size = take_number<std::uint8_t>(input) + 1U;
+  const auto hear = [&](std::size_t step) {
+    rdmalib::fabric::PeerRecords peer;
+    std::optional<std::uint64_t> address;
+    try {
+      for (std::size_t at = 0; at < input.size(); at += step) {
+        peer.take(input.subspan(at, std::min(step, input.size() - at)));
+      }
+      address = peer.translate({4100, 1}, 8, Access::RemoteWrite).address;
+    } catch (const TransportError&) {
+      // No address, then.
+    }
+    return std::pair(address, peer.messages_before_goodbye);
+  };
+  const auto heard = hear(read_size);
+  require(heard == hear(input.size()), "how a stream is cut into reads does not matter");
+  return heard.first && heard.second;
+}
+
 }  // namespace
 
 std::vector<Decoder> transport_decoders() {
@@ -158,7 +180,8 @@ std::vector<Decoder> transport_decoders() {
           {"transports", "private_data", private_data},
           {"transports", "shm_offer", shm_offer},
           {"transports", "shm_ring", shm_ring},
-          {"transports", "tcp_stream", tcp_stream}};
+          {"transports", "tcp_stream", tcp_stream},
+          {"transports", "fabric_records", fabric_records}};
 }
 
 }  // namespace rfaas::fuzz

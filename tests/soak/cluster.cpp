@@ -86,11 +86,27 @@ Cluster::Cluster(const Settings& settings, unsigned nodes)
                   "--node-timeout", timeout, "--grant-timeout", timeout});
   for (unsigned i = 1; i <= nodes; ++i) {
     const std::string name = fmt::format("node{}", i);
-    servers_.emplace_back(
-        name, test::Words{"env", "TMPDIR=" + home_ / "scratch", test::program("executor_manager"),
-                          "--name", name, "--listen", reserve_port(), "--resource-manager",
-                          address_, "--cores", std::to_string(cores_per_node), "--memory", "4096",
-                          "--spares", "1", "--pass-env", board_variable});
+    servers_.emplace_back(name, test::Words{"env",
+                                            "TMPDIR=" + home_ / "scratch",
+                                            test::program("executor_manager"),
+                                            "--name",
+                                            name,
+                                            "--listen",
+                                            reserve_port(),
+                                            "--resource-manager",
+                                            address_,
+                                            "--cores",
+                                            std::to_string(cores_per_node),
+                                            "--memory",
+                                            "4096",
+                                            "--spares",
+                                            "1",
+                                            "--pass-env",
+                                            board_variable,
+                                            "--pass-env",
+                                            "LD_PRELOAD",
+                                            "--fabric-provider",
+                                            settings.fabric_provider});
   }
   for (Party& server : servers_) {
     server.start();

@@ -17,7 +17,8 @@ int run(program::Words words) {
   const program::Arguments arguments =
       program::CommandLine("soak_test",
                            "Checks every result while a cluster's parties die and stall.")
-          .option("transport", "NAME", "shm, tcp or verbs (shm)")
+          .option("transport", "NAME", "shm, tcp, verbs or fabric (shm)")
+          .option("fabric-provider", "NAME", "What the nodes are set up for")
           .option("calls", "N", "Go on until this many results were right (50000)")
           .option("faults", "N", "And until this many parties were killed or stopped (16)")
           .option("peer-timeout", "SECONDS", "How long a silent party is waited for (1)")
@@ -28,6 +29,7 @@ int run(program::Words words) {
           .parse(words);
   Settings settings;
   settings.transport = parse_transport(arguments.text("transport").value_or("shm"));
+  settings.fabric_provider = arguments.text("fabric-provider").value_or("");
   settings.seed = arguments.integer<std::uint64_t>("seed").value_or(settings.seed);
   settings.peer_timeout =
       arguments.seconds("peer-timeout", control::min_peer_timeout).value_or(settings.peer_timeout);

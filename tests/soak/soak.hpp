@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 
 struct Settings {
   Transport transport = Transport::Shm;
+  std::string fabric_provider;
   std::uint64_t seed = 1;
   std::chrono::milliseconds peer_timeout{1000};
 

@@ -27,6 +27,7 @@ struct Backend {
   std::function<std::string()> address;
   /// Runs before each test, which keeps what it returns until its end.
   std::function<std::shared_ptr<void>()> prepare{};
+  FabricChoice fabric{};
 };
 
 std::string backend_name(const testing::TestParamInfo<Backend>& info);
@@ -102,9 +103,15 @@ struct Pair {
 class Conformance : public testing::TestWithParam<Backend> {
  protected:
   [[nodiscard]] static std::unique_ptr<Listener> listener() {
-    return listen(GetParam().kind, GetParam().address());
+    return listen(GetParam().kind, GetParam().address(), GetParam().fabric);
   }
   [[nodiscard]] static Pair connected() { return Pair(*listener()); }
+
+  /// How often to repeat: less on the back ends that are slow here, and that run several times.
+  [[nodiscard]] static std::uint64_t scaled(std::uint64_t usual, std::uint64_t reduced) {
+    const TransportKind kind = GetParam().kind;
+    return kind == TransportKind::Verbs || kind == TransportKind::Fabric ? reduced : usual;
+  }
 
  private:
   std::shared_ptr<void> prepared_ = GetParam().prepare ? GetParam().prepare() : nullptr;

@@ -121,8 +121,8 @@ TEST_P(Conformance, AWholeRingIsSentWithoutThePeerAndItsMessagesLastAndMayBeChan
 
 TEST_P(Conformance, MessagesKeepTheirOrderAsTheRingWraps) {
   const Pair pair = connected();
-  // Past any 16-bit counter, except where the device may be an emulated one.
-  const std::uint64_t total = GetParam().kind == TransportKind::Verbs ? 1500 : 70000;
+  // Past any 16-bit counter, except where the device may be an emulated one. Fabric's has 8 bits.
+  const std::uint64_t total = scaled(70000, 1500);
   for (std::uint64_t sent = 0, answered = 0; answered < total; ++answered) {
     for (; sent < std::min(total, answered + ring_slots); ++sent) {
       pair.client->send(head_of(sent), pattern(sent % 41, sent));
@@ -184,7 +184,7 @@ TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
 
 TEST_P(Conformance, NoWakeUpIsLostWhenMessagesRaceWithFallingAsleep) {
   const Pair pair = connected();
-  const std::uint64_t total = GetParam().kind == TransportKind::Verbs ? 300 : 10000;
+  const std::uint64_t total = scaled(10000, 300);
   auto echo = std::async(std::launch::async, [&] {
     for (std::uint64_t i = 0; i < total; ++i) {
       pair.server->send(head_of(number_of(receive_asleep(*pair.server, i % 2 == 0))), {});

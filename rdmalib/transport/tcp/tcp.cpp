@@ -9,12 +9,6 @@
 namespace rdmalib::tcp {
 namespace {
 
-std::uint16_t port_of(const SocketAddress& address) {
-  return ntohs(address.storage.ss_family == AF_INET
-                   ? reinterpret_cast<const sockaddr_in&>(address.storage).sin_port
-                   : reinterpret_cast<const sockaddr_in6&>(address.storage).sin6_port);
-}
-
 class TcpListener final : public SocketListener {
  public:
   using SocketListener::SocketListener;
@@ -47,6 +41,12 @@ SocketAddress ip_address(const std::string& address, std::uint16_t port) {
   return result;
 }
 
+std::uint16_t port_of(const SocketAddress& address) {
+  return ntohs(address.storage.ss_family == AF_INET
+                   ? reinterpret_cast<const sockaddr_in&>(address.storage).sin_port
+                   : reinterpret_cast<const sockaddr_in6&>(address.storage).sin6_port);
+}
+
 std::unique_ptr<Listener> listen(const std::string& address) {
   SocketAddress bound = ip_address(address, 0);
   Descriptor socket = listen_at(bound, SOCK_STREAM);
@@ -54,8 +54,8 @@ std::unique_ptr<Listener> listen(const std::string& address) {
                                        Endpoint{TransportKind::Tcp, address, port_of(bound)});
 }
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address) {
+Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                         const std::string& source_address) {
   const SocketAddress address = ip_address(endpoint.address, endpoint.port);
   Descriptor socket = open_socket(address, SOCK_STREAM);
   if (!source_address.empty()) {
@@ -64,7 +64,12 @@ std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token
     if (::bind(socket.get(), source.get(), source.size) != 0) throw_errno(action);
   }
   dial(socket.get(), address, format_address(endpoint.address, endpoint.port), token, {}, deadline);
-  return std::make_unique<TcpConnection>(std::move(socket));
+  return socket;
+}
+
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                                    const std::string& source_address) {
+  return std::make_unique<TcpConnection>(dial_listener(endpoint, token, deadline, source_address));
 }
 
 }  // namespace rdmalib::tcp

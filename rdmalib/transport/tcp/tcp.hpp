@@ -8,6 +8,12 @@ namespace rdmalib::tcp {
 /// Throws TransportError unless `address` is an IPv4 or IPv6 address.
 SocketAddress ip_address(const std::string& address, std::uint16_t port);
 
+std::uint16_t port_of(const SocketAddress& address);
+
+/// A socket on which the listener has welcomed the token. Throws TransportError.
+Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline deadline,
+                         const std::string& source_address);
+
 std::unique_ptr<Listener> listen(const std::string& address);
 std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
                                     const std::string& source_address);

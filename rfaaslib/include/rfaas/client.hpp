@@ -43,6 +43,12 @@ struct ClientOptions {
   /// far behind, lines are dropped and counted. Releasing a lease waits for it to catch up. By
   /// default all but Detail goes to stderr.
   std::function<void(LogLevel, std::string_view)> log{};
+
+  /// For Transport::Fabric: libfabric's provider, such as "efa", and its domain on this machine.
+  /// By default the provider is the node's, and the domain one that suits it. Client::local()
+  /// passes both on to its node.
+  std::string fabric_provider{};
+  std::string fabric_domain{};
 };
 
 /// Where leases come from. Copies share everything. Safe to use from several threads.

@@ -18,9 +18,10 @@ class LeaseState;
 }
 
 /// Auto picks shared memory on the same host, then verbs, then TCP. A named one never falls back.
-enum class Transport : std::uint8_t { Auto, Shm, Tcp, Verbs };
+/// Fabric, which is libfabric, has to be named.
+enum class Transport : std::uint8_t { Auto, Shm, Tcp, Verbs, Fabric };
 
-/// "auto", "shm", "tcp" or "verbs".
+/// "auto", "shm", "tcp", "verbs" or "fabric".
 RFAAS_API std::string_view to_string(Transport transport);
 
 /// The reverse. Throws Error for any other name.

@@ -15,7 +15,7 @@ set(decoder_sources
   common/settings/json.cpp common/settings/resource_manager.cpp common/settings/section.cpp
   common/settings/source_text.cpp common/settings/spelling.cpp
   executor/elf.cpp executor/request.cpp
-  rdmalib/os/text.cpp
+  rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
   rdmalib/transport/tcp/inbox.cpp rdmalib/transport/verbs/handshake.cpp

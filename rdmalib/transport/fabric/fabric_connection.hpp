@@ -1,0 +1,74 @@
+#pragma once
+
+#include "rdmalib/transport/fabric/alarm.hpp"
+#include "rdmalib/transport/fabric/inbox.hpp"
+#include "rdmalib/transport/fabric/send_queue.hpp"
+#include "rdmalib/transport/socket/socket_connection.hpp"
+
+namespace rdmalib::fabric {
+
+class FabricConnection final : public SocketConnection {
+ public:
+  enum class Role { Dialled, Accepted };
+
+  /// `side` is on `socket`.
+  FabricConnection(Descriptor socket, SideChannel side, Port port);
+  ~FabricConnection() override;
+
+  /// Swaps addresses, and then a greeting each way on the fabric: that proves the path, and lets a
+  /// provider that connects on first use do so while both ends poll. Throws TransportError.
+  void meet(Role role, Deadline deadline);
+
+  [[nodiscard]] Domain& domain() override { return port_.domain(); }
+  void send(const Head& head, Bytes body) override;
+  Ticket send(std::span<const Piece> message) override;
+  MutableBytes poll() override;
+  RemoteAddress expose(const Region& region) override;
+  Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
+  Ticket read(std::span<const Piece> into, RemoteAddress from) override;
+  Ticket fetch_add(const Piece& before, RemoteAddress word, std::uint64_t amount) override;
+  Ticket compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
+                      std::uint64_t desired) override;
+  bool completed(Ticket ticket) override;
+  void arm() override;
+  [[nodiscard]] int wake_descriptor() const override { return alarm_.descriptor(); }
+  void sleep(Deadline deadline) override;
+  void abandon_output() override { abandoned_ = true; }
+
+ private:
+  void before_hanging_up() override {}
+
+  Step begin_message(std::size_t size);
+  void send_packed(std::span<const Piece> message, std::size_t size);
+  std::optional<Ticket> send_in_place(std::span<const Piece> message);
+  void transfer(Step::Kind kind, std::span<const Piece> pieces, std::size_t size, RemoteAddress at);
+  Ticket refuse_atomics();
+  void submit();
+
+  bool advance();
+  bool reap();
+  bool take_error();
+  void announce_ended_regions();
+  void note_failure(std::ptrdiff_t code, std::string_view what);
+  void try_wait_descriptor();
+  void get_ready_to_sleep();
+  [[nodiscard]] bool has_message() const { return inbox_.ready(side_.peer()); }
+  [[nodiscard]] bool ending() const { return failure_ || side_.closed(); }
+  void throw_if_ended();
+  void linger();
+
+  SideChannel side_;
+  Port port_;
+  Inbox inbox_;
+  SendQueue queue_;
+  Alarm alarm_;
+  std::uint32_t peer_secret_ = 0;
+  std::uint64_t sent_ = 0;
+  unsigned idle_polls_ = 0;
+  bool provider_wakes_ = false;
+  bool abandoned_ = true;                  // Until the ends have met.
+  std::optional<TransportError> failure_;  ///< Thrown once the messages before it are taken.
+  Deadline last_call_ = never;             ///< For messages that the peer's goodbye overtook.
+};
+
+}  // namespace rdmalib::fabric

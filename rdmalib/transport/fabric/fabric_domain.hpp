@@ -1,0 +1,83 @@
+#pragma once
+
+#include <rdma/fi_domain.h>
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "rdmalib/transport/fabric/layout.hpp"
+#include "rdmalib/transport/fabric/providers.hpp"
+
+namespace rdmalib::fabric {
+
+/// One provider's domain, which all of a process's connections there share.
+class FabricDomain final : public Domain, public std::enable_shared_from_this<FabricDomain> {
+ public:
+  /// The one that is open for `info` already, if there is one.
+  static std::shared_ptr<FabricDomain> of(Info info);
+
+  explicit FabricDomain(Info info);
+
+  std::unique_ptr<Region> register_memory(const Memory& memory) override;
+
+  /// Registers the memory with the provider, and binds it to `endpoint` if the provider wants
+  /// that. Null for memory that cannot be pinned. Throws OutOfMemory or TransportError.
+  [[nodiscard]] Handle<fid_mr> pin(const Memory& memory, fid_ep* endpoint) const;
+
+  [[nodiscard]] fi_info& info() const { return *info_; }
+  [[nodiscard]] const Terms& terms() const { return terms_; }
+  [[nodiscard]] fid_fabric* fabric() const { return fabric_.get(); }
+  [[nodiscard]] fid_domain* get() const { return domain_.get(); }
+  [[nodiscard]] bool inherited() const { return mark_.inherited(); }
+
+ private:
+  ForkMark mark_;
+  Info info_;
+  Terms terms_;
+  Handle<fid_fabric> fabric_;
+  Handle<fid_domain> domain_;
+  std::atomic<std::uint64_t> regions_made_{0};
+};
+
+/// The regions that one endpoint has used. Its connection's thread calls it, and so does any thread
+/// that ends one of them.
+class Bindings : public std::enable_shared_from_this<Bindings> {
+ public:
+  Bindings(const FabricDomain& domain, fid_ep* endpoint) : domain_(domain), endpoint_(endpoint) {}
+
+  /// What the provider needs beside a local piece of `region`. Like `expose`, it throws
+  /// std::invalid_argument for a region of another domain.
+  void* descriptor(const Region& region);
+
+  /// The first time, it also gives the offer that the peer must be sent.
+  RemoteAddress expose(const Region& region, std::optional<Offer>& first_time);
+
+  /// The keys of exposed regions that have ended since the last time.
+  [[nodiscard]] bool has_ended() const { return has_ended_.load(std::memory_order_acquire); }
+  std::vector<std::uint64_t> take_ended();
+
+  void forget(std::uint64_t key);
+
+  /// Ends those of the endpoint's own registrations that the provider lets go.
+  void release();
+
+ private:
+  struct Entry {
+    Handle<fid_mr> own;  ///< Only where regions belong to endpoints.
+    bool offered = false;
+  };
+
+  Entry& entry_for(const Region& region);
+
+  const FabricDomain& domain_;
+  fid_ep* endpoint_;
+  std::mutex mutex_;
+  std::unordered_map<std::uint64_t, Entry> entries_;
+  std::vector<Handle<fid_mr>> stuck_;  ///< Ended, but the provider keeps them for the endpoint.
+  std::vector<std::uint64_t> ended_;
+  std::atomic<bool> has_ended_{false};
+};
+
+}  // namespace rdmalib::fabric

@@ -1,0 +1,188 @@
+#include "rdmalib/transport/fabric/side_channel.hpp"
+
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/socket/socket_connection.hpp"
+
+namespace rdmalib::fabric {
+namespace {
+
+constexpr std::size_t offer_words = 6;
+constexpr std::size_t max_offers = std::size_t{1} << 20;
+
+std::string as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+template <class Value>
+Bytes bytes_of(const Value& value) {
+  return std::as_bytes(std::span(&value, 1));
+}
+
+void expect_record(bool sound) {
+  if (!sound) throw_protocol_error("sent a malformed record on the side channel");
+}
+
+}  // namespace
+
+void PeerRecords::take(Bytes bytes) {
+  partial_.insert(partial_.end(), bytes.begin(), bytes.end());
+  Bytes left = partial_;
+  while (left.size() >= prefix_size) {
+    const std::size_t size = load<std::uint16_t>(&left[2]);
+    expect_record(size <= max_size);
+    if (left.size() < prefix_size + size) break;
+    apply(load<RecordKind>(left.data()), left.subspan(prefix_size, size));
+    left = left.subspan(prefix_size + size);
+  }
+  partial_.erase(partial_.begin(), partial_.end() - std::ssize(left));
+}
+
+void PeerRecords::apply(RecordKind kind, Bytes body) {
+  switch (kind) {
+    case RecordKind::Provider:
+      expect_record(body.size() >= 4 && !introduction);
+      if (load<std::uint32_t>(body.data()) != protocol_version) {
+        throw_protocol_error(
+            fmt::format("does not speak version {} of the fabric protocol (run "
+                        "the same release of rFaaS at both ends)",
+                        protocol_version));
+      }
+      expect_record(body.size() > 8);
+      introduction = {load<std::uint32_t>(&body[4]), as_text(body.subspan(8))};
+      return;
+    case RecordKind::Address:
+      expect_record(body.size() > 4 && !address);
+      address = {load<std::uint32_t>(body.data()), {body.begin() + 4, body.end()}};
+      return;
+    case RecordKind::Ready:
+      ready = true;
+      return;
+    case RecordKind::Refusal:
+      throw TransportError(TransportError::Cause::Unavailable,
+                           "at the other end, " + printable(as_text(body)));
+    case RecordKind::Offer:
+      add_offer(body);
+      ++counted_;
+      return;
+    case RecordKind::Withdrawal:
+      expect_record(body.size() == word_size);
+      offers_.erase(load<std::uint64_t>(body.data()));
+      ++counted_;
+      return;
+    case RecordKind::Goodbye:
+      expect_record(body.size() == word_size);
+      messages_before_goodbye = load<std::uint64_t>(body.data());
+      return;
+  }
+  expect_record(false);
+}
+
+void PeerRecords::add_offer(Bytes body) {
+  expect_record(body.size() == offer_words * word_size);
+  if (offers_.size() == max_offers) throw_protocol_error("offered too many regions");
+  const auto word = [&](std::size_t index) {
+    return load<std::uint64_t>(&body[index * word_size]);
+  };
+  offers_[word(0)] = {{{word(1), word(0)}, word(2), static_cast<Access>(word(3))},
+                      {word(4), word(5)}};
+}
+
+RemoteAddress PeerRecords::translate(RemoteAddress at, std::uint64_t size, Access wanted) const {
+  const auto found = offers_.find(at.key);
+  if (found == offers_.end() || !found->second.grant.covers(at, size, wanted)) {
+    throw_access_denied(at, size);
+  }
+  const Offer& offer = found->second;
+  return {offer.on_fabric.address + offer.grant.offset_of(at), offer.on_fabric.key};
+}
+
+bool PeerRecords::has_heard(std::uint32_t records) const {
+  return ((counted_ - records) & Stamp::record_mask) <= Stamp::record_mask / 2;
+}
+
+SideChannel::SideChannel(int socket) : socket_(socket) {
+  const int on = 1;
+  ::setsockopt(socket_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+void SideChannel::introduce(const Introduction& introduction) {
+  const std::array<std::uint32_t, 2> fixed{protocol_version, introduction.address_format};
+  post(RecordKind::Provider, bytes_of(fixed), std::as_bytes(std::span(introduction.provider)));
+}
+
+void SideChannel::send_address(const PeerAddress& address) {
+  post(RecordKind::Address, bytes_of(address.secret), address.name);
+}
+
+void SideChannel::refuse(std::string_view reason) {
+  post(RecordKind::Refusal, std::as_bytes(std::span(reason.substr(0, PeerRecords::max_size))));
+}
+
+void SideChannel::offer(const Offer& offer) {
+  const Grant& grant = offer.grant;
+  const std::array<std::uint64_t, offer_words> words{
+      grant.start.key,         grant.start.address, grant.size, static_cast<unsigned>(grant.access),
+      offer.on_fabric.address, offer.on_fabric.key};
+  post(RecordKind::Offer, bytes_of(words));
+  ++counted_;
+}
+
+void SideChannel::withdraw(std::uint64_t key) {
+  post(RecordKind::Withdrawal, bytes_of(key));
+  ++counted_;
+}
+
+void SideChannel::say_goodbye(std::uint64_t messages) {
+  post(RecordKind::Goodbye, bytes_of(messages));
+}
+
+void SideChannel::post(RecordKind kind, Bytes fixed, Bytes rest) {
+  const std::size_t at = output_.size();
+  const std::size_t size = fixed.size() + rest.size();
+  output_.resize(at + PeerRecords::prefix_size + size);
+  std::byte* record = &output_[at];
+  store(record, kind);
+  store(record + 2, static_cast<std::uint16_t>(size));
+  std::ranges::copy(rest, std::ranges::copy(fixed, record + PeerRecords::prefix_size).out);
+  flush();
+}
+
+void SideChannel::flush() {
+  if (output_.empty()) return;
+  const auto sent = ::send(socket_, output_.data(), output_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (sent >= 0) {
+    output_.erase(output_.begin(), output_.begin() + sent);
+  } else if (errno != EAGAIN && errno != EINTR) {
+    output_.clear();  // Reading will find the end, after whatever the peer had sent.
+  }
+}
+
+void SideChannel::exchange() {
+  flush();
+  std::array<std::byte, 4096> bytes;
+  // Bounded, so that a peer that never stops talking cannot hold this thread.
+  for (int turn = 0; turn < 64 && !closed_; ++turn) {
+    const auto size = ::recv(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    closed_ = size <= 0;
+    if (size > 0) peer_.take(Bytes(bytes).first(static_cast<std::size_t>(size)));
+  }
+}
+
+void SideChannel::wait(Deadline until, Deadline deadline) const {
+  if (closed_ || Clock::now() >= deadline) {
+    throw TransportError(TransportError::Cause::Unreachable,
+                         closed_ ? "it hung up" : "it did not answer in time");
+  }
+  wait_for(socket_, output_pending() ? POLLIN | POLLOUT : POLLIN, std::min(until, deadline));
+}
+
+}  // namespace rdmalib::fabric

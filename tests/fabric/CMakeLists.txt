@@ -1,0 +1,50 @@
+if(NOT TARGET rfaas_fabric)
+  return()
+endif()
+
+add_library(strict_provider MODULE strict_endpoint.cpp strict_provider.cpp)
+target_link_libraries(strict_provider PRIVATE PkgConfig::libfabric)
+set_target_properties(strict_provider PROPERTIES
+  OUTPUT_NAME strict-fi LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/providers)
+
+# The shm provider crashes when it touches an endpoint that its own process has closed.
+set(left_out *AfterTheOwnerHasClosed/shm *FreesBorrowedMemoryAtOnce/shm)
+if(RFAAS_SANITIZE)
+  list(APPEND left_out */net */shm */like_efa Nodes.*)
+endif()
+rfaas_test(fabric_test EXCEPT ${left_out}
+  SOURCES backends.cpp nodes_test.cpp protocol_test.cpp providers_test.cpp
+  LIBRARIES transport_conformance test_support
+  NEEDS strict_provider rfaas_cli warm_benchmarker)
+target_include_directories(fabric_test SYSTEM PRIVATE $<TARGET_PROPERTY:PkgConfig::libfabric,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# The end-to-end suite and the soak, on two providers.
+add_library(quick_start MODULE quick_start.cpp)
+target_link_libraries(quick_start PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(quick_start PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/libraries CXX_VISIBILITY_PRESET default)
+
+# fabric_run(NAME PROVIDER COMMAND...)
+function(fabric_run name provider)
+  set(variables RFAAS_TEST_FABRIC=${provider} FI_OFI_RXM_MSG_RX_SIZE=128
+                FI_OFI_RXM_BUFFER_SIZE=1024 FI_UNIVERSE_SIZE=16)
+  if(NOT RFAAS_SANITIZE)  # A sanitizer's library must be the first.
+    list(APPEND variables LD_PRELOAD=$<TARGET_FILE:quick_start>)
+  endif()
+  add_test(NAME ${name}.fabric_${provider} COMMAND ${ARGN})
+  set_tests_properties(${name}.fabric_${provider} PROPERTIES ENVIRONMENT "${variables}" TIMEOUT 900)
+endfunction()
+
+if(RFAAS_SANITIZE)
+  fabric_run(end_to_end_test tcp end_to_end_test
+    --gtest_filter=EndToEnd.Pipelined*:EndToEnd.PoolsMay*:EndToEnd.*ThatForks*:EndToEnd.*NeverLands*)
+  return()
+endif()
+fabric_run(end_to_end_test tcp end_to_end_test --gtest_filter=EndToEnd.*)
+# Two tests demand that idle processes never wake. On net they back off, which fabric_test checks.
+fabric_run(end_to_end_test net end_to_end_test --gtest_filter=EndToEnd.*-*UseNoCpu*:*ClientSleeps*)
+foreach(provider tcp net)
+  fabric_run(soak ${provider} soak_test --transport fabric --fabric-provider ${provider}
+             --calls 5000 --faults 8)
+endforeach()
+fabric_run(lease_cycles net soak_test --transport fabric --fabric-provider net --lease-cycles 100)

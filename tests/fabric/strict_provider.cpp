@@ -1,0 +1,195 @@
+// The strict provider's entry point, domains and regions.
+
+#include <arpa/inet.h>
+#include <rdma/providers/fi_prov.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+#include "tests/fabric/strict.hpp"
+
+namespace strict {
+
+void demand(bool kept, const char* rule) {
+  if (kept) return;
+  static_cast<void>(std::fprintf(stderr, "strict provider: %s\n", rule));
+  std::abort();
+}
+
+namespace {
+
+constexpr std::uint32_t api = FI_VERSION(1, 11);
+
+fi_info* real_info(const Profile& profile) {
+  fi_info* hints = fi_allocinfo();
+  hints->caps = FI_MSG | FI_RMA;
+  hints->addr_format = FI_SOCKADDR_IN;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  // This old mode is virtual addresses and provider keys.
+  hints->domain_attr->mr_mode = (profile.mr_mode & FI_MR_PROV_KEY) != 0 ? FI_MR_BASIC : 0;
+  hints->fabric_attr->prov_name = ::strdup("net");
+  fi_info* found = nullptr;
+  demand(fi_getinfo(api, "127.0.0.1", nullptr, FI_SOURCE, hints, &found) == 0,
+         "it needs the net provider");
+  fi_info* first = fi_dupinfo(found);
+  fi_freeinfo(found);
+  fi_freeinfo(hints);
+  return first;
+}
+
+fi_info* advertise(const Profile& profile) {
+  fi_info* info = fi_allocinfo();
+  info->caps = FI_MSG | FI_RMA;
+  info->mode = profile.mode;
+  info->addr_format = FI_ADDR_STR + 100;  // Nothing that a caller could interpret.
+  info->ep_attr->type = FI_EP_RDM;
+  info->ep_attr->max_msg_size = profile.max_size;
+  info->tx_attr->inject_size = profile.inject_size;
+  info->tx_attr->iov_limit = info->rx_attr->iov_limit = profile.vectors;
+  info->tx_attr->rma_iov_limit = 1;
+  info->tx_attr->size = info->rx_attr->size = profile.queue_size;
+  info->domain_attr->name = ::strdup(std::string(profile.name).c_str());
+  info->domain_attr->threading = FI_THREAD_SAFE;
+  info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  info->domain_attr->mr_mode = profile.mr_mode;
+  info->domain_attr->mr_key_size = profile.key_size;
+  info->fabric_attr->name = ::strdup("strict");
+  return info;
+}
+
+int get_info(std::uint32_t /*version*/, const char* /*node*/, const char* /*service*/,
+             std::uint64_t /*flags*/, const fi_info* hints, fi_info** list) {
+  *list = nullptr;
+  const char* wanted = hints != nullptr ? hints->fabric_attr->prov_name : nullptr;
+  if (wanted == nullptr || std::string_view(wanted) != "strict" ||
+      hints->ep_attr->type != FI_EP_RDM || (hints->caps & ~(FI_MSG | FI_RMA)) != 0) {
+    return -FI_ENODATA;
+  }
+  for (const Profile& profile : profiles) {
+    if ((profile.mode & ~hints->mode) != 0 || hints->tx_attr->msg_order != 0 ||
+        (profile.mr_mode & ~hints->domain_attr->mr_mode) != 0 ||
+        hints->domain_attr->cq_data_size != 0 ||
+        hints->domain_attr->data_progress == FI_PROGRESS_AUTO) {
+      continue;
+    }
+    fi_info* info = advertise(profile);
+    info->next = *list;
+    *list = info;
+  }
+  return *list != nullptr ? 0 : -FI_ENODATA;
+}
+
+int enable(Region& region) {
+  const int result = fi_mr_reg(region.domain->real, region.range.iov_base, region.range.iov_len,
+                               region.access, 0, region.key, 0, &region.real, nullptr);
+  if (result == 0) region.key = fi_mr_key(region.real);
+  return result;
+}
+
+void fill_region_functions(fi_ops& functions) {
+  functions.close = [](fid* id) {
+    Region& region = object_of<Region, fid_mr>(id);
+    const std::lock_guard lock(region.domain->mutex);
+    if (region.endpoint != nullptr && !region.domain->profile->regions_close_first) {
+      return -FI_EBUSY;
+    }
+    if (region.real != nullptr) fi_close(&region.real->fid);
+    region.domain->regions.erase(&region);
+    delete &region;
+    return 0;
+  };
+  functions.bind = [](fid* id, fid* endpoint, std::uint64_t flags) {
+    Region& region = object_of<Region, fid_mr>(id);
+    const std::lock_guard lock(region.domain->mutex);
+    demand(region.real == nullptr && region.endpoint == nullptr && flags == 0,
+           "a region is bound once, with no flags, and before it is enabled");
+    region.endpoint = endpoint_of(endpoint);
+    return 0;
+  };
+  functions.control = [](fid* id, int command, void* /*argument*/) {
+    Region& region = object_of<Region, fid_mr>(id);
+    demand(command == FI_ENABLE && region.endpoint != nullptr,
+           "a region is enabled only once it is bound");
+    return enable(region);
+  };
+}
+
+int register_memory(fid* id, const void* start, std::size_t size, std::uint64_t access,
+                    std::uint64_t offset, std::uint64_t key, std::uint64_t /*flags*/, fid_mr** made,
+                    void* /*context*/) {
+  Domain& domain = object_of<Domain, fid_domain>(id);
+  const std::lock_guard lock(domain.mutex);
+  demand(size > 0 && access != 0 && offset == 0, "a region has a size, an access and no offset");
+  if (!domain.has(FI_MR_PROV_KEY)) {
+    demand(domain.profile->key_size == 8 || key >> (8 * domain.profile->key_size) == 0,
+           "a key fits in mr_key_size");
+    if (std::ranges::count(domain.regions, key, &Region::key) > 0) return -FI_ENOKEY;
+  }
+  auto* region = new Region{{}, &domain, {const_cast<void*>(start), size}, access};
+  region->fid = {FI_CLASS_MR, nullptr, table<fi_ops>([](auto& t) { fill_region_functions(t); })};
+  region->mem_desc = region;
+  region->key = key;
+  domain.regions.insert(region);
+  *made = region;
+  return domain.has(FI_MR_ENDPOINT) ? 0 : enable(*region);
+}
+
+int close_domain(fid* id) {
+  Domain& domain = object_of<Domain, fid_domain>(id);
+  demand(domain.regions.empty() && fi_close(&domain.real->fid) == 0,
+         "a domain closes after all that was made in it");
+  fi_close(&domain.real_fabric->fid);
+  fi_freeinfo(domain.real_info);
+  delete &domain;
+  return 0;
+}
+
+int open_domain(fid_fabric* /*fabric*/, fi_info* info, fid_domain** made, void* /*context*/) {
+  auto* domain = new Domain{};
+  domain->profile = std::ranges::find(profiles, info->domain_attr->name, &Profile::name);
+  domain->real_info = real_info(*domain->profile);
+  demand(fi_fabric(domain->real_info->fabric_attr, &domain->real_fabric, nullptr) == 0 &&
+             fi_domain(domain->real_fabric, domain->real_info, &domain->real, nullptr) == 0,
+         "it needs a domain on loopback");
+  domain->fid = {FI_CLASS_DOMAIN, nullptr, table<fi_ops>([](auto& t) { t.close = close_domain; })};
+  domain->mr = table<fi_ops_mr>([](auto& t) { t.reg = register_memory; });
+  domain->ops = table<fi_ops_domain>([](auto& t) {
+    t.av_open = [](fid_domain* face, fi_av_attr* attributes, fid_av** vector, void* context) {
+      return fi_av_open(static_cast<Domain*>(face)->real, attributes, vector, context);
+    };
+    t.cq_open = open_queue;
+    t.endpoint = open_endpoint;
+  });
+  *made = domain;
+  return 0;
+}
+
+int open_fabric(fi_fabric_attr* /*attributes*/, fid_fabric** made, void* /*context*/) {
+  *made = new fid_fabric{};
+  (*made)->fid = {FI_CLASS_FABRIC, nullptr, table<fi_ops>([](auto& t) {
+                    t.close = [](fid* id) {
+                      delete reinterpret_cast<fid_fabric*>(id);
+                      return 0;
+                    };
+                  })};
+  (*made)->ops = table<fi_ops_fabric>([](auto& t) { t.domain = open_domain; });
+  return 0;
+}
+
+}  // namespace
+}  // namespace strict
+
+extern "C" __attribute__((visibility("default"))) fi_provider* fi_prov_ini() {
+  static fi_provider provider{FI_VERSION(1, 0),
+                              FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
+                              {},
+                              "strict",
+                              strict::get_info,
+                              strict::open_fabric,
+                              nullptr};
+  return &provider;
+}
