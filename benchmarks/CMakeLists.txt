@@ -18,4 +18,6 @@ endforeach()
 
 add_subdirectory(memory)
 add_subdirectory(cluster)
-add_subdirectory(probe)
+if(NOT RFAAS_SANITIZE)
+  add_subdirectory(probe)
+endif()

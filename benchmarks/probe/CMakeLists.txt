@@ -1,6 +1,7 @@
 # The instruments of scripts/bench. They are not installed, and their flags may change.
 add_executable(bench_probe
-  crowd.cpp footprint.cpp instructions.cpp main.cpp socket_floor.cpp stepper.cpp verbs_floor.cpp)
+  crowd.cpp footprint.cpp instructions.cpp main.cpp socket_floor.cpp stepper.cpp verbs_floor.cpp
+  verbs_turns.cpp)
 target_link_libraries(bench_probe PRIVATE rfaas_benchmarking rfaas::rfaaslib PkgConfig::verbs)
 
 # gRPC's pkg-config file takes seconds to read, and its CMake package needs the protobuf compiler.
@@ -12,7 +13,7 @@ foreach(library IN ITEMS grpc++ grpc gpr absl_synchronization)
 endforeach()
 find_path(RFAAS_GRPC_HEADERS grpcpp/grpcpp.h)
 mark_as_advanced(RFAAS_GRPC_HEADERS)
-if(RFAAS_GRPC_HEADERS AND NOT grpc_libraries MATCHES NOTFOUND AND NOT RFAAS_SANITIZE)
+if(RFAAS_GRPC_HEADERS AND NOT grpc_libraries MATCHES NOTFOUND)
   add_executable(grpc_peer grpc_peer.cpp)
   target_include_directories(grpc_peer SYSTEM PRIVATE ${RFAAS_GRPC_HEADERS})
   target_link_libraries(grpc_peer PRIVATE rfaas_benchmarking rfaas::rfaaslib ${grpc_libraries})

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <map>
 #include <set>
@@ -28,7 +29,8 @@ namespace {
 
 constexpr int empty_polls_per_turn = 2;
 constexpr std::size_t settling_turns = 2;
-constexpr std::size_t most_steps_per_turn = 100'000;
+constexpr std::size_t most_steps_per_turn = 20'000;
+constexpr int most_steps_per_clock = 200;
 
 /// The client's count covers this function and all that it calls, and not the check of the result.
 [[gnu::noinline]] std::size_t counted_call(const Function& function, rdmalib::Bytes in,
@@ -77,7 +79,11 @@ class TracedEnd {
 
   /// Runs up to the next poll. The thread was stopped anywhere, perhaps deep in a library.
   void reach_poll() {
-    while (!polls_.contains(code_.place_of(stepper_.registers().next))) step();
+    std::vector<std::uint64_t> addresses;
+    for (const CodePlace& poll : polls_) {
+      if (const auto address = code_.address_of(poll)) addresses.push_back(*address);
+    }
+    stepper_.run_to(addresses);
   }
 
   void take_turn(Tally& tally) {
@@ -88,10 +94,10 @@ class TracedEnd {
       const CodePlace place = code_.place_of(stepper_.registers().next);
       if (polls_.contains(place)) {
         if (empty_polls == empty_polls_per_turn) return;
-        finish_function([] {});
+        stepper_.run_to(std::array{stepper_.return_address()});
         empty_polls = static_cast<int>(stepper_.registers().result) == 0 ? empty_polls + 1 : 0;
       } else if (is_rdma_core(place, polls_)) {
-        finish_function([] {});
+        stepper_.run_to(std::array{stepper_.return_address()});
       } else {
         run_own_code(tally, place, empty_polls == empty_polls_per_turn);
       }
@@ -106,13 +112,17 @@ class TracedEnd {
     stepper_.step();
   }
 
-  /// From a function's first instruction, runs until it has returned.
-  template <class BeforeStep>
-  void finish_function(BeforeStep before_step) {
-    for (const std::uint64_t frame = stepper_.registers().stack;
-         stepper_.registers().stack <= frame; step()) {
-      before_step();
+  /// The instructions of the vDSO function that begins here, each once. It starts over whenever the
+  /// kernel's tick falls into it. Under emulation that is always, and its last few go unseen.
+  std::set<CodePlace> read_clock() {
+    const std::uint64_t end = stepper_.return_address();
+    std::set<CodePlace> seen;
+    for (int steps = 0; steps < most_steps_per_clock && stepper_.registers().next != end; ++steps) {
+      seen.insert(code_.place_of(stepper_.registers().next));
+      step();
     }
+    stepper_.run_to(std::array{end});
+    return seen;
   }
 
   void run_own_code(Tally& tally, const CodePlace& place, bool idle) {
@@ -129,10 +139,7 @@ class TracedEnd {
       tally.idle += idle ? 1 : 0;
     };
     if (place.object == "[vdso]") {
-      // Reading the clock starts over whenever the kernel's tick falls into it, as it does here.
-      std::set<CodePlace> once;
-      finish_function([&] { once.insert(code_.place_of(stepper_.registers().next)); });
-      std::ranges::for_each(once, count);
+      std::ranges::for_each(read_clock(), count);
     } else {
       count(place);
       // An instruction with a repeat prefix stops after each repetition.

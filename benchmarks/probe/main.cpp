@@ -25,11 +25,13 @@ int run_probe(program::Words words) {
     if (words.front() == "crowd") return run_crowd(words.subspan(1));
     if (words.front() == "footprint") return run_footprint(words.subspan(1));
     if (words.front() == "instructions") return run_instructions(words.subspan(1));
+    if (words.front() == "verbs-turns") return run_verbs_turns(words.subspan(1));
   }
   program::CommandLine command_line(probe_name, "Takes one measurement for scripts/bench.");
-  command_line.positional("PROBE",
-                          "A floor: spin, futex, memcpy, spawn, or with a server socket or verbs. "
-                          "Or crowd, footprint or instructions, which have their own --help");
+  command_line.positional(
+      "PROBE",
+      "A floor: spin, futex, memcpy, spawn, or with a server socket or verbs. "
+      "Or crowd, footprint, instructions or verbs-turns, each with its own --help");
   const program::Arguments arguments = PingPong::add_flags(command_line).parse(words);
   const std::string floor = *arguments.text("PROBE");
   const PingPong flags(arguments);

@@ -15,6 +15,9 @@ int run_crowd(program::Words words);
 int run_footprint(program::Words words);
 int run_instructions(program::Words words);
 
+/// Prints a line for each sample: its round, whose it is, and an object.
+int run_verbs_turns(program::Words words);
+
 /// Bounds a polling loop, and reads the clock too seldom to slow it down.
 class Patience {
  public:

@@ -5,7 +5,10 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <csignal>
+#include <cstddef>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -38,6 +41,11 @@ CodePlace CodeMap::place_of(std::uint64_t address) const {
   throw std::runtime_error(fmt::format("no code was mapped at {:#x}", address));
 }
 
+std::optional<std::uint64_t> CodeMap::address_of(const CodePlace& place) const {
+  const auto range = std::ranges::find(ranges_, place.object, &Range::object);
+  return range == ranges_.end() ? std::nullopt : std::optional(range->base + place.offset);
+}
+
 Stepper::Stepper(pid_t thread) : thread_(thread) {
   if (::ptrace(PTRACE_SEIZE, thread_, nullptr, nullptr) != 0 ||
       ::ptrace(PTRACE_INTERRUPT, thread_, nullptr, nullptr) != 0) {
@@ -48,11 +56,45 @@ Stepper::Stepper(pid_t thread) : thread_(thread) {
 
 Stepper::~Stepper() { ::ptrace(PTRACE_DETACH, thread_, nullptr, signal_); }
 
-void Stepper::step() {
-  if (::ptrace(PTRACE_SINGLESTEP, thread_, nullptr, signal_) != 0) {
-    rdmalib::throw_errno("step a thread");
+void Stepper::step() { resume(true); }
+
+std::uint64_t Stepper::return_address() const {
+  errno = 0;
+  const long word = ::ptrace(PTRACE_PEEKDATA, thread_, registers_.stack, nullptr);
+  if (errno != 0) rdmalib::throw_errno("read a thread's stack");
+  return static_cast<std::uint64_t>(word);
+}
+
+void Stepper::run_to(std::span<const std::uint64_t> addresses) {
+  constexpr std::size_t control = 7;
+  if (addresses.empty() || addresses.size() > 4) {
+    throw std::runtime_error(fmt::format("cannot set {} breakpoints", addresses.size()));
+  }
+  std::uint64_t enabled = 0;
+  for (std::size_t number = 0; number < addresses.size(); ++number) {
+    set_debug_register(number, addresses[number]);
+    enabled |= std::uint64_t{1} << (2 * number);
+  }
+  set_debug_register(control, enabled);
+  while (std::ranges::count(addresses, registers_.next) == 0) resume(false);
+  set_debug_register(control, 0);
+}
+
+void Stepper::resume(bool one_step) {
+  if (::ptrace(one_step ? PTRACE_SINGLESTEP : PTRACE_CONT, thread_, nullptr, signal_) != 0) {
+    rdmalib::throw_errno("resume a thread");
   }
   await_stop();
+}
+
+void Stepper::set_debug_register([[maybe_unused]] std::size_t number,
+                                 [[maybe_unused]] std::uint64_t value) const {
+#if defined(__x86_64__)
+  const std::size_t offset = offsetof(user, u_debugreg) + number * sizeof value;
+  if (::ptrace(PTRACE_POKEUSER, thread_, offset, value) != 0) {
+    rdmalib::throw_errno("set a hardware breakpoint");
+  }
+#endif
 }
 
 void Stepper::await_stop() {

@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +25,7 @@ class CodeMap {
 
   /// Throws std::runtime_error for an address outside them all.
   [[nodiscard]] CodePlace place_of(std::uint64_t address) const;
+  [[nodiscard]] std::optional<std::uint64_t> address_of(const CodePlace& place) const;
 
  private:
   struct Range {
@@ -52,8 +55,16 @@ class Stepper {
   [[nodiscard]] const Registers& registers() const { return registers_; }
   void step();
 
+  /// At a function's first instruction: where it will return to.
+  [[nodiscard]] std::uint64_t return_address() const;
+
+  /// Runs at full speed up to any of at most four addresses. No code is changed for that.
+  void run_to(std::span<const std::uint64_t> addresses);
+
  private:
+  void resume(bool one_step);
   void await_stop();
+  void set_debug_register(std::size_t number, std::uint64_t value) const;
 
   pid_t thread_;
   Registers registers_;

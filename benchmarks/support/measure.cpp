@@ -28,17 +28,17 @@ struct Lane {
 
 using Lanes = std::vector<Lane>;
 
-Lanes make_lanes(const Client& client, const Workload& workload, std::size_t count) {
+Lanes make_lanes(const rdmalib::MemoryPool& pool, const Workload& workload, std::size_t count) {
   Lanes lanes;
   lanes.reserve(count);
   while (lanes.size() < count) {
-    lanes.push_back({Payload(client.pool(), workload.shape()), workload.call});
+    lanes.push_back({Payload(pool, workload.shape()), workload.call});
   }
   return lanes;
 }
 
-Lanes lane_per_worker(const Client& client, const Workload& workload) {
-  Lanes lanes = make_lanes(client, workload, workload.lease.cores);
+Lanes lane_per_worker(const rdmalib::MemoryPool& pool, const Workload& workload) {
+  Lanes lanes = make_lanes(pool, workload, workload.lease.cores);
   for (unsigned worker = 0; worker < lanes.size(); ++worker) lanes[worker].options.worker = worker;
   return lanes;
 }
@@ -65,10 +65,9 @@ std::optional<std::int64_t> sleeps_so_far(const Lease& lease, const Workload& wo
 
 /// Times `exchange`, which makes one call on each lane, and does all else between the timings.
 template <class Exchange>
-Measurement measure_rounds(const Client& client, const Workload& workload, Exchange exchange) {
-  const Lease lease = client.lease(workload.lease);
+Measurement measure_rounds(const Lease& lease, const Workload& workload, Exchange exchange) {
   const Function function = lease.function(workload.function);
-  Lanes lanes = lane_per_worker(client, workload);
+  Lanes lanes = lane_per_worker(lease.pool(), workload);
   verify(function, lanes);
 
   const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
@@ -131,14 +130,19 @@ WorkerInfo worker_info(const Lease& lease) {
 }
 
 Measurement measure_calls(const Client& client, const Workload& workload) {
-  return measure_rounds(client, workload, [&](const Function& function, Lanes& lanes) {
+  return measure_calls(client.lease(workload.lease), workload);
+}
+
+Measurement measure_calls(const Lease& lease, const Workload& workload) {
+  return measure_rounds(lease, workload, [&](const Function& function, Lanes& lanes) {
     Lane& lane = lanes.front();
     lane.result_size = function.execute(lane.payload.input(), lane.payload.output(), workload.call);
   });
 }
 
 Measurement measure_parallel_calls(const Client& client, const Workload& workload) {
-  return measure_rounds(client, workload, [](const Function& function, Lanes& lanes) {
+  const Lease lease = client.lease(workload.lease);
+  return measure_rounds(lease, workload, [](const Function& function, Lanes& lanes) {
     for (Lane& lane : lanes) lane.send(function);
     for (Lane& lane : lanes) lane.receive();
   });
@@ -148,7 +152,7 @@ Measurement measure_pipelined_calls(const Client& client, const Workload& worklo
                                     std::size_t in_flight) {
   const Lease lease = client.lease(workload.lease);
   const Function function = lease.function(workload.function);
-  Lanes lanes = make_lanes(client, workload, in_flight);
+  Lanes lanes = make_lanes(client.pool(), workload, in_flight);
   verify(function, lanes);
   pipeline(function, lanes, 0, workload.warmup_repetitions, nullptr);
 
@@ -174,7 +178,7 @@ ColdMeasurement measure_cold_starts(const Client& client, const Workload& worklo
   LeaseOptions options = workload.lease;
   std::optional<LibraryCopies> copies;
   if (uncached) copies.emplace(options.library);
-  Lanes lanes = lane_per_worker(client, workload);
+  Lanes lanes = lane_per_worker(client.pool(), workload);
   const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
   Progress progress("leases", rounds);
   for (std::size_t round = 0; round < rounds; ++round) {

@@ -48,6 +48,7 @@ WorkerInfo worker_info(const Lease& lease);
 
 /// One blocking call at a time. If the workload is warm, each waits until the worker is asleep.
 Measurement measure_calls(const Client& client, const Workload& workload);
+Measurement measure_calls(const Lease& lease, const Workload& workload);
 
 /// A repetition is one call on each worker of the lease, until all of them have ended.
 Measurement measure_parallel_calls(const Client& client, const Workload& workload);

@@ -21,6 +21,7 @@ struct PingPong {
   std::string stats_file;
 
   static program::CommandLine& add_flags(program::CommandLine& command_line);
+  PingPong() = default;
   explicit PingPong(const program::Arguments& arguments);
 
   /// Throws UsageError if there is none.

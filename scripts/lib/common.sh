@@ -43,7 +43,7 @@ build_folder() {
   if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi
 }
 
-# configure PRESET with-tests|as-it-is
+# configure PRESET with-tests|as-it-is [CMAKE-ARGUMENT...]
 #
 # A folder that is configured already keeps its settings. A new one takes warnings as errors only
 # in CI, so that a newer compiler's warnings stop no user.
@@ -57,7 +57,7 @@ configure() {
   fi
   [[ -z ${CI:-} ]] || arguments+=(-DRFAAS_WARNINGS_AS_ERRORS=ON)
   [[ $2 != with-tests ]] || arguments+=(-DRFAAS_BUILD_TESTS=ON)
-  cmake -S "$root" "${arguments[@]}" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=NOTICE >&2
+  cmake -S "$root" "${arguments[@]}" "${@:3}" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=NOTICE >&2
 }
 
 # build PRESET [TARGET...]

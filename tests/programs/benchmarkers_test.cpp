@@ -86,6 +86,18 @@ TEST(Benchmarkers, SplitAColdStartIntoPartsThatFitInIt) {
   }
 }
 
+TEST(Benchmarkers, SayHowOftenTheWorkerSlept) {
+  Fields report =
+      report_of(command("warm_benchmarker", {"--hot-timeout", "0", "--repetitions", "200"}));
+  EXPECT_GT(std::stod(report.at("sleeps_per_call")), 0);
+}
+
+TEST(Benchmarkers, GiveEachCallTheDeadlineAskedFor) {
+  expect_failure(run(command("warm_benchmarker", {"--functions", library("misbehaving"), "--name",
+                                                  "loops", "--timeout", "0.05"})),
+                 1, "timed out");
+}
+
 TEST(Benchmarkers, CheckEverySampleFunction) {
   for (const char* name : {"empty", "echo", "noop", "square", "reverse"}) {
     for (const char* size : {"0", "8", "100000"}) {

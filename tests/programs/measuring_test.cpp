@@ -4,8 +4,10 @@
 #include <cstring>
 
 #include "benchmarks/support/cores.hpp"
+#include "benchmarks/support/library_copies.hpp"
 #include "benchmarks/support/payload.hpp"
 #include "benchmarks/support/times.hpp"
+#include "tests/support/folder.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -19,6 +21,22 @@ TEST(Distribution, TakesPercentilesByNearestRank) {
   EXPECT_EQ(distribution.quantile(990), Time(198));
   EXPECT_EQ(distribution.quantile(999), Time(200));
   EXPECT_EQ(Distribution({Time(7)}).quantile(990), Time(7));
+}
+
+TEST(TimeSteps, LeavesOutTheWarmUpAndStopsAtTheBudget) {
+  int steps = 0;
+  EXPECT_EQ(time_steps(50, Time::max(), Time::zero(), [&] { ++steps; }).size(), 50U);
+  EXPECT_EQ(steps, 55);
+  EXPECT_EQ(time_steps(50, Time::zero(), Time::zero(), [] {}).size(), 1U);
+}
+
+TEST(LibraryCopies, EachDiffersFromTheOneBeforeOnlyPastTheLibrarysEnd) {
+  const std::string original = test::read_file(test::library("functions"));
+  LibraryCopies copies(test::library("functions"));
+  const std::string first = test::read_file(copies.next());
+  const std::string second = test::read_file(copies.next());
+  EXPECT_TRUE(first.starts_with(original) && second.starts_with(original));
+  EXPECT_TRUE(first != second);
 }
 
 TEST(Confinement, GivesTheCoresBackWhenItEnds) {

@@ -11,38 +11,44 @@ needs_rdma() { [[ $1 == *-verbs || $1 == instructions ]]; }
 mebibyte=1048576
 
 case_hot_shm() {
-  start_node shm near shm
+  start_quiet_node shm near shm
+  watch_distance
   take_turns 15 '' 'floor floor spin 8 30000' 'rfaas calls shm 8 30000' 'ucx ucx shm 8 30000'
 }
 
 case_warm_shm() {
-  start_node shm near shm
+  start_quiet_node shm near shm
+  watch_distance
   take_turns 15 '' 'floor floor futex 8 1000' 'rfaas calls shm 8 1000 --hot-timeout 0'
 }
 
 case_pipelined_shm() {
-  start_node shm near shm
-  take_turns 9 '' 'rfaas calls shm 8 200000 --in-flight 32' 'ucx ucx_message_rate 400000'
+  start_quiet_node shm near shm
+  watch_distance
+  take_turns 15 '' 'rfaas calls shm 8 200000 --in-flight 32' 'ucx ucx_message_rate 400000'
 }
 
 case_large_shm() {
-  start_node shm near shm
+  start_quiet_node shm near shm
+  watch_distance
   take_turns 9 '' "floor floor memcpy $mebibyte 1000" "rfaas calls shm $mebibyte 1000" \
     "ucx ucx shm $mebibyte 200"
 }
 
 case_hot_tcp() {
-  start_node tcp far tcp
+  start_quiet_node tcp far tcp
   start_echo socket
   start_echo grpc
+  watch_distance
   take_turns 15 '' 'floor echoes socket 8 2000' 'rfaas calls tcp 8 2000' 'ucx ucx tcp 8 2000' \
     'grpc echoes grpc 8 500'
 }
 
 case_large_tcp() {
-  start_node tcp far tcp
+  start_quiet_node tcp far tcp
   start_echo socket
-  take_turns 9 '' "floor echoes socket $mebibyte 150" "rfaas calls tcp $mebibyte 150" \
+  watch_distance
+  take_turns 15 '' "floor echoes socket $mebibyte 150" "rfaas calls tcp $mebibyte 150" \
     "ucx ucx tcp $mebibyte 150"
 }
 
@@ -51,8 +57,9 @@ case_hot_fabric() {
   local provider place count
   for provider in tcp shm; do
     if [[ $provider == tcp ]]; then place=far count=25000; else place=near count=300000; fi
-    start_node "$provider" "$place" fabric --fabric-provider "$provider" \
+    start_quiet_node "$provider" "$place" fabric --fabric-provider "$provider" \
       --fabric-domain "$(fabric_domain "$provider" "${far_link:?}")"
+    watch_distance
     take_turns 5 "$provider" "libfabric libfabric $provider 8 $count" \
       "rfaas calls $provider 8 $count --fabric-provider $provider --fabric-domain $(fabric_domain "$provider" "${near_link:?}")"
   done
@@ -92,7 +99,7 @@ case_cold_sandboxes() {
 
 memory_on() {
   start_node node near "$1"
-  take_turns 3 "$1" 'executor executor_memory node' 'manager manager_memory node'
+  take_turns 1 "$1" 'executor executor_memory node' 'manager manager_memory node'
   stop_servers
 }
 
@@ -104,7 +111,7 @@ case_memory() {
 case_crowd() {
   local transport count contenders
   for transport in shm tcp; do
-    start_node "$transport" near "$transport" --cores 16
+    start_quiet_node "$transport" near "$transport" --cores 16
     contenders=()
     for count in 1 2 4 16; do
       contenders+=("$count timed $transport bench_probe crowd --hot-timeout -1 --clients $count")
@@ -120,8 +127,8 @@ case_crowd() {
 
 case_sizes() {
   local size many few
-  start_node shm near shm
-  start_node tcp far tcp
+  start_quiet_node shm near shm
+  start_quiet_node tcp far tcp
   start_echo socket
   start_echo grpc
   for size in 8 512 8192 65536 $mebibyte; do
@@ -135,12 +142,13 @@ case_sizes() {
 
 case_distribution() {
   local who
-  start_node shm near shm
-  start_node tcp far tcp
+  start_quiet_node shm near shm
+  start_quiet_node tcp far tcp
   start_echo socket
   start_echo grpc
-  take_turns 5 rounds 'spin keeping spin floor spin 8 20000' 'hot keeping hot calls shm 8 20000' \
-    'futex keeping futex floor futex 8 2000' 'warm keeping warm calls shm 8 2000 --hot-timeout 0' \
+  # Many short rounds, so that these two see the same mix of the cores' placements.
+  take_turns 40 rounds 'spin keeping spin floor spin 8 4000' 'hot keeping hot calls shm 8 4000'
+  take_turns 5 rounds 'futex keeping futex floor futex 8 2000' 'warm keeping warm calls shm 8 2000 --hot-timeout 0' \
     'socket keeping socket echoes socket 8 4000' 'tcp keeping tcp calls tcp 8 4000' \
     'grpc keeping grpc echoes grpc 8 2000'
   for who in spin hot futex warm socket tcp grpc; do sample all 1 "$who" percentiles "$who"; done
@@ -148,15 +156,15 @@ case_distribution() {
 
 # These programs alternate with their local versions by themselves.
 case_applications() {
-  start_node shm near shm
-  take_turns 3 'black_scholes 2000000' 'rfaas on_node shm examples/black_scholes --cores 2 --options 2000000'
-  take_turns 1 'black_scholes 20000000' 'rfaas on_node shm examples/black_scholes --cores 2 --options 20000000 --repetitions 5'
-  take_turns 3 'jacobi 500' 'rfaas on_node shm examples/jacobi --cores 2 --unknowns 500'
-  take_turns 1 'jacobi 5000' 'rfaas on_node shm examples/jacobi --cores 2 --unknowns 5000 --repetitions 5'
+  start_quiet_node shm near shm
+  take_turns 1 'black_scholes 2000000' 'rfaas on_node shm examples/black_scholes --cores 2 --options 2000000'
+  take_turns 1 'black_scholes 20000000' 'rfaas on_node shm examples/black_scholes --cores 2 --options 20000000 --repetitions 3'
+  take_turns 1 'jacobi 500' 'rfaas on_node shm examples/jacobi --cores 2 --unknowns 500'
+  take_turns 1 'jacobi 5000' 'rfaas on_node shm examples/jacobi --cores 2 --unknowns 5000 --repetitions 3'
 }
 
 break_even() {
-  start_node "$1" "$2" "$1"
+  start_quiet_node "$1" "$2" "$1"
   take_turns "$3" "$1" "rfaas on_node $1 examples/break_even"
 }
 
@@ -168,24 +176,27 @@ case_break_even() {
 # Emulation is slow, so the guest gets fewer repetitions.
 verbs_times() { if [[ ${RFAAS_TEST_GUEST:-} ]]; then echo "$1"; else echo $(($1 * 20)); fi; }
 
-# against_verbs ROUNDS SIZE REPETITIONS
+# against_verbs ROUNDS SIZE REPETITIONS HOT-TIMEOUT: the last outlasts the gap between two calls.
 against_verbs() {
-  start_node node far verbs
+  start_quiet_node node far verbs
   start_echo verbs
-  take_turns "$1" '' "floor echoes verbs $2 $3" "rfaas calls node $2 $3"
-  take_turns 3 perftest "rfaas calls node $2 $3" "perftest perftest $2 $3"
+  own_turns "$1" calls_and_verbs_floor node "${@:2}"
+  sample '' 1 perftest perftest "$2" "$3"
 }
 
-case_hot_verbs() { against_verbs 15 8 "$(verbs_times 1000)"; }
-case_large_verbs() { against_verbs 7 "$mebibyte" "$(verbs_times 10)"; }
+case_hot_verbs() { against_verbs 25 8 "$(verbs_times 300)" 30; }
+case_large_verbs() { against_verbs 5 "$mebibyte" "$(verbs_times 5)" 200; }
 
 # A count is the same each time.
 case_instructions() { sample '' 1 rfaas count_instructions; }
 
 case_cold_verbs() {
   start_node node far verbs
-  take_turns 3 verbs 'floor floor spawn 8 10' \
-    "rfaas leases node 3 $((${RFAAS_TEST_GUEST:+600 + }50)) --uncached"
+  if [[ ${RFAAS_TEST_GUEST:-} ]]; then
+    take_turns 1 verbs 'floor floor spawn 8 10' 'rfaas leases node 5 700 --uncached'
+  else
+    take_turns 9 verbs "$spawn" 'rfaas leases node 15 50 --uncached'
+  fi
 }
 
 case_memory_verbs() { memory_on verbs; }

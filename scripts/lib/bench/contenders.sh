@@ -28,6 +28,9 @@ start_node() {
     "$host" "$port" >"$scratch/$name.json"
 }
 
+# start_quiet_node NAME near|far TRANSPORT [MANAGER-FLAG...]: no spare starts beside the timed calls.
+start_quiet_node() { start_node "$@" --spares 0; }
+
 # on_node NAME PROGRAM [ARGUMENT...]
 on_node() {
   local files=$scratch/$1
@@ -41,6 +44,13 @@ timed() { on_node "$1" "bin/$2" "${@:3}" --timeout 60; }
 
 # calls NODE SIZE REPETITIONS [FLAG...]
 calls() { timed "$1" warm_benchmarker --pin --hot-timeout -1 --size "$2" --repetitions "$3" "${@:4}"; }
+
+# calls_and_verbs_floor NODE SIZE REPETITIONS HOT-TIMEOUT [FLAG...]
+calls_and_verbs_floor() {
+  local server
+  server=$(host_of far verbs):$(port_of verbs)
+  timed "$1" bench_probe verbs-turns --server "$server" --pin --size "$2" --repetitions "$3" --hot-timeout "${@:4}"
+}
 
 # leases NODE REPETITIONS PAUSE [FLAG...]
 leases() { timed "$1" cold_benchmarker --repetitions "$2" --pause "$3" "${@:4}"; }
@@ -65,7 +75,9 @@ manager_memory() {
 }
 
 # On one core, since a step then needs no interrupt between cores.
-count_instructions() { as_client "$built/bin/bench_probe" instructions --timeout 3600; }
+count_instructions() {
+  LD_LIBRARY_PATH=$build_folder/lib as_client "$build_folder/bin/bench_probe" instructions --timeout 3600
+}
 
 # Podman gets settings and a store of its own.
 make_container_image() {
@@ -132,7 +144,7 @@ ucx_perftest_on() {
   [[ $1 == tcp ]] || place=near layers=posix,cma
   with_peer "$place" env "UCX_TLS=$layers" "UCX_NET_DEVICES=$far_link" ucx_perftest -p PORT
   as_client env "UCX_TLS=$layers" "UCX_NET_DEVICES=$near_link" ucx_perftest "$(host_of "$place" "$1")" \
-    -p "$port" -t "$2" -s "$3" -n "$4" -w $(($4 / 10)) -f -v >"$scratch/peer"
+    -p "$port" -t "$2" -s "$3" -n "$4" -w $(($4 / 10)) -f -v | tee "$scratch/peer" >&2 # Its errors go there too.
 }
 
 # ucx shm|tcp SIZE REPETITIONS

@@ -37,7 +37,7 @@ def sizes:
 def distribution:
   select(ran("distribution")) | canvas("distribution"; 420),
   "set logscale xy; set xrange [1:1e-4]; unset mxtics; set key outside right top reverse Left",
-  "set xtics ('least' 1, '50%' 0.5, '90%' 0.1, '99%' 1e-2, '99.9%' 1e-3, '99.99%' 1e-4)",
+  "set xtics ('least' 1, '50%%' 0.5, '90%%' 0.1, '99%%' 1e-2, '99.9%%' 1e-3, '99.99%%' 1e-4)",
   "set xlabel 'Percentile, of all rounds together'; set ylabel 'Round trip of 8 bytes (µs)'",
   ([(["grpc", "gRPC", colours.grpc, 1], ["tcp", "Hot call, tcp", "#0072b2", 1], ["socket", "Socket floor", "#0072b2", 2],
      ["warm", "Warm call, shm", "#009e73", 1], ["futex", "Futex floor", "#009e73", 2],
@@ -52,14 +52,14 @@ def cold:
    | {name: ($name + $note), total: middle("median_us"), parts: [cold_parts[] as $part | middle("\($part)_median_us") // 0]}]
   | select(any(.total)) | canvas("cold"; 130 + 32 * length),
     "unset grid; set xrange [0:100]; set yrange [\(length - 0.4):-0.6]; set y2range [\(length - 0.4):-0.6]",
-    "set format x '%g%%'; set xlabel 'Share of the time from asking for the lease to holding its first result'",
+    "set xtics ('0' 0, '25%%' 25, '50%%' 50, '75%%' 75, '100%%' 100); set xlabel 'Share of the time from asking for the lease to holding its first result'",
     "set key above reverse Left; set style fill solid noborder",
     "set ytics scale 0 (\(to_entries | map("'\(.value.name)' \(.key)") | join(", ")))",
     "set y2tics scale 0 (\(to_entries | map("'\(.value.total | if . then time else "failed" end)' \(.key)") | join(", ")))",
     ([range(cold_parts | length) as $part | {
       title: cold_parts[$part],
-      style: "boxxyerror lc '\(["#555555", "#0072b2", "#e69f00", "#009e73", "#c1272d"][$part])'",
+      style: "boxxyerror lc '\(["#555555", "#0072b2", "#e69f00", "#009e73", "#c1272d", "#bbbbbb"][$part])'",
       points: [to_entries[] | select(.value.total) | .key as $line | .value.parts | (100 / add) as $scale
         | [((.[:$part] | add // 0) + .[$part] / 2) * $scale, $line, .[$part] / 2 * $scale, 0.35]]}] | curves);
 
-map(void_if_awake) | sizes, distribution, cold
+map(void_if_awake | add_other_part) | sizes, distribution, cold

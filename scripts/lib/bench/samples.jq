@@ -17,10 +17,23 @@ def void_if_awake:
 def figures($key): map(.result[$key] | numbers);
 def middle($key): figures($key) | if length == 0 then null else median end;
 
-# One for each round in which both have a figure.
-def ratios($ours; $theirs; $key):
-  [$ours[] as $a | $theirs[] | select(.round == $a.round) | [$a.result[$key], .result[$key]]
-   | select(all(type == "number") and .[1] > 0) | .[0] / .[1]];
+# The rounds in which both have a figure, each as {ours, theirs, ratio, distances}.
+def pairs($ours; $theirs; $key):
+  [$ours[] as $a | $theirs[] | select(.round == $a.round)
+   | {ours: $a.result[$key], theirs: .result[$key], distances: (($a.distances // []) + (.distances // []))}
+   | select(.ours and .theirs > 0) | .ratio = .ours / .theirs];
+def ratios($ours; $theirs; $key): pairs($ours; $theirs; $key) | map(.ratio);
+
+# A virtual machine's cores move. Distances within this factor count as one placement.
+def one_placement: 1.3;
+def steady: .distances | length == 0 or (all and max <= one_placement * min);
+def steady_if_enough: map(select(steady)) as $steady | if ($steady | length) >= 3 then $steady else . end;
+
+def by_placement:
+  map(select(steady and .distances != [])) | sort_by(.distances | median)
+  | reduce .[] as $pair ([];
+      if . != [] and ($pair.distances | median) <= one_placement * (.[-1][0].distances | median)
+      then .[-1] += [$pair] else . + [[$pair]] end);
 
 def fixed($decimals):
   (. * pow(10; $decimals) | round | tostring) as $digits
@@ -28,7 +41,8 @@ def fixed($decimals):
     else ("000"[:[$decimals + 1 - ($digits | length), 0] | max] + $digits) | .[:-$decimals] + "." + .[-$decimals:] end;
 def short: if . >= 99.95 then fixed(0) elif . >= 9.995 then fixed(1) else fixed(2) end;
 def time:
-  if . >= 1000 then "\(. / 1000 | short) ms" elif . >= 1 then "\(short) µs" else "\(fixed(3)) µs" end;
+  if . >= 1e6 then "\(. / 1e6 | short) s" elif . >= 1000 then "\(. / 1000 | short) ms"
+  elif . >= 1 or . == 0 then "\(short) µs" else "\(fixed(3)) µs" end;
 def rate: if . >= 1e6 then "\(. / 1e6 | short) M/s" else "\(. / 1e3 | short) k/s" end;
 def memory: if . >= 1024 then "\(. / 1024 | short) MiB" else "\(round) KiB" end;
 def bytes: if . >= 1048576 then "\(. / 1048576) MiB" elif . >= 1024 then "\(. / 1024) KiB" else "\(.) B" end;
@@ -46,7 +60,11 @@ def cold_starts: [
   ["cold-sandboxes", "container", "Podman"],
   ["cold-sandboxes", "container-no-spare", "Podman, no spare"],
   ["cold-verbs", "verbs", "On verbs"]];
-def cold_parts: ["connect", "submit", "spawn_connect", "initialize", "execute"];
+def cold_parts: ["connect", "submit", "spawn_connect", "initialize", "execute", "other"];
+def add_other_part:
+  if .result.connect_median_us
+  then .result |= (.other_median_us = ([.median_us - ([.["\(cold_parts[:-1][])_median_us"]] | add), 0] | max))
+  else . end;
 
 # What follows the name of a case that ran on an emulated processor.
 def emulated($case):

@@ -11,38 +11,43 @@ def spread:
   if length == 0 then "failed" elif length == 1 then .[0] | short
   else "\(median | short) (\(quantile(0.25) | short) to \(quantile(0.75) | short))" end;
 
-# A target is {text, holds}, and no verdict is given unless most rounds have a figure.
 def at_most($limit): {text: "at most \($limit)", most: $limit};
+def at_least($limit): {text: "at least \($limit)", least: $limit};
 def below($limit): {text: "below \($limit)", below: $limit};
 def above($limit): {text: "above \($limit)", above: $limit};
-def verdict($target; $rounds):
-  if length * 2 <= $rounds then "**failed**"
-  elif median | . <= ($target.most // infinite) and . < ($target.below // infinite) and . > ($target.above // -1)
+
+# Takes figures. There is no verdict unless most of the samples, which are given, succeeded.
+def verdict($target; $samples):
+  if . == [] or ($samples | map(select(.failed)) | unique_by(.round) | length) * 2 >= ($samples | unique_by(.round) | length)
+  then "**failed**"
+  elif median | . <= ($target.most // infinite) and . < ($target.below // infinite)
+                and . >= ($target.least // 0) and . > ($target.above // -1)
   then "yes" else "**no**" end;
 
 def compare($name; $case; $variant; $who; $beside; $key; $target):
   of($case; $variant; "rfaas") as $ours | of($case; $variant; $who) as $theirs | select($ours != [])
+  | (pairs($ours; $theirs; $key) | steady_if_enough) as $pairs
   | def form: if $key == "calls_per_second" then rate else time end;
-  ratios($ours; $theirs; $key) as $ratios
-  | [$name + emulated($case), ($ours | shown($key; form)), "\($beside): \($theirs | shown($key; form))", ($ratios | spread)]
-    + if $target then [$target.text, ($ratios | verdict($target; $ours | length))] else [] end;
+    def side(figure; $all): if $pairs == [] then $all | shown($key; form) else $pairs | map(figure) | median | form end;
+  [$name + emulated($case), side(.ours; $ours), "\($beside): \(side(.theirs; $theirs))", ($pairs | map(.ratio) | spread),
+   "\($pairs | length) of \($ours | length)"]
+  + if $target then [$target.text, ($pairs | map(.ratio) | verdict($target; $ours + $theirs))] else [] end;
 def compare($name; $case; $who; $beside; $target): compare($name; $case; ""; $who; $beside; "median_us"; $target);
 
 def tail_row:
-  of("hot-shm"; ""; "rfaas") | select(. != []) | length as $rounds
+  of("hot-shm"; ""; "rfaas") | select(. != []) | . as $samples
   | map(.result | values | .p99_us / .median_us) as $ratios
-  | ["The same, p99", shown("p99_us"; time), "its median", ($ratios | spread), "at most 3",
-     ($ratios | verdict(at_most(3); $rounds))];
+  | ["The same, p99", shown("p99_us"; time), "its median", ($ratios | spread), "\($ratios | length) of \(length)",
+     "at most 3", ($ratios | verdict(at_most(3); $samples))];
 
 def limit($name; $key; form; $target; $text):
-  select(. != []) | length as $rounds
-  | [$name, shown($key; form), "", "", $text, (figures($key) | verdict($target; $rounds))];
+  select(. != []) | . as $samples | [$name, shown($key; form), "", "", "", $text, (figures($key) | verdict($target; $samples))];
 
 # The transport on which it is largest.
 def largest($who; $key):
   map(select(.who == $who)) | group_by(.variant) | max_by(middle($key) // infinite) // [];
 
-def targets: table("Targets"; ["Case", "rFaaS", "Beside", "Ratio", "Target", "Met"];
+def targets: table("Targets"; ["Case", "rFaaS", "Beside", "Ratio", "Rounds", "Target", "Met"];
   compare("Hot 8 B call, `shm`"; "hot-shm"; "floor"; "spin floor"; at_most(1.75)),
   compare("The same"; "hot-shm"; "ucx"; "UCX"; below(1)),
   tail_row,
@@ -70,12 +75,21 @@ def remarks:
    | "Of the instructions, \(.client | round) are the client's and \(.worker | round) the worker's. An idle pass of their waiting"
      + " loops, which is not counted, takes \(.client_idle_pass | round) and \(.worker_idle_pass | round).\n");
 
-def others: table("Other comparisons"; ["Case", "rFaaS", "Beside", "Ratio"];
+def others: table("Other comparisons"; ["Case", "rFaaS", "Beside", "Ratio", "Rounds"];
   compare("1 MiB `echo`, `shm`"; "large-shm"; "ucx"; "UCX"; null),
   compare("Hot 8 B call, `tcp`"; "hot-tcp"; "grpc"; "gRPC"; null),
   compare("1 MiB `echo`, `tcp`"; "large-tcp"; "floor"; "socket floor"; null),
-  compare("Hot 8 B call, `verbs`"; "hot-verbs"; "perftest"; "perftest"; "`ib_write_lat`"; "median_us"; null),
-  compare("1 MiB `echo`, `verbs`"; "large-verbs"; "perftest"; "perftest"; "`ib_write_lat`"; "median_us"; null));
+  compare("Hot 8 B call, `verbs`"; "hot-verbs"; "perftest"; "`ib_write_lat`"; null),
+  compare("1 MiB `echo`, `verbs`"; "large-verbs"; "perftest"; "`ib_write_lat`"; null));
+
+def placements:
+  def rows($name; $case; $who; $key):
+    pairs(of($case; ""; "rfaas"); of($case; ""; $who); $key) | by_placement | select(length > 1)[]
+    | [$name, (map(.distances[]) | median | time), (map(.ratio) | spread), (length | tostring)];
+  table("By the placement of the cores"; ["Ratio", "Spin floor at the time", "Median", "Rounds"];
+    rows("Hot call to the spin floor"; "hot-shm"; "floor"; "median_us"),
+    rows("Hot call to UCX"; "hot-shm"; "ucx"; "median_us"),
+    rows("Pipelined calls to UCX"; "pipelined-shm"; "ucx"; "calls_per_second"));
 
 def sizes:
   select(ran("sizes")) | . as $all | [variants("sizes")[] | split(" ") | select(.[0] == "shm")[1]] as $sizes
@@ -111,10 +125,10 @@ def crowd:
 def applications:
   table("Applications"; ["On two cores, `shm`", "OpenMP", "rFaaS", "Of OpenMP's speed", "Target", "Met"];
     variants("applications")[] as $variant | ($variant | split(" ")) as [$program, $size]
-    | of("applications"; $variant; "rfaas") | length as $rounds
+    | of("applications"; $variant; "rfaas") | . as $samples
     | [if $program == "jacobi" then "Jacobi, \($size) unknowns" else "Black-Scholes, \($size | tonumber / 1e6) million options" end,
        shown("openmp_ms"; . * 1000 | time), shown("offloaded_ms"; . * 1000 | time),
-       (figures("speed_against_openmp") | spread, "at least 0.9", verdict({above: 0.89999}; $rounds))]);
+       (figures("speed_against_openmp") | spread, "at least 0.9", verdict(at_least(0.9); $samples))]);
 
 def break_even:
   def function_time($key): if any(.result) then map(.result | values | .[$key] // infinite) | sort | .[length / 2 | floor]
@@ -139,4 +153,4 @@ def machine:
       + (if .two_hosts then " The `tcp` and `verbs` calls went to a second host." else "" end))]
   | join("\n") + "\n";
 
-map(void_if_awake) | machine, targets, remarks, others, sizes, distribution, cold, crowd, applications, break_even, failures
+map(void_if_awake | add_other_part) | machine, targets, remarks, placements, others, sizes, distribution, cold, crowd, applications, break_even, failures

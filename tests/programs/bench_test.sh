@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# bench_test.sh CASE BUILD-FOLDER: checks that scripts/bench measures, and that its report says what
+# the samples do. No speed is asked of anything.
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "$0")/../../scripts/lib/common.sh"
+# shellcheck source=tests/support/namespaces.sh
+source "$root/tests/support/namespaces.sh"
+
+[[ $1 != two_hosts ]] || enter_namespaces --map-root-user "$@"
+built=$2
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+output="$scratch/the user's folder"
+
+bench() { "$root/scripts/bench" --built "$built" --rounds 1 --output "$output" "$@" >/dev/null; }
+
+# has FILE PATTERN...
+has() {
+  local pattern
+  for pattern in "${@:2}"; do
+    grep -qE -- "$pattern" "$1" || die "nothing matches '$pattern' in:"$'\n'"$(head -c 8000 "$1")"
+  done
+}
+
+# gRPC is not among the tests' packages.
+expect_no_failure() {
+  local excused=grpc
+  [[ ! -e $built/bin/grpc_peer ]] || excused=
+  jq --exit-status --slurp --arg excused "$excused" 'all(.result or .who == $excused)' \
+    "$output/samples.jsonl" >/dev/null || die "a measurement failed"
+}
+
+ratio='\| [0-9.]+ \| 1 of 1 \|'
+
+test_host() {
+  bench hot-shm warm-shm pipelined-shm hot-tcp cold memory distribution || true
+  expect_no_failure
+  has "$output/report.md" "spin floor: [0-9.]+ .s $ratio" "UCX, one way: [0-9.]+ ./s $ratio" \
+    "socket floor: [0-9.]+ .s $ratio" "no spare .* spawn floor: [0-9.]+ .s $ratio" 'futex floor' \
+    'manager, resident \| [0-9.]+ MiB'
+  has "$output/cold.svg" 'No spare' spawn_connect
+  has "$output/distribution.svg" 'Futex floor'
+}
+
+test_failing_peer() {
+  mkdir "$scratch/bin"
+  printf '%s\n' '#!/bin/sh' "echo 'no \"device\" | here' >&2" 'exit 1' >"$scratch/bin/ucx_perftest"
+  chmod +x "$scratch/bin/ucx_perftest"
+  if PATH=$scratch/bin:$PATH bench hot-shm; then die "the status hides the failure"; fi
+  has "$output/report.md" "spin floor: [0-9.]+ .s $ratio" 'UCX: failed \| failed .* \*\*failed\*\*' \
+    'did not start: no "device"'
+}
+
+test_two_hosts() {
+  unshare --net sleep infinity &
+  local second=$! host sent
+  while [[ /proc/$second/ns/net -ef /proc/$$/ns/net ]]; do sleep 0.01; done
+  ip link add wire type veth peer name wire netns "$second"
+  for host in "1 $$" "2 $second"; do
+    printf '%s\n' 'link set lo up' "address add 198.51.100.${host% *}/24 dev wire" 'link set wire up' |
+      nsenter --net --target "${host#* }" ip -batch -
+  done
+  bench --remote "nsenter --net --target $second sh -c" --remote-address 198.51.100.2 large-tcp ||
+    true # UCX looks for the link in /sys, which is still the machine's.
+  has "$output/report.md" 'to a second host' "socket floor: [0-9.]+ .s $ratio"
+  sent=$(awk '$1 == "wire:" { print $10 }' /proc/net/dev)
+  ((sent > 2 * 150 * 1048576)) || die "only $sent bytes crossed the link"
+}
+
+# made_up CASE VARIANT WHO ROUND MEMBERS
+made_up() { echo "{\"case\": \"$1\", \"variant\": \"$2\", \"who\": \"$3\", \"round\": $4, $5}"; }
+
+# shellcheck disable=SC2016
+test_report() {
+  local round median=(0 0.3 0.4 0.36 9 9) after=(0 0.2 0.2 0.2 0.8 0.8) page=$scratch/page.md
+  mkdir "$output"
+  {
+    for round in 1 2 3 4 5; do
+      made_up hot-shm '' floor $round '"distances": [0.2, 0.2], "result": {"median_us": 0.2}'
+      made_up hot-shm '' rfaas $round \
+        "\"distances\": [0.2, ${after[round]}], \"result\": {\"median_us\": ${median[round]}, \"p99_us\": 0.72}"
+    done
+    made_up warm-shm '' floor 1 '"result": {"median_us": 8}'
+    made_up warm-shm '' rfaas 1 \
+      '"result": {"median_us": 1, "hot_timeout_ms": 0, "in_flight": 1, "sleeps_per_call": 0.4}'
+    made_up large-tcp '' ucx 1 '"result": {"median_us": 1500}'
+    made_up large-tcp '' rfaas 1 '"result": {"median_us": 750}'
+    made_up sizes 'shm 8' rfaas 1 '"result": {"median_us": 0.05}'
+    made_up sizes 'shm 8' ucx 1 '"failed": "why"'
+    made_up sizes 'tcp 8' rfaas 1 '"result": {"median_us": 10}'
+  } >"$output/samples.jsonl"
+  printf '%s\n' before '<!-- scripts/bench writes from here -->' stale '<!-- to here -->' after >"$page"
+  "$root/scripts/lib/bench/report" "$output" "$page" >/dev/null
+
+  has "$page" '^before$' '^after$' '\(page/sizes.svg\)' \
+    '0.360 µs \| spin floor: 0.200 µs \| 1.80 \(1.65 to 1.90\) \| 3 of 5 \| at most 1.75 \| \*\*no\*\*' \
+    'Warm .* \*\*failed\*\*' 'the worker was not asleep' \
+    '750 µs \| UCX: 1.50 ms \| 0.50 .* yes' 'rFaaS, `shm` \| 0.050 µs' 'UCX, `shm` \| failed'
+  if grep -E 'stale|Cold' "$page"; then die "the page has what was not measured"; fi
+  has "$scratch/page/sizes.svg" 'UCX: failed'
+}
+
+# The probes themselves, since the whole of the verbs cases takes minutes under emulation.
+test_verbs() {
+  local probe=$built/bin/bench_probe listening
+  coproc floor { exec setpriv --pdeathsig KILL "$probe" verbs --serve "$RFAAS_TEST_RDMA_ADDRESS:0"; }
+  read -r listening <&"${floor[0]}"
+  "$probe" verbs-turns --transport verbs --server "${listening##* }" --rounds 2 --repetitions 100 >"$scratch/turns"
+  has "$scratch/turns" '^2 floor .*"median_us": [0-9]' '^2 rfaas .*"median_us": [0-9]'
+
+  "$probe" instructions --repetitions 1 >"$scratch/count"
+  has "$scratch/count" '"client": [1-9][0-9]{1,3}\.' '"worker": [1-9][0-9]{1,3}\.' \
+    '"client_idle_pass": [1-9]' '"worker_idle_pass": [1-9]' '"end": "worker", "object": "[^"]*/executor"'
+  if grep -E 'libibverbs|-rdmav' "$scratch/count"; then die "rdma-core's instructions were counted"; fi
+}
+
+"test_$1"
