@@ -104,7 +104,10 @@ class EndToEnd : public testing::TestWithParam<Transport> {
   testing::AssertionResult manager_serves();
 
   /// Verbs runs in an emulated guest, which is a hundred times slower.
-  [[nodiscard]] static bool emulated() {
+  [[nodiscard]] static bool emulated() { return on_a_card(); }
+
+  /// Whether local memory must be registered with a device.
+  [[nodiscard]] static bool on_a_card() {
     return GetParam() == Transport::Verbs || fabric_provider().starts_with("verbs");
   }
 

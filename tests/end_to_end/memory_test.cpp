@@ -53,7 +53,7 @@ TEST_P(EndToEnd, ASteadyStreamOfCallsAllocatesAndRegistersNothing) {
   // The counters do count.
   EXPECT_GT(client.allocations, 0);
   EXPECT_GT(pool_registrations, 0);
-  EXPECT_EQ(client.registrations > 0 && worker.registrations > 0, GetParam() == Transport::Verbs);
+  EXPECT_EQ(client.registrations > 0 && worker.registrations > 0, on_a_card());
   lease.function("allocate").execute({}, {});
   EXPECT_EQ(result_of<Counts>(counts).allocations, worker.allocations + 1);
 }
@@ -95,7 +95,7 @@ TEST_P(EndToEnd, OneInputWithHeaderRoomCanBeInFlightToManyWorkers) {
 
     // The call's head is put in the room only where a device gains from one piece.
     const bool used = std::ranges::count(in.header(), std::byte{0xAB}) < 64;
-    EXPECT_EQ(used, GetParam() == Transport::Verbs && size == 2 * kib);
+    EXPECT_EQ(used, on_a_card() && size == 2 * kib);
   }
 }
 

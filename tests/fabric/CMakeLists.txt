@@ -48,3 +48,11 @@ foreach(provider tcp net)
              --calls 5000 --faults 8)
 endforeach()
 fabric_run(lease_cycles net soak_test --transport fabric --fabric-provider net --lease-cycles 100)
+
+# libfabric's verbs provider. In the guest an endpoint takes most of a second to open, so these are
+# the cases in which a card's demands show. docs/transports.md says how to run all.
+fabric_run(fabric_test verbs fabric_test
+  --gtest_filter=*EverySize*/verbs:*Pieces*/verbs:*StaleKey*/verbs:*OwnerHasClosed/verbs:*Killed*/verbs:*NoWakeUp*/verbs)
+fabric_run(end_to_end_test verbs end_to_end_test
+  --gtest_filter=EndToEnd.PayloadsAroundTheInline*:EndToEnd.OneInput*:EndToEnd.*NeverLands*)
+set_tests_properties(fabric_test.fabric_verbs end_to_end_test.fabric_verbs PROPERTIES LABELS rdma)

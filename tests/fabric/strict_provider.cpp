@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "tests/fabric/strict.hpp"
 
@@ -79,6 +80,10 @@ int get_info(std::uint32_t /*version*/, const char* /*node*/, const char* /*serv
     fi_info* info = advertise(profile);
     info->next = *list;
     *list = info;
+    if (profile.name != "like_efa") continue;
+    *list = fi_dupinfo(info);
+    (*list)->next = info;
+    std::free(std::exchange((*list)->fabric_attr->name, ::strdup("efa-direct")));
   }
   return *list != nullptr ? 0 : -FI_ENODATA;
 }
@@ -168,7 +173,8 @@ int open_domain(fid_fabric* /*fabric*/, fi_info* info, fid_domain** made, void* 
   return 0;
 }
 
-int open_fabric(fi_fabric_attr* /*attributes*/, fid_fabric** made, void* /*context*/) {
+int open_fabric(fi_fabric_attr* attributes, fid_fabric** made, void* /*context*/) {
+  demand(std::string_view(attributes->name) == "strict", "efa-direct comes first, but will not do");
   *made = new fid_fabric{};
   (*made)->fid = {FI_CLASS_FABRIC, nullptr, table<fi_ops>([](auto& t) {
                     t.close = [](fid* id) {

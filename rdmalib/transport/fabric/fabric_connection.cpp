@@ -24,7 +24,8 @@ FabricConnection::FabricConnection(Descriptor socket, SideChannel side, Port por
       port_(std::move(port)),
       inbox_(port_),
       queue_(port_),
-      alarm_(this->socket()) {
+      alarm_(this->socket()),
+      inject_size_(port_.terms().inject_size) {
   const Terms& terms = port_.terms();
   set_traits({.needs_local_regions = terms.local_regions,
               .needs_polling = true,
@@ -85,6 +86,13 @@ void FabricConnection::meet(Role role, Deadline deadline) {
 
 // --- Sending.
 
+inline Stamp FabricConnection::next_stamp() {
+  if (port_.bindings().has_ended()) [[unlikely]] {
+    announce_ended_regions();
+  }
+  return {peer_secret_, side_.records(), static_cast<std::uint8_t>(sent_)};
+}
+
 /// The step for the next message, with its first `size` bytes in a send slot behind the stamp.
 Step FabricConnection::begin_message(std::size_t size) {
   Step step{.slot = static_cast<std::uint8_t>(sent_ % ring_slots)};
@@ -95,25 +103,28 @@ Step FabricConnection::begin_message(std::size_t size) {
     if (failure_) throw TransportError(*failure_);
     if (side_.closed() && queue_.slot_in_use(step.slot)) throw_disconnected();
   }
-  announce_ended_regions();
   std::byte* slot = port_.send_slot(step.slot);
-  Stamp{peer_secret_, side_.records(), static_cast<std::uint8_t>(sent_)}.write(slot);
+  next_stamp().write(slot);
   step.add(slot, Stamp::size + size, port_.slots_descriptor());
   return step;
+}
+
+/// False if the message has to take its turn in the queue.
+inline bool FabricConnection::inject(const std::byte* packet, std::size_t size) {
+  if (size > inject_size_ || !queue_.clear_for_message()) return false;
+  const auto result = fi_inject(port_.endpoint(), packet, size, port_.peer());
+  if (result == -FI_EAGAIN) return false;
+  if (result != 0) note_failure(result, "a message");
+  ++sent_;
+  return true;
 }
 
 void FabricConnection::send_packed(std::span<const Piece> message, std::size_t size) {
   const Step step = begin_message(size);
   std::byte* slot = port_.send_slot(step.slot);
   gather(slot + Stamp::size, message);
+  if (inject(slot, step.remote.len)) return;
   ++sent_;
-  if (step.remote.len <= port_.terms().inject_size && queue_.clear_for_message()) {
-    const auto result = fi_inject(port_.endpoint(), slot, step.remote.len, port_.peer());
-    if (result != -FI_EAGAIN) {
-      if (result != 0) note_failure(result, "a message");
-      return;
-    }
-  }
   queue_.push(step);
   submit();
 }
@@ -122,6 +133,15 @@ void FabricConnection::send(const Head& head, Bytes body) {
   guarded([&] {
     check_message_size(head_size + body.size());
     throw_if_ended();
+    // A small call needs no slot, and this memory is already in the cache.
+    alignas(64) std::array<std::byte, 128> packet;
+    const std::size_t size = Stamp::size + head_size + body.size();
+    if (size <= packet.size()) {
+      next_stamp().write(packet.data());
+      std::memcpy(&packet[Stamp::size], head.data(), head_size);
+      copy_bytes(&packet[Stamp::size + head_size], body.data(), body.size());
+      if (inject(packet.data(), size)) return;
+    }
     const std::array message{Piece{const_cast<std::byte*>(head.data()), head_size},
                              Piece{const_cast<std::byte*>(body.data()), body.size()}};
     send_packed(message, head_size + body.size());
@@ -264,10 +284,8 @@ RemoteAddress FabricConnection::expose(const Region& region) {
   });
 }
 
-inline void FabricConnection::announce_ended_regions() {
-  if (!port_.bindings().has_ended()) [[likely]] {
-    return;
-  }
+void FabricConnection::announce_ended_regions() {
+  if (!port_.bindings().has_ended()) return;
   for (const std::uint64_t key : port_.bindings().take_ended()) side_.withdraw(key);
   if (side_.output_pending()) alarm_.stir();
 }
@@ -344,10 +362,7 @@ inline bool FabricConnection::advance() {
 }
 
 /// The end comes after every message that has arrived, and briefly waits for those that were sent.
-inline void FabricConnection::throw_if_ended() {
-  if (!ending()) [[likely]] {
-    return;
-  }
+void FabricConnection::throw_unless_messages_remain() {
   side_.exchange();
   while (!has_message() && advance()) {
   }

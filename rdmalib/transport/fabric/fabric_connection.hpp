@@ -38,6 +38,8 @@ class FabricConnection final : public SocketConnection {
  private:
   void before_hanging_up() override {}
 
+  Stamp next_stamp();
+  bool inject(const std::byte* packet, std::size_t size);
   Step begin_message(std::size_t size);
   void send_packed(std::span<const Piece> message, std::size_t size);
   std::optional<Ticket> send_in_place(std::span<const Piece> message);
@@ -54,7 +56,12 @@ class FabricConnection final : public SocketConnection {
   void get_ready_to_sleep();
   [[nodiscard]] bool has_message() const { return inbox_.ready(side_.peer()); }
   [[nodiscard]] bool ending() const { return failure_ || side_.closed(); }
-  void throw_if_ended();
+  void throw_if_ended() {
+    if (ending()) [[unlikely]] {
+      throw_unless_messages_remain();
+    }
+  }
+  void throw_unless_messages_remain();
   void linger();
 
   SideChannel side_;
@@ -62,6 +69,7 @@ class FabricConnection final : public SocketConnection {
   Inbox inbox_;
   SendQueue queue_;
   Alarm alarm_;
+  std::size_t inject_size_;
   std::uint32_t peer_secret_ = 0;
   std::uint64_t sent_ = 0;
   unsigned idle_polls_ = 0;

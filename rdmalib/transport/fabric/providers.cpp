@@ -33,10 +33,14 @@ Info make_hints(const std::string& provider) {
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
   if (!provider.empty()) hints->fabric_attr->prov_name = ::strdup(provider.c_str());
-  // Without one, shm lets a peer reach into this process by itself, even after the endpoint closes.
+  // With no order, shm lets a peer reach into this process even after the endpoint has closed.
   if (provider == "shm") hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_WAW | FI_ORDER_RAW;
+  // cxi reuses both its addresses and its keys, so a late write could find a later region.
+  if (provider == "cxi") hints->domain_attr->mr_mode &= ~FI_MR_PROV_KEY;
   return hints;
 }
+
+bool has_own_hints(const std::string& provider) { return provider == "shm" || provider == "cxi"; }
 
 /// Null if there is none. Providers disagree on what a node or a domain in the hints means, so
 /// those are looked for in the answer.
@@ -71,6 +75,9 @@ std::vector<const fi_info*> in_domain(const Info& list, const std::string& domai
   for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
     const std::string ip = ip_of(*info);
     if (ip.starts_with("fe80:") || info->ep_attr->max_msg_size < max_packet_size) continue;
+    // It shares its names with the efa fabric, but not its protocol, and has limits that fi_info
+    // does not show.
+    if (text_of(info->fabric_attr->name) == "efa-direct") continue;
     if (domain.empty() || domain == text_of(info->domain_attr->name)) found.push_back(info);
   }
   return found;
@@ -160,8 +167,9 @@ Info choose_provider(const FabricChoice& choice, const std::string& address,
         ::strcasecmp(describe(*info).provider.c_str(), choice.provider.c_str()) != 0;
     return std::tuple(elsewhere(info), layered);
   });
-  if (describe(*best).provider == "shm" && choice.provider != "shm") {
-    return choose_provider({"shm", choice.domain}, address, address_format);
+  if (const Device device = describe(*best);
+      has_own_hints(device.provider) && choice.provider != device.provider) {
+    return choose_provider({device.provider, device.domain}, address, address_format);
   }
 
   Info chosen(libfabric().dupinfo(best));
