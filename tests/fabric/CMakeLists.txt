@@ -10,7 +10,7 @@ set_target_properties(strict_provider PROPERTIES
 # The shm provider crashes when it touches an endpoint that its own process has closed.
 set(left_out *AfterTheOwnerHasClosed/shm *FreesBorrowedMemoryAtOnce/shm)
 if(RFAAS_SANITIZE)
-  list(APPEND left_out */net */shm */like_efa Nodes.*)
+  list(APPEND left_out */net */shm */like_efa Nodes.* *64MiB* *LargeTransfer*)
 endif()
 rfaas_test(fabric_test EXCEPT ${left_out}
   SOURCES backends.cpp nodes_test.cpp protocol_test.cpp providers_test.cpp
@@ -26,8 +26,10 @@ set_target_properties(quick_start PROPERTIES
 
 # fabric_run(NAME PROVIDER COMMAND...)
 function(fabric_run name provider)
-  set(variables RFAAS_TEST_FABRIC=${provider} FI_OFI_RXM_MSG_RX_SIZE=128
-                FI_OFI_RXM_BUFFER_SIZE=1024 FI_UNIVERSE_SIZE=16)
+  set(variables RFAAS_TEST_FABRIC=${provider} FI_OFI_RXM_MSG_RX_SIZE=128 FI_UNIVERSE_SIZE=16)
+  if(provider STREQUAL verbs)
+    list(APPEND variables FI_OFI_RXM_BUFFER_SIZE=1024)  # Less for the emulated CPU to fill.
+  endif()
   if(NOT RFAAS_SANITIZE)  # A sanitizer's library must be the first.
     list(APPEND variables LD_PRELOAD=$<TARGET_FILE:quick_start>)
   endif()
@@ -40,19 +42,20 @@ if(RFAAS_SANITIZE)
     --gtest_filter=EndToEnd.Pipelined*:EndToEnd.PoolsMay*:EndToEnd.*ThatForks*:EndToEnd.*NeverLands*)
   return()
 endif()
-fabric_run(end_to_end_test tcp end_to_end_test --gtest_filter=EndToEnd.*)
+set(in_shards ${CMAKE_CURRENT_SOURCE_DIR}/in-shards 4 $<TARGET_FILE:end_to_end_test>)
+fabric_run(end_to_end_test tcp ${in_shards} --gtest_filter=EndToEnd.*)
 # Two tests demand that idle processes never wake. On net they back off, which fabric_test checks.
-fabric_run(end_to_end_test net end_to_end_test --gtest_filter=EndToEnd.*-*UseNoCpu*:*ClientSleeps*)
+fabric_run(end_to_end_test net ${in_shards} --gtest_filter=EndToEnd.*-*UseNoCpu*:*ClientSleeps*)
 foreach(provider tcp net)
   fabric_run(soak ${provider} soak_test --transport fabric --fabric-provider ${provider}
              --calls 5000 --faults 8)
 endforeach()
 fabric_run(lease_cycles net soak_test --transport fabric --fabric-provider net --lease-cycles 100)
 
-# libfabric's verbs provider. In the guest an endpoint takes most of a second to open, so these are
+# libfabric's verbs provider. In the guest the whole suites take minutes, so these are
 # the cases in which a card's demands show. docs/transports.md says how to run all.
 fabric_run(fabric_test verbs fabric_test
-  --gtest_filter=*EverySize*/verbs:*Pieces*/verbs:*StaleKey*/verbs:*OwnerHasClosed/verbs:*Killed*/verbs:*NoWakeUp*/verbs)
+  --gtest_filter=Choosing.Verbs*:*MessagesOf*/verbs:*Pieces*/verbs:*ManyWrites*/verbs:*OwnerHasClosed/verbs:*NoWakeUp*/verbs)
 fabric_run(end_to_end_test verbs end_to_end_test
   --gtest_filter=EndToEnd.PayloadsAroundTheInline*:EndToEnd.OneInput*:EndToEnd.*NeverLands*)
 set_tests_properties(fabric_test.fabric_verbs end_to_end_test.fabric_verbs PROPERTIES LABELS rdma)

@@ -36,6 +36,11 @@ TEST(Choosing, LeftAloneItTakesTheInterfaceOfTheAddress) {
   EXPECT_EQ(fabric::describe(*fabric::choose_provider({"net"}, loopback_ip)).provider, "net");
 }
 
+TEST(Choosing, VerbsMeansItsReliableConnectionsWhereverTheListenerIs) {
+  EXPECT_EQ(fabric::describe(*fabric::choose_provider({"verbs"}, loopback_ip)).provider,
+            "verbs;ofi_rxm");
+}
+
 TEST(Choosing, AProviderOrDomainThatIsNotThereIsNamedWithThoseThatAre) {
   EXPECT_THAT(unavailable([] { fabric_listener({"no\nsuch"}); }),
               AllOf(HasSubstr("provider 'no\\x0asuch'"), HasSubstr("tcp;ofi_rxm on lo")));

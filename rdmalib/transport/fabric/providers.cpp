@@ -33,8 +33,12 @@ Info make_hints(const std::string& provider) {
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
   if (!provider.empty()) hints->fabric_attr->prov_name = ::strdup(provider.c_str());
-  // With no order, shm lets a peer reach into this process even after the endpoint has closed.
-  if (provider == "shm") hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_WAW | FI_ORDER_RAW;
+  if (provider == "shm") {
+    // With no order, it lets a peer reach into this process even after the endpoint has closed.
+    hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_WAW | FI_ORDER_RAW;
+    // One thread at a time has a connection. Only here do the locks that this saves show in a call.
+    hints->domain_attr->threading = FI_THREAD_COMPLETION;
+  }
   // cxi reuses both its addresses and its keys, so a late write could find a later region.
   if (provider == "cxi") hints->domain_attr->mr_mode &= ~FI_MR_PROV_KEY;
   return hints;
@@ -165,7 +169,9 @@ Info choose_provider(const FabricChoice& choice, const std::string& address,
   const fi_info* best = *std::ranges::min_element(found, {}, [&](const fi_info* info) {
     const bool layered =
         ::strcasecmp(describe(*info).provider.c_str(), choice.provider.c_str()) != 0;
-    return std::tuple(elsewhere(info), layered);
+    // ofi_rxd makes plain datagrams reliable in software, and is far slower than the others.
+    const bool last_resort = describe(*info).provider.ends_with(";ofi_rxd");
+    return std::tuple(last_resort, elsewhere(info), layered);
   });
   if (const Device device = describe(*best);
       has_own_hints(device.provider) && choice.provider != device.provider) {
