@@ -56,7 +56,7 @@ case_large_tcp() {
 case_hot_fabric() {
   local provider place count
   for provider in tcp shm; do
-    if [[ $provider == tcp ]]; then place=far count=25000; else place=near count=300000; fi
+    if [[ $provider == tcp ]]; then place=far count=20000; else place=near count=200000; fi
     start_quiet_node "$provider" "$place" fabric --fabric-provider "$provider" \
       --fabric-domain "$(fabric_domain "$provider" "${far_link:?}")"
     watch_distance
@@ -163,9 +163,10 @@ case_applications() {
   take_turns 1 'jacobi 5000' 'rfaas on_node shm examples/jacobi --cores 2 --unknowns 5000 --repetitions 3'
 }
 
+# break_even TRANSPORT near|far ROUNDS [FLAG...]
 break_even() {
   start_quiet_node "$1" "$2" "$1"
-  take_turns "$3" "$1" "rfaas on_node $1 examples/break_even"
+  take_turns "$3" "$1" "rfaas on_node $1 examples/break_even ${*:4}"
 }
 
 case_break_even() {
@@ -200,4 +201,4 @@ case_cold_verbs() {
 }
 
 case_memory_verbs() { memory_on verbs; }
-case_break_even_verbs() { break_even verbs far 1; }
+case_break_even_verbs() { break_even verbs far 1 ${RFAAS_TEST_GUEST:+--repetitions 5}; }
