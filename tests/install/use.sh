@@ -11,7 +11,7 @@ installed() {
   cmake --build with-cmake
   [[ $(cd with-cmake && ./client) == 'called over shm' ]]
   for transport in "$@"; do
-    [[ $(cd with-cmake && FI_PROVIDER=net ./client "$transport") == "called over $transport" ]]
+    [[ $(cd with-cmake && ./client "$transport") == "called over $transport" ]]
   done
 
   # pkg-config escapes the spaces in a path, and read without -r undoes that.
