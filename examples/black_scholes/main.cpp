@@ -63,14 +63,11 @@ int run(const example::Flags& flags) {
       [&] { remote_price.map(rfaas::chunks(options, chunk), rfaas::chunks(prices, chunk)); });
 
   example::check_against_local(std::ranges::equal(prices, local_prices, agree));
-  example::report(flags, {{"options", count},
-                          {"transport", to_string(lease.transport())},
-                          {"cores", std::size_t{cores}},
-                          {"first_openmp_ms", times.first_local_ms},
-                          {"first_offloaded_ms", times.first_offloaded_ms},
-                          {"openmp_ms", times.local_ms},
-                          {"offloaded_ms", times.offloaded_ms},
-                          {"speed_against_openmp", times.local_ms / times.offloaded_ms}});
+  example::report_against_openmp(flags,
+                                 {{"options", count},
+                                  {"transport", to_string(lease.transport())},
+                                  {"cores", std::size_t{cores}}},
+                                 times);
   return 0;
 }
 

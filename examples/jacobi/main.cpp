@@ -99,17 +99,14 @@ int run(const example::Flags& flags) {
   example::check_against_local(std::ranges::equal(x, local_x, close));
   double error = 0;
   for (double exact = 0; const double value : x) error = std::max(error, std::abs(value - ++exact));
-  example::report(flags, {{"unknowns", unknowns},
-                          {"iterations", iterations},
-                          {"largest_error", error},
-                          {"transport", to_string(lease.transport())},
-                          {"cores", std::size_t{cores}},
-                          {"setup_ms", setup_ms},
-                          {"first_openmp_ms", times.first_local_ms},
-                          {"first_offloaded_ms", times.first_offloaded_ms},
-                          {"openmp_ms", times.local_ms},
-                          {"offloaded_ms", times.offloaded_ms},
-                          {"speed_against_openmp", times.local_ms / times.offloaded_ms}});
+  example::report_against_openmp(flags,
+                                 {{"unknowns", unknowns},
+                                  {"iterations", iterations},
+                                  {"largest_error", error},
+                                  {"transport", to_string(lease.transport())},
+                                  {"cores", std::size_t{cores}},
+                                  {"setup_ms", setup_ms}},
+                                 times);
   return 0;
 }
 

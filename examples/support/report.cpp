@@ -69,6 +69,16 @@ void report(const Flags& flags, const std::vector<Figure>& figures, std::ostream
   if (json) out << "}\n";
 }
 
+void report_against_openmp(const Flags& flags, std::vector<Figure> figures,
+                           const Comparison& times) {
+  figures.insert(figures.end(), {{"first_openmp_ms", times.first_local_ms},
+                                 {"first_offloaded_ms", times.first_offloaded_ms},
+                                 {"openmp_ms", times.local_ms},
+                                 {"offloaded_ms", times.offloaded_ms},
+                                 {"speed_against_openmp", times.local_ms / times.offloaded_ms}});
+  report(flags, figures);
+}
+
 void check_against_local(bool same) {
   if (!same) throw std::runtime_error("the workers' results differ from those computed here");
 }

@@ -41,6 +41,10 @@ struct Figure {
 /// Prints a line for each figure, or with --json one object.
 void report(const Flags& flags, const std::vector<Figure>& figures, std::ostream& out = std::cout);
 
+/// The same, followed by the times of a comparison whose local side was OpenMP.
+void report_against_openmp(const Flags& flags, std::vector<Figure> figures,
+                           const Comparison& times);
+
 /// Throws unless `same`.
 void check_against_local(bool same);
 

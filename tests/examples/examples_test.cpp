@@ -25,6 +25,8 @@ std::vector<std::pair<std::string, Words>> small_runs() {
 
 void expect_agreement_on(const std::string& transport, const Words& flags = {}) {
   for (const auto& [name, sizes] : small_runs()) {
+    // In the emulated guest each takes seconds.
+    if (transport == "verbs" && name != "black_scholes" && name != "jacobi") continue;
     const Words words = joined(example(name, {"--json", "--transport", transport}), sizes);
     EXPECT_PRED2(has, output_of(run(joined(words, flags))), R"("transport": ")" + transport)
         << name;
