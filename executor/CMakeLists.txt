@@ -2,7 +2,7 @@ add_library(rfaas_executor_core STATIC
   elf.cpp faults.cpp library.cpp manager_link.cpp meter.cpp request.cpp scratch.cpp worker.cpp)
 target_link_libraries(rfaas_executor_core PUBLIC rfaas_wire rdmalib_transport ${CMAKE_DL_LIBS})
 
-add_executable(rfaas_executor main.cpp)
+add_executable(rfaas_executor executor.cpp main.cpp)
 target_link_libraries(rfaas_executor PRIVATE rfaas_executor_core)
 target_link_options(rfaas_executor PRIVATE LINKER:--export-dynamic-symbol=exit)
 set_target_properties(rfaas_executor PROPERTIES

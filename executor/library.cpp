@@ -54,6 +54,13 @@ const rfaas_function* checked_function(void* exporter, const std::string& name) 
 
 }  // namespace
 
+void Library::rehearse() {
+  try {
+    open_library(rdmalib::sealed_memory_file("rfaas-rehearsal", 0).get());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an empty file never loads.
+  }
+}
+
 Library::Library(rdmalib::Descriptor file) : file_(std::move(file)) {
   const std::vector<std::string> symbols = read_symbols(file_.get());
   void* handle = open_library(file_.get());

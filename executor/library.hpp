@@ -23,6 +23,9 @@ class Library {
   /// Runs its constructors. Throws Error with LibraryNotLoadable.
   explicit Library(rdmalib::Descriptor file);
 
+  /// Takes, ahead of time, the page faults and path lookups that a process's first load would.
+  static void rehearse();
+
   /// Sorted, with the entry of each at the same place.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }

@@ -28,7 +28,12 @@ double tick_nanoseconds(const Moment& from, const Moment& to) {
 
 }  // namespace
 
-Meter::Meter(wire::WorkerStatus& status, const Moment& process_start)
-    : status_(status), tick_ns_(tick_nanoseconds(process_start, Moment::now())) {}
+Meter::Meter(wire::WorkerStatus& status, const Moment& process_start) : status_(&status) {
+  status.tick_ns = tick_nanoseconds(process_start, Moment::now());
+}
+
+std::int64_t Meter::ticks_in(std::chrono::nanoseconds time) const {
+  return static_cast<std::int64_t>(static_cast<double>(time.count()) / status_->tick_ns);
+}
 
 }  // namespace rfaas::executor

@@ -31,35 +31,24 @@ struct Moment {
 /// Counts one worker's calls and time into its status, where the manager can always read them.
 class Meter {
  public:
+  Meter() = default;
   Meter(wire::WorkerStatus& status, const Moment& process_start);
 
   /// The worker was spinning from one tick to the other.
-  void polled(std::int64_t from, std::int64_t to) {
-    add(status_.hot_polling_ns, nanoseconds(to - from));
-  }
+  void polled(std::int64_t from, std::int64_t to) { add(status_->hot_polling_ticks, to - from); }
 
-  void begin_call() { add(status_.calls, 1); }
+  void begin_call() { add(status_->calls, std::uint64_t{1}); }
+  void ran(std::int64_t from, std::int64_t to) { add(status_->function_ticks, to - from); }
 
-  /// Returns the function's time in nanoseconds.
-  std::uint64_t ran(std::int64_t from, std::int64_t to) {
-    const std::uint64_t time = nanoseconds(to - from);
-    add(status_.function_ns, time);
-    return time;
-  }
+  [[nodiscard]] std::int64_t ticks_in(std::chrono::nanoseconds time) const;
 
  private:
-  static void add(std::atomic<std::uint64_t>& counter, std::uint64_t amount) {
+  template <class Count>
+  static void add(std::atomic<Count>& counter, Count amount) {
     counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
   }
 
-  /// Counters of different cores may disagree a little, so a span can come out negative.
-  [[nodiscard]] std::uint64_t nanoseconds(std::int64_t span) const {
-    const auto time = static_cast<std::int64_t>(static_cast<double>(span) * tick_ns_);
-    return static_cast<std::uint64_t>(std::max<std::int64_t>(time, 0));
-  }
-
-  wire::WorkerStatus& status_;
-  double tick_ns_;
+  wire::WorkerStatus* status_ = nullptr;
 };
 
 }  // namespace rfaas::executor

@@ -43,10 +43,8 @@ void CheckedRequest::parse_ranges(std::size_t functions) {
     require(later <= head_.capacity, "output ranges larger than its capacity");
     output_[0] = {head_.output, head_.capacity - later};
   }
-  if (head_.input_ranges == 0) {
-    input_size_ = payload_.size();
-  } else {
-    input_size_ = take_ranges(payload_, std::span(input_).first(head_.input_ranges));
+  if (head_.input_ranges > 0) {
+    ranges_size_ = take_ranges(payload_, std::span(input_).first(head_.input_ranges));
     require(payload_.empty(), "both an input and its ranges");
   }
 }

@@ -11,18 +11,24 @@ namespace rfaas::executor {
 /// first, because a client on the same host can change the slot at any time.
 class CheckedRequest {
  public:
-  /// Throws TransportError with Protocol. A goodbye passes whatever `functions` is.
-  void parse(rdmalib::MutableBytes message, std::size_t functions) {
-    head_ = wire::Request::read(message.data());
+  /// Throws TransportError with Protocol. A goodbye passes whatever `functions` is. Returns true
+  /// for a plain call: its input is in this slot, and its result will fit in one.
+  bool parse(rdmalib::MutableBytes message, std::size_t functions) {
+    head_.read_front(message.data());
     payload_ = message.subspan(rdmalib::head_size);
-    input_size_ = payload_.size();
-    const bool plain = (head_.input_ranges | head_.output_ranges) == 0 &&
-                       head_.capacity <= rdmalib::max_body_size && head_.function < functions;
-    if (!plain) parse_ranges(functions);
+    if (head_.input_ranges == 0 && head_.output_ranges == 0 &&
+        head_.capacity <= rdmalib::max_body_size && head_.function < functions) {
+      return true;
+    }
+    head_.read_output(message.data());
+    parse_ranges(functions);
+    return false;
   }
 
   [[nodiscard]] const wire::Request& head() const { return head_; }
-  [[nodiscard]] std::size_t input_size() const { return input_size_; }
+  [[nodiscard]] std::size_t input_size() const {
+    return head_.input_ranges == 0 ? payload_.size() : ranges_size_;
+  }
 
   /// The input, if it has no ranges.
   [[nodiscard]] rdmalib::MutableBytes payload() const { return payload_; }
@@ -39,7 +45,7 @@ class CheckedRequest {
 
   wire::Request head_;
   rdmalib::MutableBytes payload_;
-  std::size_t input_size_ = 0;
+  std::size_t ranges_size_ = 0;
   std::array<wire::Range, wire::max_ranges> input_;
   std::array<wire::Range, wire::max_ranges> output_;
 };

@@ -24,7 +24,7 @@ class Scratch {
   /// registered, so a generous capacity costs no locked memory. Throws OutOfMemory.
   rdmalib::Piece piece(std::size_t size, rdmalib::Connection& connection);
 
-  [[nodiscard]] const std::byte* data() const { return pages_.data(); }
+  [[nodiscard]] std::byte* data() const { return pages_.data(); }
   [[nodiscard]] rdmalib::Bytes guard() const { return pages_.bytes().subspan(capacity_); }
 
   /// Whether it holds enough memory to be worth giving back when the worker is idle.

@@ -27,10 +27,19 @@ constexpr std::uint64_t canary = 0xC3A5'9E17'D24B'F068;
 
 /// A function is brief once this many runs in a row took less than this.
 constexpr std::uint8_t runs_to_be_brief = 4;
-constexpr std::uint64_t brief_ns = 20'000;
+constexpr auto brief_time = 20us;
+
+/// A worker spins in stretches, so that the time is on record even if the process is killed.
+constexpr Clock::duration longest_stretch = 10ms;
 
 bool aligned(const std::byte* data, std::size_t alignment) {
   return (rdmalib::address_of(data) & (alignment - 1)) == 0;
+}
+
+constexpr std::size_t body_alignment = 16;
+
+std::size_t alignment_of(const Entry& entry) {
+  return entry.checked != nullptr ? entry.checked->alignment : alignof(std::max_align_t);
 }
 
 Clock::duration spin_limit(std::chrono::milliseconds hot_timeout) {
@@ -40,53 +49,41 @@ Clock::duration spin_limit(std::chrono::milliseconds hot_timeout) {
 
 }  // namespace
 
-Worker::Worker(std::uint32_t index, std::unique_ptr<rdmalib::Connection> connection,
-               const Library& library, std::chrono::milliseconds hot_timeout, const Meter& meter)
-    : activity_(index),
-      connection_(std::move(connection)),
-      hot_timeout_(spin_limit(hot_timeout)),
-      meter_(meter) {
-  for (const Entry& entry : library.entries()) functions_.push_back({.entry = entry});
+Worker::Worker(std::uint32_t index) : activity_(index) {
   call_.message = message_.data();
   call_.message_capacity = message_.size();
+  rdmalib::store(reserve_output(0), canary);
 }
 
-void Worker::serve() {
-  idle_since_ = ticks();
-  while (true) {
-    rdmalib::MutableBytes message = connection_->poll();
-    if (message.empty()) message = wait_for_request();
-    request_.parse(message, functions_.size());
-    if (request_.head().function == wire::goodbye) break;
-    answer(functions_[request_.head().function]);
+/// Empty if none came.
+[[gnu::always_inline]] inline rdmalib::MutableBytes Worker::spin_for_request(
+    rdmalib::Backoff& backoff, Clock::duration limit) {
+  while (limit > 0ns && backoff.worth_spinning(limit)) {
+    const rdmalib::MutableBytes message = connection_->poll();
+    if (!message.empty()) return message;
   }
-  for (; !states_.empty(); states_.pop_back()) {
-    const auto [callbacks, state] = states_.back();
-    if (callbacks->destroy != nullptr) callbacks->destroy(state);
-  }
+  return {};
 }
 
-rdmalib::MutableBytes Worker::wait_for_request() {
-  // It spins in stretches so that the time is on record even if the process is killed.
-  constexpr Clock::duration stretch = 10ms;
+/// After a first stretch of spinning, which lasted `spun`.
+[[gnu::noinline]] rdmalib::MutableBytes Worker::wait_for_request(Clock::duration spun) {
   for (Clock::duration left = hot_timeout_; left > 0ns;) {
-    const Clock::duration limit = std::min(left, stretch);
-    rdmalib::Backoff backoff;
-    while (backoff.worth_spinning(limit)) {
-      const rdmalib::MutableBytes message = connection_->poll();
-      if (!message.empty()) return message;
-    }
     const std::int64_t now = ticks();
     meter_.polled(std::exchange(idle_since_, now), now);
-    left -= backoff.spent();
+    left -= spun;
 
     const auto stopped = Clock::now();
     const auto contested = std::min(rdmalib::Backoff::contested_until() - stopped, left);
-    if (contested <= 0ns) continue;
-    connection_->sleep(stopped + contested);
-    idle_since_ = ticks();
-    if (const auto message = connection_->poll(); !message.empty()) return message;
-    left -= Clock::now() - stopped;
+    if (contested > 0ns) {
+      connection_->sleep(stopped + contested);
+      idle_since_ = ticks();
+      left -= Clock::now() - stopped;
+    }
+
+    rdmalib::Backoff backoff;
+    const auto message = spin_for_request(backoff, std::min(left, longest_stretch));
+    if (!message.empty()) return message;
+    spun = backoff.spent();
   }
   return sleep_for_request();
 }
@@ -105,6 +102,7 @@ rdmalib::MutableBytes Worker::sleep_for_request() {
       wait_for(output_borrowed_);
       input_.clear();
       output_.clear();
+      plain_is_ready_ = false;
       tidy_at = rdmalib::never;
     }
   }
@@ -120,40 +118,22 @@ void Worker::wait_for(rdmalib::Ticket ticket) {
   }
 }
 
-void Worker::answer(Served& function) {
-  if (function.entry.classic != nullptr &&
-      request_.input_size() > std::numeric_limits<std::uint32_t>::max()) {
-    send_failure(Status::Unsuitable,
-                 fmt::format("a classic function takes less than 4 GiB, and the input has {}",
-                             rdmalib::format_size(request_.input_size())));
-    return;
-  }
-  try {
-    prepare(function.entry);
-    meter_.begin_call();
-    const std::int64_t start = ticks();
-    const bool succeeded = invoke(function);
-    // Through shared memory a reply leaves in less time than reading the counter would delay it.
-    std::int64_t end = connection_->traits().shares_memory ? 0 : ticks();
+/// It leaves room for any plain call's output too.
+std::byte* Worker::reserve_output(std::size_t capacity) {
+  plain_is_ready_ = false;
+  std::byte* output = output_.reserve(std::max(capacity, rdmalib::max_body_size) + padding);
+  activity_.set_guard(output_.guard());
+  plain_is_ready_ = true;
+  return output;
+}
 
-    if (succeeded) {
-      send_result({.call = request_.head().call,
-                   .size = call_.output_size,
-                   .brief = function.brief_runs == runs_to_be_brief});
-    } else {
-      send_failure(Status::Failed, {message_.data(), ::strnlen(message_.data(), message_.size())});
-    }
-
-    if (end == 0) end = ticks();
-    meter_.polled(std::exchange(idle_since_, end), start);
-    if (meter_.ran(start, end) > brief_ns) {
-      function.brief_runs = 0;
-    } else if (function.brief_runs < runs_to_be_brief) {
-      ++function.brief_runs;
-    }
-  } catch (const rdmalib::OutOfMemory& error) {
-    send_failure(Status::NoMemory, error.what());
-  }
+inline void Worker::aim(rdmalib::Bytes input, rdmalib::MutableBytes output) {
+  call_.input = input.data();
+  call_.input_size = input.size();
+  call_.output = output.data();
+  call_.output_capacity = output.size();
+  call_.output_size = 0;
+  message_[0] = '\0';
 }
 
 /// A classic function may scribble on its input and does not know where its output ends, so it
@@ -161,9 +141,8 @@ void Worker::answer(Served& function) {
 void Worker::prepare(const Entry& entry) {
   if (output_borrowed_ != rdmalib::Ticket{}) wait_for(std::exchange(output_borrowed_, {}));
 
-  const bool may_share = entry.checked != nullptr && connection_->traits().shares_memory;
-  const std::size_t alignment =
-      entry.checked != nullptr ? entry.checked->alignment : alignof(std::max_align_t);
+  const bool may_share = entry.checked != nullptr && shares_memory_;
+  const std::size_t alignment = alignment_of(entry);
   const std::size_t capacity = request_.head().capacity;
 
   std::byte* input = request_.payload().data();
@@ -177,17 +156,10 @@ void Worker::prepare(const Entry& entry) {
   }
   output_in_place_ = output != nullptr && aligned(output, alignment);
   if (!output_in_place_) {
-    output = output_.reserve(capacity + padding);
+    output = reserve_output(capacity);
     rdmalib::store(output + capacity, canary);
-    activity_.set_guard(output_.guard());
   }
-
-  call_.input = input;
-  call_.input_size = request_.input_size();
-  call_.output = output;
-  call_.output_capacity = capacity;
-  call_.output_size = 0;
-  message_[0] = '\0';
+  aim({input, request_.input_size()}, {output, capacity});
 }
 
 std::byte* Worker::fetch_input(bool may_share, std::size_t alignment) {
@@ -212,7 +184,7 @@ std::byte* Worker::fetch_input(bool may_share, std::size_t alignment) {
   return copy;
 }
 
-bool Worker::invoke(Served& function) {
+[[gnu::always_inline]] inline bool Worker::invoke(Served& function) {
   activity_.enter(request_.head().call);
   int status = 1;
   if (const rfaas_function* checked = function.entry.checked) {
@@ -247,17 +219,18 @@ bool Worker::set_up_state(Served& function) {
   return true;
 }
 
-void Worker::send_result(wire::Reply reply) {
+template <bool Plain>
+[[gnu::always_inline]] inline void Worker::send_result(wire::Reply reply) {
   const std::size_t capacity = request_.head().capacity;
   const std::byte* result = output_.data();
   rdmalib::Bytes body;
   if (reply.size > capacity) {
     reply.status = Status::TooSmall;
-  } else if (output_in_place_) {
+  } else if (!Plain && output_in_place_) {
     reply.status = Status::Placed;
   } else if (rdmalib::load<std::uint64_t>(result + capacity) != canary) {
     reply.status = Status::Overrun;
-  } else if (reply.size <= wire::copy_limit || request_.output().empty()) {
+  } else if (Plain || reply.size <= wire::copy_limit || request_.output().empty()) {
     body = {result, reply.size};
   } else {
     scatter_result(reply);
@@ -270,6 +243,7 @@ void Worker::scatter_result(wire::Reply reply) {
   reply.status = Status::Placed;
   const rdmalib::Head notice = reply.head();
   rdmalib::Piece piece = output_.piece(reply.size, *connection_);
+  plain_is_ready_ = false;
   std::size_t left = reply.size;
   for (const wire::Range& range : request_.output()) {
     piece.size = std::min<std::size_t>(range.size, left);
@@ -285,6 +259,88 @@ void Worker::scatter_result(wire::Reply reply) {
 void Worker::send_failure(Status status, std::string_view message) {
   const wire::Reply reply{.call = request_.head().call, .status = status};
   connection_->send(reply.head(), std::as_bytes(std::span(message.substr(0, message_.size()))));
+}
+
+template <bool Plain>
+[[gnu::always_inline]] inline void Worker::answer(Served& function) {
+  if constexpr (Plain) {
+    const std::size_t capacity = request_.head().capacity;
+    rdmalib::store(output_.data() + capacity, canary);
+    aim(request_.payload(), {output_.data(), capacity});
+  } else {
+    prepare(function.entry);
+  }
+  meter_.begin_call();
+  const std::int64_t start = ticks();
+  const bool succeeded = invoke(function);
+  // Through shared memory a reply leaves in less time than reading the counter would delay it.
+  std::int64_t end = shares_memory_ ? 0 : ticks();
+
+  if (succeeded) [[likely]] {
+    send_result<Plain>({.call = request_.head().call,
+                        .size = call_.output_size,
+                        .brief = function.brief_runs == runs_to_be_brief});
+  } else {
+    send_failure(Status::Failed, {message_.data(), ::strnlen(message_.data(), message_.size())});
+  }
+
+  if (end == 0) end = ticks();
+  meter_.polled(std::exchange(idle_since_, end), start);
+  meter_.ran(start, end);
+  if (end - start > brief_ticks_) {
+    function.brief_runs = 0;
+  } else if (function.brief_runs < runs_to_be_brief) {
+    ++function.brief_runs;
+  }
+}
+
+[[gnu::noinline]] void Worker::answer_any(Served& function) {
+  if (function.entry.classic != nullptr &&
+      request_.input_size() > std::numeric_limits<std::uint32_t>::max()) {
+    send_failure(Status::Unsuitable,
+                 fmt::format("a classic function takes less than 4 GiB, and the input has {}",
+                             rdmalib::format_size(request_.input_size())));
+    return;
+  }
+  try {
+    answer<false>(function);
+  } catch (const rdmalib::OutOfMemory& error) {
+    send_failure(Status::NoMemory, error.what());
+  }
+}
+
+void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Library& library,
+                   std::chrono::milliseconds hot_timeout, const Meter& meter) {
+  connection_ = std::move(connection);
+  shares_memory_ = connection_->traits().shares_memory;
+  hot_timeout_ = spin_limit(hot_timeout);
+  meter_ = meter;
+  brief_ticks_ = meter_.ticks_in(brief_time);
+  const Clock::duration first_stretch = std::min(hot_timeout_, longest_stretch);
+  for (const Entry& entry : library.entries()) {
+    functions_.push_back({.entry = entry, .takes_slots = alignment_of(entry) <= body_alignment});
+  }
+  const std::span functions(functions_);
+  idle_since_ = ticks();
+  while (true) {
+    rdmalib::Backoff backoff;
+    rdmalib::MutableBytes message = connection_->poll();
+    if (message.empty()) message = spin_for_request(backoff, first_stretch);
+    if (message.empty()) message = wait_for_request(backoff.spent());
+    const bool plain = request_.parse(message, functions.size());
+    const std::uint32_t index = request_.head().function;
+    if (plain && functions[index].takes_slots && plain_is_ready_) [[likely]] {
+      answer<true>(functions[index]);
+    } else if (index != wire::goodbye) {
+      answer_any(functions[index]);
+    } else {
+      break;
+    }
+  }
+  for (; !states_.empty(); states_.pop_back()) {
+    const auto [callbacks, state] = states_.back();
+    if (callbacks->destroy != nullptr) callbacks->destroy(state);
+  }
 }
 
 }  // namespace rfaas::executor

@@ -56,13 +56,17 @@ struct Request {
     store(to + 24, output.address);
     store(to + 32, output.key);
   }
-  static Request read(const std::byte* from) {
-    return {load<std::uint64_t>(from),
-            load<std::uint32_t>(from + 8),
-            load<std::uint16_t>(from + 12),
-            load<std::uint16_t>(from + 14),
-            load<std::uint64_t>(from + 16),
-            {load<std::uint64_t>(from + 24), load<std::uint64_t>(from + 32)}};
+
+  /// In two parts, since most requests have no use for the second.
+  void read_front(const std::byte* from) {
+    call = load<std::uint64_t>(from);
+    function = load<std::uint32_t>(from + 8);
+    input_ranges = load<std::uint16_t>(from + 12);
+    output_ranges = load<std::uint16_t>(from + 14);
+    capacity = load<std::uint64_t>(from + 16);
+  }
+  void read_output(const std::byte* from) {
+    output = {load<std::uint64_t>(from + 24), load<std::uint64_t>(from + 32)};
   }
 };
 

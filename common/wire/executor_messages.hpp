@@ -65,8 +65,9 @@ struct alignas(128) ExecutorStatus {
 /// Written by one worker alone. It survives a crash.
 struct alignas(128) WorkerStatus {
   std::atomic<std::uint64_t> calls;
-  std::atomic<std::uint64_t> function_ns;
-  std::atomic<std::uint64_t> hot_polling_ns;
+  std::atomic<std::int64_t> function_ticks;  ///< Of the processor's counter.
+  std::atomic<std::int64_t> hot_polling_ticks;
+  std::atomic<double> tick_ns;
 };
 
 }  // namespace rfaas::wire

@@ -30,7 +30,8 @@ void store(std::byte* to, Integer value) {
 }
 
 /// memcpy that accepts null with a size of 0, and makes no call for up to 16 bytes.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
+                                              std::size_t size) {
   if (size > 16) {
     std::memcpy(to, from, size);
   } else if (size >= 8) {

@@ -23,8 +23,8 @@ class Fifo {
 
   void pop() {
     front() = Item{};
-    first_ = (first_ + 1) & (items_.size() - 1);
-    --size_;
+    // A queue that keeps up stays on one cache line.
+    first_ = --size_ == 0 ? 0 : (first_ + 1) & (items_.size() - 1);
   }
 
  private:

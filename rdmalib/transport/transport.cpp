@@ -26,6 +26,15 @@ namespace {
 
 }  // namespace
 
+Groundwork prepare(TransportKind kind) noexcept {
+  try {
+    if (kind == TransportKind::Shm) return shm::prepare();
+    if (kind == TransportKind::Verbs) verbs::open_devices();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+  return nullptr;
+}
+
 std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
                                  const FabricChoice& fabric) {
   try {

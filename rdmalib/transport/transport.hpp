@@ -48,6 +48,11 @@ class Listener {
   virtual std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) = 0;
 };
 
+/// Does ahead of time some of what this thread's next `accept` or `connect` would do. Dropping the
+/// result frees what has not been used. It never fails: the later step does, with the reason.
+using Groundwork = std::shared_ptr<void>;
+[[nodiscard]] Groundwork prepare(TransportKind kind) noexcept;
+
 /// Listens at a free port of the IP `address`, which shm ignores. Throws TransportError.
 std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
                                  const FabricChoice& fabric = {});

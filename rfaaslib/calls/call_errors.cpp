@@ -6,13 +6,13 @@
 
 namespace rfaas::detail {
 
-void throw_no_such_worker(unsigned index, std::size_t workers) {
+[[gnu::noinline]] void throw_no_such_worker(unsigned index, std::size_t workers) {
   throw Error(
       ErrorCode::InvalidArgument,
       fmt::format("there is no worker {}: the lease has {}, counted from 0", index, workers));
 }
 
-void throw_inherited() {
+[[gnu::noinline]] void throw_inherited() {
   throw Error(ErrorCode::InvalidArgument,
               "a forked child cannot use its parent's client or lease: make a new Client there");
 }

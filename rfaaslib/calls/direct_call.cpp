@@ -2,15 +2,15 @@
 
 namespace rfaas::detail {
 
-[[gnu::noinline]] std::size_t DirectCall::run_ordinarily(DirectCall self) {
-  return Dispatcher::start(self.dispatcher_, self.callee_, self.in_, self.out_, self.options_,
-                           {.attended = true})
-      .get();
+[[gnu::noinline]] std::size_t DirectCall::run_ordinarily(
+    const std::shared_ptr<Dispatcher>& dispatcher, Callee& callee, const Input& in,
+    const Output& out, const CallOptions& options) {
+  return Dispatcher::start(dispatcher, callee, in, out, options, {.attended = true}).get();
 }
 
-[[gnu::noinline]] std::size_t DirectCall::carry_on(DirectCall self, Worker& worker,
-                                                   rdmalib::Backoff backoff, rdmalib::Bytes reply,
-                                                   const char* failure) {
+[[gnu::noinline]] std::size_t DirectCall::carry_on(const DirectCall& self, Worker& worker,
+                                                   const rdmalib::Backoff& backoff,
+                                                   rdmalib::Bytes reply, const char* failure) {
   Call* call = nullptr;
   try {
     call = &Dispatcher::make_record(self.dispatcher_, self.callee_, self.in_, self.out_,

@@ -55,7 +55,7 @@ Future Dispatcher::track(Call& call) {
   return future;
 }
 
-Future Dispatcher::start(const std::shared_ptr<Dispatcher>& self, Callee& callee,
+[[gnu::flatten]] Future Dispatcher::start(const std::shared_ptr<Dispatcher>& self, Callee& callee,
                                           const Input& in, const Output& out,
                                           const CallOptions& options, Manner manner) {
   self->check_process();
@@ -77,12 +77,8 @@ inline void Dispatcher::route(Call& call, const CallOptions& options) {
     throw_no_such_worker(*options.worker, all.size());
   }
   if (options.timeout) {
-    call.status.deadline = rdmalib::after(*options.timeout);
-    if (*options.timeout <= 0ns) {
-      call.error = verdict_error(call, ErrorCode::Timeout);
-      end(call);
-      return;
-    }
+    call.status.deadline = rdmalib::soon_after(*options.timeout);
+    if (options.timeout->count() <= 0) return end_overdue(call);
   }
   if (call.transfer.input_at_risk(options.retries > 0)) {
     stage_input(call);
@@ -97,7 +93,12 @@ inline void Dispatcher::route(Call& call, const CallOptions& options) {
   }
 }
 
-void Dispatcher::stage_input(Call& call) {
+[[gnu::noinline]] void Dispatcher::end_overdue(Call& call) {
+  call.error = verdict_error(call, ErrorCode::Timeout);
+  end(call);
+}
+
+[[gnu::noinline]] void Dispatcher::stage_input(Call& call) {
   const std::optional<rdmalib::MemoryPool> pool = [this] {
     const std::lock_guard lock(backlog_.lock);
     return pool_;
@@ -112,7 +113,7 @@ void Dispatcher::stage_input(Call& call) {
 }
 
 /// Null unless one has less than that load.
-Worker* Dispatcher::least_busy(std::uint32_t load_limit) const {
+[[gnu::noinline]] Worker* Dispatcher::least_busy(std::uint32_t load_limit) const {
   // A thread keeps to one worker while that is idle: the others can sleep, or serve other threads.
   thread_local std::size_t favourite = 0;
   const std::span<Worker* const> all = workers();
@@ -129,7 +130,7 @@ Worker* Dispatcher::least_busy(std::uint32_t load_limit) const {
   return best;
 }
 
-bool Dispatcher::send_to_free_worker(Call& call) {
+[[gnu::noinline]] bool Dispatcher::send_to_free_worker(Call& call) {
   for (int attempt = 0; attempt < 3; ++attempt) {
     Worker* best = least_busy(call.status.depth * Worker::per_slow_call);
     if (best == nullptr) break;
@@ -138,7 +139,7 @@ bool Dispatcher::send_to_free_worker(Call& call) {
   return false;
 }
 
-void Dispatcher::add_to_backlog(Call& call) {
+[[gnu::noinline]] void Dispatcher::add_to_backlog(Call& call) {
   {
     const std::lock_guard lock(backlog_.lock);
     backlog_.add(backlog_.calls.end(), call);
@@ -240,7 +241,7 @@ void Dispatcher::run_callback(Call& call, const Log& log) {
 
 // --- Ending them.
 
-void Dispatcher::end_watched(Call& call) {
+[[gnu::noinline]] void Dispatcher::end_watched(Call& call) {
   const Call::Status status = call.status;
   const std::atomic<std::uint32_t>* word = &call.ended;
   call.ended.store(1, std::memory_order_release);

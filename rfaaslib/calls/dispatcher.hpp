@@ -133,6 +133,7 @@ class Dispatcher {
     return {table_.load(), count};
   }
   void poll_all();
+  void end_overdue(Call& call);
   void stage_input(Call& call);
   void route(Call& call, const CallOptions& options);
   [[nodiscard]] Worker* least_busy(std::uint32_t load_limit) const;

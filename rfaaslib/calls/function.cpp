@@ -11,8 +11,8 @@ using detail::MapWindow;
 
 const std::string& Function::name() const { return callee_->name; }
 
-std::size_t Function::execute(const detail::In& in, const detail::Out& out,
-                              const CallOptions& options) const {
+[[gnu::flatten]] std::size_t Function::execute(const detail::In& in, const detail::Out& out,
+                                               const CallOptions& options) const {
   return detail::DirectCall(dispatcher_, *callee_, in, out, options).run();
 }
 

@@ -34,7 +34,7 @@ void DataAccess::append(Layout& layout, const Data<Byte>& data) {  // NOLINT(mis
 }
 
 template <class Byte>
-void DataAccess::assign_parts(Layout& layout, const Data<Byte>& data) {
+[[gnu::noinline]] void DataAccess::assign_parts(Layout& layout, const Data<Byte>& data) {
   layout.assign(MutableBytes());
   append(layout, data);
   if (layout.parts_.size() == 1 && layout.parts_[0].count == 1) layout.parts_.clear();
@@ -66,7 +66,7 @@ bool Layout::may_overlap(Bytes hull) const {
   return std::ranges::any_of(parts_, [&](auto& part) { return intersect(hull_of(part), hull); });
 }
 
-bool Layout::may_overlap(const Layout& other) const {
+[[gnu::noinline]] bool Layout::may_overlap(const Layout& other) const {
   if (other.contiguous()) return may_overlap(other.whole_);
   // Two long lists are both copied anyway, and comparing them would cost their product.
   if (std::min(parts_.size(), other.parts_.size()) > wire::max_ranges) return true;
@@ -81,7 +81,7 @@ void Layout::pack(std::byte* to) const {
   });
 }
 
-void Layout::unpack_parts(Bytes from) const {
+[[gnu::noinline]] void Layout::unpack_parts(Bytes from) const {
   for_each_block([&](MutableBytes block) {
     const std::size_t size = std::min(block.size(), from.size());
     rdmalib::copy_bytes(block.data(), from.data(), size);

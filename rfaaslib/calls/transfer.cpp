@@ -89,8 +89,8 @@ void Transfer::lend_staged(Staging& staged, Access access, Connection& connectio
   if (!lent) throw Error(ErrorCode::SystemError, "the transport cannot use the client's own pool");
 }
 
-void Transfer::send_large(wire::Request& request, Connection& connection,
-                          const rdmalib::MemoryPool& pool) {
+[[gnu::noinline]] void Transfer::send_large(wire::Request& request, Connection& connection,
+                                            const rdmalib::MemoryPool& pool) {
   Ranges to;
   if (!lend(output, Access::RemoteWrite, connection, to) && output.size() > max_body_size) {
     staged_output_ = Staging(pool, output.size());
@@ -157,18 +157,23 @@ bool Transfer::send_borrowed(const rdmalib::Head& head, MutableBytes list, Conne
   return true;
 }
 
-bool Transfer::accept_placed(std::size_t size) const {
+[[gnu::noinline]] bool Transfer::accept_placed(std::size_t size) const {
   if (!staged_output_.empty()) output.unpack(Bytes(staged_output_).first(size));
   return output_lent_;
 }
 
-void Transfer::recall() {
+[[gnu::noinline]] void Transfer::recall() {
   if (header_claimed_) areas_.back()->release_header(input.bytes().data());
   header_claimed_ = false;
   output_lent_ = false;
   ticket_ = {};
   areas_.clear();
   staged_output_ = {};
+}
+
+[[gnu::noinline]] void Transfer::let_go() {
+  recall();
+  staged_input_ = {};
 }
 
 }  // namespace rfaas::detail

@@ -57,10 +57,7 @@ class Transfer {
 
   /// Once the call has ended.
   void clear() {
-    if (has_loans() || staged_bytes() > 0) {
-      recall();
-      staged_input_ = {};
-    }
+    if (has_loans() || staged_bytes() > 0) let_go();
   }
 
  private:
@@ -69,6 +66,7 @@ class Transfer {
   /// A block of the client's pool that stands in for the user's memory. Empty if there is none.
   using Staging = rdmalib::Buffer<std::byte>;
 
+  void let_go();
   void send_large(wire::Request& request, rdmalib::Connection& connection,
                   const rdmalib::MemoryPool& pool);
   bool send_borrowed(const rdmalib::Head& head, rdmalib::MutableBytes list,

@@ -55,7 +55,7 @@ bool Watcher::lower_expiry(Deadline deadline) {
   return false;
 }
 
-void Watcher::bring_forward(Deadline deadline) {
+[[gnu::noinline]] void Watcher::bring_forward(Deadline deadline) {
   start();
   const std::lock_guard lock(mutex_);
   if (!stopping_ && lower_expiry(deadline)) ::eventfd_write(nudge_.get(), 1);

@@ -11,6 +11,29 @@ using rdmalib::TransportError;
 /// Past this, one more call in flight keeps the worker fed. A full ring would only hold memory.
 constexpr std::size_t staging_budget = std::size_t{1} << 20;
 
+// The rare steps stand apart, so that the common ones can be compiled into one piece.
+
+[[noreturn, gnu::noinline]] void throw_wrong_answer() {
+  throw TransportError(TransportError::Cause::Protocol, "a worker answered the wrong call");
+}
+
+[[gnu::noinline]] void blame_sending(Call& call, const std::exception& error) {
+  const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  call.error = call_error(call, no_memory ? ErrorCode::OutOfMemory : ErrorCode::SystemError,
+                          std::string("was not called: ") + error.what());
+}
+
+[[gnu::noinline]] void blame_reply(Call& call, wire::Reply reply, rdmalib::Bytes body) {
+  call.error = reply_error(call, reply, body);
+}
+
+/// A reply proves that its request arrived, so the acknowledgement is on the way.
+[[gnu::noinline]] void wait_for(rdmalib::Connection& connection, rdmalib::Ticket request) {
+  for (rdmalib::Backoff backoff; !connection.completed(request);) {
+    backoff.keep_spinning(rdmalib::Clock::duration::max());
+  }
+}
+
 }  // namespace
 
 Worker::Worker(Dispatcher& dispatcher, unsigned index) : dispatcher_(dispatcher), index_(index) {}
@@ -25,7 +48,7 @@ void Worker::guarded(Step step) {
   }
 }
 
-void Worker::fail(const char* reason) {
+[[gnu::noinline]] void Worker::fail(const char* reason) {
   state_ = State::Failed;
   publish_load();
   attached_.on_trouble(reason);
@@ -56,15 +79,19 @@ inline void Worker::publish_load() {
 inline void Worker::settle(bool wake_promptly) {
   if (needs_watcher() && (attention_ == Attention::None ||
                           (attention_ == Attention::Deferred && (wake_promptly || watched_ > 0)))) {
-    guarded([this] {
-      attached_.connection->arm();
-      take_replies(nullptr);
-      if (!needs_watcher()) return;
-      dispatcher_.watcher().watch(*this, attached_.connection->wake_descriptor());
-      attention_ = Attention::Armed;
-    });
+    call_watcher();
   }
   publish_load();
+}
+
+[[gnu::noinline]] void Worker::call_watcher() {
+  guarded([this] {
+    attached_.connection->arm();
+    take_replies(nullptr);
+    if (!needs_watcher()) return;
+    dispatcher_.watcher().watch(*this, attached_.connection->wake_descriptor());
+    attention_ = Attention::Armed;
+  });
 }
 
 inline void Worker::adopt(Call& call) {
@@ -92,9 +119,7 @@ inline void Worker::send(Call& call) {
   } catch (const TransportError& error) {
     fail(error.what());
   } catch (const std::exception& error) {
-    const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-    call.error = call_error(call, no_memory ? ErrorCode::OutOfMemory : ErrorCode::SystemError,
-                            std::string("was not called: ") + error.what());
+    blame_sending(call, error);
     end(call);
     return;
   }
@@ -127,23 +152,16 @@ inline const Call* Worker::accept(rdmalib::Bytes message) {
   const wire::Reply reply = wire::Reply::read(message.data());
   const rdmalib::Bytes body = message.subspan(rdmalib::head_size);
   Call& call = sent_.front();
-  if (reply.call != call.status.id) {
-    throw TransportError(TransportError::Cause::Protocol, "a worker answered the wrong call");
-  }
+  if (reply.call != call.status.id) throw_wrong_answer();
 
-  // The reply proves that the request arrived, so its acknowledgement is on the way.
-  if (const rdmalib::Ticket ticket = call.transfer.ticket(); ticket != rdmalib::Ticket{}) {
-    for (rdmalib::Backoff backoff; !connection().completed(ticket);) {
-      backoff.keep_spinning(rdmalib::Clock::duration::max());
-    }
-  }
+  if (call.transfer.ticket() != rdmalib::Ticket{}) wait_for(connection(), call.transfer.ticket());
 
   const bool fits = reply.size <= call.transfer.output.size();
   if (reply.status == wire::Status::InBody && fits && reply.size == body.size()) {
     call.transfer.output.unpack(body);
   } else if (reply.status != wire::Status::Placed || !fits ||
              !call.transfer.accept_placed(reply.size)) {
-    call.error = reply_error(call, reply, body);
+    blame_reply(call, reply, body);
   }
   call.status.size = reply.size;
   call.callee->set_brief(reply.brief);
@@ -163,7 +181,7 @@ Call* Worker::take_from_backlog() {
   return &call;
 }
 
-void Worker::send_waiting() {
+[[gnu::noinline]] void Worker::send_waiting() {
   while (has_room()) {
     Call* call = queued_.empty() ? take_from_backlog() : &queued_.front();
     if (call == nullptr) return;
@@ -190,7 +208,7 @@ inline void Worker::take_replies(const Call* awaited) {
   }
 }
 
-bool Worker::try_send(Call& call) {
+[[gnu::flatten]] bool Worker::try_send(Call& call) {
   const std::lock_guard lock(lock_);
   if (!free_for(call)) return false;
   adopt(call);
@@ -199,7 +217,7 @@ bool Worker::try_send(Call& call) {
   return true;
 }
 
-void Worker::enqueue(Call& call) {
+[[gnu::noinline]] void Worker::enqueue(Call& call) {
   const std::lock_guard lock(lock_);
   adopt(call);
   if (has_room() && queued_.empty()) {
@@ -225,7 +243,7 @@ void Worker::give_up(const char* reason) {
   fail(reason);
 }
 
-void Worker::poll(const Call* awaited) {
+[[gnu::flatten]] void Worker::poll(const Call* awaited) {
   const std::unique_lock lock(lock_, std::try_to_lock);
   if (!lock) return;
   polled_ = true;

@@ -142,6 +142,7 @@ class alignas(128) Worker {
   void end(Call& call);
   void end_queued(Call& call, Error error);
   void settle(bool wake_promptly = false);
+  void call_watcher();
   void publish_load();
   void requeue(CallQueue& calls);
   std::unique_ptr<rdmalib::Connection> take_connection();

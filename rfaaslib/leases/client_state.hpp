@@ -21,6 +21,7 @@ class ClientState {
   Log log;
   rdmalib::ForkMark process;
   rdmalib::MemoryPool pool;
+  LibraryReader libraries;
   ControlThread control;
   std::unique_ptr<Source> source;
 };

@@ -102,8 +102,7 @@ class ClusterSource final : public Source {
           const Stopwatch stopwatch(connecting);
           nodes[i]->describe(stop);
         }
-        shares.push_back(std::make_shared<Share>(nodes[i], request, demand.transport, stop));
-        shares.back()->set_node_name(grants[i].node);
+        shares.push_back(demand.take(nodes[i], grants[i].node, request, stop));
       } catch (const Error& error) {
         on_refusal(grants[i], error);
       }

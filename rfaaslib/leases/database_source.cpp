@@ -67,8 +67,7 @@ class Search {
     request.min_cores = least;
     request.cores = most;
     try {
-      shares_.push_back(std::make_shared<Share>(candidate.node, request, demand_.transport, stop_));
-      shares_.back()->set_node_name(candidate.entry->node);
+      shares_.push_back(demand_.take(candidate.node, candidate.entry->node, request, stop_));
       return true;
     } catch (const Error& error) {
       refusals_.add(candidate.entry->node, error);

@@ -8,6 +8,9 @@
 namespace rfaas::detail {
 namespace {
 
+/// Up to this size, sending a library that the node turns out to have costs less than asking first.
+constexpr std::size_t small_library = std::size_t{64} << 10;
+
 /// Whether the fault lies with the node, so that another might do.
 bool blames_node(const Error& error) {
   const ErrorCode code = error.code();
@@ -18,11 +21,11 @@ bool blames_node(const Error& error) {
 }  // namespace
 
 Launcher::Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
-                   std::stop_token stop)
+                   std::shared_ptr<const LibraryFile> library, std::stop_token stop)
     : context_(std::move(context)),
       source_(source),
       stop_(std::move(stop)),
-      library_(LibraryFile::read(context_->options.library)),
+      library_(std::move(library)),
       lease_(control::random_id()) {}
 
 Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
@@ -34,12 +37,20 @@ Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
                             .cores = static_cast<std::uint32_t>(seats.size()),
                             .min_cores = least,
                             .memory_mib_per_core = memory,
-                            .library = library_.digest,
-                            .library_size = library_.bytes.size(),
+                            .library = library_->digest,
+                            .library_size = library_->bytes.size(),
                             .pin_threads = options.pin_threads},
                 .transport = options.transport,
                 .wait_until = wait_until,
-                .avoid = {}};
+                .avoid = {},
+                .on_asked = {}};
+  // The first node that is asked usually agrees, so it gets the next requests without a wait.
+  Executors hopeful;
+  demand.on_asked = [&, first = true](const std::shared_ptr<Share>& share) mutable {
+    if (std::exchange(first, false) && library_->bytes.size() <= small_library) {
+      hopeful = start_on(share, seats);
+    }
+  };
   constexpr std::size_t most_nodes_given_up = 4;
   std::optional<Error> first_failure;
   while (true) {
@@ -54,9 +65,10 @@ Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
         }
         times.submit -= connecting;
         times.connect += connecting;
-        return start_on(shares, seats, times, at_node);
+        return start_all(shares, std::move(hopeful), seats, times, at_node);
       });
     } catch (const Error& error) {
+      hopeful.clear();
       Usage unused;
       release_all(shares, unused);
       if (!blames_node(error)) throw;
@@ -69,19 +81,38 @@ Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
   }
 }
 
-/// Every node loads the library at the same time. `at_node` tells which one an exception came from.
-Executors Launcher::start_on(const Shares& shares, std::span<Worker* const> seats,
-                             StartupTimes& times, std::string& at_node) {
+/// Asks for executors on the first of the seats, and does not wait for them.
+Executors Launcher::start_on(const std::shared_ptr<Share>& share, std::span<Worker* const> seats) {
+  share->send_library(*library_, stop_);
   Executors executors;
-  for (const auto& share : shares) {
-    at_node = share->node_name();
+  const unsigned each = context_->options.process_per_worker ? 1 : share->cores();
+  for (unsigned started = 0; started < share->cores(); started += each) {
+    const std::span<Worker* const> own = seats.subspan(started, each);
+    executors.push_back(Executor::start(context_, share, {own.begin(), own.end()}));
+  }
+  return executors;
+}
+
+/// Every node loads the library at the same time. `executors` were asked for ahead, of a node that
+/// may have refused. `at_node` tells which node an exception came from.
+Executors Launcher::start_all(const Shares& shares, Executors executors,
+                              std::span<Worker* const> seats, StartupTimes& times,
+                              std::string& at_node) {
+  rdmalib::Groundwork groundwork;
+  {
     const Stopwatch stopwatch(times.submit);
-    share->send_library(library_, stop_);
-    const unsigned each = context_->options.process_per_worker ? 1 : share->cores();
-    for (unsigned started = 0; started < share->cores(); started += each) {
-      const std::span<Worker* const> own = seats.first(each);
-      seats = seats.subspan(each);
-      executors.push_back(Executor::start(context_, share, {own.begin(), own.end()}));
+    if (executors.empty() || executors.front()->share() != shares.front()) {
+      executors.clear();
+      for (const auto& share : shares) {
+        at_node = share->node_name();
+        std::ranges::move(start_on(share, seats), std::back_inserter(executors));
+        seats = seats.subspan(share->cores());
+      }
+    }
+    groundwork = rdmalib::prepare(kind_of(executors.front()->transport()));
+    for (const auto& share : shares) {
+      at_node = share->node_name();
+      share->confirm_library(stop_);
     }
   }
   for (auto& executor : executors) {
@@ -109,7 +140,7 @@ std::shared_ptr<Executor> Launcher::bring_up(std::shared_ptr<Executor> executor,
       return executor;
     } catch (const Error& error) {
       if (error.code() == ErrorCode::LibraryNotLoadable) {
-        throw Error(error.code(), fmt::format("cannot load {} on node {}: {}", library_.name,
+        throw Error(error.code(), fmt::format("cannot load {} on node {}: {}", library_->name,
                                               share->node_name(), error.what()));
       }
       if (error.code() != ErrorCode::TransportUnavailable ||

@@ -49,7 +49,8 @@ LeaseState::LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& 
                        .log = client_->log,
                        .dispatcher = std::make_shared<Dispatcher>(client_->pool, client_->log),
                        .keeper = std::make_shared<Keeper>([this] { return mend(); })})),
-      launcher_(context_, *client_->source, stop_.get_token()) {
+      launcher_(context_, *client_->source, client_->libraries.read(options.library),
+                stop_.get_token()) {
   try {
     grow(options.cores, options.min_cores == 0 ? options.cores : options.min_cores, times_);
   } catch (...) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <ctime>
 
 #include "common/control/digest.hpp"
 #include "rdmalib/os/descriptor.hpp"
@@ -13,7 +14,7 @@
 
 namespace rfaas::detail {
 
-LibraryFile LibraryFile::read(const std::filesystem::path& path) {
+std::shared_ptr<const LibraryFile> LibraryReader::read(const std::filesystem::path& path) {
   if (path.empty()) throw Error(ErrorCode::InvalidArgument, "a lease needs a library");
   LibraryFile library{.name = rdmalib::printable(path.native()), .bytes = {}};
   const auto unreadable = [&](const std::string& reason) {
@@ -37,6 +38,15 @@ LibraryFile LibraryFile::read(const std::filesystem::path& path) {
                                  rdmalib::format_size(wire::max_library_size)));
   }
 
+  const Version version{status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                        status.st_ctim.tv_nsec};
+  if (const std::lock_guard lock(mutex_);
+      last_ && version_ == version && last_->name == library.name) {
+    return last_;
+  }
+  // A file's times are coarse, so a file that has just changed may do so again and keep them.
+  const bool settled = std::time(nullptr) > status.st_ctim.tv_sec + 1;
+
   library.bytes.resize(size);
   for (rdmalib::MutableBytes left = library.bytes; !left.empty();) {
     const auto got = ::read(file.get(), left.data(), left.size());
@@ -45,7 +55,11 @@ LibraryFile LibraryFile::read(const std::filesystem::path& path) {
     if (got > 0) left = left.subspan(static_cast<std::size_t>(got));
   }
   library.digest = control::sha256(library.bytes);
-  return library;
+  auto shared = std::make_shared<const LibraryFile>(std::move(library));
+  const std::lock_guard lock(mutex_);
+  version_ = version;
+  last_ = settled ? shared : nullptr;
+  return shared;
 }
 
 }  // namespace rfaas::detail

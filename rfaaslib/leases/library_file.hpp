@@ -1,7 +1,12 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
+#include <memory>
+#include <mutex>
 #include <string>
+#include <tuple>
 
 #include "common/wire/records.hpp"
 
@@ -13,9 +18,22 @@ struct LibraryFile {
   std::string name;
   wire::Blob bytes;
   wire::Digest digest{};
+};
 
-  /// Throws Error.
-  static LibraryFile read(const std::filesystem::path& path);
+/// Keeps the library that it read last, since reading and hashing a large one would be most of a
+/// lease's start. Thread-safe.
+class LibraryReader {
+ public:
+  /// The file as it is now. Throws Error.
+  std::shared_ptr<const LibraryFile> read(const std::filesystem::path& path);
+
+ private:
+  /// Device, inode, size, and the seconds and nanoseconds of the inode's last change.
+  using Version = std::tuple<dev_t, ino_t, off_t, time_t, long>;
+
+  std::mutex mutex_;
+  Version version_;
+  std::shared_ptr<const LibraryFile> last_;
 };
 
 }  // namespace rfaas::detail

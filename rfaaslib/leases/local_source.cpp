@@ -19,7 +19,7 @@ class LocalSource final : public Source {
     return wait_for_capacity(demand, stop, [&] {
       wire::Acquire request = demand.request;
       request.share = control::random_id();
-      return Shares{std::make_shared<Share>(node(), request, demand.transport, stop)};
+      return Shares{demand.take(node(), {}, request, stop)};
     });
   }
 

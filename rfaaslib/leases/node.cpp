@@ -11,7 +11,8 @@ Node::Node(ControlThread& thread, std::string label, std::chrono::milliseconds t
                {.on_message = [this](const control::Message& message) { on_message(message); },
                 .on_closed =
                     [this](const Error& error) {
-                      for (const auto& listener : all_listeners()) listener->on_node_lost(error);
+                      const Error reason = dismissal_.value_or(error);
+                      for (const auto& listener : all_listeners()) listener->on_node_lost(reason);
                     }}),
       info_(session_.ask(wire::DescribeNode{})) {}
 
@@ -25,6 +26,7 @@ Node::Description Node::describe(const std::stop_token& stop) {
     address_ = std::move(address);
   }
   description.address = address_;
+  description.same_host = description.info.host_identity == host_identity_;
   return description;
 }
 
@@ -63,6 +65,8 @@ void Node::on_message(const control::Message& message) {
   } else if (message.is<wire::Draining>()) {
     ++drains_;
     for (const auto& listener : all_listeners()) listener->on_draining();
+  } else if (message.is<wire::Failure>()) {
+    dismissal_ = message.as_error();
   } else {
     message.refuse();
   }

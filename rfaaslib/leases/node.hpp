@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "common/wire/node_messages.hpp"
+#include "rdmalib/transport/devices.hpp"
 #include "rfaas/lease.hpp"
 #include "rfaaslib/leases/session.hpp"
 
@@ -26,6 +27,7 @@ class Node {
   struct Description {
     wire::NodeInfo info;
     std::string address;  ///< The IP address at which it was reached.
+    bool same_host = false;
   };
 
   /// Starts to connect. `label` names it in messages.
@@ -57,7 +59,9 @@ class Node {
 
   std::string label_;
   std::atomic<unsigned> drains_{0};
+  std::optional<Error> dismissal_;  // Why it is about to hang up. For the control thread alone.
   std::mutex mutex_;
+  std::string host_identity_ = rdmalib::host_identity();  // This machine's.
   std::string address_;
   std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_;
   Session session_;  // After all that its handlers use.

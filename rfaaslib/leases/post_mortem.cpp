@@ -42,6 +42,9 @@ std::string PostMortem::summary() const {
     if (report->reason == ExitReason::Evicted) what = "was evicted";
     return fmt::format("{} {}: {}", executor, what, printable(report->cause));
   }
+  if (node_lost && node_lost->code() == ErrorCode::AccessDenied) {
+    return fmt::format("node {} ended the lease: {}", printable(node), node_lost->what());
+  }
   if (node_lost) return fmt::format("node {} was lost: {}", printable(node), node_lost->what());
   return fmt::format("the connection to {} failed: {}", executor, connection_lost.value_or(""));
 }

@@ -68,8 +68,8 @@ std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node, b
   return {{Transport::Verbs, "both hosts have an RDMA device"}, {Transport::Tcp, "verbs failed"}};
 }
 
-std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node) {
-  return choose_routes(wanted, node, node.host_identity == rdmalib::host_identity(), [] {
+std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node, bool same_host) {
+  return choose_routes(wanted, node, same_host, [] {
     return std::ranges::any_of(rdmalib::network_addresses(), [](const auto& address) {
       return address.up && !address.rdma_device.empty();
     });

@@ -21,7 +21,7 @@ std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node, b
                                  const std::function<bool()>& has_rdma);
 
 /// The same for this process.
-std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node);
+std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node, bool same_host);
 
 rdmalib::TransportKind kind_of(Transport transport);
 

@@ -1,33 +1,46 @@
 #include "rfaaslib/leases/share.hpp"
 
-#include <deque>
-
 namespace rfaas::detail {
 
-Share::Share(std::shared_ptr<Node> node, const wire::Acquire& request, Transport transport,
-             const std::stop_token& stop)
+Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Acquire& request,
+             Transport transport, const std::stop_token& stop)
     : node_(std::move(node)),
       description_(node_->describe(stop)),
       id_(request.share),
-      drains_(node_->drains()) {
+      drains_(node_->drains()),
+      cores_(request.cores),
+      min_cores_(request.min_cores) {
+  if (!name.empty()) description_.info.name = name;
   try {
-    routes_ = choose_routes(transport, description_.info);
-    const wire::Acquired acquired = node_->session().ask(request).get(stop);
-    if (acquired.cores == 0 || acquired.cores > request.cores ||
-        acquired.cores < request.min_cores) {
+    routes_ = choose_routes(transport, description_.info, description_.same_host);
+    acquired_ = node_->session().ask(request);
+  } catch (const Error&) {
+    begin_release({});  // A resource manager may have reserved it.
+    throw;
+  }
+}
+
+void Share::confirm(const std::stop_token& stop) {
+  try {
+    const wire::Acquired acquired = acquired_->get(stop);  // NOLINT(*-unchecked-optional-access)
+    if (acquired.cores == 0 || acquired.cores > cores_ || acquired.cores < min_cores_) {
       throw Error(ErrorCode::ProtocolError, "the node gave another number of cores than was asked");
     }
     cores_ = acquired.cores;
-    has_library_ = acquired.has_library;
+    has_library_ = has_library_ || acquired.has_library;
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::NoCapacity) begin_release({});
+    if (error.code() == ErrorCode::NoCapacity) {
+      acquired_.reset();
+    } else {
+      begin_release({});
+    }
     throw;
   }
 }
 
 Share::~Share() {
   try {
-    begin_release({});
+    if (acquired_) begin_release({});
   } catch (const std::exception&) {
     // The node takes the share back when the connection ends.
   }
@@ -43,19 +56,23 @@ void Share::send_library(const LibraryFile& library, const std::stop_token& stop
   if (has_library_) return;
   constexpr std::size_t piece_size = std::size_t{512} << 10;
   constexpr std::size_t window = 4;
-  std::deque<Answer<wire::Done>> unanswered;
-  for (rdmalib::Bytes left = library.bytes; !left.empty() || !unanswered.empty();) {
-    if (left.empty() || unanswered.size() == window) {
-      unanswered.front().get(stop);
-      unanswered.pop_front();
-      continue;
+  for (rdmalib::Bytes left = library.bytes; !left.empty();) {
+    if (pieces_under_way_.size() == window) {
+      pieces_under_way_.front().get(stop);
+      pieces_under_way_.pop_front();
     }
     const rdmalib::Bytes piece = left.first(std::min(left.size(), piece_size));
     left = left.subspan(piece.size());
-    unanswered.push_back(node_->session().ask(
+    pieces_under_way_.push_back(node_->session().ask(
         wire::LibraryPiece{.share = id_, .bytes = {piece.begin(), piece.end()}}));
   }
   has_library_ = true;
+}
+
+void Share::confirm_library(const std::stop_token& stop) {
+  for (; !pieces_under_way_.empty(); pieces_under_way_.pop_front()) {
+    pieces_under_way_.front().get(stop);
+  }
 }
 
 void Share::shrink(const wire::Id& executor, unsigned workers) {

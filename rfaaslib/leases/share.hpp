@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -14,21 +15,22 @@ namespace rfaas::detail {
 /// thread-safe. Destroying it gives them back without waiting.
 class Share {
  public:
-  /// Acquires it. Throws Error.
-  Share(std::shared_ptr<Node> node, const wire::Acquire& request, Transport transport,
-        const std::stop_token& stop);
+  /// Asks for it. A database or a resource manager may know the node by a `name` other than its
+  /// own. Throws Error.
+  Share(std::shared_ptr<Node> node, const std::string& name, const wire::Acquire& request,
+        Transport transport, const std::stop_token& stop);
   Share(const Share&) = delete;
   Share& operator=(const Share&) = delete;
   ~Share();
+
+  /// Waits for the node's answer. Until then, `cores` is what was asked for. Throws Error.
+  void confirm(const std::stop_token& stop);
 
   [[nodiscard]] Node& node() const { return *node_; }
   [[nodiscard]] const wire::Id& id() const { return id_; }
   [[nodiscard]] const std::string& node_name() const { return description_.info.name; }
   [[nodiscard]] const std::string& node_address() const { return description_.address; }
   [[nodiscard]] unsigned cores() const { return cores_; }
-
-  /// Before it is shared: a database or a resource manager may know the node by another name.
-  void set_node_name(const std::string& name) { description_.info.name = name; }
 
   /// False once its node is lost or draining.
   [[nodiscard]] bool usable() const { return !node_->closed() && node_->drains() == drains_; }
@@ -38,8 +40,12 @@ class Share {
   /// Gives up on the present route. False if there is no other.
   bool take_next_route();
 
-  /// Unless the node has it.
+  /// Unless the node is known to have it. The last pieces may still be under way, but they arrive
+  /// before any later request.
   void send_library(const LibraryFile& library, const std::stop_token& stop);
+
+  /// Waits for those. Throws Error if the node could not keep the library.
+  void confirm_library(const std::stop_token& stop);
 
   /// Gives back the cores of workers that have been closed. They belonged to `executor`.
   void shrink(const wire::Id& executor, unsigned workers);
@@ -56,8 +62,11 @@ class Share {
   std::vector<Route> routes_;
   wire::Id id_;
   unsigned drains_;
-  unsigned cores_ = 0;
+  unsigned cores_;
+  unsigned min_cores_;
+  std::optional<Answer<wire::Acquired>> acquired_;  // Empty if the node had no room.
   bool has_library_ = false;
+  std::deque<Answer<wire::Done>> pieces_under_way_;
   std::optional<Answer<wire::Released>> released_;
 };
 

@@ -9,6 +9,14 @@ namespace rfaas::detail {
 using namespace std::chrono_literals;
 using rdmalib::Clock;
 
+std::shared_ptr<Share> Demand::take(std::shared_ptr<Node> node, const std::string& name,
+                                    const wire::Acquire& part, const std::stop_token& stop) const {
+  auto share = std::make_shared<Share>(std::move(node), name, part, transport, stop);
+  if (on_asked && part.min_cores == request.cores) on_asked(share);
+  share->confirm(stop);
+  return share;
+}
+
 Dialler::Dialler(ControlThread& thread, const ClientOptions& options)
     : thread_(thread), key_file_(options.key_file), timeout_(options.peer_timeout) {}
 

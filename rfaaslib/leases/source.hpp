@@ -16,6 +16,14 @@ struct Demand {
   Transport transport = Transport::Auto;
   rdmalib::Deadline wait_until{};
   std::vector<std::string> avoid;  ///< The names of nodes that have let this lease down.
+
+  /// Runs when a node has been asked for exactly all the cores, and has not answered yet.
+  std::function<void(const std::shared_ptr<Share>&)> on_asked;
+
+  /// Asks a node for `part` of the demand, and waits for the answer. Throws Error.
+  [[nodiscard]] std::shared_ptr<Share> take(std::shared_ptr<Node> node, const std::string& name,
+                                            const wire::Acquire& part,
+                                            const std::stop_token& stop) const;
 };
 
 /// Where a client's cores come from. Thread-safe.

@@ -1,5 +1,8 @@
 #include "server/executor_manager/spares.hpp"
 
+#include <array>
+#include <cstring>
+
 #include "common/program/log.hpp"
 
 namespace rfaas::node {
@@ -12,6 +15,18 @@ constexpr auto refill_delay = 2ms;
 /// Each failure doubles the wait. After the last, only a new lease brings another attempt.
 constexpr auto first_retry = 100ms;
 constexpr unsigned max_failures = 6;
+
+/// Forking a keeper leaves every page of the manager to be copied on its next write. This takes the
+/// faults for the stack and the free heap now, and not while a lease waits with its library.
+[[gnu::noinline]] void touch_free_memory() {
+  constexpr std::size_t size = std::size_t{96} << 10;
+  std::array<char, size> stack;  // NOLINT(*-member-init)
+  ::explicit_bzero(stack.data(), size);
+  for (const std::size_t block : {size / 4, size / 2}) {
+    const auto heap = std::make_unique_for_overwrite<char[]>(block);  // NOLINT(*-c-arrays)
+    ::explicit_bzero(heap.get(), block);
+  }
+}
 
 std::string explain(const Process& process, const KeeperReport& report) {
   const std::string errors = process.last_errors();
@@ -54,6 +69,7 @@ void Spares::refill() {
       oldest_first_.erase(place);
       note_failure(reason);
     }});
+    touch_free_memory();
     refill_after(refill_delay);
   } catch (const std::exception& error) {
     note_failure(error.what());

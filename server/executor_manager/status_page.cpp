@@ -22,8 +22,12 @@ Count saturating_sum(Count sum, std::uint64_t more) {
       std::min(static_cast<std::uint64_t>(sum) + std::min(more, largest), largest));
 }
 
-void add_time(std::chrono::nanoseconds& time, std::uint64_t more) {
-  time = std::chrono::nanoseconds(saturating_sum(time.count(), more));
+/// The counters of different cores may disagree a little, so `ticks` can be negative.
+void add_time(std::chrono::nanoseconds& time, std::int64_t ticks, double tick_ns) {
+  const double more = static_cast<double>(ticks) * tick_ns;
+  if (!(more > 0)) return;  // NaN too.
+  time = std::chrono::nanoseconds(
+      saturating_sum(time.count(), static_cast<std::uint64_t>(std::min(more, 0x1p63))));
 }
 
 }  // namespace
@@ -49,8 +53,8 @@ void StatusPage::add_counters(std::uint32_t workers, wire::UsageFigures& usage) 
     return;
   for (const wire::WorkerStatus& worker : all) {
     usage.calls = saturating_sum(usage.calls, worker.calls);
-    add_time(usage.function_time, worker.function_ns);
-    add_time(usage.hot_polling_time, worker.hot_polling_ns);
+    add_time(usage.function_time, worker.function_ticks, worker.tick_ns);
+    add_time(usage.hot_polling_time, worker.hot_polling_ticks, worker.tick_ns);
   }
 }
 

@@ -187,8 +187,13 @@ TEST_F(Leases, ATenantIsKeptToSandboxedNodesItsQuotaAndItsOwnLeases) {
   EXPECT_TRUE(is_error(ada.attempt(wire::ListUsage{.tenant = "owner"}), ErrorCode::AccessDenied,
                        "owner's key"));
 
+  const Lease last = client("ada").lease(cores(1));
+  const std::uint64_t microseconds = patience / std::chrono::microseconds(1);
+  std::uint64_t slept = 0;
+  Future call = last.function("nap").async(std::span(&microseconds, 1), std::span(&slept, 1));
   keys.revoke("ada");
   EXPECT_TRUE(is_error(ada.attempt(wire::Place{.cores = 1}), ErrorCode::AccessDenied, "revoked"));
+  EXPECT_THAT([&] { call.get(); }, testing::ThrowsMessage<Error>(HasSubstr("ada was revoked")));
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <future>
 #include <set>
 
+#include "rfaaslib/leases/library_file.hpp"
 #include "rfaaslib/leases/route.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
@@ -54,6 +56,24 @@ TEST_P(EndToEnd, ALeaseThatFitsNoNodeSpansSeveral) {
     EXPECT_TRUE(echoes(lease, {.worker = worker}));
   }
   EXPECT_EQ(nodes.count("other"), 2);
+}
+
+TEST(LibraryReader, ReadsAFileOnceButNoticesAChangeThatKeepsItsSizeAndTime) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "library.so";
+  detail::LibraryReader reader;
+  const auto rewrite = [&](char content) {
+    std::ofstream(path) << content;
+    std::filesystem::last_write_time(path, {});
+    return static_cast<char>(reader.read(path)->bytes.front());
+  };
+  EXPECT_EQ(rewrite('a'), 'a');
+  EXPECT_EQ(rewrite('b'), 'b');
+  ASSERT_TRUE(eventually([&] {
+    const auto first = reader.read(path);
+    return reader.read(path) == first;
+  }));
+  EXPECT_EQ(rewrite('c'), 'c');
 }
 
 TEST_P(EndToEnd, ALeaseMayWaitForCores) {

@@ -56,6 +56,30 @@ TEST_P(EndToEnd, RepliesThatRaceWithTheClientFallingAsleepAreNeverLost) {
   }
 }
 
+TEST_P(EndToEnd, ThreadsThatShareAWorkerMixBlockingAndPipelinedCallsOfAnyLength) {
+  const Lease lease = lease_of("helpful");
+  const Function echo = lease.function("echo");
+  const Function nap = lease.function("nap");
+  std::vector<std::jthread> threads;
+  for (std::uint64_t thread = 0; thread < 3; ++thread) {
+    threads.emplace_back([&, thread] {
+      for (std::uint64_t i = 0; i < (emulated() ? 100U : 2000U); ++i) {
+        const std::uint64_t value = thread << 32 | i;
+        const std::uint64_t microseconds = 1 + i % 700;
+        std::uint64_t out = 0;
+        if (i % 50 == thread) {
+          ASSERT_EQ(result_of<std::uint64_t>(nap, std::span(&microseconds, 1)), microseconds);
+        } else if (thread == 0) {
+          echo.async(std::span(&value, 1), std::span(&out, 1)).get();
+          ASSERT_EQ(out, value);
+        } else {
+          ASSERT_EQ(result_of<std::uint64_t>(echo, std::span(&value, 1)), value);
+        }
+      }
+    });
+  }
+}
+
 TEST_P(EndToEnd, AnIdleWarmLeaseAndItsManagerUseNoCpu) {
   const Lease lease = lease_of("helpful", {.cores = 2, .hot_timeout = 5ms});
   EXPECT_TRUE(come_to_rest({executor_of(lease), manager().process().id()}));

@@ -3,11 +3,22 @@
 #include <fmt/core.h>
 #include <sys/un.h>
 
+#include <optional>
+#include <utility>
+
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/transport/shm/shm_connection.hpp"
 
 namespace rdmalib::shm {
 namespace {
+
+thread_local std::weak_ptr<std::optional<LocalEnd>> prepared_end;
+
+LocalEnd take_local_end() {
+  const auto prepared = std::exchange(prepared_end, {}).lock();
+  if (!prepared || !*prepared || (*prepared)->domain->inherited()) return {};
+  return *std::exchange(*prepared, std::nullopt);
+}
 
 std::unique_ptr<Connection> join(Descriptor socket, LocalEnd& local, std::span<Descriptor> passed) {
   if (passed.size() != LocalEnd::passed_count) {
@@ -24,7 +35,7 @@ class ShmListener final : public SocketListener {
 
  private:
   std::unique_ptr<Connection> admit(Descriptor socket, std::vector<Descriptor> passed) override {
-    LocalEnd local;
+    LocalEnd local = take_local_end();
     const int number = socket.get();
     auto connection = join(std::move(socket), local, passed);
     return welcome(number, local.passed()) ? std::move(connection) : nullptr;
@@ -47,6 +58,12 @@ SocketAddress abstract_address(const std::string& name) {
   return address;
 }
 
+Groundwork prepare() {
+  auto end = std::make_shared<std::optional<LocalEnd>>(std::in_place);
+  prepared_end = end;
+  return end;
+}
+
 std::unique_ptr<Listener> listen() {
   std::array<std::uint64_t, 2> random{};
   fill_random(std::as_writable_bytes(std::span(random)));
@@ -60,7 +77,7 @@ std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token
                                     Deadline deadline) {
   const SocketAddress address = abstract_address(endpoint.address);
   Descriptor socket = open_socket(address, SOCK_SEQPACKET);
-  LocalEnd local;
+  LocalEnd local = take_local_end();
   auto passed = dial(socket.get(), address, "@" + printable(endpoint.address), token,
                      local.passed(), deadline);
   return join(std::move(socket), local, passed);

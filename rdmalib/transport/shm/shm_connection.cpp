@@ -96,12 +96,15 @@ ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
 }
 
 inline std::byte* ShmConnection::next_message() const {
+  if (held_back_.empty()) [[likely]] {
+    return next_out_->message.data();
+  }
   return outbound().slots[(published_ + held_back_.size()) % ring_slots].message.data();
 }
 
 /// Negative while the slot still has an old message, and then the size of the new one.
 inline std::int64_t ShmConnection::next_stamp() const {
-  const std::uint64_t stamp = inbound().slots[received_ % ring_slots].stamp;
+  const std::uint64_t stamp = next_in_->stamp;
   return static_cast<std::int64_t>(stamp - make_stamp(received_ + 1, 0));
 }
 
@@ -123,11 +126,9 @@ inline bool ShmConnection::may_send() {
 /// This stores the stamp and then loads `armings`; a sleeper does the reverse. Neither pair can be
 /// reordered, so at least one side sees the other and no wake-up is lost.
 inline void ShmConnection::publish(std::size_t size) {
-  Slot& slot = outbound().slots[published_ % ring_slots];
-  store_and_fence(slot.stamp, make_stamp(++published_, size));
-  // The next fences then need not wait for a cache line, as long as the peer is behind.
-  prefetch_for_writing(outbound().slots[published_ % ring_slots]);
-  prefetch_for_writing(outbound().slots[(published_ + 1) % ring_slots]);
+  store_and_fence(next_out_->stamp, make_stamp(++published_, size));
+  next_out_ = published_ % ring_slots == 0 ? outbound().slots.data() : next_out_ + 1;
+  prefetch_for_writing(*next_out_);  // The next fence then need not wait for its cache line.
   const std::uint64_t armings = inbound().armings;
   if (armings == rung_for_) return;
   rung_for_ = armings;
@@ -138,9 +139,13 @@ inline void ShmConnection::post(std::size_t size) {
   if (unsent_offers_.empty()) [[likely]] {
     publish(size);
   } else {
-    held_back_.push(size);
-    send_offers();
+    hold_back(size);
   }
+}
+
+[[gnu::noinline]] void ShmConnection::hold_back(std::size_t size) {
+  held_back_.push(size);
+  send_offers();
 }
 
 void ShmConnection::send(const Head& head, Bytes body) {
@@ -169,17 +174,16 @@ MutableBytes ShmConnection::poll() {
   return guarded([&]() -> MutableBytes {
     const std::int64_t stamp = next_stamp();
     if (stamp < 0) {
-      if (has_chores()) [[unlikely]] {
-        do_chores();
+      if (has_chores() || socket_closed_ || (news_seen_ & closed_flag) != 0) [[unlikely]] {
+        attend_while_idle();
       }
-      const bool gone = socket_closed_ || (news_seen_ & closed_flag) != 0;
-      if (gone && !has_message()) throw_disconnected();
       return {};
     }
     const auto size = static_cast<std::size_t>(stamp);
     if (size < head_size || size > max_message_size) throw_bad_stamp(received_ + 1);
-    std::byte* message = inbound().slots[received_++ % ring_slots].message.data();
-    __builtin_prefetch(&inbound().slots[received_ % ring_slots]);
+    std::byte* message = next_in_->message.data();
+    next_in_ = ++received_ % ring_slots == 0 ? inbound().slots.data() : next_in_ + 1;
+    __builtin_prefetch(next_in_);
     return {message, size};
   });
 }
@@ -292,6 +296,12 @@ void ShmConnection::wait(int milliseconds) {
   if (events[0].data.u64 != SocketWatch::tag && events[1].data.u64 != SocketWatch::tag) return;
   receive_offers();
   send_offers();
+}
+
+[[gnu::noinline]] void ShmConnection::attend_while_idle() {
+  if (has_chores()) do_chores();
+  const bool gone = socket_closed_ || (news_seen_ & closed_flag) != 0;
+  if (gone && !has_message()) throw_disconnected();
 }
 
 void ShmConnection::do_chores() {

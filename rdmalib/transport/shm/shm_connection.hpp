@@ -65,9 +65,11 @@ class ShmConnection final : public SocketConnection {
 
   bool may_send();
   void post(std::size_t size);
+  void hold_back(std::size_t size);
   void publish(std::size_t size);
   std::byte* reach(RemoteAddress start, std::size_t size, Access wanted);
   std::atomic_ref<std::uint64_t> reach_word(const Piece& before, RemoteAddress word);
+  void attend_while_idle();
   void do_chores();
   void send_offers();
   bool send_offer(Registration& registration);
@@ -77,6 +79,8 @@ class ShmConnection final : public SocketConnection {
 
   Mapping inbound_;
   Mapping outbound_;
+  Slot* next_in_ = inbound().slots.data();
+  Slot* next_out_ = outbound().slots.data();
   std::uint64_t received_ = 0;
   std::uint64_t published_ = 0;
   std::uint64_t rung_for_ = 0;

@@ -46,7 +46,7 @@ void Inbox::received(std::size_t size) {
     rest = rest.subspan(part);
   }
   staged_ = denied_ ? 0 : rest.size();
-  std::memmove(memory_.data(), rest.data(), staged_);
+  if (staged_ != 0) std::memmove(memory_.data(), rest.data(), staged_);
 }
 
 void Inbox::begin(const Frame& frame) {
@@ -161,6 +161,7 @@ void Inbox::expect_reply(std::span<const Piece> pieces, std::size_t size) {
 
 MutableBytes Inbox::take_message() {
   const std::uint64_t number = taken_++;
+  __builtin_prefetch(slot(taken_));
   return {slot(number), message_sizes_[number % ring_slots]};
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -15,7 +17,9 @@ constexpr std::size_t spans_per_call = 2 * max_pieces;
 
 std::ptrdiff_t send_some(int socket, std::span<iovec> spans) {
   constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-  if (spans.size() == 1) return ::send(socket, spans[0].iov_base, spans[0].iov_len, flags);
+  if (spans.size() == 1) {
+    return ::syscall(SYS_sendto, socket, spans[0].iov_base, spans[0].iov_len, flags, nullptr, 0);
+  }
   msghdr message{};
   message.msg_iov = spans.data();
   message.msg_iovlen = spans.size();

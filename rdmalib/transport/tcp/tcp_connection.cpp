@@ -7,6 +7,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -15,7 +17,9 @@ namespace {
 
 std::ptrdiff_t receive_some(int socket, const Inbox::Room& room) {
   if (room.direct.empty()) {
-    return ::recv(socket, room.staging.data(), room.staging.size(), MSG_DONTWAIT);
+    // The C library's recv and send are cancellation points, which costs two atomic operations.
+    return ::syscall(SYS_recvfrom, socket, room.staging.data(), room.staging.size(), MSG_DONTWAIT,
+                     nullptr, nullptr);
   }
   std::array spans{iovec{room.direct.data(), room.direct.size()},
                    iovec{room.staging.data(), room.staging.size()}};
@@ -23,6 +27,21 @@ std::ptrdiff_t receive_some(int socket, const Inbox::Room& room) {
   message.msg_iov = spans.data();
   message.msg_iovlen = spans.size();
   return ::recvmsg(socket, &message, MSG_DONTWAIT);
+}
+
+/// BBR spaces a burst's packets by the rate that it has seen so far, and between calls it sees
+/// little. Any other algorithm is the operator's choice, and stays.
+void avoid_pacing(int socket) {
+  std::array<char, 16> name{};
+  auto size = static_cast<socklen_t>(name.size() - 1);
+  if (::getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size) != 0 ||
+      !std::string_view(name.data()).starts_with("bbr")) {
+    return;
+  }
+  for (const std::string_view other : {"cubic", "reno"}) {  // Anybody may ask for the last.
+    size = static_cast<socklen_t>(other.size());
+    if (::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, other.data(), size) == 0) return;
+  }
 }
 
 }  // namespace
@@ -36,6 +55,7 @@ TcpConnection::TcpConnection(Descriptor socket)
   if (::setsockopt(this->socket(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0) {
     throw_errno("set TCP_NODELAY");
   }
+  avoid_pacing(this->socket());
   set_traits({.needs_polling = true, .has_atomics = true, .inline_size = max_message_size});
 }
 
@@ -115,7 +135,11 @@ Ticket TcpConnection::compare_swap(const Piece& before, RemoteAddress word, std:
 MutableBytes TcpConnection::poll() {
   return guarded([&] {
     const bool idle = outbox_.empty() && unfinished_.empty();
-    if (!inbox_.has_message() || !idle) advance();
+    if (!inbox_.has_message() && idle && !ended_ && !armed_at_) {
+      if (receive() && !outbox_.empty()) transmit();
+    } else if (!inbox_.has_message() || !idle) {
+      advance();
+    }
     report_end();
     return inbox_.has_message() ? inbox_.take_message() : MutableBytes{};
   });

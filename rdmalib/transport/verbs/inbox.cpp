@@ -7,9 +7,10 @@ namespace rdmalib::verbs {
 // No receive takes any bytes, but some providers refuse one that has no scatter entry.
 Inbox::Inbox(const QueuePair& pair)
     : ring_(pair.ring().data()),
-      spare_(pair.shape().receive_depth - std::uint32_t{ring_slots}),
+      spare_(static_cast<std::int32_t>(pair.shape().receive_depth - ring_slots)),
       pair_(pair.id()->qp),
       scrap_{address_of(ring_ + scrap_offset), cache_line, pair.ring().keys().lkey} {
+  for (std::size_t i = 0; i < ring_slots; ++i) messages_[i] = ring_ + slot_offset(i) + slot_prefix;
   for (ibv_recv_wr& receive : chain_) {
     receive.next = &receive == &chain_.back() ? nullptr : &receive + 1;
     receive.sg_list = &scrap_;

@@ -37,25 +37,28 @@ class Inbox {
 
   /// Short for `keep` and `take` on an empty inbox.
   MutableBytes take_new(std::uint32_t size) {
-    ++owed_;
-    return {ring_ + slot_offset(taken_++) + slot_prefix, size};
+    --spare_left_;
+    return {messages_[taken_++ % ring_slots], size};
   }
 
-  [[nodiscard]] bool must_repost() const { return owed_ >= spare_; }
-  [[nodiscard]] bool should_repost() const { return 2 * owed_ >= spare_; }
+  [[nodiscard]] bool must_repost() const { return spare_left_ <= 0; }
+  [[nodiscard]] bool should_repost() const { return 2 * spare_left_ <= spare_; }
 
   /// These return 0 or an errno.
-  int repost() { return post(std::exchange(owed_, 0)); }
+  int repost() {
+    return post(static_cast<std::uint32_t>(spare_ - std::exchange(spare_left_, spare_)));
+  }
   int post(std::uint32_t count);
 
  private:
   std::byte* ring_;
   std::uint64_t taken_ = 0;
   std::uint32_t waiting_ = 0;
-  std::uint32_t owed_ = 0;
-  std::uint32_t spare_;
+  std::int32_t spare_;
+  std::int32_t spare_left_ = spare_;
   bool misled_ = false;
   ibv_qp* pair_;
+  std::array<std::byte*, ring_slots> messages_{};
   std::array<std::uint32_t, ring_slots> sizes_{};
   ibv_sge scrap_;
   std::array<ibv_recv_wr, wanted_receive_depth> chain_{};

@@ -4,11 +4,13 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <cerrno>
 
 #include "rdmalib/os/descriptor.hpp"
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/verbs/verbs.hpp"
 
 namespace rdmalib::verbs {
 namespace {
@@ -95,6 +97,12 @@ bool SocketAddress::is_wildcard() const {
     return reinterpret_cast<const sockaddr_in&>(storage_).sin_addr.s_addr == INADDR_ANY;
   }
   return IN6_IS_ADDR_UNSPECIFIED(&reinterpret_cast<const sockaddr_in6&>(storage_).sin6_addr);
+}
+
+void open_devices() {
+  if (::access("/dev/infiniband", F_OK) != 0) return;
+  prepare_process();
+  if (ibv_context** devices = rdma_get_devices(nullptr)) rdma_free_devices(devices);
 }
 
 }  // namespace rdmalib::verbs

@@ -57,6 +57,13 @@ void SendQueue::aim(std::uint32_t ring_key, std::uint32_t max_transfer) {
   shape_.max_transfer = max_transfer;
 }
 
+[[gnu::noinline]] int SendQueue::post_signalled() {
+  signal(message_);
+  const int code = ibv_post_send(pair_, &message_, &refused_);
+  message_.send_flags &= ~unsigned{IBV_SEND_SIGNALED};
+  return code;
+}
+
 Operation& SendQueue::waiting(std::uint64_t earlier_operations) const {
   return storage_->backlog[(earlier_operations - backlog_origin_) % backlog_size];
 }
@@ -147,7 +154,8 @@ void SendQueue::retire(std::uint64_t work_id) {
 
 void SendQueue::update_fast_path() {
   clear_until_ = has_backlog() ? posted_ : retired_ + shape_.send_depth;
-  message_flags_ = finished_ < last_fetch_ ? IBV_SEND_INLINE | IBV_SEND_FENCE : IBV_SEND_INLINE;
+  message_.send_flags =
+      finished_ < last_fetch_ ? IBV_SEND_INLINE | IBV_SEND_FENCE : IBV_SEND_INLINE;
 }
 
 }  // namespace rdmalib::verbs

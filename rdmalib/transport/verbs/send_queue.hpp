@@ -64,8 +64,7 @@ class SendQueue {
     message_.num_sge = body_size == 0 ? 1 : 2;
     message_.imm_data = htobe32(body_size + std::uint32_t{head_size});
     message_.wr.rdma.remote_addr = slot;
-    message_.send_flags = message_flags_;
-    if ((++posted_ & signal_mask_) == 0) signal(message_);
+    if ((++posted_ & signal_mask_) == 0) return post_signalled();
     return ibv_post_send(pair_, &message_, &refused_);
   }
 
@@ -104,6 +103,7 @@ class SendQueue {
     request.wr_id = started_ << 32 | posted_;
   }
 
+  int post_signalled();
   [[nodiscard]] Operation& waiting(std::uint64_t earlier_operations) const;
   std::uint32_t gather(Operation& operation, ibv_send_wr& request) const;
   void cut_request(ibv_send_wr& request, ibv_sge* entries);
@@ -115,7 +115,6 @@ class SendQueue {
   std::uint32_t retired_ = 0;
   std::uint32_t clear_until_ = 0;
   std::uint32_t signal_mask_;
-  unsigned message_flags_ = 0;
   std::array<ibv_sge, 2> message_parts_{};
   ibv_send_wr message_{};
 

@@ -26,8 +26,7 @@ std::size_t count_entries(std::span<const Piece> message, bool after_copy) {
 }  // namespace
 
 inline void VerbsConnection::send_inline(const std::byte* head, Bytes body) {
-  const std::uint64_t place = peer_.ring_address + slot_offset(sent_++) + slot_prefix;
-  const int code = sends_.post_inline(head, body, place);
+  const int code = sends_.post_inline(head, body, peer_messages_[sent_++ % ring_slots]);
   if (code != 0) [[unlikely]] {
     check(posting, code);
     report();

@@ -90,6 +90,9 @@ void VerbsConnection::agree(const Offer& peer) {
   const std::uint32_t max_transfer = std::min(own.max_transfer, peer.max_transfer);
   const std::uint32_t inline_size = std::min(shape.inline_size, max_transfer);
   peer_ = peer;
+  for (std::size_t i = 0; i < ring_slots; ++i) {
+    peer_messages_[i] = peer.ring_address + slot_offset(i) + slot_prefix;
+  }
   uses_immediates_ = own.has_immediates && peer.has_immediates;
   if (uses_immediates_ && shape.write_entries >= 2) quick_limit_ = inline_size + 1;
   sends_.aim(peer.ring_key, max_transfer);

@@ -90,6 +90,7 @@ class VerbsConnection final : public Connection {
   std::size_t quick_limit_ = 0;  ///< Shorter messages may use `post_inline`. 0 after a failure.
   std::uint64_t sent_ = 0;
   Offer peer_;
+  std::array<std::uint64_t, ring_slots> peer_messages_{};  ///< Where in its slots they go.
   bool uses_immediates_ = false;
   bool lingers_ = true;
   bool started_ = false;                            ///< The hello has been said or heard.

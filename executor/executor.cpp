@@ -1,0 +1,206 @@
+#include "executor/executor.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "executor/faults.hpp"
+#include "rdmalib/transport/fabric/fabric.hpp"
+
+namespace rfaas::executor {
+namespace {
+
+using rdmalib::TransportError;
+using rdmalib::TransportKind;
+
+/// Ends the process with no call to blame: the client finds its executor lost.
+[[noreturn]] void give_up(std::string_view reason) {
+  if (!reason.empty()) fmt::print(stderr, "executor: {}\n", reason);
+  ::kill(::getpid(), SIGKILL);
+  ::_exit(1);  // The first process of a container cannot kill itself.
+}
+
+/// Runs a part of a worker's thread.
+template <class Step>
+void or_give_up(Step step) {
+  try {
+    step();
+  } catch (const TransportError& error) {
+    // The client may not have seen the connection fail, but it will hear that the process ended.
+    give_up(error.cause() == TransportError::Cause::Disconnected ? "" : error.what());
+  } catch (const std::exception& error) {
+    give_up(error.what());
+  } catch (...) {
+    give_up("a function ended its worker's thread");
+  }
+}
+
+/// Loading libfabric takes as long as hundreds of leases, so it is done before one comes.
+void prepare_fabric() {
+  const char* provider = std::getenv(wire::fabric_variable);
+  if (provider == nullptr) return;
+  try {
+    rdmalib::fabric::devices({.provider = provider});
+  } catch (const TransportError&) {
+    // A lease that needs it will fail with the reason. The others can still be served.
+  }
+}
+
+unsigned present_numa_node() {
+  unsigned node = 0;
+  ::getcpu(nullptr, &node);
+  return node;
+}
+
+void pin_this_thread(std::uint32_t cpu) {
+  std::vector<cpu_set_t> set(cpu / CPU_SETSIZE + 1);
+  const std::size_t size = set.size() * sizeof(cpu_set_t);
+  CPU_SET_S(cpu, size, set.data());
+  if (::sched_setaffinity(0, size, set.data()) != 0) {
+    rdmalib::throw_errno(fmt::format("pin a worker to CPU {}", cpu));
+  }
+}
+
+/// The status page stays mapped until the process ends, for a fault may come at any time.
+wire::WorkerStatus* map_status(const rdmalib::Descriptor& file, std::uint32_t workers) {
+  const std::size_t size = sizeof(wire::ExecutorStatus) + workers * sizeof(wire::WorkerStatus);
+  if (rdmalib::sealed_size(file.get()) < size) {
+    throw Error(ErrorCode::ProtocolError, "the status page is too small");
+  }
+  void* page = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (page == MAP_FAILED) rdmalib::throw_errno("map the status page");
+  auto* status = static_cast<wire::ExecutorStatus*>(page);
+  record_faults(*status);
+  return reinterpret_cast<wire::WorkerStatus*>(status + 1);
+}
+
+}  // namespace
+
+Executor::Executor(ManagerLink& manager)
+    : manager_(manager), finished_(rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd")) {}
+
+int Executor::run() {
+  const std::jthread first([this] { or_give_up([this] { run_first_thread(); }); });
+  order_taken_.acquire();
+  if (early_exit_) return *early_exit_;
+  or_give_up([this] {
+    for (std::uint64_t running = order_.workers; running > 0;) running -= attend();
+  });
+  return 0;
+}
+
+void Executor::run_first_thread() {
+  const unsigned home = present_numa_node();
+  auto worker = std::make_unique<Worker>(0);
+  rdmalib::Groundwork groundwork;
+  if (!rdmalib::wait_for(manager_.descriptor(), POLLIN, rdmalib::Deadline{})) {
+    prepare_fabric();
+    static_cast<void>(rdmalib::prepare(TransportKind::Verbs));
+    groundwork = rdmalib::prepare(TransportKind::Shm);
+    Library::rehearse();
+  }
+  if (!take_order()) {
+    order_taken_.release();
+    return;
+  }
+  for (std::uint32_t index = 1; index < order_.workers; ++index) {
+    other_threads_.emplace_back([this, index] {
+      or_give_up([&] {
+        pin(index);
+        work(index, std::make_unique<Worker>(index));
+      });
+    });
+  }
+  order_taken_.release();
+
+  pin(0);
+  const bool moved = present_numa_node() != home;
+  if (moved || order_.transport != TransportKind::Shm) groundwork.reset();
+  if (moved) {
+    worker.reset();
+    worker = std::make_unique<Worker>(0);
+  }
+  work(0, std::move(worker));
+}
+
+void Executor::pin(std::uint32_t index) const {
+  if (index < order_.cpus.size()) pin_this_thread(order_.cpus[index]);
+}
+
+/// Answers the manager. False if there is nothing to serve.
+bool Executor::take_order() {
+  auto frame = manager_.receive();
+  if (!frame) {
+    early_exit_ = 0;
+    return false;
+  }
+  wire::Failure failure;
+  try {
+    load(std::move(*frame));
+    return true;
+  } catch (const Error& error) {
+    failure = {error.code(), error.what()};
+  } catch (const TransportError& error) {
+    failure = {ErrorCode::TransportUnavailable, error.what()};
+  } catch (const std::bad_alloc& error) {
+    failure = {ErrorCode::OutOfMemory, error.what()};
+  } catch (const std::exception& error) {
+    failure = {ErrorCode::SystemError, error.what()};
+  }
+  manager_.send(failure);
+  early_exit_ = 1;
+  return false;
+}
+
+void Executor::load(ManagerLink::Frame frame) {
+  order_ = wire::decode<wire::Load>(frame.body);
+  if (frame.type != wire::Load::type || order_.version != wire::protocol_version ||
+      frame.descriptors.size() != 2 || order_.workers == 0) {
+    throw Error(ErrorCode::ProtocolError,
+                "the executor program and its manager come from different releases");
+  }
+  statuses_ = map_status(frame.descriptors[1], order_.workers);
+  wire::Loaded loaded{.functions = library_.emplace(std::move(frame.descriptors[0])).names()};
+  for (std::uint32_t i = 0; i < order_.workers; ++i) {
+    listeners_.push_back(rdmalib::listen(order_.transport, order_.listen_address, order_.fabric));
+    const rdmalib::Endpoint& endpoint = listeners_.back()->endpoint();
+    loaded.workers.push_back({endpoint.address, endpoint.port});
+  }
+  manager_.send(loaded);
+  token_expiry_ = rdmalib::after(order_.token_lifetime);
+}
+
+void Executor::work(std::uint32_t index, std::unique_ptr<Worker> worker) {
+  auto connection = listeners_[index]->accept(order_.token, token_expiry_);
+  listeners_[index].reset();
+  if (!connection) give_up("the client did not connect before its token expired");
+  worker->serve(std::move(connection), *library_,  // NOLINT(bugprone-unchecked-optional-access)
+                order_.hot_timeout, Meter(statuses_[index], process_start_));
+  worker.reset();
+  ::eventfd_write(finished_.get(), 1);
+}
+
+/// Waits for one event, and returns how many workers have finished.
+std::uint64_t Executor::attend() {
+  std::array<pollfd, 2> events{{{manager_.descriptor(), POLLIN, 0}, {finished_.get(), POLLIN, 0}}};
+  if (::poll(events.data(), events.size(), -1) < 0) return 0;
+  if (events[0].revents != 0) {
+    const auto frame = manager_.receive();
+    if (!frame) give_up({});
+    if (frame->type == wire::Probe::type) manager_.send(wire::Probe{});
+  }
+  eventfd_t finished = 0;
+  if (events[1].revents != 0 && ::eventfd_read(finished_.get(), &finished) != 0) {
+    rdmalib::throw_errno("read the executor's own descriptor, which a function has closed");
+  }
+  return finished;
+}
+
+}  // namespace rfaas::executor

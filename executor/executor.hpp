@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <semaphore>
+#include <thread>
+#include <vector>
+
+#include "executor/library.hpp"
+#include "executor/manager_link.hpp"
+#include "executor/worker.hpp"
+
+namespace rfaas::executor {
+
+/// Serves one lease: loads its library, and runs a worker thread for each core.
+///
+/// The first worker's thread starts at once, makes what any lease will need, and waits for the
+/// manager's order. It also loads the library and starts the other workers, so that they all have
+/// the floating-point mode and whatever else the library's constructors set for their thread.
+class Executor {
+ public:
+  explicit Executor(ManagerLink& manager);
+
+  /// Returns the process's exit status, once every worker has been told goodbye.
+  int run();
+
+ private:
+  void run_first_thread();
+  bool take_order();
+  void load(ManagerLink::Frame frame);
+  void pin(std::uint32_t index) const;
+  void work(std::uint32_t index, std::unique_ptr<Worker> worker);
+  std::uint64_t attend();
+
+  ManagerLink& manager_;
+  Moment process_start_ = Moment::now();
+  rdmalib::Descriptor finished_;
+  std::binary_semaphore order_taken_{0};  // From then on the manager is the main thread's.
+  std::optional<int> early_exit_;
+
+  wire::Load order_;
+  rdmalib::Deadline token_expiry_;
+  wire::WorkerStatus* statuses_ = nullptr;
+  std::optional<Library> library_;
+  std::vector<std::unique_ptr<rdmalib::Listener>> listeners_;
+  std::vector<std::jthread> other_threads_;
+};
+
+}  // namespace rfaas::executor
