@@ -19,29 +19,36 @@ std::size_t with_headroom(std::size_t size) {
 
 void Scratch::grow(std::size_t size) {
   clear();
-  const std::size_t capacity = with_headroom(size + 1);
-  pages_ = rdmalib::Mapping::anonymous(capacity + guard_size);
-  if (::mprotect(pages_.data() + capacity, guard_size, PROT_NONE) != 0) {
+  // Huge pages take a tenth off a large transfer, and only aligned ranges can have them.
+  const bool huge = size >= padding_ + huge_page_size / 4;
+  const std::size_t step = huge ? huge_page_size : guard_size;
+  const std::size_t capacity = rdmalib::round_up(with_headroom(size + 1), step);
+  pages_ = rdmalib::Mapping::anonymous(capacity + guard_size + (huge ? step : 0));
+  const std::uintptr_t start = rdmalib::address_of(pages_.data());
+  std::byte* const data = pages_.data() + (huge ? rdmalib::round_up(start, step) - start : 0);
+  if (::mprotect(data + capacity, guard_size, PROT_NONE) != 0) {
     rdmalib::throw_errno("protect the guard behind a buffer");
   }
-  capacity_ = capacity;
-  if (large()) ::madvise(pages_.data(), capacity, MADV_HUGEPAGE);
+  if (huge) ::madvise(data, capacity, MADV_HUGEPAGE);
+  bytes_ = {data, capacity};
 }
+
+rdmalib::Bytes Scratch::guard() const { return {bytes_.data() + bytes_.size(), guard_size}; }
 
 rdmalib::Piece Scratch::piece(std::size_t size, rdmalib::Connection& connection) {
   if (connection.traits().needs_local_regions &&
       (!region_ || region_->memory().bytes.size() < size)) {
     region_.reset();
-    const std::size_t pinned = std::min(with_headroom(size + 1), capacity_);
-    region_ = connection.domain().register_memory({pages_.bytes().first(pinned), access_});
+    const std::size_t pinned = std::min(with_headroom(size + 1), bytes_.size());
+    region_ = connection.domain().register_memory({bytes_.first(pinned), access_});
   }
-  return {pages_.data(), size, region_.get()};
+  return {bytes_.data(), size, region_.get()};
 }
 
 void Scratch::clear() {
   region_.reset();
   pages_ = {};
-  capacity_ = 0;
+  bytes_ = {};
 }
 
 }  // namespace rfaas::executor

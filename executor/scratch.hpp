@@ -12,31 +12,36 @@ namespace rfaas::executor {
 /// guard, and is first touched by the worker, which puts it on the worker's NUMA node.
 class Scratch {
  public:
-  explicit Scratch(rdmalib::Access access) : access_(access) {}
+  /// `padding` comes behind whatever is reserved, and before the guard.
+  explicit Scratch(rdmalib::Access access, std::size_t padding = 0)
+      : access_(access), padding_(padding) {}
 
   /// Growing loses the content. Throws OutOfMemory.
   std::byte* reserve(std::size_t size) {
-    if (size >= capacity_) grow(size);
-    return pages_.data();
+    if (size + padding_ >= bytes_.size()) grow(size + padding_);
+    return bytes_.data();
   }
 
   /// The first `size` reserved bytes, ready for a transfer. Only as much as has ever travelled is
   /// registered, so a generous capacity costs no locked memory. Throws OutOfMemory.
   rdmalib::Piece piece(std::size_t size, rdmalib::Connection& connection);
 
-  [[nodiscard]] std::byte* data() const { return pages_.data(); }
-  [[nodiscard]] rdmalib::Bytes guard() const { return pages_.bytes().subspan(capacity_); }
+  [[nodiscard]] std::byte* data() const { return bytes_.data(); }
+  [[nodiscard]] rdmalib::Bytes guard() const;
 
   /// Whether it holds enough memory to be worth giving back when the worker is idle.
-  [[nodiscard]] bool large() const { return capacity_ > (std::size_t{4} << 20); }
+  [[nodiscard]] bool large() const { return bytes_.size() >= huge_page_size; }
   void clear();
 
  private:
+  static constexpr std::size_t huge_page_size = std::size_t{2} << 20;
+
   void grow(std::size_t size);
 
   rdmalib::Access access_;
-  std::size_t capacity_ = 0;
+  std::size_t padding_;
   rdmalib::Mapping pages_;
+  rdmalib::MutableBytes bytes_;
   std::unique_ptr<rdmalib::Region> region_;
 };
 

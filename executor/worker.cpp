@@ -49,7 +49,7 @@ Clock::duration spin_limit(std::chrono::milliseconds hot_timeout) {
 
 }  // namespace
 
-Worker::Worker(std::uint32_t index) : activity_(index) {
+Worker::Worker(std::uint32_t index) : activity_(index), output_(Access::LocalRead, padding) {
   call_.message = message_.data();
   call_.message_capacity = message_.size();
   rdmalib::store(reserve_output(0), canary);
@@ -121,7 +121,7 @@ void Worker::wait_for(rdmalib::Ticket ticket) {
 /// It leaves room for any plain call's output too.
 std::byte* Worker::reserve_output(std::size_t capacity) {
   plain_is_ready_ = false;
-  std::byte* output = output_.reserve(std::max(capacity, rdmalib::max_body_size) + padding);
+  std::byte* output = output_.reserve(std::max(capacity, rdmalib::max_body_size));
   activity_.set_guard(output_.guard());
   plain_is_ready_ = true;
   return output;

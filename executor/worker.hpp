@@ -60,7 +60,7 @@ class Worker {
 
   Activity activity_;
   Scratch input_{rdmalib::Access::LocalRead | rdmalib::Access::LocalWrite};
-  Scratch output_{rdmalib::Access::LocalRead};
+  Scratch output_;
   std::unique_ptr<rdmalib::Connection> connection_;  // Closes before the buffers it borrows go.
   rdmalib::Ticket output_borrowed_{};
   bool plain_is_ready_ = false;  // `output_` has room for a plain call, and is not borrowed.

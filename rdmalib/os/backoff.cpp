@@ -54,7 +54,8 @@ bool Backoff::look_up(Clock::duration limit, Manner manner) {
   if (spent() >= limit) return false;
   if (manner != Manner::Yield && latest_ < share.contested_until) {
     if (spent() >= contested_spin) return false;
-  } else if (latest_ - last_yield_ >= share.stretch) {
+  } else if (latest_ - last_yield_ >= std::min(share.stretch, limit / 4)) {
+    // Well within the limit, or a loop that always ends in sleep would never learn anything.
     if (manner == Manner::Hold) return false;
     last_yield_ = yield_and_learn(share, latest_);
   }

@@ -36,6 +36,12 @@ LeaseOptions checked(const LeaseOptions& options) {
   return options;
 }
 
+std::shared_ptr<const LibraryFile> read_library(ClientState& client, const LeaseOptions& options,
+                                                StartupTimes& times) {
+  const Stopwatch stopwatch(times.submit);
+  return client.libraries.read(options.library);
+}
+
 Error no_workers() { return {ErrorCode::ExecutorLost, "the lease has no workers left"}; }
 
 }  // namespace
@@ -49,7 +55,7 @@ LeaseState::LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& 
                        .log = client_->log,
                        .dispatcher = std::make_shared<Dispatcher>(client_->pool, client_->log),
                        .keeper = std::make_shared<Keeper>([this] { return mend(); })})),
-      launcher_(context_, *client_->source, client_->libraries.read(options.library),
+      launcher_(context_, *client_->source, read_library(*client_, options, times_),
                 stop_.get_token()) {
   try {
     grow(options.cores, options.min_cores == 0 ? options.cores : options.min_cores, times_);

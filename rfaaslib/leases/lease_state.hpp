@@ -64,8 +64,8 @@ class LeaseState {
   std::shared_ptr<ClientState> client_;
   std::stop_source stop_;
   std::shared_ptr<const LeaseContext> context_;
-  Launcher launcher_;
   StartupTimes times_;
+  Launcher launcher_;
 
   std::mutex resizing_;
   std::mutex mutex_;  // Held while waiting for nodes. It guards all below.

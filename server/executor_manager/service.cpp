@@ -114,8 +114,9 @@ void Service::watch_for_revocation(Client& client) {
       return;
     }
     log::info("the key of {} was revoked; taking its cores back", client.peer->tenant());
-    client.peer->notify(wire::Failure{
-        ErrorCode::AccessDenied, "the key of the tenant " + client.peer->tenant() + " was revoked"});
+    client.peer->notify(
+        wire::Failure{ErrorCode::AccessDenied,
+                      "the key of the tenant " + client.peer->tenant() + " was revoked"});
     dismiss(client);
   });
 }
