@@ -52,7 +52,11 @@ start_server() {
   shift 2
   rm -f "$files".*
   mkfifo "$files.in" "$files.out"
-  at "$place" "${root:?}/scripts/lib/bench/serve" "$@" <"$files.in" >"$files.out" 2>"$files.log" &
+  {
+    # Another server's input would not end while this one held it open.
+    for input in "${server_input[@]}"; do exec {input}>&-; done
+    at "$place" "${root:?}/scripts/lib/bench/serve" "$@"
+  } <"$files.in" >"$files.out" 2>"$files.log" &
   server_process[$name]=$!
   exec {input}>"$files.in" {output}<"$files.out"
   server_input[$name]=$input server_output[$name]=$output
@@ -75,7 +79,7 @@ stop_server() {
   exec {input}>&-
   wait "${server_process[$1]}" || true
   exec {output}<&-
-  unset "server_process[$1]"
+  unset "server_process[$1]" "server_input[$1]"
 }
 
 stop_servers() {
