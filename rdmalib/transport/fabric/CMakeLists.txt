@@ -12,7 +12,7 @@ endif()
 # The transport needs only libfabric's headers: nearly all of its calls go through function tables.
 target_sources(rdmalib_transport PRIVATE
   alarm.cpp fabric.cpp fabric_connection.cpp fabric_domain.cpp inbox.cpp library.cpp port.cpp
-  providers.cpp send_queue.cpp)
+  providers.cpp send_queue.cpp sending.cpp)
 target_include_directories(rdmalib_transport SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
 target_link_libraries(rdmalib_transport PRIVATE ${CMAKE_DL_LIBS})
 
