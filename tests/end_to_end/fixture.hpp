@@ -113,7 +113,8 @@ class EndToEnd : public testing::TestWithParam<Transport> {
 
   /// Short, yet long enough that a busy machine does not reach it by itself.
   [[nodiscard]] static std::chrono::milliseconds short_timeout() {
-    return emulated() ? 4s : 1500ms;
+    if (!emulated()) return 1500ms;
+    return GetParam() == Transport::Fabric ? 12s : 4s;  // An endpoint takes seconds to open there.
   }
 
   TemporaryFolder home;
