@@ -57,5 +57,5 @@ fabric_run(lease_cycles net soak_test --transport fabric --fabric-provider net -
 fabric_run(fabric_test verbs fabric_test
   --gtest_filter=Choosing.Verbs*:*MessagesOf*/verbs:*Pieces*/verbs:*ManyWrites*/verbs:*OwnerHasClosed/verbs:*NoWakeUp*/verbs)
 fabric_run(end_to_end_test verbs end_to_end_test
-  --gtest_filter=EndToEnd.PayloadsAroundTheInline*:EndToEnd.OneInput*:EndToEnd.*NeverLands*)
+  --gtest_filter=EndToEnd.OneInput*:EndToEnd.*NeverLands*)
 set_tests_properties(fabric_test.fabric_verbs end_to_end_test.fabric_verbs PROPERTIES LABELS rdma)

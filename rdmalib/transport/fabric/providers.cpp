@@ -33,12 +33,8 @@ Info make_hints(const std::string& provider) {
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
   if (!provider.empty()) hints->fabric_attr->prov_name = ::strdup(provider.c_str());
-  if (provider == "shm") {
-    // With no order, it lets a peer reach into this process even after the endpoint has closed.
-    hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_WAW | FI_ORDER_RAW;
-    // One thread at a time has a connection. Only here do the locks that this saves show in a call.
-    hints->domain_attr->threading = FI_THREAD_COMPLETION;
-  }
+  // With no order, shm lets a peer reach into this process even after the endpoint has closed.
+  if (provider == "shm") hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_WAW | FI_ORDER_RAW;
   // cxi reuses both its addresses and its keys, so a late write could find a later region.
   if (provider == "cxi") hints->domain_attr->mr_mode &= ~FI_MR_PROV_KEY;
   return hints;
