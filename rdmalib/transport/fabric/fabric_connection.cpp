@@ -77,11 +77,12 @@ void FabricConnection::meet(Role role, Deadline deadline) {
   queue_.push(greeting);
   if (role == Role::Accepted) {
     advance_until([&] { return side_.peer().ready; });
+    port_.hide();
   } else {
     advance_until([&] { return inbox_.greeted(); });
+    port_.hide();  // First, since a peer that is ready may kill this process.
     side_.send_ready();
   }
-  port_.hide();
   try_wait_descriptor();
   abandoned_ = false;
 }
