@@ -22,8 +22,9 @@ void on_fatal_signal(int signal, siginfo_t* info, void* /*context*/) {
 
 }  // namespace
 
-void record_faults(wire::ExecutorStatus& status) {
-  status_page = &status;
+void record_faults(wire::ExecutorStatus& status) { status_page = &status; }
+
+void catch_faults() {
   executor_process = ::getpid();
   struct sigaction action{};
   action.sa_sigaction = on_fatal_signal;

@@ -10,6 +10,9 @@
 /// Leaves word of which call ended the process, for the manager to read afterwards.
 namespace rfaas::executor {
 
+/// Handles fatal signals, which still end the process.
+void catch_faults();
+
 /// From now on fatal signals, and `blame`, write to `status`.
 void record_faults(wire::ExecutorStatus& status);
 

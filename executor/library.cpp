@@ -2,10 +2,14 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <array>
 #include <bit>
+#include <cstring>
 #include <map>
 #include <string_view>
+#include <utility>
 
 #include "executor/elf.hpp"
 #include "rdmalib/os/mapping.hpp"
@@ -16,8 +20,15 @@ namespace {
 
 constexpr std::string_view checked_prefix = "rfaas_export_";
 
+/// Copying one costs less than mapping it.
+using SmallFile = std::array<std::byte, std::size_t{32} << 10>;
+
 std::vector<std::string> read_symbols(int file) {
   const std::size_t size = rdmalib::sealed_size(file);
+  if (SmallFile buffer;
+      size <= buffer.size() && std::cmp_equal(::pread(file, buffer.data(), size, 0), size)) {
+    return exported_functions(rdmalib::Bytes(buffer).first(size));
+  }
   const rdmalib::Mapping bytes = rdmalib::Mapping::read_only(file, size);
   return exported_functions(bytes.bytes().first(size));
 }
@@ -55,6 +66,8 @@ const rfaas_function* checked_function(void* exporter, const std::string& name) 
 }  // namespace
 
 void Library::rehearse() {
+  SmallFile stack;
+  ::explicit_bzero(stack.data(), stack.size());
   try {
     open_library(rdmalib::sealed_memory_file("rfaas-rehearsal", 0).get());
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an empty file never loads.

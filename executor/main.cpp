@@ -35,6 +35,7 @@ void prepare_process() {
 
 int run(const char* socket_path) {
   prepare_process();
+  catch_faults();
   ManagerLink manager(socket_path);
   return Executor(manager).run();
 }

@@ -16,15 +16,18 @@ using rdmalib::Clock;
 using rdmalib::Deadline;
 using rdmalib::never;
 
-// The descriptors are made at once, so that running out of them fails a lease and not a call.
-Watcher::Watcher(std::function<Deadline()> expire)
-    : expire_(std::move(expire)),
-      epoll_(rdmalib::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
-      nudge_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
+Watcher::Watcher(std::function<Deadline()> expire) : expire_(std::move(expire)) {}
+
+void Watcher::prepare() {
+  const std::lock_guard lock(mutex_);
+  if (epoll_ || stopping_) return;
+  auto epoll = rdmalib::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
+  nudge_ = rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd");
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.ptr = nullptr}};
-  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, nudge_.get(), &event) != 0) {
+  if (::epoll_ctl(epoll.get(), EPOLL_CTL_ADD, nudge_.get(), &event) != 0) {
     rdmalib::throw_errno("watch an eventfd");
   }
+  epoll_ = std::move(epoll);
 }
 
 void Watcher::start() {

@@ -21,6 +21,9 @@ class Watcher {
   Watcher& operator=(const Watcher&) = delete;
   ~Watcher() { stop(); }
 
+  /// Before the first call: makes its descriptors, so that a lack of them fails a lease instead.
+  void prepare();
+
   /// Visits the worker once, when its descriptor is readable.
   void watch(Worker& worker, int descriptor);
 

@@ -109,6 +109,7 @@ Executors Launcher::start_all(const Shares& shares, Executors executors,
         seats = seats.subspan(share->cores());
       }
     }
+    context_->dispatcher->watcher().prepare();
     groundwork = rdmalib::prepare(kind_of(executors.front()->transport()));
     for (const auto& share : shares) {
       at_node = share->node_name();
