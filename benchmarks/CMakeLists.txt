@@ -16,6 +16,7 @@ foreach(program IN ITEMS cold_benchmarker parallel_invocations warm_benchmarker)
   target_link_libraries(${program} PRIVATE rfaas_benchmarking rfaas::rfaaslib)
 endforeach()
 
+add_subdirectory(demo)
 add_subdirectory(memory)
 add_subdirectory(cluster)
 if(NOT RFAAS_SANITIZE)

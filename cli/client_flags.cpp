@@ -54,6 +54,10 @@ ClientFlags read_client_flags(const program::Arguments& arguments) {
                     .options = {.key_file = file_flag(arguments, "key-file")}};
   flags.options.fabric_provider = arguments.text("fabric-provider").value_or("");
   flags.options.fabric_domain = arguments.text("fabric-domain").value_or("");
+  if (flags.transport != Transport::Fabric &&
+      (arguments.has("fabric-provider") || arguments.has("fabric-domain"))) {
+    log::warning("calls use libfabric only with --transport fabric");
+  }
   if (arguments.has("verbose")) flags.options.log = log_everything;
   return flags;
 }

@@ -59,6 +59,7 @@ Finding judge(const Target& node, const Outcome<wire::NodeInfo>& answer, bool wa
     state += fmt::format(" and is set up for fabric with {} on {}",
                          provider.empty() ? "any provider" : provider,
                          domain.empty() ? "any domain" : domain);
+    state += " (--transport fabric tries that)";
   }
   if (wants_verbs && info.verbs_address.empty()) {
     return {"node", Verdict::Warning, state + ", but does not serve verbs",

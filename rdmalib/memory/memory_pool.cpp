@@ -12,8 +12,7 @@ void* MemoryPool::allocate(std::size_t size, std::size_t alignment, std::size_t 
   return state_->allocate(*arena_, Request(size, alignment, header_size));
 }
 
-void MemoryPool::deallocate(void* payload, std::size_t size, std::size_t /*alignment*/,
-                            std::size_t /*header_size*/) const noexcept {
+void MemoryPool::deallocate(void* payload, std::size_t size) const noexcept {
   if (payload != nullptr) state_->deallocate(*arena_, static_cast<std::byte*>(payload), size);
 }
 

@@ -125,6 +125,9 @@ class Connection {
   /// Advances all transfers, keeping messages for `poll`, and says whether the ticket is complete.
   virtual bool completed(Ticket ticket) = 0;
 
+  /// Whether something that was sent leaves only if this end polls. See Traits::needs_polling.
+  [[nodiscard]] virtual bool has_unsent() const { return false; }
+
   /// The peer's memory as mapped here: read-only unless `access` has RemoteWrite. Checked as a
   /// read or write is. Null on a transport that does not share memory. It stays mapped for as long
   /// as the peer keeps it registered and this connection lives.

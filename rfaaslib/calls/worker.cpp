@@ -104,10 +104,11 @@ inline void Worker::note_sent(Call& call) {
   call.status.slow = !call.callee->brief.load(std::memory_order_relaxed);
   slow_ += call.status.slow ? 1 : 0;
   sent_.push_back(call);
-  if (call.transfer.has_loans()) {
-    staged_ += call.transfer.staged_bytes();
-    call.status.stalls = !call.status.attended && attached_.connection->traits().needs_polling;
-    unattended_ += call.status.stalls ? 1 : 0;
+  if (call.transfer.has_loans()) staged_ += call.transfer.staged_bytes();
+  if (connection().traits().needs_polling && !call.status.attended &&
+      (call.transfer.has_loans() || connection().has_unsent())) {
+    call.status.stalls = true;
+    ++unattended_;
   }
 }
 
@@ -130,9 +131,10 @@ inline void Worker::send(Call& call) {
 inline void Worker::land(Call& call) {
   sent_.pop_front();
   slow_ -= call.status.slow ? 1 : 0;
-  if (call.transfer.has_loans()) {
-    staged_ -= call.transfer.staged_bytes();
-    unattended_ -= std::exchange(call.status.stalls, false) ? 1U : 0U;
+  if (call.transfer.has_loans()) staged_ -= call.transfer.staged_bytes();
+  if (call.status.stalls) {
+    call.status.stalls = false;
+    --unattended_;
   }
 }
 
@@ -353,7 +355,11 @@ std::unique_ptr<rdmalib::Connection> Worker::dismiss() {
   guarded([this] {
     rdmalib::Head head;
     wire::Request{.function = wire::goodbye, .output = {}}.write(head.data());
-    attached_.connection->send(head, {});
+    connection().send(head, {});
+    for (rdmalib::Backoff backoff;
+         connection().has_unsent() && backoff.keep_spinning(std::chrono::milliseconds(100));) {
+      connection().completed({});
+    }
   });
   return take_connection();
 }

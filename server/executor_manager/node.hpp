@@ -14,7 +14,7 @@ struct NodeOptions {
   std::uint32_t cores = 1;
   std::uint64_t memory_mib = 1;
   Card card;
-  rdmalib::FabricChoice fabric;
+  rdmalib::FabricChoice fabric{};
   bool pin_threads = false;  ///< For every lease, whether or not it asks.
   unsigned spares = 0;
   std::uint64_t library_cache_bytes = 0;

@@ -104,6 +104,8 @@ Options read_options(program::Words words) {
   if (!options.node.fabric.empty()) options.sandbox.fabric_provider = options.node.fabric.provider;
   if (const auto listen = arguments.address("listen")) {
     options.listen = *listen;
+    // A mistyped name would quietly lose the entry's provider.
+    if (!database.empty()) static_cast<void>(settings::device_address(file.rdma_device, database));
   } else {
     options.listen = {settings::device_address(file.rdma_device, database), file.port};
   }

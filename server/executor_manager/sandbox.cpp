@@ -55,7 +55,7 @@ Words fabric_variables(const SandboxOptions& options) {
 }
 
 fs::path fabric_module(const SandboxOptions& options) {
-  return options.executor.parent_path() / "fabric.so";
+  return options.executor.parent_path() / fs::path(fabric_module_inside).filename();
 }
 
 /// Slingshot's and Omni-Path's. EFA's are among the RDMA devices.

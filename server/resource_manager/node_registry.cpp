@@ -115,7 +115,7 @@ bool NodeRegistry::admit(const std::shared_ptr<control::Peer>& peer,
   Member& known = member(join.name);
   if (known.linked) {
     throw Error(ErrorCode::InvalidArgument,
-                fmt::format("the node at {} is called {} too; give each its own name",
+                fmt::format("the node at {} is called {} too; give each its own name with --name",
                             to_string(known.address), settings::shown(join.name)));
   }
   known.peer = peer;

@@ -73,6 +73,7 @@ bool reply(Bytes input) {
 
   static const rdmalib::MemoryPool pool;
   const auto dispatcher = std::make_shared<detail::Dispatcher>(pool, detail::Log(nullptr));
+  dispatcher->watcher().prepare();
   ShmPair pair;
   bool troubled = false;
   detail::Attachment attachment;

@@ -112,7 +112,7 @@ TEST(HeaderRoom, CanBeClaimedOnlyAtTheStartOfAnAllocationThatHasEnough) {
 TEST(HeaderRoom, GoesWithItsAllocation) {
   const MemoryPool pool;
   auto* old_payload = static_cast<std::byte*>(pool.allocate(64, 64, 64));
-  pool.deallocate(old_payload, 64, 64, 64);
+  pool.deallocate(old_payload, 64);
   ASSERT_EQ(pool.allocate(128), old_payload - 64);
   EXPECT_FALSE(area_of(old_payload)->claim_header(old_payload, 40));
 }

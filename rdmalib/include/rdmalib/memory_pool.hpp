@@ -83,11 +83,8 @@ class MemoryPool {
                                          std::size_t alignment = alignof(std::max_align_t),
                                          std::size_t header_size = 0) const;
 
-  /// Frees what an equal handle allocated with this `size`. Null is ignored. The pool needs neither
-  /// `alignment` nor `header_size` again, so they may be left out.
-  RFAAS_API void deallocate(void* payload, std::size_t size,
-                            std::size_t alignment = alignof(std::max_align_t),
-                            std::size_t header_size = 0) const noexcept;
+  /// Frees what an equal handle allocated with this `size`. Null is ignored.
+  RFAAS_API void deallocate(void* payload, std::size_t size) const noexcept;
 
   /// Gives empty segments back, and returns how many bytes they held.
   RFAAS_API std::size_t trim() const;

@@ -27,10 +27,10 @@ inline constexpr Access access_for =
 
 }  // namespace detail
 
-/// While this lives, verbs and TCP move any part of a range of your own memory with no staging
-/// copy. It may be heap, stack, static or a mapped file. Same-host sharing needs a MemoryPool.
-/// Pages that the kernel will not pin, such as those of some shared file mappings, are still
-/// copied.
+/// While this lives, the network transports move any part of a range of your own memory with no
+/// staging copy. It may be heap, stack, static or a mapped file. Same-host sharing needs a
+/// MemoryPool. Pages that the kernel will not pin, such as those of some shared file mappings, are
+/// still copied.
 ///
 /// The range must stay mapped until the pin is gone and every call that uses it has ended. It is
 /// registered with a transport the first time it is used there, which locks just the pages that it

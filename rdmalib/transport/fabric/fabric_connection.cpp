@@ -56,6 +56,15 @@ void FabricConnection::linger() {
 }
 
 void FabricConnection::meet(Role role, Deadline deadline) {
+  try {
+    exchange_greetings(role, deadline);
+  } catch (const std::exception& error) {
+    side_.refuse(error.what());  // A listener keeps no log, so only the peer can report this.
+    throw;
+  }
+}
+
+void FabricConnection::exchange_greetings(Role role, Deadline deadline) {
   require(inbox_.replenish(), "post receives");
   side_.send_address({inbox_.secret(), port_.name()});
   side_.await(deadline, [&] { return side_.peer().address.has_value(); });
@@ -172,7 +181,10 @@ void FabricConnection::throw_unless_messages_remain() {
 
 MutableBytes FabricConnection::poll() {
   return guarded([this] {
-    if (!has_message() || !queue_.idle()) advance();
+    if (has_message() && !queue_.idle()) advance();
+    // A message may lie behind any number of other completions.
+    while (!has_message() && advance()) {
+    }
     throw_if_ended();
     return has_message() ? inbox_.take() : MutableBytes{};
   });

@@ -30,6 +30,7 @@ class FabricConnection final : public SocketConnection {
   Ticket compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
                       std::uint64_t desired) override;
   bool completed(Ticket ticket) override;
+  [[nodiscard]] bool has_unsent() const override { return queue_.has_waiting(); }
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return alarm_.descriptor(); }
   void sleep(Deadline deadline) override;
@@ -47,6 +48,7 @@ class FabricConnection final : public SocketConnection {
   Ticket refuse_atomics();
   void submit();
 
+  void exchange_greetings(Role role, Deadline deadline);
   bool advance();
   bool reap();
   bool take_error();

@@ -110,7 +110,7 @@ Handle<fid_mr> FabricDomain::pin(const Memory& memory, fid_ep* endpoint) const {
   const std::string action = fmt::format("pin {}", format_size(memory.bytes.size()));
   require(result, action);
   Handle<fid_mr> pinned(made);
-  if (terms_.endpoint_regions) {
+  if (endpoint != nullptr) {
     require(fi_mr_bind(made, &endpoint->fid, 0), action);
     require(fi_mr_enable(made), action);
   }
@@ -119,9 +119,11 @@ Handle<fid_mr> FabricDomain::pin(const Memory& memory, fid_ep* endpoint) const {
 
 std::unique_ptr<Region> FabricDomain::register_memory(const Memory& memory) {
   Handle<fid_mr> shared;
-  if (!terms_.endpoint_regions && needs_pin(memory, terms_)) {
+  if (needs_pin(memory, terms_)) {
     shared = pin(memory, nullptr);
     if (!shared) return nullptr;
+    // Each endpoint then pins it for itself. This was a trial, while the caller can still stage.
+    if (terms_.endpoint_regions) shared.reset();
   }
   return std::make_unique<FabricRegion>(shared_from_this(), memory, ++regions_made_,
                                         std::move(shared));

@@ -22,6 +22,7 @@ class TcpConnection final : public SocketConnection {
   Ticket compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
                       std::uint64_t desired) override;
   bool completed(Ticket ticket) override;
+  [[nodiscard]] bool has_unsent() const override { return !outbox_.empty(); }
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return wake_set_.get(); }
   void sleep(Deadline deadline) override;

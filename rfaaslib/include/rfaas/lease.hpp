@@ -60,7 +60,8 @@ struct LeaseOptions {
   std::chrono::milliseconds load_timeout{30'000};
 };
 
-/// Where the time to get a lease went.
+/// Where the time to get a lease went. The steps overlap, so where one part ends and the next
+/// begins may change between releases.
 struct StartupTimes {
   std::chrono::nanoseconds connect{};        ///< Reaching and authenticating with the managers.
   std::chrono::nanoseconds submit{};         ///< Getting the cores, and sending the library.

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
+#include "benchmarks/demo/latency.hpp"
 #include "common/program/command_line.hpp"
-#include "examples/demo/latency.hpp"
 #include "rfaas/allocator.hpp"
 #include "rfaas/rfaas.hpp"
 

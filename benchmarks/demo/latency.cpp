@@ -1,4 +1,4 @@
-#include "examples/demo/latency.hpp"
+#include "benchmarks/demo/latency.hpp"
 
 #include <fmt/core.h>
 
