@@ -18,8 +18,11 @@ void put_word(std::span<std::byte> to, Sample sample, std::uint64_t number) {
   const std::uint64_t word =
       sample == Sample::Square ? std::bit_cast<std::uint64_t>(static_cast<double>(number % 65'521))
                                : number * 0x9E37'79B9'7F4A'7C15U;
-  rdmalib::copy_bytes(to.data(), reinterpret_cast<const std::byte*>(&word),
-                      std::min(to.size(), word_size));
+  if (to.size() >= word_size) {
+    rdmalib::store(to.data(), word);
+  } else {
+    std::ranges::copy(std::as_bytes(std::span(&word, 1)).first(to.size()), to.begin());
+  }
 }
 
 bool are_squares(std::span<const std::byte> roots, const std::byte* squares) {

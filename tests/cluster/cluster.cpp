@@ -24,7 +24,7 @@ Connection::Connection(const settings::Address& address, const std::string& key_
 
 void Cluster::TearDown() {
   if (manager && manager->running()) {
-    // In this order: at exit LeakSanitizer stops the process, and hangs if it is continued just then.
+    // In this order: at exit LeakSanitizer stops the process, and hangs if that is undone.
     manager->signal(SIGCONT);
     manager->signal(SIGTERM);
   }

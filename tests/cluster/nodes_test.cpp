@@ -63,7 +63,8 @@ TEST_F(Nodes, OneThatWasDownUnderItsOwnNameLeavesNoTraceWhenItIsAdded) {
   start_manager({"--node-timeout", std::to_string(patience / std::chrono::seconds(1))});
   const Manager& node = start_node("own-name");
   // The test passes the node's Join on, over a connection that closes at once.
-  connection().ask(Connection({node.host(), node.port()}, home / "key").ask(wire::Invite{"own-name"}));
+  connection().ask(
+      Connection({node.host(), node.port()}, home / "key").ask(wire::Invite{"own-name"}));
   ASSERT_TRUE(status_becomes("own-name down 0/2"));
   EXPECT_EQ(add("given-name", node), 200);
   EXPECT_TRUE(status_becomes("given-name up 2/2"));

@@ -46,7 +46,8 @@ bool request(Bytes input) {
     return false;
   }
 
-  const wire::Request& head = parsed.head();
+  wire::Request head = parsed.head();
+  if (head.output_ranges == 0) head.read_output(input.data());  // It means nothing then.
   rdmalib::Head written{};
   head.write(written.data());
   require(std::ranges::equal(written, input.first(written.size())), "a head survives a round trip");

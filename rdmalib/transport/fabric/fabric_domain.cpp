@@ -110,7 +110,7 @@ Handle<fid_mr> FabricDomain::pin(const Memory& memory, fid_ep* endpoint) const {
   const std::string action = fmt::format("pin {}", format_size(memory.bytes.size()));
   require(result, action);
   Handle<fid_mr> pinned(made);
-  if (endpoint != nullptr) {
+  if (terms_.endpoint_regions && endpoint != nullptr) {
     require(fi_mr_bind(made, &endpoint->fid, 0), action);
     require(fi_mr_enable(made), action);
   }
