@@ -47,6 +47,10 @@ endfunction()
 
 # Each folder is a suite.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+if(RFAAS_SANITIZE)
+  # These drive scripts and command-line programs, and would add minutes to CI.
+  list(FILTER suites EXCLUDE REGEX "/(programs|scripts|slurm)/CMakeLists.txt$")
+endif()
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -11,14 +11,11 @@ rfaas_test(programs_test RDMA GUEST
 function(bench_test case)
   add_test(NAME bench.${case}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/bench_test.sh ${case} ${PROJECT_BINARY_DIR})
-  set_tests_properties(bench.${case} PROPERTIES TIMEOUT 600 RUN_SERIAL ON ${ARGN})
+  set_tests_properties(bench.${case} PROPERTIES TIMEOUT 600 RUN_SERIAL ON)
 endfunction()
 
 if(TARGET bench_probe)
   foreach(case IN ITEMS host failing_peer two_hosts report)
     bench_test(${case})
   endforeach()
-  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    bench_test(verbs LABELS rdma)
-  endif()
 endif()

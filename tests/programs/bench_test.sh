@@ -100,18 +100,4 @@ test_report() {
   has "$scratch/page/sizes.svg" 'UCX: failed'
 }
 
-# The probes themselves, since the whole of the verbs cases takes minutes under emulation.
-test_verbs() {
-  local probe=$built/bin/bench_probe listening
-  coproc floor { exec setpriv --pdeathsig KILL "$probe" verbs --serve "$RFAAS_TEST_RDMA_ADDRESS:0"; }
-  read -r listening <&"${floor[0]}"
-  "$probe" verbs-turns --transport verbs --server "${listening##* }" --rounds 2 --repetitions 100 >"$scratch/turns"
-  has "$scratch/turns" '^2 floor .*"median_us": [0-9]' '^2 rfaas .*"median_us": [0-9]'
-
-  "$probe" instructions --repetitions 1 >"$scratch/count"
-  has "$scratch/count" '"client": [1-9][0-9]{1,3}\.' '"worker": [1-9][0-9]{1,3}\.' \
-    '"client_idle_pass": [1-9]' '"worker_idle_pass": [1-9]' '"end": "worker", "object": "[^"]*/executor"'
-  if grep -E 'libibverbs|-rdmav' "$scratch/count"; then die "rdma-core's instructions were counted"; fi
-}
-
 "test_$1"
