@@ -55,7 +55,7 @@ template <class Integer>
 Integer take_number(Bytes& input) {
   const Bytes bytes = take(input, sizeof(Integer));
   Integer number = 0;
-  rdmalib::copy_bytes(reinterpret_cast<std::byte*>(&number), bytes.data(), bytes.size());
+  std::ranges::copy(bytes, reinterpret_cast<std::byte*>(&number));
   return number;
 }
 
