@@ -16,6 +16,8 @@ rfaas_test(fabric_test EXCEPT ${left_out}
   SOURCES backends.cpp nodes_test.cpp protocol_test.cpp providers_test.cpp
   LIBRARIES transport_conformance test_support
   NEEDS strict_provider rfaas_cli warm_benchmarker)
+set(known_leaks "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt'")
+set_tests_properties(fabric_test PROPERTIES ENVIRONMENT "${known_leaks}")
 target_include_directories(fabric_test SYSTEM PRIVATE $<TARGET_PROPERTY:PkgConfig::libfabric,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # The end-to-end suite and the soak, on two providers.
@@ -30,7 +32,9 @@ function(fabric_run name provider)
   if(provider STREQUAL verbs)
     list(APPEND variables FI_OFI_RXM_BUFFER_SIZE=1024)  # Less for the emulated CPU to fill.
   endif()
-  if(NOT RFAAS_SANITIZE)  # A sanitizer's library must be the first.
+  if(RFAAS_SANITIZE)
+    list(APPEND variables "${known_leaks}")
+  else()  # A sanitizer's library must be the first.
     list(APPEND variables LD_PRELOAD=$<TARGET_FILE:quick_start>)
   endif()
   add_test(NAME ${name}.fabric_${provider} COMMAND ${ARGN})
