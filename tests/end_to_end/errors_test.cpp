@@ -28,7 +28,7 @@ TEST_P(EndToEnd, AFileThatIsNoLibraryIsRefusedWithTheReason) {
   const std::vector<std::pair<std::string, const char*>> files{
       {"", "empty"},
       {"int main() {}\n", "not a shared library"},
-      {good.substr(0, good.size() / 3), "cut short"},
+      {good.substr(0, 4096), "cut short"},  // A cut in the debugging sections would do no harm.
       {foreign, "another processor"},
       {read_file("/bin/true"), "executable"}};
   for (const auto& [content, reason] : files) {
