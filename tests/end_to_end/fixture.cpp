@@ -115,10 +115,6 @@ Words EndToEnd::node_flags(Words others) {
     others.insert(others.begin(), {"--fabric-provider", fabric_provider(), "--spares", "1",
                                    "--pass-env", "LD_PRELOAD"});
   }
-  // Under emulation, starting spares that are never used would be a third of the suite's time.
-  if (emulated() && std::ranges::count(others, "--spares") == 0) {
-    others.insert(others.begin(), {"--spares", "0"});
-  }
   return others;
 }
 
