@@ -1,8 +1,14 @@
 # The instruments of scripts/bench. They are not installed, and their flags may change.
 add_executable(bench_probe
-  crowd.cpp footprint.cpp instructions.cpp main.cpp socket_floor.cpp stepper.cpp verbs_floor.cpp
-  verbs_turns.cpp)
+  crowd.cpp first_calls.cpp footprint.cpp fork_join.cpp instructions.cpp main.cpp queued.cpp
+  socket_floor.cpp stepper.cpp verbs_floor.cpp verbs_turns.cpp)
 target_link_libraries(bench_probe PRIVATE rfaas_benchmarking rfaas::rfaaslib PkgConfig::verbs)
+
+add_library(probe_functions MODULE functions.cpp)
+target_link_libraries(probe_functions PRIVATE rfaas::function)
+set_target_properties(probe_functions PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks CXX_VISIBILITY_PRESET default)
+add_dependencies(bench_probe probe_functions)
 
 # gRPC's pkg-config file takes seconds to read, and its CMake package needs the protobuf compiler.
 set(grpc_libraries)

@@ -1,4 +1,4 @@
-// Several clients, each of which calls a worker of its own as fast as it can.
+// Threads that make blocking calls as fast as they can, each on a lease of its own or all on one.
 
 #include <future>
 
@@ -9,10 +9,8 @@ namespace rfaas::bench {
 namespace {
 
 struct Caller {
-  Caller(const cli::ClientFlags& flags, const Workload& workload)
-      : lease(flags.connect().lease(workload.lease)),
-        function(lease.function(workload.function)),
-        payload(lease.pool(), workload.shape()) {}
+  Caller(const Lease& lease, const Workload& workload)
+      : function(lease.function(workload.function)), payload(lease.pool(), workload.shape()) {}
 
   /// The times of the calls that began between the two moments. It calls from now on.
   Times call(const CallOptions& options, Clock::time_point from, Clock::time_point until) {
@@ -28,7 +26,6 @@ struct Caller {
     return times;
   }
 
-  Lease lease;
   Function function;
   Payload payload;
 };
@@ -37,27 +34,38 @@ struct Caller {
 
 int run_crowd(program::Words words) {
   const Benchmarker benchmarker(
-      program::CommandLine("bench_probe crowd", "Times clients that call at the same time.")
-          .option("clients", "N", "Threads, each with a client and a worker (default: 4)")
+      program::CommandLine("bench_probe crowd", "Times threads that call at the same time.")
+          .option("clients", "N", "Threads, each with a client and a lease (default: 4)")
+          .flag("one-lease", "Let them share one client and one lease")
           .option("seconds", "SECONDS", "How long to count their calls (default: 0.2)"),
-      {.repetitions = 1}, words);
+      {.repetitions = 1, .cores = 1}, words);
   const program::Arguments& arguments = benchmarker.arguments();
   const auto clients = arguments.integer<std::size_t>("clients", 1, 1024).value_or(4);
   const auto window = arguments.seconds("seconds", std::chrono::milliseconds(1))
                           .value_or(std::chrono::milliseconds(200));
 
+  const Workload& workload = benchmarker.workload();
+  std::vector<Lease> leases;
   std::vector<Caller> callers;
   callers.reserve(clients);
   while (callers.size() < clients) {
-    callers.emplace_back(benchmarker.client_flags(), benchmarker.workload());
+    if (leases.empty() || !arguments.has("one-lease")) {
+      leases.push_back(benchmarker.client_flags().connect().lease(workload.lease));
+    }
+    callers.emplace_back(leases.back(), workload);
   }
-  const auto from = Clock::now() + window / 2;  // By then all have started, and settled on cores.
+
+  // None calls before all exist, or the first would keep the last from being started.
   std::vector<std::future<Times>> results;
   results.reserve(clients);
+  std::promise<Clock::time_point> start;
+  const std::shared_future<Clock::time_point> from = start.get_future();
   for (Caller& caller : callers) {
-    results.push_back(std::async(std::launch::async, &Caller::call, &caller,
-                                 benchmarker.workload().call, from, from + window));
+    results.push_back(std::async(std::launch::async, [&caller, &workload, from, window] {
+      return caller.call(workload.call, from.get(), from.get() + window);
+    }));
   }
+  start.set_value(Clock::now() + window / 2);  // By then they have settled on cores.
 
   Times all;
   std::size_t fewest = std::numeric_limits<std::size_t>::max();
@@ -72,7 +80,9 @@ int run_crowd(program::Words words) {
                          0);
   };
   Fields fields{{"calls_per_second", per_second(all.size())},
-                {"slowest_client_calls_per_second", per_second(fewest)}};
+                {"slowest_client_calls_per_second", per_second(fewest)},
+                {"slowest_share",
+                 {static_cast<double>(fewest * clients) / static_cast<double>(all.size()), 3}}};
   add_figures(fields, all);
   program::print(as_json(fields));
   return 0;

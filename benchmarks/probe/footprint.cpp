@@ -7,9 +7,7 @@
 #include "benchmarks/support/benchmarker.hpp"
 
 namespace rfaas::bench {
-namespace {
 
-/// The number on the line that starts with `label`, in one of a thread's files in /proc.
 std::uint64_t proc_figure(std::int64_t thread, const std::string& name, std::string_view label) {
   const std::string path = "/proc/" + std::to_string(thread) + '/' + name;
   std::ifstream file(path);
@@ -20,8 +18,6 @@ std::uint64_t proc_figure(std::int64_t thread, const std::string& name, std::str
   }
   throw std::runtime_error("cannot read " + std::string(label) + " from " + path);
 }
-
-}  // namespace
 
 int run_footprint(program::Words words) {
   Benchmarker benchmarker(

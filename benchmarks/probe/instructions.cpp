@@ -4,6 +4,8 @@
 // about to poll for the third time in vain. What it ran since the second time is one idle pass of
 // its waiting loop. Two of those are deducted from the turn, so waiting counts for nothing, but
 // entering the loop, leaving it and any work that is put off until the queue is empty all count.
+// A poll between two calls of a pipeline is no waiting: the polls in vain are counted anew whenever
+// the client begins a call or the worker runs the function.
 
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
@@ -16,6 +18,7 @@
 #include <array>
 #include <csignal>
 #include <map>
+#include <ranges>
 #include <set>
 #include <thread>
 
@@ -29,7 +32,7 @@ namespace {
 
 constexpr int empty_polls_per_turn = 2;
 constexpr std::size_t settling_turns = 2;
-constexpr std::size_t most_steps_per_turn = 20'000;
+constexpr std::size_t most_steps_per_call = 20'000;
 constexpr int most_steps_per_clock = 200;
 
 /// The client's count covers this function and all that it calls, and not the check of the result.
@@ -38,8 +41,18 @@ constexpr int most_steps_per_clock = 200;
   return function.execute(in, out, options);
 }
 
-/// Called through this, so that the compiler makes no specialised copy at another address.
+/// The same for a pipeline: takes the result of the oldest call, and starts one in its place.
+[[gnu::noinline]] std::size_t counted_exchange(const Function& function, Future& oldest,
+                                               rdmalib::Bytes in, rdmalib::MutableBytes out,
+                                               const CallOptions& options) {
+  const std::size_t size = std::exchange(oldest, {}).get();
+  oldest = function.async(in, out, options);
+  return size;
+}
+
+/// Called through these, so that the compiler makes no specialised copy at another address.
 auto* volatile counted_call_entry = counted_call;
+auto* volatile counted_exchange_entry = counted_exchange;
 
 /// Each device's ibv_poll_cq, which is an inline jump into its provider library.
 std::set<CodePlace> find_polls() {
@@ -64,6 +77,9 @@ bool is_rdma_core(const CodePlace& place, const std::set<CodePlace>& polls) {
   return name.starts_with("libibverbs.") || name.starts_with("librdmacm.") ||
          std::ranges::count(polls, place.object, &CodePlace::object) != 0;
 }
+
+/// An executor loads it from an anonymous file.
+bool is_function_library(const CodePlace& place) { return place.object.starts_with("/memfd:"); }
 
 struct Tally {
   std::map<CodePlace, std::int64_t> work;
@@ -90,23 +106,28 @@ class TracedEnd {
     // What the other end has posted must have arrived.
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     steps_ = 0;
-    for (int empty_polls = 0;;) {
+    empty_polls_ = 0;
+    for (;;) {
       const CodePlace place = code_.place_of(stepper_.registers().next);
       if (polls_.contains(place)) {
-        if (empty_polls == empty_polls_per_turn) return;
+        if (empty_polls_ == empty_polls_per_turn) break;
+        pass_.clear();
         stepper_.run_to(std::array{stepper_.return_address()});
-        empty_polls = static_cast<int>(stepper_.registers().result) == 0 ? empty_polls + 1 : 0;
+        empty_polls_ = static_cast<int>(stepper_.registers().result) == 0 ? empty_polls_ + 1 : 0;
       } else if (is_rdma_core(place, polls_)) {
         stepper_.run_to(std::array{stepper_.return_address()});
       } else {
-        run_own_code(tally, place, empty_polls == empty_polls_per_turn);
+        run_own_code(tally, place);
       }
     }
+    // That was an idle pass. It is taken away, and so is the one before it.
+    for (const CodePlace& place : pass_) tally.work[place] -= empty_polls_per_turn;
+    tally.idle += std::ssize(pass_);
   }
 
  private:
   void step() {
-    if (++steps_ > most_steps_per_turn) {
+    if (++steps_ > most_steps_per_call) {
       throw std::runtime_error("an end does not wait by calling ibv_poll_cq");
     }
     stepper_.step();
@@ -125,18 +146,21 @@ class TracedEnd {
     return seen;
   }
 
-  void run_own_code(Tally& tally, const CodePlace& place, bool idle) {
+  void run_own_code(Tally& tally, const CodePlace& place) {
     const Stepper::Registers before = stepper_.registers();
     if (before.next == entry_) {
       frame_ = before.stack;
       ++tally.calls_begun;
     }
+    if (before.next == entry_ || is_function_library(place)) {
+      steps_ = 0;
+      empty_polls_ = 0;
+    }
     if (before.stack > frame_) frame_ = 0;
     const auto count = [&](const CodePlace& where) {
       if (entry_ != 0 && frame_ == 0) return;
-      // An idle pass is not added, and takes the one before it away.
-      tally.work[where] += idle ? 1 - empty_polls_per_turn : 1;
-      tally.idle += idle ? 1 : 0;
+      ++tally.work[where];
+      pass_.push_back(where);
     };
     if (place.object == "[vdso]") {
       std::ranges::for_each(read_clock(), count);
@@ -153,6 +177,8 @@ class TracedEnd {
   const std::set<CodePlace>& polls_;
   std::uint64_t frame_ = 0;
   std::size_t steps_ = 0;
+  int empty_polls_ = 0;
+  std::vector<CodePlace> pass_;  ///< What has been counted since the last poll.
 };
 
 void send_number(const rdmalib::Descriptor& socket, std::int64_t number) {
@@ -168,26 +194,73 @@ std::int64_t receive_number(const rdmalib::Descriptor& socket) {
   return number;
 }
 
+/// Makes calls with some number of them in flight, and checks their results.
+class CountedCaller {
+ public:
+  CountedCaller(const Lease& lease, const Workload& workload, std::size_t in_flight)
+      : function_(lease.function(workload.function)), options_(workload.call), futures_(in_flight) {
+    // The spare one lets a result be checked after the next call has begun.
+    while (payloads_.size() <= in_flight) payloads_.emplace_back(lease.pool(), workload.shape());
+  }
+
+  /// A turn is as many calls as are in flight.
+  void call(std::size_t turns) {
+    if (futures_.size() == 1) {
+      call_one_by_one(turns);
+    } else {
+      call_pipelined(turns * futures_.size());
+    }
+  }
+
+ private:
+  Payload& payload_of(std::size_t number) { return payloads_[number % payloads_.size()]; }
+
+  void call_one_by_one(std::size_t calls) {
+    Payload& payload = payloads_.front();
+    for (std::size_t number = 0; number < calls; ++number) {
+      payload.stamp(number);
+      payload.check_all(counted_call_entry(function_, payload.input(), payload.output(), options_));
+    }
+  }
+
+  void call_pipelined(std::size_t calls) {
+    const std::size_t depth = futures_.size();
+    for (std::size_t number = 0; number < depth + calls; ++number) {
+      Payload& payload = payload_of(number);
+      Future& future = futures_[number % depth];
+      payload.stamp(number);
+      if (number < depth) {
+        future = function_.async(payload.input(), payload.output(), options_);
+      } else {
+        payload_of(number - depth)
+            .check_all(counted_exchange_entry(function_, future, payload.input(), payload.output(),
+                                              options_));
+      }
+    }
+    for (std::size_t number = calls; number < depth + calls; ++number) {
+      payload_of(number).check_all(std::exchange(futures_[number % depth], {}).get());
+    }
+  }
+
+  Function function_;
+  CallOptions options_;
+  std::vector<Payload> payloads_;
+  std::vector<Future> futures_;
+};
+
 /// The traced process. It names its worker, and waits to be told that both are being held.
-void make_calls(const Benchmarker& benchmarker, const rdmalib::Descriptor& tracer) {
+void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size_t turns,
+                const rdmalib::Descriptor& tracer) {
   Workload workload = benchmarker.workload();
   workload.lease.transport = Transport::Verbs;
   workload.lease.hot_timeout = always_hot;
   const Lease lease = benchmarker.client_flags().connect().lease(workload.lease);
-  const Function function = lease.function(workload.function);
-  Payload payload(lease.pool(), workload.shape());
-  const auto call = [&](std::size_t times) {
-    for (std::size_t number = 0; number < times; ++number) {
-      payload.stamp(number);
-      payload.check_all(
-          counted_call_entry(function, payload.input(), payload.output(), workload.call));
-    }
-  };
+  CountedCaller caller(lease, workload, in_flight);
   const std::int64_t worker = worker_info(lease).thread;
-  call(200);
+  caller.call(200 / in_flight + 1);
   send_number(tracer, worker);
   receive_number(tracer);
-  call(settling_turns + workload.repetitions);
+  caller.call(settling_turns + turns);
 }
 
 void print_tallies(const Tally& client, const Tally& worker, std::size_t calls) {
@@ -219,32 +292,39 @@ void print_tallies(const Tally& client, const Tally& worker, std::size_t calls) 
 
 int run_instructions(program::Words words) {
   const Benchmarker benchmarker(
-      {"bench_probe instructions",
-       "Counts what both ends of a hot verbs call on this machine run outside rdma-core."},
+      program::CommandLine(
+          "bench_probe instructions",
+          "Counts what both ends of a hot verbs call on this machine run outside rdma-core.")
+          .option("in-flight", "N", "Calls to keep pending at once (default: 1)"),
       {.repetitions = 32}, words);
+  const auto in_flight =
+      benchmarker.arguments().integer<std::size_t>("in-flight", 1, 1024).value_or(1);
+  const std::size_t turns = (benchmarker.workload().repetitions + in_flight - 1) / in_flight;
   auto [ours, theirs] = rdmalib::socket_pair(SOCK_SEQPACKET);
   const pid_t child = ::fork();
   if (child < 0) rdmalib::throw_errno("start a client");
   if (child == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ours = {};
-    make_calls(benchmarker, theirs);
+    make_calls(benchmarker, in_flight, turns, theirs);
     return 0;
   }
   theirs = {};
 
-  const std::size_t calls = benchmarker.workload().repetitions;
   const auto worker_thread = static_cast<pid_t>(receive_number(ours));
   const std::set<CodePlace> polls = find_polls();
   Tally of_client;
   Tally of_worker;
   {
     TracedEnd worker(worker_thread, 0, polls);
-    TracedEnd client(child, reinterpret_cast<std::uint64_t>(counted_call_entry), polls);
+    TracedEnd client(child,
+                     in_flight == 1 ? reinterpret_cast<std::uint64_t>(counted_call_entry)
+                                    : reinterpret_cast<std::uint64_t>(counted_exchange_entry),
+                     polls);
     send_number(ours, 0);
     worker.reach_poll();
     Tally unsettled;
-    for (std::size_t turn = 0; turn < settling_turns + calls; ++turn) {
+    for (std::size_t turn = 0; turn < settling_turns + turns; ++turn) {
       client.take_turn(turn < settling_turns ? unsettled : of_client);
       worker.take_turn(turn < settling_turns ? unsettled : of_worker);
     }
@@ -253,9 +333,13 @@ int run_instructions(program::Words words) {
   if (::waitpid(child, &status, 0) != child || status != 0) {
     throw std::runtime_error("the traced client failed");
   }
+  const std::size_t calls = turns * in_flight;
   if (of_client.calls_begun != calls) {
-    throw std::runtime_error(fmt::format("the ends fell out of step: {} turns held {} calls", calls,
+    throw std::runtime_error(fmt::format("the ends fell out of step: {} turns held {} calls", turns,
                                          of_client.calls_begun));
+  }
+  if (std::ranges::none_of(of_worker.work | std::views::keys, is_function_library)) {
+    throw std::runtime_error("the worker was not seen to run the function");
   }
   print_tallies(of_client, of_worker, calls);
   return 0;

@@ -1,6 +1,8 @@
 // What scripts/bench needs beside the benchmarkers: the floors, and the measurements that are not
 // the time of one client's calls.
 
+#include <map>
+
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/floors.hpp"
 
@@ -21,17 +23,24 @@ Times time_floor(const std::string& floor, const PingPong& flags) {
 }
 
 int run_probe(program::Words words) {
+  const std::map<std::string, int (*)(program::Words), std::less<>> probes{
+      {"crowd", run_crowd},
+      {"first-calls", run_first_calls},
+      {"footprint", run_footprint},
+      {"fork-join", run_fork_join},
+      {"instructions", run_instructions},
+      {"queued", run_queued},
+      {"verbs-turns", run_verbs_turns}};
   if (!words.empty()) {
-    if (words.front() == "crowd") return run_crowd(words.subspan(1));
-    if (words.front() == "footprint") return run_footprint(words.subspan(1));
-    if (words.front() == "instructions") return run_instructions(words.subspan(1));
-    if (words.front() == "verbs-turns") return run_verbs_turns(words.subspan(1));
+    const auto probe = probes.find(words.front());
+    if (probe != probes.end()) return probe->second(words.subspan(1));
   }
-  program::CommandLine command_line(probe_name, "Takes one measurement for scripts/bench.");
-  command_line.positional(
-      "PROBE",
+  std::string choices =
       "A floor: spin, futex, memcpy, spawn, or with a server socket or verbs. "
-      "Or crowd, footprint, instructions or verbs-turns, each with its own --help");
+      "Or one of these, each with its own --help:";
+  for (const auto& probe : probes) choices += ' ' + probe.first;
+  program::CommandLine command_line(probe_name, "Takes one measurement for scripts/bench.");
+  command_line.positional("PROBE", choices);
   const program::Arguments arguments = PingPong::add_flags(command_line).parse(words);
   const std::string floor = *arguments.text("PROBE");
   const PingPong flags(arguments);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <filesystem>
+
 #include "benchmarks/support/ping_pong.hpp"
+#include "rdmalib/os/installation.hpp"
 
 /// The subcommands of bench_probe. Each prints one JSON object.
 namespace rfaas::bench {
@@ -12,11 +15,22 @@ Times time_socket_floor(const PingPong& flags);
 Times time_verbs_floor(const PingPong& flags);
 
 int run_crowd(program::Words words);
+int run_first_calls(program::Words words);
 int run_footprint(program::Words words);
+int run_fork_join(program::Words words);
 int run_instructions(program::Words words);
+int run_queued(program::Words words);
 
 /// Prints a line for each sample: its round, whose it is, and an object.
 int run_verbs_turns(program::Words words);
+
+/// What functions.cpp is built into.
+inline std::filesystem::path probe_library() {
+  return rdmalib::installation_root() / "benchmarks/libprobe_functions.so";
+}
+
+/// The number on the line that starts with `label`, in one of a thread's files in /proc.
+std::uint64_t proc_figure(std::int64_t thread, const std::string& name, std::string_view label);
 
 /// Bounds a polling loop, and reads the clock too seldom to slow it down.
 class Patience {

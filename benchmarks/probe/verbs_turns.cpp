@@ -7,6 +7,7 @@
 
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/benchmarker.hpp"
+#include "benchmarks/support/cores.hpp"
 
 namespace rfaas::bench {
 
@@ -25,6 +26,10 @@ int run_verbs_turns(program::Words words) {
   floor.size = workload.size;
   floor.repetitions = workload.repetitions;
   floor.server = benchmarker.arguments().address("server");
+  const auto time_pinned_floor = [&floor, core = allowed_cores().back()] {
+    const Confinement pinned({core});
+    return time_verbs_floor(floor);
+  };
 
   benchmarker.with_client([&](const Client& client) {
     const Lease lease = client.lease(workload.lease);
@@ -35,7 +40,7 @@ int run_verbs_turns(program::Words words) {
       };
       std::this_thread::sleep_for(workload.lease.hot_timeout * 5 /
                                   4);  // The worker stops spinning.
-      print("floor", time_verbs_floor(floor), {});
+      print("floor", time_pinned_floor(), {});
       const Measurement calls = measure_calls(lease, workload);
       print("rfaas", calls.times, {{"sleeps_per_call", {calls.sleeps_per_call.value_or(0), 3}}});
     }
