@@ -6,6 +6,8 @@ shopt -s inherit_errexit nullglob
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 export PATH=$PATH:/usr/sbin:/sbin
+# shellcheck disable=SC2034 # scripts/lib/make-venv makes it.
+venv=$root/.cache/venv
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 

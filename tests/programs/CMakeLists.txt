@@ -15,7 +15,7 @@ function(bench_test case)
 endfunction()
 
 if(TARGET bench_probe)
-  foreach(case IN ITEMS host failing_peer two_hosts report)
+  foreach(case IN ITEMS host probes usage failing_peer two_hosts report)
     bench_test(${case})
   endforeach()
 endif()

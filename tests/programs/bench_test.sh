@@ -26,8 +26,9 @@ has() {
 expect_no_failure() {
   local excused=grpc
   [[ ! -e $built/bin/grpc_peer ]] || excused=
-  jq --exit-status --slurp --arg excused "$excused" 'all(.result or .who == $excused)' \
-    "$output/samples.jsonl" >/dev/null || die "a measurement failed"
+  if grep -v -e '"result": {"' -e "\"who\": \"$excused\"" "$output/samples.jsonl"; then
+    die "a measurement failed"
+  fi
 }
 
 ratio='\| [0-9.]+ \| 1 of 1 \|'
@@ -37,9 +38,48 @@ test_host() {
   expect_no_failure
   has "$output/report.md" "spin floor: [0-9.]+ .s $ratio" "UCX, one way: [0-9.]+ ./s $ratio" \
     "socket floor: [0-9.]+ .s $ratio" "no spare .* spawn floor: [0-9.]+ .s $ratio" 'futex floor' \
-    'manager, resident \| [0-9.]+ MiB'
+    'manager on .shm., resident \| [0-9.]+ MiB' "unpinned .* spin floor: [0-9.]+ .s $ratio"
+  has "$output/samples.jsonl" '"variant": "", .*"pinned": true' \
+    '"variant": "unpinned", .*"hot_timeout_ms": 100, "pinned": false' \
+    '^\{"version": 1, "case": "hot-shm", "variant": "", "round": 1, "who": "ucx", "distances": \[[0-9., ]+\], "result": \{"median_us": [0-9.]+\}\}$'
   has "$output/cold.svg" 'No spare' spawn_connect
   has "$output/distribution.svg" 'Futex floor'
+}
+
+# probe ARGUMENTS PATTERN...: far fewer calls than the cases make.
+probe() {
+  local arguments
+  read -ra arguments <<<"$1"
+  "$built/bin/bench_probe" "${arguments[@]}" >"$scratch/result"
+  has "$scratch/result" "${@:2}"
+}
+
+test_probes() {
+  local positive='[0-9.]*[1-9]'
+  probe 'first-calls --repetitions 10 --batches 3' "\"first_us\": $positive" "\"later_us\": $positive"
+  probe 'fork-join --repetitions 20' "\"step_us\": $positive" "\"cores\": $(nproc),"
+  probe 'fork-join --repetitions 20 --bare' "\"step_us\": $positive"
+  probe 'crowd --one-lease --cores 2 --clients 8' "\"calls_per_second\": $positive" '"slowest_share": [01]'
+  probe 'queued --repetitions 20000' "\"call_us\": $positive" "\"call_bytes\": $positive"
+}
+
+# refuses PATTERN ARGUMENT...
+refuses() {
+  local status=0
+  bench "${@:2}" 2>"$scratch/errors" || status=$?
+  ((status == 2)) || die "the status of '${*:2}' is $status"
+  has "$scratch/errors" "$1"
+}
+
+test_usage() {
+  "$root/scripts/bench" --list >"$scratch/cases"
+  has "$scratch/cases" '^hot-shm$' '^instructions$'
+  refuses "no case 'hot-shn'" hot-shm hot-shn
+  refuses "1 to 9999, not '0'" --rounds 0
+  refuses 'go together' --remote 'sh -c'
+  refuses "IPv4 address, not 'node2'" --remote 'sh -c' --remote-address node2
+  refuses 'has no bin/bench_probe' --built "$scratch"
+  [[ ! -e $output ]] || die "a refused run made its folder"
 }
 
 test_failing_peer() {
@@ -85,17 +125,25 @@ test_report() {
       '"result": {"median_us": 1, "hot_timeout_ms": 0, "in_flight": 1, "sleeps_per_call": 0.4}'
     made_up large-tcp '' ucx 1 '"result": {"median_us": 1500}'
     made_up large-tcp '' rfaas 1 '"result": {"median_us": 750}'
+    made_up fork-join '' floor 1 '"result": {"function_share": 0.9}'
+    made_up fork-join '' rfaas 1 '"result": {"function_share": 0.5}'
+    made_up first-calls '' rfaas 1 '"result": {"first_us": 600, "later_us": 300}'
+    made_up machine guest machine 1 '"result": {"kernel": "6.1", "two_hosts": false}'
+    made_up hot-verbs unpinned floor 1 '"result": {"median_us": 100}'
+    made_up hot-verbs unpinned rfaas 1 '"result": {"median_us": 105}'
     made_up sizes 'shm 8' rfaas 1 '"result": {"median_us": 0.05}'
     made_up sizes 'shm 8' ucx 1 '"failed": "why"'
     made_up sizes 'tcp 8' rfaas 1 '"result": {"median_us": 10}'
   } >"$output/samples.jsonl"
   printf '%s\n' before '<!-- scripts/bench writes from here -->' stale '<!-- to here -->' after >"$page"
-  "$root/scripts/lib/bench/report" "$output" "$page" >/dev/null
+  PATH=$venv/bin:$PATH PYTHONPATH=$root/scripts/lib python3 -m bench.report "$output" "$page" >/dev/null
 
   has "$page" '^before$' '^after$' '\(page/sizes.svg\)' \
-    '0.360 µs \| spin floor: 0.200 µs \| 1.80 \(1.65 to 1.90\) \| 3 of 5 \| at most 1.75 \| \*\*no\*\*' \
+    '0.360 µs \| spin floor: 0.200 µs \| 1.80 \(1.65 to 1.90\) \| 3 of 5 \| at most 1.25 \| \*\*no\*\*' \
     'Warm .* \*\*failed\*\*' 'the worker was not asleep' \
-    '750 µs \| UCX: 1.50 ms \| 0.50 .* yes' 'rFaaS, `shm` \| 0.050 µs' 'UCX, `shm` \| failed'
+    '750 µs \| UCX: 1.50 ms \| 0.50 .* yes' 'rFaaS, `shm` \| 0.050 µs' 'UCX, `shm` \| failed' \
+    '0.50 \| bare threads: 0.90 \| .* at least 0.8 \| \*\*no' '600 µs \| .*: 300 µs \| 2.00 .* yes' \
+    'unpinned \(emulated\) \| 105 µs .* 1.05 .* yes'
   if grep -E 'stale|Cold' "$page"; then die "the page has what was not measured"; fi
   has "$scratch/page/sizes.svg" 'UCX: failed'
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs copies of the scripts on a toy project, with stand-ins for apt, sudo and the guest.
+# Runs copies of the scripts on a toy project, with stand-ins for apt, pip, sudo and the guest.
 set -euo pipefail
 scripts=$(cd "$(dirname "$0")/../../scripts" && pwd)
 scratch=$(mktemp -d)
@@ -21,6 +21,8 @@ enter_toy_project() {
   stand_in bin/dpkg '[ "$4" = 1 ]'
   stand_in bin/sudo 'exec "$@"'
   stand_in bin/apt-get 'echo "$*" >>apt.log; case $* in *update) touch lists ;; *) [ -e lists ] ;; esac'
+  stand_in bin/python3 'mkdir -p "$4/bin" && cp bin/pip "$4/bin/python3"'
+  stand_in bin/pip 'echo "$*" >>pip.log; [ ! -e offline ]'
   stand_in scripts/guest 'shift 2; echo boot >>guest.log; PLACE=guest exec "$@"'
   export PATH=$PWD/bin:$PATH PLACE=host
   unset RFAAS_TEST_RDMA_ADDRESS
@@ -62,6 +64,24 @@ test_listing_installs_nothing() {
 test_an_unknown_group_is_wrong_usage() {
   exits_with 2 scripts/install-dependencies biuld
   grep -q biuld output
+}
+
+test_python_packages_are_installed_once_and_again_when_their_list_changes() {
+  scripts/lib/make-venv
+  scripts/lib/make-venv
+  [[ $(wc -l <pip.log) == 1 ]]
+  echo 'another==1' >>scripts/requirements.txt
+  scripts/lib/make-venv
+  [[ $(wc -l <pip.log) == 2 ]]
+}
+
+test_python_packages_that_failed_to_install_are_tried_again() {
+  touch offline
+  exits_with 1 scripts/lib/make-venv
+  grep -q requirements.txt output
+  rm offline
+  scripts/lib/make-venv
+  [[ $(wc -l <pip.log) == 2 ]]
 }
 
 test_with_a_device_only_guest_tests_go_to_the_guest() {
