@@ -1,11 +1,11 @@
 // Counts the instructions of a hot verbs call, by single-stepping the unchanged client and worker.
 //
 // The two take turns. In its turn an end handles what has come, sends, and is stopped as it is
-// about to poll for the third time in vain. What it ran since the second time is one idle pass of
-// its waiting loop. Two of those are deducted from the turn, so waiting counts for nothing, but
-// entering the loop, leaving it and any work that is put off until the queue is empty all count.
-// A poll between two calls of a pipeline is no waiting: the polls in vain are counted anew whenever
-// the client begins a call or the worker runs the function.
+// about to poll for the third time in vain. The least that it ever ran between the second time and
+// the third is one idle pass of its waiting loop. Two of those are deducted from each turn, so
+// waiting counts for nothing, but entering the loop, leaving it and any work that is put off until
+// the queue is empty all count. A poll between two calls of a pipeline is not waiting: the polls in
+// vain are counted anew whenever the client begins a call or the worker runs the function.
 
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
@@ -45,7 +45,7 @@ constexpr int most_steps_per_clock = 200;
 [[gnu::noinline]] std::size_t counted_exchange(const Function& function, Future& oldest,
                                                rdmalib::Bytes in, rdmalib::MutableBytes out,
                                                const CallOptions& options) {
-  const std::size_t size = std::exchange(oldest, {}).get();
+  const std::size_t size = oldest.get();
   oldest = function.async(in, out, options);
   return size;
 }
@@ -83,7 +83,7 @@ bool is_function_library(const CodePlace& place) { return place.object.starts_wi
 
 struct Tally {
   std::map<CodePlace, std::int64_t> work;
-  std::int64_t idle = 0;
+  std::optional<std::vector<CodePlace>> idle_pass;
   std::size_t calls_begun = 0;
 };
 
@@ -120,9 +120,7 @@ class TracedEnd {
         run_own_code(tally, place);
       }
     }
-    // That was an idle pass. It is taken away, and so is the one before it.
-    for (const CodePlace& place : pass_) tally.work[place] -= empty_polls_per_turn;
-    tally.idle += std::ssize(pass_);
+    if (!tally.idle_pass || pass_.size() < tally.idle_pass->size()) tally.idle_pass = pass_;
   }
 
  private:
@@ -257,20 +255,24 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
   const Lease lease = benchmarker.client_flags().connect().lease(workload.lease);
   CountedCaller caller(lease, workload, in_flight);
   const std::int64_t worker = worker_info(lease).thread;
-  caller.call(200 / in_flight + 1);
+  caller.call((200 + in_flight - 1) / in_flight);
   send_number(tracer, worker);
   receive_number(tracer);
   caller.call(settling_turns + turns);
 }
 
-void print_tallies(const Tally& client, const Tally& worker, std::size_t calls) {
+void print_tallies(const Tally& client, const Tally& worker, std::size_t turns) {
   const auto per_call = [&](std::int64_t count) {
-    return program::Cell(static_cast<double>(count) / static_cast<double>(calls), 3);
+    return program::Cell(static_cast<double>(count) / static_cast<double>(client.calls_begun), 3);
   };
   program::Table places({"end", "object", "address", "instructions"});
   const auto list = [&](const char* end, const Tally& tally) {
+    std::map<CodePlace, std::int64_t> work = tally.work;
+    for (const CodePlace& place : *tally.idle_pass) {
+      work[place] -= empty_polls_per_turn * static_cast<std::int64_t>(turns);
+    }
     std::int64_t total = 0;
-    for (const auto& [place, count] : tally.work) {
+    for (const auto& [place, count] : work) {
       if (count == 0) continue;
       places.add({end, place.object, fmt::format("{:#x}", place.offset), per_call(count)});
       total += count;
@@ -282,8 +284,8 @@ void print_tallies(const Tally& client, const Tally& worker, std::size_t calls) 
   const std::string totals = as_json({{"instructions", per_call(of_client + of_worker)},
                                       {"client", per_call(of_client)},
                                       {"worker", per_call(of_worker)},
-                                      {"client_idle_pass", per_call(client.idle)},
-                                      {"worker_idle_pass", per_call(worker.idle)}});
+                                      {"client_idle_pass", client.idle_pass->size()},
+                                      {"worker_idle_pass", worker.idle_pass->size()}});
   program::print(
       fmt::format("{}, \"places\": {}}}\n", totals.substr(0, totals.rfind('}')), places.json()));
 }
@@ -333,15 +335,14 @@ int run_instructions(program::Words words) {
   if (::waitpid(child, &status, 0) != child || status != 0) {
     throw std::runtime_error("the traced client failed");
   }
-  const std::size_t calls = turns * in_flight;
-  if (of_client.calls_begun != calls) {
+  if (of_client.calls_begun != turns * in_flight) {
     throw std::runtime_error(fmt::format("the ends fell out of step: {} turns held {} calls", turns,
                                          of_client.calls_begun));
   }
   if (std::ranges::none_of(of_worker.work | std::views::keys, is_function_library)) {
     throw std::runtime_error("the worker was not seen to run the function");
   }
-  print_tallies(of_client, of_worker, calls);
+  print_tallies(of_client, of_worker, turns);
   return 0;
 }
 
