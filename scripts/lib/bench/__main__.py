@@ -1,74 +1,60 @@
-"""Reads the flags of scripts/bench, measures on this host and in the guest, and reports."""
+"""Measures rFaaS, its peers and the bare machine in alternating rounds, and writes tables and plots.
+
+With no case it runs them all, which takes about ten minutes, and rewrites the figures in
+docs/performance.md. The tables also go to stdout. With --remote, the network cases' servers run on
+the second host, which needs this checkout at the same path.
+
+It uses the first two cores that it may: choose others with taskset. With no RDMA device, the verbs
+cases run in the guest of scripts/guest. The status is 1 if a measurement failed, but not for a
+target that is missed.
+"""
 
 import argparse
-import ipaddress
 import os
 import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from .cases import CASES, needs_rdma
 from .hosts import ROOT, Remote, rdma_address, say
 
-DESCRIPTION = """\
-Measures rFaaS, its peers and the bare machine in alternating rounds, and writes tables and plots.
 
-With no case it runs them all, which takes about ten minutes, and rewrites the figures in
-docs/performance.md. The tables also go to stdout.
+def checked(pattern: str, wanted: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise argparse.ArgumentTypeError(f"it takes {wanted}, not '{text}'")
+        return text
 
-It uses the first two cores that it may: choose others with taskset. With no RDMA device, the verbs
-cases run in the guest of scripts/guest. The status is 1 if a measurement failed, but not for a
-target that is missed."""
+    return check
 
 
 def parse_flags() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench",
-        description=DESCRIPTION,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="a name or pattern, like '*-shm'")
-    parser.add_argument("--list", action="store_true", help="print the cases")
-    options = [
-        ("--rounds", "N", "rounds of each case; the default depends on the case"),
-        ("--output", "FOLDER", "write there and leave the docs alone; with cases, build/bench"),
-        ("--built", "FOLDER", "use the programs of this build folder; install and build nothing"),
-        (
-            "--remote",
-            "COMMAND",
-            "put the network cases' servers on the host where this runs a line of shell, such as "
-            "'ssh node2'; it needs this checkout at the same path",
-        ),
-        ("--remote-address", "IP", "that host's IPv4 address on the network to be measured"),
-    ]
-    for flag, value, meaning in options:
-        parser.add_argument(flag, metavar=value, help=meaning)
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__, formatter_class=layout, allow_abbrev=False)
+    add, folder = parser.add_argument, checked(".+", "a folder")
+    rounds, address = checked(r"[1-9]\d{0,3}", "1 to 9999"), checked(r"(\d{1,3}\.){3}\d{1,3}", "an IPv4 address")
+    add("cases", nargs="*", metavar="CASE", help="a name, or a pattern such as '*-shm'")
+    add("--list", action="store_true", help="print the cases")
+    add("--rounds", metavar="N", type=rounds, help="rounds of each case; the default depends on the case")
+    add("--output", metavar="FOLDER", type=folder, help="write there, and leave the docs alone (default: build/bench)")
+    add("--built", metavar="FOLDER", type=folder, help="use this build folder's programs; install and build nothing")
+    add("--remote", metavar="COMMAND", type=shlex.split, help="runs a line of shell on a second host, like 'ssh node2'")
+    add("--remote-address", metavar="IP", type=address, help="that host's address on the network to be measured")
     flags = parser.parse_intermixed_args()
-
-    for flag, _, _ in options:
-        if getattr(flags, flag[2:].replace("-", "_")) == "":
-            parser.error(f"{flag} needs a value")
-    if flags.rounds and not re.fullmatch("[1-9][0-9]{0,3}", flags.rounds):
-        parser.error(f"--rounds takes 1 to 9999, not '{flags.rounds}'")
+    if flags.remote == []:
+        parser.error("--remote needs a command")
     if bool(flags.remote) != bool(flags.remote_address):
         parser.error("--remote and --remote-address go together")
-    if flags.remote:
-        try:
-            ipaddress.IPv4Address(flags.remote_address)
-            shlex.split(flags.remote)
-        except ipaddress.AddressValueError:
-            parser.error(f"--remote-address takes an IPv4 address, not '{flags.remote_address}'")
-        except ValueError as error:
-            parser.error(f"--remote takes a command, not '{flags.remote}': {error}")
     if flags.built and not os.access(Path(flags.built, "bin/bench_probe"), os.X_OK):
         parser.error(f"{flags.built} has no bin/bench_probe")
     for pattern in flags.cases:
         if not any(fnmatchcase(name, pattern) for name in CASES):
             parser.error(f"there is no case '{pattern}': --list prints them")
+    flags.remote = shlex.join(flags.remote or [])
     return flags
 
 
@@ -90,11 +76,11 @@ def measure(flags: argparse.Namespace, samples: Path) -> bool:
     # The guest does not inherit PYTHONPATH, and reads a virtual environment slowly.
     command = ["env", f"PYTHONPATH={ROOT}/scripts/lib", os.path.realpath(sys.executable), "-S"]
     command += ["-P", "-m", "bench.measure", os.path.realpath(flags.built or ROOT / "build")]
-    command += [flags.rounds or "", flags.remote or "", flags.remote_address or ""]
+    command += [flags.rounds or "", flags.remote, flags.remote_address or ""]
     guest = [str(ROOT / "scripts/guest"), "--tsc", "--timeout", "7200"]
-    with samples.open("w") as file:
+    with samples.open("w") as file:  # On Ctrl-C, subprocess.run would kill it before it has cleaned up.
         statuses = [
-            subprocess.call([*prefix, *command, *cases], stdout=file)
+            subprocess.Popen([*prefix, *command, *cases], stdout=file).wait()
             for prefix, cases in (([], on_host), (guest, in_guest))
             if cases
         ]

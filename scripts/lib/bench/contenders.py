@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import shlex
+import subprocess
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -74,7 +74,7 @@ class Node:
         if IMAGE in self.flags:
             make_container_image(bed)
         command = [bed.built / "bin/executor_manager", "--listen", f"{address}:0", "--key-file"]
-        command += [key, *shlex.split(self.flags)]
+        command += [key, *self.flags.split()]
         port = host.serve(bed.servers, 2, *command, *self.fabric_flags(host))
 
         database, own_key = (bed.near.scratch / f"{name}.{end}" for end in ("json", "client-key"))
@@ -187,7 +187,7 @@ def make_container_image(bed: Testbed) -> None:
         os.environ[variable] = str(folder / variable)
     files = [bed.built / "libexec/rfaas/executor", bed.built / "examples/libfunctions.so"]
     run(ROOT / "tests/executor_manager/make-image", IMAGE, *files)
-    bed.servers.callback(run, "podman", "rmi", "--all", "--force")
+    bed.servers.callback(subprocess.run, ["podman", "rmi", "--all", "--force"], capture_output=True)
 
 
 # --- The floors, and gRPC

@@ -109,7 +109,7 @@ def main(built: str, rounds: str, remote: str, remote_address: str, *names: str)
                     place["object"] = place["object"].replace(str(bed.built), built)
                 print(sample.to_json(), flush=True)
                 if sample.failed:
-                    say(f"{name} {sample.variant}: {sample.who} failed: {sample.failed}")
+                    say(f"{name} {sample.variant}".strip() + f": {sample.who} failed: {sample.failed}")
                     status = 1
             say(f"{name} took {time.monotonic() - start:.0f} s")
     return status
