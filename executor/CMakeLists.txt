@@ -1,5 +1,6 @@
 add_library(rfaas_executor_core STATIC
-  elf.cpp faults.cpp library.cpp manager_link.cpp meter.cpp request.cpp scratch.cpp worker.cpp)
+  affinity.cpp buffers.cpp elf.cpp faults.cpp library.cpp manager_link.cpp meter.cpp request.cpp
+  scratch.cpp waiting.cpp worker.cpp worker_control.cpp)
 target_link_libraries(rfaas_executor_core PUBLIC rfaas_wire rdmalib_transport ${CMAKE_DL_LIBS})
 
 add_executable(rfaas_executor executor.cpp main.cpp)

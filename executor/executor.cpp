@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "executor/affinity.hpp"
 #include "executor/faults.hpp"
 #include "rdmalib/transport/fabric/fabric.hpp"
 
@@ -53,19 +54,22 @@ void prepare_fabric() {
   }
 }
 
+rdmalib::Descriptor make_eventfd() {
+  return rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd");
+}
+
+eventfd_t read_eventfd(const rdmalib::Descriptor& descriptor) {
+  eventfd_t count = 0;
+  if (::eventfd_read(descriptor.get(), &count) != 0) {
+    rdmalib::throw_errno("read the executor's own descriptor, which a function has closed");
+  }
+  return count;
+}
+
 unsigned present_numa_node() {
   unsigned node = 0;
   ::getcpu(nullptr, &node);
   return node;
-}
-
-void pin_this_thread(std::uint32_t cpu) {
-  std::vector<cpu_set_t> set(cpu / CPU_SETSIZE + 1);
-  const std::size_t size = set.size() * sizeof(cpu_set_t);
-  CPU_SET_S(cpu, size, set.data());
-  if (::sched_setaffinity(0, size, set.data()) != 0) {
-    rdmalib::throw_errno(fmt::format("pin a worker to CPU {}", cpu));
-  }
 }
 
 /// The status page stays mapped until the process ends, for a fault may come at any time.
@@ -84,7 +88,7 @@ wire::WorkerStatus* map_status(const rdmalib::Descriptor& file, std::uint32_t wo
 }  // namespace
 
 Executor::Executor(ManagerLink& manager)
-    : manager_(manager), finished_(rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd")) {}
+    : manager_(manager), finished_(make_eventfd()), flush_timer_{.start = make_eventfd()} {}
 
 int Executor::run() {
   const std::jthread first([this] { or_give_up([this] { run_first_thread(); }); });
@@ -131,7 +135,7 @@ void Executor::run_first_thread() {
 }
 
 void Executor::pin(std::uint32_t index) const {
-  if (index < order_.cpus.size()) pin_this_thread(order_.cpus[index]);
+  if (index < order_.cpus.size()) pin_to_cpu(order_.cpus[index]);
 }
 
 /// Answers the manager. False if there is nothing to serve.
@@ -166,7 +170,9 @@ void Executor::load(ManagerLink::Frame frame) {
     throw Error(ErrorCode::ProtocolError,
                 "the executor program and its manager come from different releases");
   }
-  statuses_ = map_status(frame.descriptors[1], order_.workers);
+  for (auto& status : std::span(map_status(frame.descriptors[1], order_.workers), order_.workers)) {
+    controls_.emplace_back(status, flush_timer_);
+  }
   wire::Loaded loaded{.functions = library_.emplace(std::move(frame.descriptors[0])).names()};
   for (std::uint32_t i = 0; i < order_.workers; ++i) {
     listeners_.push_back(rdmalib::listen(order_.transport, order_.listen_address, order_.fabric));
@@ -181,26 +187,51 @@ void Executor::work(std::uint32_t index, std::unique_ptr<Worker> worker) {
   auto connection = listeners_[index]->accept(order_.token, token_expiry_);
   listeners_[index].reset();
   if (!connection) give_up("the client did not connect before its token expired");
-  worker->serve(std::move(connection), *library_,  // NOLINT(bugprone-unchecked-optional-access)
-                order_.hot_timeout, Meter(statuses_[index], process_start_));
+  const WorkerSettings settings{.hot_timeout = order_.hot_timeout,
+                                .buffer_allowance = (order_.memory_mib_per_worker << 20) / 32,
+                                .may_hold_replies = has_process_fence_};
+  worker->serve(std::move(connection), *library_, settings, controls_[index],
+                Meter(controls_[index].status(), process_start_));
   worker.reset();
   ::eventfd_write(finished_.get(), 1);
 }
 
 /// Waits for one event, and returns how many workers have finished.
 std::uint64_t Executor::attend() {
-  std::array<pollfd, 2> events{{{manager_.descriptor(), POLLIN, 0}, {finished_.get(), POLLIN, 0}}};
-  if (::poll(events.data(), events.size(), -1) < 0) return 0;
-  if (events[0].revents != 0) {
-    const auto frame = manager_.receive();
-    if (!frame) give_up({});
-    if (frame->type == wire::Probe::type) manager_.send(wire::Probe{});
+  std::array<pollfd, 3> events{{{manager_.descriptor(), POLLIN, 0},
+                                {finished_.get(), POLLIN, 0},
+                                {flush_timer_.start.get(), POLLIN, 0}}};
+  if (::poll(events.data(), events.size(), flush_timer_.running ? 1 : -1) < 0) return 0;
+  if (events[0].revents != 0) answer_manager();
+  if (events[2].revents != 0) read_eventfd(flush_timer_.start);
+  if (flush_timer_.running) flush_held_replies();
+  return events[1].revents != 0 ? read_eventfd(finished_) : 0;
+}
+
+void Executor::answer_manager() {
+  const auto frame = manager_.receive();
+  if (!frame) give_up({});
+  if (frame->type == wire::Probe::type) manager_.send(wire::Probe{});
+  if (frame->type == wire::WithdrawCalls::type) {
+    auto request = wire::decode<wire::WithdrawCalls>(frame->body);
+    for (wire::Withdrawal& calls : request.calls) {
+      if (calls.worker < controls_.size()) controls_[calls.worker].withdraw(calls);
+    }
+    manager_.send(request);
   }
-  eventfd_t finished = 0;
-  if (events[1].revents != 0 && ::eventfd_read(finished_.get(), &finished) != 0) {
-    rdmalib::throw_errno("read the executor's own descriptor, which a function has closed");
-  }
-  return finished;
+}
+
+/// The timer runs on for a while, so that workers seldom have to start it.
+void Executor::flush_held_replies() {
+  constexpr unsigned most_idle_ticks = 20;
+  bool any = false;
+  for (WorkerControl& control : controls_) any = control.flush_if_stalled() || any;
+  idle_ticks_ = any ? 0 : idle_ticks_ + 1;
+  if (idle_ticks_ < most_idle_ticks) return;
+  idle_ticks_ = 0;
+  flush_timer_.running = false;
+  process_fence();
+  if (std::ranges::any_of(controls_, &WorkerControl::holds_replies)) flush_timer_.running = true;
 }
 
 }  // namespace rfaas::executor

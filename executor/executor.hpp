@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <semaphore>
 #include <thread>
@@ -30,16 +31,21 @@ class Executor {
   void pin(std::uint32_t index) const;
   void work(std::uint32_t index, std::unique_ptr<Worker> worker);
   std::uint64_t attend();
+  void answer_manager();
+  void flush_held_replies();
 
   ManagerLink& manager_;
   Moment process_start_ = Moment::now();
+  bool has_process_fence_ = enable_process_fence();
   rdmalib::Descriptor finished_;
+  FlushTimer flush_timer_;
+  unsigned idle_ticks_ = 0;
   std::binary_semaphore order_taken_{0};  // From then on the manager is the main thread's.
   std::optional<int> early_exit_;
 
   wire::Load order_;
   rdmalib::Deadline token_expiry_;
-  wire::WorkerStatus* statuses_ = nullptr;
+  std::deque<WorkerControl> controls_;
   std::optional<Library> library_;
   std::vector<std::unique_ptr<rdmalib::Listener>> listeners_;
   std::vector<std::jthread> other_threads_;

@@ -41,9 +41,11 @@ void blame(Fault fault, int signal) {
   if (!status_page->fault.compare_exchange_strong(none, fault)) return;
   status_page->signal = static_cast<std::uint32_t>(signal);
   const Activity* activity = this_thread_activity;
-  if (activity == nullptr || activity->call() == 0) return;
-  status_page->culprit_call = activity->call();
+  WorkerControl* control = activity != nullptr ? activity->control() : nullptr;
+  if (control == nullptr || !control->progress().is_running()) return;
+  status_page->culprit_call = control->progress().call();
   status_page->culprit = activity->worker() + 1;
+  control->flush_before_dying();
 }
 
 Activity::Activity(std::uint32_t worker)

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <csignal>
 #include <cstdint>
 
-#include "common/wire/executor_messages.hpp"
+#include "executor/worker_control.hpp"
 #include "rdmalib/os/mapping.hpp"
 
 /// Leaves word of which call ended the process, for the manager to read afterwards.
@@ -16,7 +15,8 @@ void catch_faults();
 /// From now on fatal signals, and `blame`, write to `status`.
 void record_faults(wire::ExecutorStatus& status);
 
-/// Names the call that this thread is running, if any, as the cause of the process's end.
+/// Names the call that this thread is running, if any, as the cause of the process's end, and
+/// sends the replies that its worker has held back.
 void blame(wire::Fault fault, int signal);
 
 /// What one worker is doing. It is made on the worker's thread, to which it gives a spare stack
@@ -28,19 +28,17 @@ class Activity {
   Activity& operator=(const Activity&) = delete;
   ~Activity();
 
-  /// Calls are numbered from 1.
-  void enter(std::uint64_t call) { call_.store(call, std::memory_order_relaxed); }
-  void leave() { enter(0); }
+  void attach(WorkerControl& control) { control_ = &control; }
 
   /// A fault in these bytes is an output overrun.
   void set_guard(rdmalib::Bytes guard) { guard_ = guard; }
 
   [[nodiscard]] std::uint32_t worker() const { return worker_; }
-  [[nodiscard]] std::uint64_t call() const { return call_.load(std::memory_order_relaxed); }
+  [[nodiscard]] WorkerControl* control() const { return control_; }  ///< Null at first.
   [[nodiscard]] wire::Fault classify(const void* address) const;
 
  private:
-  std::atomic<std::uint64_t> call_{0};
+  WorkerControl* control_ = nullptr;
   std::uint32_t worker_;
   rdmalib::Bytes guard_;
   std::uintptr_t stack_end_ = 0;

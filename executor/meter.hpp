@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "common/wire/executor_messages.hpp"
 #include "rdmalib/os/clock.hpp"
@@ -34,11 +35,18 @@ class Meter {
   Meter() = default;
   Meter(wire::WorkerStatus& status, const Moment& process_start);
 
-  /// The worker was spinning from one tick to the other.
-  void polled(std::int64_t from, std::int64_t to) { add(status_->hot_polling_ticks, to - from); }
+  /// The worker starts to poll at this tick, after it has slept.
+  void resume(std::int64_t now) { polling_since_ = now; }
+  void count_polling(std::int64_t now) {
+    add(status_->hot_polling_ticks, now - std::exchange(polling_since_, now));
+  }
 
-  void begin_call() { add(status_->calls, std::uint64_t{1}); }
-  void ran(std::int64_t from, std::int64_t to) { add(status_->function_ticks, to - from); }
+  /// Before the function runs, since it may never return.
+  void count_call() { add(status_->calls, std::uint64_t{1}); }
+  void count_run(std::int64_t start, std::int64_t end) {
+    add(status_->hot_polling_ticks, start - std::exchange(polling_since_, end));
+    add(status_->function_ticks, end - start);
+  }
 
   [[nodiscard]] std::int64_t ticks_in(std::chrono::nanoseconds time) const;
 
@@ -49,6 +57,7 @@ class Meter {
   }
 
   wire::WorkerStatus* status_ = nullptr;
+  std::int64_t polling_since_ = 0;
 };
 
 }  // namespace rfaas::executor

@@ -3,50 +3,68 @@
 namespace rfaas::executor {
 namespace {
 
-/// Beyond any address space, and so small that sums of such sizes cannot wrap.
-constexpr std::uint64_t largest_size = std::uint64_t{1} << 56;
+using rdmalib::MutableBytes;
+using wire::Source;
 
-void require(bool condition, const char* fault) {
+[[noreturn]] void throw_bad_request(const char* fault) {
   using rdmalib::TransportError;
-  if (condition) return;
   throw TransportError(TransportError::Cause::Protocol, std::string("a request has ") + fault);
 }
 
-/// Takes the ranges off the end of `body`, and returns their total size.
-std::uint64_t take_ranges(rdmalib::MutableBytes& body, std::span<wire::Range> ranges) {
-  const std::size_t list_size = ranges.size() * wire::Range::wire_size;
-  require(list_size <= body.size(), "fewer ranges than it says");
-  body = body.first(body.size() - list_size);
-  const std::byte* next = body.data() + body.size();
-  std::uint64_t total = 0;
-  for (wire::Range& range : ranges) {
-    range = wire::Range::read(next);
-    next += wire::Range::wire_size;
-    require(range.size <= largest_size, "an impossibly large range");
-    total += range.size;
+inline void require(bool condition, const char* fault) {
+  if (!condition) throw_bad_request(fault);
+}
+
+inline std::byte* take_bytes(MutableBytes& body, std::size_t size) {
+  require(size <= body.size(), "fewer bytes than it says");
+  return std::exchange(body, body.subspan(size)).data();
+}
+
+inline wire::ArgumentHeader take_header(MutableBytes& body) {
+  return wire::ArgumentHeader::of(
+      rdmalib::load<std::uint64_t>(take_bytes(body, sizeof(std::uint64_t))));
+}
+
+inline Part take_part(MutableBytes& body, wire::ArgumentHeader header) {
+  Part part{header.source, header.size};
+  switch (header.source) {
+    case Source::Inline:
+      part.bytes = take_bytes(body, header.size);
+      return part;
+    case Source::Range:
+      part.start = wire::read_address(take_bytes(body, wire::address_size));
+      return part;
+    case Source::Written:
+      require(header.size <= wire::input_buffer_size, "an input larger than its buffer");
+      return part;
   }
-  return total;
+  throw_bad_request("an unknown kind of argument");
 }
 
 }  // namespace
 
-void CheckedRequest::parse_ranges(std::size_t functions) {
-  require(head_.function < functions || head_.function == wire::goodbye, "an unknown function");
-  require(head_.input_ranges <= wire::max_ranges && head_.output_ranges <= wire::max_ranges,
-          "too many ranges");
-  require(head_.capacity <= (head_.output_ranges == 0 ? rdmalib::max_body_size : largest_size),
+CheckedRequest::CheckedRequest(const wire::Request& head, MutableBytes body, std::size_t functions)
+    : inputs_(head.more_arguments + 1U), outputs_(head.output_ranges) {
+  require(head.operation <= wire::Operation::Goodbye, "an unknown operation");
+  require(head.function < functions || head.operation > wire::Operation::BatchedCall,
+          "an unknown function");
+  require(inputs_ <= wire::max_ranges && outputs_ <= wire::max_ranges, "too many ranges");
+  require(head.capacity <= (outputs_ == 0 ? rdmalib::max_body_size : wire::max_size),
           "an output with no room for its capacity");
 
-  if (head_.output_ranges > 0) {
-    const auto later =
-        take_ranges(payload_, std::span(output_).subspan(1, head_.output_ranges - 1U));
-    require(later <= head_.capacity, "output ranges larger than its capacity");
-    output_[0] = {head_.output, head_.capacity - later};
+  for (std::size_t i = 0; i < inputs_; ++i) {
+    input_.all[i] = take_part(body, i == 0 ? head.first_argument : take_header(body));
+    input_size_ += input_.all[i].size;
   }
-  if (head_.input_ranges > 0) {
-    ranges_size_ = take_ranges(payload_, std::span(input_).first(head_.input_ranges));
-    require(payload_.empty(), "both an input and its ranges");
+  std::uint64_t later = 0;
+  for (std::size_t i = 1; i < outputs_; ++i) {
+    output_.all[i] = take_part(body, take_header(body));
+    require(output_.all[i].source == Source::Range, "an output that is no range");
+    later += output_.all[i].size;
   }
+  require(later <= head.capacity, "output ranges larger than its capacity");
+  require(body.empty(), "more bytes than it says");
+  output_.all[0] = {Source::Range, head.capacity - later, nullptr, head.output};
 }
 
 }  // namespace rfaas::executor

@@ -7,47 +7,48 @@
 
 namespace rfaas::executor {
 
-/// A request with every count and size checked. All but the payload is copied out of the slot
-/// first, because a client on the same host can change the slot at any time.
+/// Some bytes of an input or an output.
+struct Part {
+  wire::Source source = wire::Source::Inline;
+  std::uint64_t size = 0;
+  std::byte* bytes = nullptr;      ///< If they are inline.
+  rdmalib::RemoteAddress start{};  ///< If they are a range.
+};
+
+/// The worker's one decoder of requests, which checks every count and size. All but inline bytes is
+/// copied out of the slot first, because a client on the same host can change the slot at any time.
 class CheckedRequest {
  public:
-  /// Throws TransportError with Protocol. A goodbye passes whatever `functions` is. Returns true
-  /// for a plain call: its input is in this slot, and its result will fit in one.
-  bool parse(rdmalib::MutableBytes message, std::size_t functions) {
-    head_.read_front(message.data());
-    payload_ = message.subspan(rdmalib::head_size);
-    if (head_.input_ranges == 0 && head_.output_ranges == 0 &&
-        head_.capacity <= rdmalib::max_body_size && head_.function < functions) {
-      return true;
-    }
-    head_.read_output(message.data());
-    parse_ranges(functions);
-    return false;
+  /// Whether it is a call with its input in the body, and a result that fits in a reply. Such a
+  /// request needs no more decoding.
+  static bool is_plain(const wire::Request& head, rdmalib::Bytes body, std::size_t functions) {
+    return head.operation <= wire::Operation::BatchedCall && head.more_arguments == 0 &&
+           head.output_ranges == 0 && head.first_argument.word() == body.size() &&
+           head.capacity <= rdmalib::max_body_size && head.function < functions;
   }
 
-  [[nodiscard]] const wire::Request& head() const { return head_; }
-  [[nodiscard]] std::size_t input_size() const {
-    return head_.input_ranges == 0 ? payload_.size() : ranges_size_;
-  }
+  /// Throws TransportError with Protocol.
+  CheckedRequest(const wire::Request& head, rdmalib::MutableBytes body, std::size_t functions);
 
-  /// The input, if it has no ranges.
-  [[nodiscard]] rdmalib::MutableBytes payload() const { return payload_; }
+  [[nodiscard]] std::span<const Part> input() const { return {input_.data(), inputs_}; }
+  [[nodiscard]] std::size_t input_size() const { return input_size_; }
 
-  [[nodiscard]] std::span<const wire::Range> input() const {
-    return {input_.data(), head_.input_ranges};
-  }
-  [[nodiscard]] std::span<const wire::Range> output() const {
-    return {output_.data(), head_.output_ranges};
-  }
+  /// Ranges, or nothing if the result must come in the reply.
+  [[nodiscard]] std::span<const Part> output() const { return {output_.data(), outputs_}; }
 
  private:
-  void parse_ranges(std::size_t functions);
+  /// Storage that is written before it is read, and too large to clear for each call.
+  union Parts {
+    Parts() {}  // NOLINT(modernize-use-equals-default)
+    std::array<Part, wire::max_ranges> all;
+    [[nodiscard]] const Part* data() const { return all.data(); }
+  };
 
-  wire::Request head_;
-  rdmalib::MutableBytes payload_;
-  std::size_t ranges_size_ = 0;
-  std::array<wire::Range, wire::max_ranges> input_;
-  std::array<wire::Range, wire::max_ranges> output_;
+  std::size_t inputs_;
+  std::size_t outputs_;
+  std::size_t input_size_ = 0;
+  Parts input_;
+  Parts output_;
 };
 
 }  // namespace rfaas::executor

@@ -27,6 +27,7 @@ class Scratch {
   rdmalib::Piece piece(std::size_t size, rdmalib::Connection& connection);
 
   [[nodiscard]] std::byte* data() const { return bytes_.data(); }
+  [[nodiscard]] std::size_t capacity() const { return bytes_.size(); }
   [[nodiscard]] rdmalib::Bytes guard() const;
 
   /// Whether it holds enough memory to be worth giving back when the worker is idle.

@@ -1,13 +1,12 @@
 #include "executor/worker.hpp"
 
 #include <fmt/core.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <limits>
 
-#include "rdmalib/os/backoff.hpp"
+#include "executor/affinity.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rfaas/function.hpp"
@@ -16,25 +15,15 @@ namespace rfaas::executor {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Access;
+using rdmalib::Bytes;
 using rdmalib::Clock;
+using rdmalib::MutableBytes;
+using wire::Operation;
 using wire::Status;
-
-/// Behind a private output come a canary, this much padding and then the guard. A function that
-/// overruns by little thus fails one call, which can say what size it needed, and not its executor.
-constexpr std::size_t padding = std::size_t{1} << 20;
-constexpr std::uint64_t canary = 0xC3A5'9E17'D24B'F068;
 
 /// A function is brief once this many runs in a row took less than this.
 constexpr std::uint8_t runs_to_be_brief = 4;
 constexpr auto brief_time = 20us;
-
-/// A worker spins in stretches, so that the time is on record even if the process is killed.
-constexpr Clock::duration longest_stretch = 10ms;
-
-bool aligned(const std::byte* data, std::size_t alignment) {
-  return (rdmalib::address_of(data) & (alignment - 1)) == 0;
-}
 
 constexpr std::size_t body_alignment = 16;
 
@@ -42,298 +31,247 @@ std::size_t alignment_of(const Entry& entry) {
   return entry.checked != nullptr ? entry.checked->alignment : alignof(std::max_align_t);
 }
 
-Clock::duration spin_limit(std::chrono::milliseconds hot_timeout) {
-  const bool always = hot_timeout < 0ms || hot_timeout > std::chrono::years(1);
-  return always ? Clock::duration::max() : Clock::duration(hot_timeout);
+void migrate_as_told(const Part& list) {
+  std::array<wire::Cpu, rdmalib::max_body_size / sizeof(wire::Cpu)> cpus;  // NOLINT(*-member-init)
+  const std::size_t count = list.bytes != nullptr ? list.size / sizeof(wire::Cpu) : 0;
+  if (count == 0) return;
+  std::memcpy(cpus.data(), list.bytes, count * sizeof(wire::Cpu));
+  migrate(cpus[0], std::span(cpus).subspan(1, count - 1));
 }
 
 }  // namespace
 
-Worker::Worker(std::uint32_t index) : activity_(index), output_(Access::LocalRead, padding) {
+Worker::Worker(std::uint32_t index) : activity_(index) {
   call_.message = message_.data();
   call_.message_capacity = message_.size();
-  rdmalib::store(reserve_output(0), canary);
 }
 
-/// Empty if none came.
-[[gnu::always_inline]] inline rdmalib::MutableBytes Worker::spin_for_request(
-    rdmalib::Backoff& backoff, Clock::duration limit) {
-  while (limit > 0ns && backoff.worth_spinning(limit)) {
-    const rdmalib::MutableBytes message = connection_->poll();
-    if (!message.empty()) return message;
-  }
-  return {};
+// --- Replying.
+
+inline wire::Reply Worker::reply(Status status, std::size_t size, bool brief) const {
+  return {status, static_cast<std::uint8_t>(number_), brief, cpu_, size, buffers_.offered_input()};
 }
 
-/// After a first stretch of spinning, which lasted `spun`.
-[[gnu::noinline]] rdmalib::MutableBytes Worker::wait_for_request(Clock::duration spun) {
-  for (Clock::duration left = hot_timeout_; left > 0ns;) {
-    const std::int64_t now = ticks();
-    meter_.polled(std::exchange(idle_since_, now), now);
-    left -= spun;
-
-    const auto stopped = Clock::now();
-    const auto contested = std::min(rdmalib::Backoff::contested_until() - stopped, left);
-    if (contested > 0ns) {
-      connection_->sleep(stopped + contested);
-      idle_since_ = ticks();
-      left -= Clock::now() - stopped;
-    }
-
-    rdmalib::Backoff backoff;
-    const auto message = spin_for_request(backoff, std::min(left, longest_stretch));
-    if (!message.empty()) return message;
-    spun = backoff.spent();
-  }
-  return sleep_for_request();
-}
-
-rdmalib::MutableBytes Worker::sleep_for_request() {
-  rdmalib::Deadline tidy_at =
-      input_.large() || output_.large() ? rdmalib::after(2s) : rdmalib::never;
-  while (true) {
-    connection_->sleep(tidy_at);
-    const rdmalib::MutableBytes message = connection_->poll();
-    if (!message.empty()) {
-      idle_since_ = ticks();
-      return message;
-    }
-    if (tidy_at != rdmalib::never && Clock::now() >= tidy_at) {
-      wait_for(output_borrowed_);
-      input_.clear();
-      output_.clear();
-      plain_is_ready_ = false;
-      tidy_at = rdmalib::never;
-    }
+inline void Worker::send(const wire::Reply& reply, Bytes body) {
+  connection_->send(reply.head(), body);
+  if (held_ != 0) [[unlikely]] {
+    held_ = 0;
+    control_->end_holding();
   }
 }
 
-void Worker::wait_for(rdmalib::Ticket ticket) {
-  for (rdmalib::Backoff backoff; !connection_->completed(ticket);) {
-    if (backoff.worth_spinning(1ms)) continue;
-    connection_->arm();
-    if (connection_->completed(ticket)) return;
-    rdmalib::wait_for(connection_->wake_descriptor(), POLLIN, rdmalib::never);
-    backoff = {};
-  }
+/// The reply leaves with those of the requests that are already here. If one of their functions
+/// turns out to be slow after all, the main thread sends it.
+inline void Worker::hold(const wire::Reply& reply, Bytes body) {
+  connection_->post(reply.head(), body);
+  if (!control_->holds_replies()) control_->begin_holding(*connection_);
+  if (++held_ == wire::batch_size) flush();
 }
 
-/// It leaves room for any plain call's output too.
-std::byte* Worker::reserve_output(std::size_t capacity) {
-  plain_is_ready_ = false;
-  std::byte* output = output_.reserve(std::max(capacity, rdmalib::max_body_size));
-  activity_.set_guard(output_.guard());
-  plain_is_ready_ = true;
-  return output;
+void Worker::flush() {
+  connection_->flush();
+  held_ = 0;
+  control_->end_holding();
 }
 
-inline void Worker::aim(rdmalib::Bytes input, rdmalib::MutableBytes output) {
-  call_.input = input.data();
-  call_.input_size = input.size();
-  call_.output = output.data();
-  call_.output_capacity = output.size();
-  call_.output_size = 0;
-  message_[0] = '\0';
+[[gnu::noinline]] void Worker::send_failure(Status status, std::string_view message) {
+  send(reply(status), std::as_bytes(std::span(message.substr(0, message_.size()))));
 }
 
-/// A classic function may scribble on its input and does not know where its output ends, so it
-/// never sees the client's own memory.
-void Worker::prepare(const Entry& entry) {
-  if (output_borrowed_ != rdmalib::Ticket{}) wait_for(std::exchange(output_borrowed_, {}));
-
-  const bool may_share = entry.checked != nullptr && shares_memory_;
-  const std::size_t alignment = alignment_of(entry);
-  const std::size_t capacity = request_.head().capacity;
-
-  std::byte* input = request_.payload().data();
-  if (!request_.input().empty() || !aligned(input, alignment)) {
-    input = fetch_input(may_share, alignment);
-  }
-
-  std::byte* output = nullptr;
-  if (may_share && request_.output().size() == 1) {
-    output = connection_->view(request_.head().output, capacity, Access::RemoteWrite);
-  }
-  output_in_place_ = output != nullptr && aligned(output, alignment);
-  if (!output_in_place_) {
-    output = reserve_output(capacity);
-    rdmalib::store(output + capacity, canary);
-  }
-  aim({input, request_.input_size()}, {output, capacity});
+/// For a result that did not fit, whether the function said so or wrote on regardless.
+[[gnu::noinline]] void Worker::send_no_result(std::size_t capacity) {
+  send(reply(call_.output_size > capacity ? Status::TooSmall : Status::Overrun, call_.output_size));
 }
 
-std::byte* Worker::fetch_input(bool may_share, std::size_t alignment) {
-  const auto ranges = request_.input();
-  if (may_share && ranges.size() == 1) {
-    std::byte* shared = connection_->view(ranges[0].start, ranges[0].size, Access::RemoteRead);
-    if (aligned(shared, alignment)) return shared;
-  }
-  std::byte* copy = input_.reserve(request_.input_size());
-  if (ranges.empty()) {
-    rdmalib::copy_bytes(copy, request_.payload().data(), request_.input_size());
-    return copy;
-  }
-  rdmalib::Piece piece = input_.piece(request_.input_size(), *connection_);
-  rdmalib::Ticket last{};
-  for (const wire::Range& range : ranges) {
-    piece.size = range.size;
-    last = std::max(last, connection_->read({&piece, 1}, range.start));
-    piece.data += range.size;
-  }
-  wait_for(last);
-  return copy;
-}
+// --- Answering.
 
-[[gnu::always_inline]] inline bool Worker::invoke(Served& function) {
-  activity_.enter(request_.head().call);
-  int status = 1;
-  if (const rfaas_function* checked = function.entry.checked) {
-    if (function.has_state || set_up_state(function)) {
-      call_.state = function.state;
-      status = checked->run(&call_);
-    }
-  } else {
-    status = detail::report_exceptions(&call_, [&] {
+/// For a classic function, and for a checked one until it has its state.
+[[gnu::noinline]] int Worker::run_unprepared(Function& function) {
+  const rfaas_function* checked = function.entry.checked;
+  if (checked == nullptr) {
+    return detail::report_exceptions(&call_, [&] {
       call_.output_size =
           function.entry.classic(const_cast<void*>(call_.input),
                                  static_cast<std::uint32_t>(call_.input_size), call_.output);
     });
   }
-  // A function that forks returns twice, and only one of the two may answer.
-  if (process_.inherited()) ::_exit(0);
-  activity_.leave();
-  return status == 0;
-}
-
-bool Worker::set_up_state(Served& function) {
-  if (const rfaas_state* callbacks = function.entry.checked->state) {
+  if (const rfaas_state* callbacks = checked->state) {
     auto known = std::ranges::find(states_, callbacks, &decltype(states_)::value_type::first);
     if (known == states_.end()) {
-      call_.state = nullptr;
-      if (callbacks->create(&call_) != 0) return false;
+      if (callbacks->create(&call_) != 0) return 1;
       known = states_.emplace(states_.end(), callbacks, call_.state);
     }
-    function.state = known->second;
+    call_.state = function.state = known->second;
   }
-  function.has_state = true;
-  return true;
+  function.run = checked->run;
+  return function.run(&call_);
 }
 
-template <bool Plain>
-[[gnu::always_inline]] inline void Worker::send_result(wire::Reply reply) {
-  const std::size_t capacity = request_.head().capacity;
-  const std::byte* result = output_.data();
-  rdmalib::Bytes body;
-  if (reply.size > capacity) {
-    reply.status = Status::TooSmall;
-  } else if (!Plain && output_in_place_) {
-    reply.status = Status::Placed;
-  } else if (rdmalib::load<std::uint64_t>(result + capacity) != canary) {
-    reply.status = Status::Overrun;
-  } else if (Plain || reply.size <= wire::copy_limit || request_.output().empty()) {
-    body = {result, reply.size};
-  } else {
-    scatter_result(reply);
-    return;
-  }
-  connection_->send(reply.head(), body);
-}
+/// Runs a call that has started, and has `respond` send its result unless it fails.
+template <class Respond>
+[[gnu::always_inline]] inline void Worker::run(Function& function, Bytes input, MutableBytes output,
+                                               Respond respond) {
+  call_.input = input.data();
+  call_.input_size = input.size();
+  call_.output = output.data();
+  call_.output_capacity = output.size();
+  call_.output_size = 0;
+  call_.state = function.state;
+  message_[0] = '\0';
 
-void Worker::scatter_result(wire::Reply reply) {
-  reply.status = Status::Placed;
-  const rdmalib::Head notice = reply.head();
-  rdmalib::Piece piece = output_.piece(reply.size, *connection_);
-  plain_is_ready_ = false;
-  std::size_t left = reply.size;
-  for (const wire::Range& range : request_.output()) {
-    piece.size = std::min<std::size_t>(range.size, left);
-    left -= piece.size;
-    output_borrowed_ =
-        std::max(output_borrowed_,
-                 connection_->write({&piece, 1}, range.start, left == 0 ? &notice : nullptr));
-    if (left == 0) return;
-    piece.data += piece.size;
-  }
-}
-
-void Worker::send_failure(Status status, std::string_view message) {
-  const wire::Reply reply{.call = request_.head().call, .status = status};
-  connection_->send(reply.head(), std::as_bytes(std::span(message.substr(0, message_.size()))));
-}
-
-template <bool Plain>
-[[gnu::always_inline]] inline void Worker::answer(Served& function) {
-  if constexpr (Plain) {
-    const std::size_t capacity = request_.head().capacity;
-    rdmalib::store(output_.data() + capacity, canary);
-    aim(request_.payload(), {output_.data(), capacity});
-  } else {
-    prepare(function.entry);
-  }
-  meter_.begin_call();
+  meter_.count_call();
   const std::int64_t start = ticks();
-  const bool succeeded = invoke(function);
-  // Through shared memory a reply leaves in less time than reading the counter would delay it.
-  std::int64_t end = shares_memory_ ? 0 : ticks();
+  const int failed = function.run != nullptr ? function.run(&call_) : run_unprepared(function);
+  // A function that forks returns twice, and only one of the two may answer.
+  if (process_.inherited()) ::_exit(0);
+  control_->finish(number_);
+  const std::int64_t end = ticks();
 
-  if (succeeded) [[likely]] {
-    send_result<Plain>({.call = request_.head().call,
-                        .size = call_.output_size,
-                        .brief = function.brief_runs == runs_to_be_brief});
+  if (failed == 0) [[likely]] {
+    respond(call_.output_size);
   } else {
     send_failure(Status::Failed, {message_.data(), ::strnlen(message_.data(), message_.size())});
   }
 
-  if (end == 0) end = ticks();
-  meter_.polled(std::exchange(idle_since_, end), start);
-  meter_.ran(start, end);
-  if (end - start > brief_ticks_) {
-    function.brief_runs = 0;
-  } else if (function.brief_runs < runs_to_be_brief) {
-    ++function.brief_runs;
+  meter_.count_run(start, end);
+  if (end - start > brief_ticks_) [[unlikely]] {
+    function.runs_until_brief = runs_to_be_brief;
+    note_cpu();
+  } else if (!function.brief()) [[unlikely]] {
+    --function.runs_until_brief;
   }
 }
 
-[[gnu::noinline]] void Worker::answer_any(Served& function) {
-  if (function.entry.classic != nullptr &&
-      request_.input_size() > std::numeric_limits<std::uint32_t>::max()) {
-    send_failure(Status::Unsuitable,
-                 fmt::format("a classic function takes less than 4 GiB, and the input has {}",
-                             rdmalib::format_size(request_.input_size())));
+[[gnu::always_inline]] inline void Worker::answer_plain(const wire::Request& head, Bytes input,
+                                                        Function& function) {
+  if (held_ != 0 && !function.brief()) flush();
+  if (!control_->start(number_)) [[unlikely]] {
+    control_->finish(number_);
+    send_failure(Status::Withdrawn, {});
     return;
   }
-  try {
-    answer<false>(function);
-  } catch (const rdmalib::OutOfMemory& error) {
-    send_failure(Status::NoMemory, error.what());
+  const MutableBytes output(buffers_.private_output(head.capacity), head.capacity);
+  const bool batched = head.operation == batched_call_;
+  run(function, input, output, [&](std::size_t size) {
+    if (size > output.size() || CallBuffers::was_overrun(output.data(), output.size())) {
+      send_no_result(output.size());
+    } else if (batched) {
+      hold(reply(Status::InBody, size, function.brief()), output.first(size));
+    } else {
+      send(reply(Status::InBody, size, function.brief()), output.first(size));
+    }
+  });
+}
+
+/// A classic function may scribble on its input and does not know where its output ends, so it
+/// never sees the client's own memory.
+inline void Worker::answer_call(const wire::Request& head, const CheckedRequest& request,
+                                Function& function) {
+  const bool may_share = function.entry.checked != nullptr && connection_->traits().shares_memory;
+  const std::size_t alignment = alignment_of(function.entry);
+  const std::byte* input = buffers_.fetch_input(request, may_share, alignment);
+  std::byte* output = may_share ? buffers_.shared_output(request, alignment) : nullptr;
+  const bool in_place = output != nullptr;
+  if (!in_place) {
+    buffers_.reserve_output(head.capacity);
+    output = buffers_.private_output(head.capacity);
   }
+
+  run(function, {input, request.input_size()}, {output, head.capacity}, [&](std::size_t size) {
+    if (size > head.capacity || (!in_place && CallBuffers::was_overrun(output, head.capacity))) {
+      send_no_result(head.capacity);
+    } else if (in_place) {
+      send(reply(Status::Placed, size, function.brief()));
+    } else if (size <= wire::copy_limit || request.output().empty()) {
+      send(reply(Status::InBody, size, function.brief()), {output, size});
+    } else {
+      buffers_.write_output(request.output(), reply(Status::Placed, size, function.brief()));
+    }
+  });
+}
+
+/// False for a goodbye.
+[[gnu::noinline, gnu::flatten]] bool Worker::answer_any(const wire::Request& head,
+                                                        MutableBytes body) {
+  if (held_ != 0) flush();
+  const CheckedRequest request(head, body, functions_.size());
+  if (head.operation == Operation::Goodbye) return false;
+  if (head.operation == Operation::Migrate) {
+    control_->finish(number_);
+    migrate_as_told(request.input().front());
+    note_cpu();
+    send(reply(Status::InBody));
+    return true;
+  }
+
+  const auto refuse = [&](Status status, std::string_view reason) {
+    control_->finish(number_);
+    send_failure(status, reason);
+  };
+  Function& function = functions_[head.function];
+  if (!control_->start(number_)) {
+    refuse(Status::Withdrawn, {});
+  } else if (function.entry.classic != nullptr &&
+             request.input_size() > std::numeric_limits<std::uint32_t>::max()) {
+    refuse(Status::Unsuitable,
+           fmt::format("a classic function takes less than 4 GiB, and the input has {}",
+                       rdmalib::format_size(request.input_size())));
+  } else {
+    try {
+      answer_call(head, request, function);
+    } catch (const rdmalib::OutOfMemory& error) {
+      refuse(Status::NoMemory, error.what());
+    }
+    buffers_.release_excess();
+  }
+  return true;
+}
+
+[[gnu::always_inline]] inline MutableBytes Worker::next_request() {
+  MutableBytes message = connection_->poll();
+  if (!message.empty()) return message;
+  if (held_ != 0) flush();
+  rdmalib::Backoff backoff;
+  while (first_spin_ > 0ns && backoff.worth_spinning(first_spin_)) {
+    message = connection_->poll();
+    if (message.empty()) continue;
+    if (backoff.has_read_clock()) note_cpu();
+    return message;
+  }
+  return wait_for_request(backoff.spent());
 }
 
 void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Library& library,
-                   std::chrono::milliseconds hot_timeout, const Meter& meter) {
+                   const WorkerSettings& settings, WorkerControl& control, const Meter& meter) {
   connection_ = std::move(connection);
-  shares_memory_ = connection_->traits().shares_memory;
-  hot_timeout_ = spin_limit(hot_timeout);
+  buffers_.attach(*connection_, settings.buffer_allowance);
+  control_ = &control;
+  activity_.attach(control);
+  if (settings.may_hold_replies && connection_->traits().batches) {
+    batched_call_ = Operation::BatchedCall;
+  }
+  const bool always = settings.hot_timeout < 0ms || settings.hot_timeout > std::chrono::years(1);
+  hot_timeout_ = always ? Clock::duration::max() : Clock::duration(settings.hot_timeout);
+  first_spin_ = std::min<Clock::duration>(hot_timeout_, 1ms);
   meter_ = meter;
   brief_ticks_ = meter_.ticks_in(brief_time);
-  const Clock::duration first_stretch = std::min(hot_timeout_, longest_stretch);
   for (const Entry& entry : library.entries()) {
-    functions_.push_back({.entry = entry, .takes_slots = alignment_of(entry) <= body_alignment});
+    functions_.push_back({.entry = entry,
+                          .reads_slots = alignment_of(entry) <= body_alignment,
+                          .runs_until_brief = runs_to_be_brief});
   }
-  const std::span functions(functions_);
-  idle_since_ = ticks();
-  while (true) {
-    rdmalib::Backoff backoff;
-    rdmalib::MutableBytes message = connection_->poll();
-    if (message.empty()) message = spin_for_request(backoff, first_stretch);
-    if (message.empty()) message = wait_for_request(backoff.spent());
-    const bool plain = request_.parse(message, functions.size());
-    const std::uint32_t index = request_.head().function;
-    if (plain && functions[index].takes_slots && plain_is_ready_) [[likely]] {
-      answer<true>(functions[index]);
-    } else if (index != wire::goodbye) {
-      answer_any(functions[index]);
-    } else {
+  note_cpu();
+  meter_.resume(ticks());
+
+  for (const std::span functions(functions_);;) {
+    const MutableBytes message = next_request();
+    ++number_;
+    const wire::Request head = wire::Request::read(message.data());
+    const MutableBytes body = message.subspan(rdmalib::head_size);
+    if (CheckedRequest::is_plain(head, body, functions.size()) &&
+        functions[head.function].reads_slots && buffers_.ready_for_plain_call()) [[likely]] {
+      answer_plain(head, body, functions[head.function]);
+    } else if (!answer_any(wire::Request::read(message.data()), body)) {
       break;
     }
   }

@@ -7,76 +7,84 @@
 #include <utility>
 #include <vector>
 
-#include "executor/faults.hpp"
+#include "executor/buffers.hpp"
 #include "executor/library.hpp"
 #include "executor/meter.hpp"
-#include "executor/request.hpp"
-#include "executor/scratch.hpp"
+#include "executor/worker_control.hpp"
 #include "rdmalib/os/backoff.hpp"
 #include "rdmalib/os/fork.hpp"
 
 namespace rfaas::executor {
 
-/// Serves one connection's calls in order, on the thread that made it.
+struct WorkerSettings {
+  std::chrono::milliseconds hot_timeout{};  ///< Negative if it never stops polling.
+  std::size_t buffer_allowance = 0;         ///< The bytes that it may keep between calls.
+  bool may_hold_replies = false;
+};
+
+/// Serves one connection's requests in order, on the thread that made it.
 class Worker {
  public:
   /// Makes and touches what the first call will need.
   explicit Worker(std::uint32_t index);
 
   /// Returns when the client says goodbye. Throws TransportError if the connection ends otherwise.
-  /// A negative `hot_timeout` means that it never stops polling.
   void serve(std::unique_ptr<rdmalib::Connection> connection, const Library& library,
-             std::chrono::milliseconds hot_timeout, const Meter& meter);
+             const WorkerSettings& settings, WorkerControl& control, const Meter& meter);
 
  private:
   /// What the worker keeps about one function.
-  struct Served {
+  struct Function {
     Entry entry;
     void* state = nullptr;
-    bool has_state = false;
-    bool takes_slots = false;     ///< Its input may stay in a slot, whose alignment is enough.
-    std::uint8_t brief_runs = 0;  ///< In a row, counted until that settles the question.
+    int (*run)(rfaas_call*) = nullptr;  ///< Of a checked function, once it has its state.
+    bool reads_slots = false;           ///< A slot's alignment is enough for its input.
+    std::uint8_t runs_until_brief = 0;
+
+    [[nodiscard]] bool brief() const { return runs_until_brief == 0; }
   };
 
-  rdmalib::MutableBytes spin_for_request(rdmalib::Backoff& backoff, rdmalib::Clock::duration limit);
+  // Waiting, in waiting.cpp.
   rdmalib::MutableBytes wait_for_request(rdmalib::Clock::duration spun);
   rdmalib::MutableBytes sleep_for_request();
-  void wait_for(rdmalib::Ticket ticket);
+  void note_cpu();
 
-  /// The compiler makes a short path of the same code for a plain call, which stays in its slots.
-  template <bool Plain>
-  void answer(Served& function);
-  void answer_any(Served& function);
-  std::byte* reserve_output(std::size_t capacity);
-  void aim(rdmalib::Bytes input, rdmalib::MutableBytes output);
-  void prepare(const Entry& entry);
-  std::byte* fetch_input(bool may_share, std::size_t alignment);
-  bool invoke(Served& function);
-  bool set_up_state(Served& function);
-  template <bool Plain>
-  void send_result(wire::Reply reply);
-  void scatter_result(wire::Reply reply);
+  // Answering. A plain call stays in its slots, and takes a short way through the same steps.
+  rdmalib::MutableBytes next_request();
+  void answer_plain(const wire::Request& head, rdmalib::Bytes input, Function& function);
+  bool answer_any(const wire::Request& head, rdmalib::MutableBytes body);
+  void answer_call(const wire::Request& head, const CheckedRequest& request, Function& function);
+  template <class Respond>
+  void run(Function& function, rdmalib::Bytes input, rdmalib::MutableBytes output, Respond respond);
+  int run_unprepared(Function& function);
+
+  // Replying.
+  [[nodiscard]] wire::Reply reply(wire::Status status, std::size_t size = 0,
+                                  bool brief = false) const;
+  void send(const wire::Reply& reply, rdmalib::Bytes body = {});
+  void hold(const wire::Reply& reply, rdmalib::Bytes body);
+  void flush();
   void send_failure(wire::Status status, std::string_view message);
+  void send_no_result(std::size_t capacity);
 
   Activity activity_;
-  Scratch input_{rdmalib::Access::LocalRead | rdmalib::Access::LocalWrite};
-  Scratch output_;
+  CallBuffers buffers_{activity_};
   std::unique_ptr<rdmalib::Connection> connection_;  // Closes before the buffers it borrows go.
-  rdmalib::Ticket output_borrowed_{};
-  bool plain_is_ready_ = false;  // `output_` has room for a plain call, and is not borrowed.
+  WorkerControl* control_ = nullptr;
+  std::uint64_t number_ = 0;  // Of the latest request.
+  std::size_t held_ = 0;      // Replies that have been posted and not flushed.
+  wire::Operation batched_call_ = wire::Operation::Goodbye;  // BatchedCall if it may hold any.
+  wire::Cpu cpu_ = 0;
 
-  std::vector<Served> functions_;
+  std::vector<Function> functions_;
   std::vector<std::pair<const rfaas_state*, void*>> states_;
   rdmalib::Clock::duration hot_timeout_{};
-  bool shares_memory_ = false;
+  rdmalib::Clock::duration first_spin_{};
   Meter meter_;
   std::int64_t brief_ticks_ = 0;
-  std::int64_t idle_since_ = 0;
   rdmalib::ForkMark process_;
 
-  CheckedRequest request_;
   rfaas_call call_{};
-  bool output_in_place_ = false;
   std::array<char, 2048> message_{};
 };
 

@@ -12,10 +12,12 @@
 namespace rfaas {
 namespace {
 
-detail::Worker& worker_at(const detail::LeaseState& lease, unsigned index) {
-  const auto workers = lease.dispatcher()->workers();
-  if (index >= workers.size()) detail::throw_no_such_worker(index, workers.size());
-  return *workers[index];
+detail::WorkerRoute route_of(const detail::LeaseState& lease, unsigned index) {
+  return lease.engine()->update([&](detail::Dispatcher& dispatcher) {
+    const unsigned size = dispatcher.scheduler().size();
+    if (index >= size) detail::throw_no_such_worker(index, size);
+    return dispatcher.worker(index).route;
+  });
 }
 
 }  // namespace
@@ -27,16 +29,16 @@ Lease::~Lease() = default;
 
 detail::LeaseState& Lease::state() const {
   if (!state_) throw Error(ErrorCode::InvalidArgument, "this Lease has been moved from");
-  state_->dispatcher()->check_process();
+  state_->engine()->check_process();
   return *state_;
 }
 
 Function Lease::function(std::string_view name) const& {
-  const auto& dispatcher = state().dispatcher();
-  auto& functions = dispatcher->functions();
+  const auto& engine = state().engine();
+  auto& functions = engine->functions();
   const auto found =
       std::ranges::lower_bound(functions, name, std::less<>(), &detail::Callee::name);
-  if (found != functions.end() && found->name == name) return {dispatcher, &*found};
+  if (found != functions.end() && found->name == name) return {engine, &*found};
 
   const std::vector<std::string> names = function_names();
   std::string text =
@@ -51,18 +53,18 @@ Function Lease::function(std::string_view name) const& {
 
 std::vector<std::string> Lease::function_names() const {
   std::vector<std::string> names;
-  for (const detail::Callee& callee : state().dispatcher()->functions())
+  for (const detail::Callee& callee : state().engine()->functions())
     names.push_back(callee.name);
   return names;
 }
 
 unsigned Lease::cores() const {
-  return static_cast<unsigned>(state().dispatcher()->workers().size());
+  return state().engine()->size();
 }
 
-Transport Lease::transport(unsigned worker) const { return worker_at(state(), worker).transport(); }
+Transport Lease::transport(unsigned worker) const { return route_of(state(), worker).transport; }
 
-std::string Lease::node(unsigned worker) const { return worker_at(state(), worker).node(); }
+std::string Lease::node(unsigned worker) const { return route_of(state(), worker).node; }
 
 StartupTimes Lease::startup_times() const { return state().startup_times(); }
 

@@ -1,11 +1,14 @@
 #include "rfaaslib/threads.hpp"
 
+#include <fmt/core.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
+
+#include "rfaas/error.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -31,21 +34,27 @@ class SignalsBlocked {
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
-  return std::thread([name, body = std::move(body)] {
-    ::pthread_setname_np(::pthread_self(), name);
-    body();
-  });
+  try {
+    return std::thread([name, body = std::move(body)] {
+      ::pthread_setname_np(::pthread_self(), name);
+      body();
+    });
+  } catch (const std::system_error& error) {
+    throw Error(ErrorCode::SystemError,
+                fmt::format("cannot start the thread {}: {} (is ulimit -u too low?)", name,
+                            error.code().message()));
+  }
 }
 
-void sleep_while(const std::atomic<std::uint32_t>& word, std::uint32_t value,
+void sleep_while(const void* word, std::uint32_t value,
                  rdmalib::Deadline deadline) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(deadline.time_since_epoch());
   const timespec until{seconds.count(), (deadline.time_since_epoch() - seconds).count()};
-  ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, value,
+  ::syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value,
             deadline == rdmalib::never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
 }
 
-void wake_all(const std::atomic<std::uint32_t>* word) {
+void wake_all(const void* word) {
   ::syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 

@@ -32,10 +32,11 @@ struct Load {
   std::chrono::milliseconds token_lifetime{};  ///< Counted from Loaded.
   std::chrono::milliseconds hot_timeout{};
   rdmalib::FabricChoice fabric{};
+  std::uint64_t memory_mib_per_worker = 0;
   static auto fields(auto& self, auto&& visit) {
     return visit(self.version, self.workers, self.cpus, self.transport, self.listen_address,
                  self.token, self.token_lifetime, self.hot_timeout, self.fabric.provider,
-                 self.fabric.domain);
+                 self.fabric.domain, self.memory_mib_per_worker);
   }
 };
 
@@ -68,6 +69,7 @@ struct alignas(128) WorkerStatus {
   std::atomic<std::int64_t> function_ticks;  ///< Of the processor's counter.
   std::atomic<std::int64_t> hot_polling_ticks;
   std::atomic<double> tick_ns;
+  std::atomic<std::uint64_t> progress;  ///< See Progress. It is written before a call starts.
 };
 
 }  // namespace rfaas::wire

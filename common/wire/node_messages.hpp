@@ -116,9 +116,10 @@ struct ExecutorEnded {
   std::string last_output{};               ///< The last lines of its stderr.
   std::uint64_t culprit_call = 0;          ///< The call that the culprit was running.
   std::uint32_t signal = 0;                ///< The signal that ended it, or 0.
+  std::vector<std::uint64_t> progress{};   ///< How far each worker had got: see Progress.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.executor, self.reason, self.cause, self.culprit, self.last_output,
-                 self.culprit_call, self.signal);
+                 self.culprit_call, self.signal, self.progress);
   }
 };
 

@@ -13,7 +13,7 @@
 namespace rfaas::wire {
 
 /// Peers of different versions refuse each other. It covers control and call messages.
-inline constexpr std::uint16_t protocol_version = 1;
+inline constexpr std::uint16_t protocol_version = 2;
 
 inline constexpr std::size_t max_frame_size = std::size_t{4} << 20;
 inline constexpr std::uint64_t max_library_size = std::uint64_t{2} << 30;
@@ -46,6 +46,44 @@ struct WorkerAddress {
   std::string address{};
   std::uint16_t port = 0;
   static auto fields(auto& self, auto&& visit) { return visit(self.address, self.port); }
+};
+
+/// How far a worker has got, in one word. Requests are numbered from 1.
+struct Progress {
+  std::uint64_t word = 0;
+
+  static constexpr std::uint64_t running(std::uint64_t call) { return 2 * call + 1; }
+  static constexpr std::uint64_t finished(std::uint64_t call) { return 2 * call; }
+
+  /// The latest request that it has started on.
+  [[nodiscard]] std::uint64_t call() const { return word / 2; }
+  [[nodiscard]] bool is_running() const { return word % 2 != 0; }
+};
+
+/// Asks a worker to skip those of its calls from `first` to `last` that it has not started.
+struct Withdrawal {
+  std::uint32_t worker = 0;  ///< Its place in the executor.
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+
+  // The answer.
+  std::uint32_t withdrawn = 0;  ///< Bit i is set if call `first + i` will never start.
+  std::uint64_t progress = 0;   ///< See Progress.
+
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.worker, self.first, self.last, self.withdrawn, self.progress);
+  }
+};
+
+/// From a client through the manager to an executor's main thread, and back the same way with the
+/// answers filled in. A client sends the next one only after that. It gets no answer from an
+/// executor that has ended.
+struct WithdrawCalls {
+  static constexpr MessageType type{3};
+  static constexpr std::size_t max_calls = 512;
+  Id executor{};
+  std::vector<Withdrawal> calls{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.executor, self.calls); }
 };
 
 struct UsageFigures {

@@ -34,6 +34,11 @@ const Region* Area::region_in(Domain& domain) {
   return region;
 }
 
+std::optional<const Region*> Area::known_region_in(const Domain& domain) const {
+  const Registration* known = registration_in(domain);
+  return known != nullptr ? std::optional<const Region*>(known->region.get()) : std::nullopt;
+}
+
 bool Area::claim_header(const std::byte* /*payload*/, std::size_t /*size*/) { return false; }
 
 void Area::release_header(const std::byte* /*payload*/) {}

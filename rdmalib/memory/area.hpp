@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "rdmalib/access.hpp"
 #include "rdmalib/os/bytes.hpp"
@@ -26,6 +27,9 @@ class Area {
   /// After the first time this takes no lock and allocates nothing. Throws what the domain does,
   /// and then tries again next time.
   const Region* region_in(Domain& domain);
+
+  /// What `region_in` would return, if that is known without registering.
+  [[nodiscard]] std::optional<const Region*> known_region_in(const Domain& domain) const;
 
   /// How many regions have been made of it.
   [[nodiscard]] std::uint64_t registrations() const { return region_count_; }
@@ -65,5 +69,8 @@ class Area {
 /// Allocates nothing, takes logarithmic time, and waits only while an area is added or removed.
 /// A forked child finds none of its parent's areas.
 std::shared_ptr<Area> find_area(Bytes bytes, Access access);
+
+/// Counts the areas that have ended. While it stays the same, what was found is still there.
+inline std::atomic<std::uint64_t> areas_unlisted{0};
 
 }  // namespace rdmalib

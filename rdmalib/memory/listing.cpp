@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "rdmalib/memory/interval_index.hpp"
-#include "rdmalib/os/backoff.hpp"
+#include "rdmalib/os/locks.hpp"
 
 namespace rdmalib {
 
@@ -109,6 +109,7 @@ Listing::Listing(std::shared_ptr<Area> area, Kind kind) : area_(std::move(area))
 Listing::~Listing() {
   const std::lock_guard lock(directory().lock);
   tables_->remove(*this);
+  ++areas_unlisted;
 }
 
 std::shared_ptr<Area> find_area(Bytes bytes, Access access) {

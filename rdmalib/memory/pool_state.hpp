@@ -7,7 +7,7 @@
 #include "rdmalib/memory/arena.hpp"
 #include "rdmalib/memory/sizing.hpp"
 #include "rdmalib/memory_pool.hpp"
-#include "rdmalib/os/backoff.hpp"
+#include "rdmalib/os/locks.hpp"
 
 namespace rdmalib::detail {
 

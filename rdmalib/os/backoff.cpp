@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Clock::duration longest_stretch = 500us;
+constexpr Clock::duration longest_spin = 500us;
 
 /// A yield that lasts longer than this makes the core contested, for ten times as long.
 constexpr Clock::duration long_yield = 700us;
@@ -18,58 +18,46 @@ constexpr Clock::duration longest_contest = 100ms;
 /// On a contested core, a loop still spins for about as long as sleeping and waking would take.
 constexpr Clock::duration contested_spin = 10us;
 
-/// How this thread has fared on its core.
-struct CoreShare {
-  Clock::duration stretch = 20us;  ///< How long to spin between yields.
-  long switches = 0;
-  Deadline contested_until;
-};
+/// The scheduler passes over some yields even on a busy core, so one of them proves little.
+constexpr int most_shared = 16;
 
-thread_local CoreShare core_share;
+}  // namespace
+
+constinit thread_local Backoff::CoreUse Backoff::core_use;
 
 /// Yields, and learns whether another thread has had the core since last time. Returns the time.
-Clock::time_point yield_and_learn(CoreShare& share, Clock::time_point before) {
+Clock::time_point Backoff::yield_and_learn(Clock::time_point before) {
+  CoreUse& use = core_use;
   std::this_thread::yield();
   rusage usage{};
   ::getrusage(RUSAGE_THREAD, &usage);
-  const bool crowded = usage.ru_nivcsw != share.switches;
-  share.switches = usage.ru_nivcsw;
-  share.stretch = crowded ? share.stretch / 8 : std::min(share.stretch * 2 + 1us, longest_stretch);
+  const bool switched = usage.ru_nivcsw != use.switches;
+  use.switches = usage.ru_nivcsw;
+  use.shared = std::clamp(use.shared + (switched ? 2 : -1), 0, most_shared);
+  use.between_yields =
+      switched ? use.between_yields / 8 : std::min(use.between_yields * 2 + 1us, longest_spin);
   const auto now = Clock::now();
-  if (crowded && now - before > long_yield) {
-    share.contested_until = now + std::min(10 * (now - before), longest_contest);
+  if (switched && now - before > long_yield) {
+    use.contested_until = now + std::min(10 * (now - before), longest_contest);
   }
   return now;
 }
 
-}  // namespace
-
-Deadline Backoff::contested_until() { return core_share.contested_until; }
-
-bool Backoff::look_up(Clock::duration limit, Manner manner) {
-  CoreShare& share = core_share;
+bool Backoff::check_clock(Clock::duration limit, Policy policy) {
   polls_left_ = 1;
   latest_ = Clock::now();
   if (start_ == Clock::time_point{}) start_ = last_yield_ = latest_;
   if (spent() >= limit) return false;
-  if (manner != Manner::Yield && latest_ < share.contested_until) {
+  if (policy != Policy::Yield && latest_ < core_use.contested_until) {
     if (spent() >= contested_spin) return false;
-  } else if (latest_ - last_yield_ >= std::min(share.stretch, limit / 4)) {
+  } else if (policy == Policy::YieldNow ||
+             latest_ - last_yield_ >= std::min(core_use.between_yields, limit / 4)) {
     // Well within the limit, or a loop that always ends in sleep would never learn anything.
-    if (manner == Manner::Hold) return false;
-    last_yield_ = yield_and_learn(share, latest_);
+    if (policy == Policy::NeverYield) return false;
+    last_yield_ = yield_and_learn(latest_);
   }
-  polls_left_ = polls_per_look;
+  polls_left_ = polls_per_check;
   return true;
-}
-
-void SpinLock::lock_contended() {
-  ++waiters_;
-  Backoff backoff;
-  while (held_.load(std::memory_order_relaxed) || !try_lock()) {
-    if (!backoff.worth_spinning(100us)) std::this_thread::sleep_for(50us);
-  }
-  --waiters_;
 }
 
 }  // namespace rdmalib

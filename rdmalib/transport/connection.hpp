@@ -66,6 +66,7 @@ struct Traits {
   bool shares_memory = false;        ///< `view` works.
   bool needs_local_regions = false;  ///< Local pieces must be registered.
   bool needs_polling = false;        ///< Transfers advance only while both ends poll.
+  bool batches = false;              ///< Messages that are posted together cost less.
   bool has_atomics = false;
   std::size_t inline_size = 0;   ///< A message up to this size, head included, goes inline.
   std::size_t max_transfer = 0;  ///< Larger operations are split. 0 if there is no such limit.
@@ -93,7 +94,12 @@ class Connection {
   /// Writes a message into the peer's next slot and notifies the peer. Copies before it returns.
   virtual void send(const Head& head, Bytes body) = 0;
 
-  /// The same with no copy where the transport can avoid it. The pieces hold the head and then the
+  /// The same, but where Traits::batches is set the message may wait for others, until `flush` or
+  /// until any other operation that sends.
+  virtual void post(const Head& head, Bytes body) { send(head, body); }
+  virtual void flush() {}
+
+  /// As `send`, with no copy where the transport can avoid it. The pieces hold the head and then the
   /// body, and are borrowed until the ticket completes; the list itself is not. A piece with no
   /// region is copied before this returns, on every transport.
   virtual Ticket send(std::span<const Piece> message) = 0;

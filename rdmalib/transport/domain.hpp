@@ -36,7 +36,7 @@ class Region {
 
 /// Where registrations hold: one transport on one device, shared by all of a process's connections
 /// there. Thread-safe.
-class Domain {
+class Domain : public std::enable_shared_from_this<Domain> {
  public:
   Domain() = default;
   Domain(const Domain&) = delete;

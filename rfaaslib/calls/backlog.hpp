@@ -1,32 +1,53 @@
 #pragma once
 
-#include <atomic>
-#include <optional>
+#include <array>
+#include <bit>
+#include <cstdint>
 
-#include "rdmalib/os/backoff.hpp"
-#include "rfaaslib/calls/call_record.hpp"
+#include "rfaaslib/calls/caller.hpp"
 
 namespace rfaas::detail {
 
-/// The calls that wait for any worker to be free. Its lock is taken after a worker's.
-struct Backlog {
-  rdmalib::SpinLock lock;
-  CallQueue calls;
-  std::optional<Error> refusal;        ///< Why there is no worker to wait for.
-  std::atomic<bool> has_calls{false};  ///< May be read without the lock.
+/// A set of callers' ids.
+using Callers = std::uint64_t;
+constexpr Callers only(std::uint8_t caller) { return Callers{1} << caller; }
+static_assert(Caller::max_ids == 64);
 
-  void add(const CallQueue::iterator& before, Call& call) {
-    call.worker.store(nullptr, std::memory_order_release);
-    calls.insert(before, call);
-    has_calls.store(true, std::memory_order_relaxed);
+/// The calls that wait for any worker to be free. Each calling thread has a queue of its own, and
+/// the queues take turns, so that no thread waits for another's long list or large copy.
+class Backlog {
+ public:
+  void push_back(Call& call) {
+    queues_[call.terms.caller].push_back(call);
+    waiting_ |= only(call.terms.caller);
+  }
+
+  void put_back(Call& call) {
+    insert_in_order(queues_[call.terms.caller], call);
+    waiting_ |= only(call.terms.caller);
   }
 
   void remove(Call& call) {
-    calls.erase(calls.iterator_to(call));
-    has_calls.store(!calls.empty(), std::memory_order_relaxed);
+    CallList& queue = queues_[call.terms.caller];
+    queue.erase(CallList::s_iterator_to(call));
+    if (queue.empty()) waiting_ &= ~only(call.terms.caller);
   }
 
-  [[nodiscard]] bool waiting() const { return has_calls.load(std::memory_order_relaxed); }
+  /// Those who have calls here.
+  [[nodiscard]] Callers waiting() const { return waiting_; }
+
+  /// The first call of whoever has the turn among these callers, all of whom are waiting.
+  Call& next_of(Callers callers) {
+    const auto skipped = static_cast<unsigned>(std::countr_zero(std::rotr(callers, turn_)));
+    return queues_[(static_cast<unsigned>(turn_) + skipped) % Caller::max_ids].front();
+  }
+
+  void end_turn(std::uint8_t caller) { turn_ = caller + 1; }
+
+ private:
+  Callers waiting_ = 0;
+  int turn_ = 0;
+  std::array<CallList, Caller::max_ids> queues_;
 };
 
 }  // namespace rfaas::detail

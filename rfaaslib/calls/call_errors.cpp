@@ -22,14 +22,22 @@ Error call_error(const Call& call, ErrorCode code, std::string_view what_happene
           fmt::format("function {} {}", rdmalib::printable(call.callee->name), what_happened)};
 }
 
-Error verdict_error(const Call& call, ErrorCode verdict) {
-  const char* what = verdict == ErrorCode::Timeout ? "timed out" : "was cancelled";
-  const char* when = call.status.id == 0 ? "before it was sent" : "and its executor was stopped";
-  return call_error(call, verdict, fmt::format("{} {}", what, when));
+Error abort_error(const Call& call, ErrorCode reason, bool started) {
+  const char* what = reason == ErrorCode::Timeout ? "timed out" : "was cancelled";
+  const char* when = call.state.number == 0 ? "before it was sent" : "before it had started";
+  if (call.state.may_have_run) when = "while it waited to be run again";
+  return call_error(call, reason,
+                    fmt::format("{} {}", what, started ? "and its executor was stopped" : when));
+}
+
+Error preparation_error(const Call& call, const std::exception& error) {
+  const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  return call_error(call, no_memory ? ErrorCode::OutOfMemory : ErrorCode::SystemError,
+                    std::string("was not called: ") + error.what());
 }
 
 Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body) {
-  const std::size_t capacity = call.transfer.output.size();
+  const std::size_t capacity = call.payload.output.size();
   const auto with_reason = [&](ErrorCode code, std::string_view what) {
     const std::string reason =
         rdmalib::printable({reinterpret_cast<const char*>(body.data()), body.size()});

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "rfaaslib/calls/call_record.hpp"
+#include "rfaaslib/calls/call.hpp"
 
 namespace rfaas::detail {
 
@@ -15,7 +15,10 @@ namespace rfaas::detail {
 Error call_error(const Call& call, ErrorCode code, std::string_view what_happened);
 
 /// For a call that timed out or was cancelled.
-Error verdict_error(const Call& call, ErrorCode verdict);
+Error abort_error(const Call& call, ErrorCode reason, bool started);
+
+/// For a call whose payload could not be made ready.
+Error preparation_error(const Call& call, const std::exception& error);
 
 /// For a reply that carries no result. Throws TransportError if it makes no sense.
 Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body);

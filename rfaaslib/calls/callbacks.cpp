@@ -1,56 +1,76 @@
 #include "rfaaslib/calls/callbacks.hpp"
 
+#include <fmt/core.h>
+
+#include "rfaaslib/calls/engine.hpp"
 #include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
 
-Callbacks::Callbacks(std::function<void(Call&)> run) : shared_(std::make_shared<Shared>()) {
-  shared_->run = std::move(run);
-}
-
-void Callbacks::Shared::serve() {
-  std::unique_lock lock(mutex);
-  while (true) {
-    changed.wait(lock, [this] { return finishing || !calls.empty(); });
-    if (calls.empty()) break;
-    Call& call = calls.front();
-    calls.pop_front();
-    lock.unlock();
-    run(call);
-    lock.lock();
-  }
-  running = false;
-}
-
-void Callbacks::start() {
-  const std::lock_guard lock(shared_->mutex);
-  if (!shared_->running && !shared_->finishing) {
-    thread_ = start_thread("rfaas-callbacks", [shared = shared_] { shared->serve(); });
-    shared_->running = true;
-  }
-}
-
-bool Callbacks::push(Call& call) {
-  // The callback may drop the last owner of this object before notify_one has returned.
-  const std::shared_ptr<Shared> shared = shared_;
+void Callbacks::add(Future& future, std::function<void(Future)> callback) {
+  // The callback may drop the call, and with it the engine, before this has returned.
+  const std::shared_ptr<Engine> engine = FutureAccess::call_of(future).engine;
   {
-    const std::lock_guard lock(shared->mutex);
-    if (!shared->running) return false;
-    shared->calls.push_back(call);
+    const rdmalib::Lock lock(mutex_);
+    if (may_start_) {
+      thread_ = start_thread("rfaas-callbacks", [this, engine] { serve(*engine); });
+      engine->update([this](Dispatcher& /*dispatcher*/) { state_ = State::Serving; });
+      may_start_ = false;
+    }
   }
-  shared->changed.notify_one();
-  return true;
+  Call& call = FutureAccess::release(future);
+  call.callback = std::move(callback);
+  const bool queued = engine->update([&](Dispatcher& dispatcher) {
+    if (state_ == State::NoThread) return false;
+    dispatcher.scheduler().resume(call.terms.caller);
+    dispatcher.completions().forward(call, queue_);
+    return true;
+  });
+  if (!queued) {
+    engine->wait(call, rdmalib::never);
+    run(call);
+  }
 }
 
-void Callbacks::finish() {
+void Callbacks::serve(Engine& engine) {
+  for (bool serving = true; serving;) {
+    CallList ended = engine.update([&](Dispatcher& /*dispatcher*/) {
+      serving = state_ != State::Finishing || !queue_.calls.empty();
+      if (!serving) state_ = State::NoThread;
+      return Completions::collect(queue_);
+    });
+    if (ended.empty() && serving) sleep_while(&queue_.signal, 0, rdmalib::never);
+    while (!ended.empty()) {
+      Call& call = ended.front();
+      ended.pop_front();
+      run(call);
+    }
+  }
+}
+
+void Callbacks::run(Call& call) const {
+  const std::function<void(Future)> callback = std::exchange(call.callback, nullptr);
+  try {
+    callback(FutureAccess::of(call));
+  } catch (const std::exception& error) {
+    log_(LogLevel::Warning, fmt::format("a completion callback threw: {}", error.what()));
+  } catch (...) {
+    log_(LogLevel::Warning, "a completion callback threw");
+  }
+}
+
+void Callbacks::finish(Engine& engine) {
   std::thread thread;
   {
-    const std::lock_guard lock(shared_->mutex);
-    shared_->finishing = true;
+    const rdmalib::Lock lock(mutex_);
+    may_start_ = false;
     thread = std::move(thread_);
   }
   if (!thread.joinable()) return;
-  shared_->changed.notify_one();
+  engine.update([this](Dispatcher& dispatcher) {
+    state_ = State::Finishing;
+    dispatcher.completions().wake(queue_);
+  });
   if (thread.get_id() == std::this_thread::get_id()) {
     thread.detach();
   } else {

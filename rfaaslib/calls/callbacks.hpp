@@ -1,12 +1,12 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 
-#include "rfaaslib/calls/call_record.hpp"
+#include "rdmalib/os/locks.hpp"
+#include "rfaaslib/calls/completions.hpp"
+#include "rfaaslib/log.hpp"
 
 namespace rfaas::detail {
 
@@ -14,34 +14,27 @@ namespace rfaas::detail {
 /// callback may wait for another call, or release the lease.
 class Callbacks {
  public:
-  explicit Callbacks(std::function<void(Call&)> run);
-  Callbacks(const Callbacks&) = delete;
-  Callbacks& operator=(const Callbacks&) = delete;
-  ~Callbacks() { finish(); }
+  explicit Callbacks(Log log) : log_(std::move(log)) {}
 
-  /// Makes sure that the thread runs, unless `finish` has begun.
-  void start();
+  /// Leaves `future` empty. Throws Error, with `future` as it was, if there is no thread to be had.
+  void add(Future& future, std::function<void(Future)> callback) RFAAS_EXCLUDES(mutex_);
 
-  /// False if the thread is gone, and then the caller runs the callback.
-  bool push(Call& call);
-
-  /// Lets the thread run what it has and end, and waits for that unless this is the thread.
-  void finish();
+  /// Once all the engine's calls have ended. Lets the thread run what it has, and waits for that
+  /// unless this is the thread. Later callbacks run on the thread that adds them.
+  void finish(Engine& engine) RFAAS_EXCLUDES(mutex_);
 
  private:
-  struct Shared {
-    std::function<void(Call&)> run;
-    std::mutex mutex;
-    std::condition_variable changed;
-    CallQueue calls;
-    bool running = false;
-    bool finishing = false;
+  void serve(Engine& engine);
+  void run(Call& call) const;
 
-    void serve();
-  };
+  Log log_;
+  rdmalib::Mutex mutex_;
+  std::thread thread_ RFAAS_GUARDED_BY(mutex_);
+  bool may_start_ RFAAS_GUARDED_BY(mutex_) = true;
 
-  std::shared_ptr<Shared> shared_;  // The thread may outlive this object.
-  std::thread thread_;
+  // These belong to the holder of the engine's lock.
+  CompletionQueue queue_;
+  enum class State : std::uint8_t { NoThread, Serving, Finishing } state_ = State::NoThread;
 };
 
 }  // namespace rfaas::detail

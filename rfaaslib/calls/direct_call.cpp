@@ -2,31 +2,44 @@
 
 namespace rfaas::detail {
 
-[[gnu::noinline]] std::size_t DirectCall::run_ordinarily(
-    const std::shared_ptr<Dispatcher>& dispatcher, Callee& callee, const Input& in,
-    const Output& out, const CallOptions& options) {
-  return Dispatcher::start(dispatcher, callee, in, out, options, {.attended = true}).get();
+[[gnu::noinline, gnu::flatten]] std::size_t DirectCall::run_in_place(const DirectCall& self) {
+  return self.borrow_and_run<true>();
 }
 
-[[gnu::noinline]] std::size_t DirectCall::carry_on(const DirectCall& self, Worker& worker,
+[[gnu::noinline]] std::size_t DirectCall::run_ordinarily(const DirectCall& self) {
+  Call& call = Engine::submit(self.engine_, self.callee_, self.in_, self.out_, self.options_,
+                              {.blocking = true});
+  return FutureAccess::of(call).get();
+}
+
+[[gnu::noinline]] void DirectCall::hand_back(Engine& engine, RemoteWorker& worker) {
+  engine.update([&](Dispatcher& dispatcher) { dispatcher.take_back(worker); });
+}
+
+[[gnu::noinline]] std::size_t DirectCall::run_after_giving_back(const DirectCall& self,
+                                                                RemoteWorker& worker) {
+  if (!worker.lane.give_back()) hand_back(*self.engine_, worker);
+  return run_ordinarily(self);
+}
+
+[[gnu::noinline]] std::size_t DirectCall::carry_on(const DirectCall& self, RemoteWorker& worker,
                                                    const rdmalib::Backoff& backoff,
                                                    rdmalib::Bytes reply, const char* failure) {
+  Engine& engine = *self.engine_;
+  Terms terms{.blocking = true};
+  if (const auto& timeout = self.options_.timeout) {
+    terms.deadline = rdmalib::after(*timeout - backoff.spent());
+  }
   Call* call = nullptr;
   try {
-    call = &Dispatcher::make_record(self.dispatcher_, self.callee_, self.in_, self.out_,
-                                    self.options_, {.attended = true});
+    call = &Engine::make_record(self.engine_, self.callee_, self.in_, self.out_, self.options_, terms);
   } catch (const std::bad_alloc& error) {
-    worker.give_up(error.what());
+    engine.update([&](Dispatcher& dispatcher) { dispatcher.adopt(worker, nullptr, {}, error.what()); });
     throw;
   }
-  call->status.pinned = self.options_.worker.has_value();
-  if (const auto& timeout = self.options_.timeout) {
-    call->status.deadline = rdmalib::after(*timeout - backoff.spent());
-  }
-  worker.take_over(*call, reply, failure);
-  Future future = self.dispatcher_->track(*call);
-  self.dispatcher_->wait(*call, rdmalib::never, backoff);
-  return future.get();
+  engine.update([&](Dispatcher& dispatcher) { dispatcher.adopt(worker, call, reply, failure); });
+  engine.wait(*call, rdmalib::never, backoff);
+  return FutureAccess::of(*call).get();
 }
 
 }  // namespace rfaas::detail

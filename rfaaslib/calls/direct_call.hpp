@@ -1,87 +1,89 @@
 #pragma once
 
-#include "rfaaslib/calls/dispatcher.hpp"
+#include "rfaaslib/calls/engine.hpp"
 
 namespace rfaas::detail {
 
-/// A small blocking call to an idle worker, made with no record of it. The caller holds the worker
-/// while it spins for the reply. The moment that anything else happens (the wait grows long,
-/// another thread wants the worker, the reply is no result) the call gets its record and carries on
-/// as an ordinary one, so every rule about deadlines, retries and failures has a single home.
+/// A blocking call to an idle worker, made with no record and no lock: the caller borrows the
+/// worker's lane while it spins for the reply. The moment that anything else happens (the wait
+/// grows long, the dispatcher wants the lane, the reply is no result) the call gets its record and
+/// carries on as an ordinary one, so every rule about deadlines, retries and failures has one home.
+///
+/// It is for a small payload, and for large blocks that the worker has mapped already.
 class DirectCall {
  public:
-  DirectCall(const std::shared_ptr<Dispatcher>& dispatcher, Callee& callee, const Input& in,
+  DirectCall(const std::shared_ptr<Engine>& engine, Callee& callee, const Input& in,
              const Output& out, const CallOptions& options)
-      : dispatcher_(dispatcher), callee_(callee), in_(in), out_(out), options_(options) {}
+      : engine_(engine), callee_(callee), in_(in), out_(out), options_(options) {}
 
   /// Makes the call, the ordinary way if it must. Returns the bytes of output, or throws Error.
   [[nodiscard]] std::size_t run() const {
-    Worker* worker = is_small() ? dispatcher_->idle_worker(options_.worker) : nullptr;
-    if (worker == nullptr || !worker->seize()) [[unlikely]] {
-      return run_ordinarily(dispatcher_, callee_, in_, out_, options_);
+    if (!DataAccess::is_block(in_) || !DataAccess::is_block(out_) ||
+        (options_.timeout && !(options_.timeout->count() > longest_spin_s)) ||
+        rdmalib::Backoff::core_is_shared()) [[unlikely]] {
+      return run_ordinarily(copy());
     }
-    rdmalib::Backoff backoff;
-    rdmalib::Bytes message;
-    try {
-      rdmalib::Connection& connection = worker->connection();
-      send(connection, worker->next_id());
-      do {
-        message = connection.poll();
-      } while (message.empty() && !worker->lock().wanted() && backoff.keep_core(longest_hold));
-    } catch (const std::exception& error) {
-      return carry_on(copy(), *worker, backoff, {}, error.what());
+    if ((DataAccess::block(in_).size() | DataAccess::block(out_).size()) >= wire::copy_limit) {
+      return run_in_place(copy());
     }
-    if (!take_result(*worker, message)) [[unlikely]] {
-      return carry_on(copy(), *worker, backoff, message, nullptr);
-    }
-    worker->give_back();
-    return message.size() - rdmalib::head_size;
+    return borrow_and_run<false>();
   }
 
  private:
   /// A longer timeout cannot run out meanwhile, so a quick call reads no clock for it.
-  static constexpr std::chrono::microseconds longest_hold{500};
-  static constexpr double longest_hold_s = std::chrono::duration<double>(longest_hold).count();
+  static constexpr std::chrono::microseconds longest_spin{500};
+  static constexpr double longest_spin_s = std::chrono::duration<double>(longest_spin).count();
 
-  [[nodiscard]] bool is_small() const {
-    return DataAccess::is_block(in_) && DataAccess::is_block(out_) &&
-           (DataAccess::block(in_).size() | DataAccess::block(out_).size()) < wire::copy_limit &&
-           (!options_.timeout || options_.timeout->count() > longest_hold_s);
-  }
-
-  void send(rdmalib::Connection& connection, std::uint64_t id) const {
-    rdmalib::Head head;
-    wire::Request{.call = id,
-                  .function = callee_.index,
-                  .capacity = DataAccess::block(out_).size(),
-                  .output = {}}
-        .write(head.data());
-    connection.send(head, DataAccess::block(in_));
-  }
-
-  [[nodiscard]] bool take_result(const Worker& worker, rdmalib::Bytes message) const {
-    if (message.empty()) return false;
-    const wire::Reply reply = wire::Reply::read(message.data());
-    const rdmalib::Bytes body = message.subspan(rdmalib::head_size);
-    const rdmalib::MutableBytes output = DataAccess::block(out_);
-    if (reply.call != worker.next_id() || reply.status != wire::Status::InBody ||
-        reply.size != body.size() || body.size() > output.size()) {
-      return false;
+  template <bool InPlace>
+  [[nodiscard]] std::size_t borrow_and_run() const {
+    RemoteWorker* worker = engine_->borrow_worker(options_.worker);
+    if (worker == nullptr) [[unlikely]] {
+      return run_ordinarily(copy());
     }
-    rdmalib::copy_bytes(output.data(), body.data(), body.size());
-    callee_.set_brief(reply.brief);
+    Lane& lane = worker->lane;
+    rdmalib::Backoff backoff;
+    rdmalib::Bytes reply;
+    try {
+      if (!send<InPlace>(lane)) return run_after_giving_back(copy(), *worker);
+      rdmalib::Connection& connection = *lane.connection();
+      do {
+        reply = connection.poll();
+      } while (reply.empty() && !lane.is_asked_for() && backoff.keep_core(longest_spin));
+    } catch (const std::exception& error) {
+      return carry_on(copy(), *worker, backoff, {}, error.what());
+    }
+    const auto size = reply.empty()
+                          ? std::nullopt
+                          : lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_));
+    if (!size) [[unlikely]] {
+      return carry_on(copy(), *worker, backoff, reply, nullptr);
+    }
+    if (!lane.give_back()) [[unlikely]] {
+      hand_back(*engine_, *worker);
+    }
+    return *size;
+  }
+
+  template <bool InPlace>
+  bool send(Lane& lane) const {
+    if constexpr (InPlace) {
+      return lane.send_direct_in_place(callee_, DataAccess::block(in_), DataAccess::block(out_));
+    }
+    lane.send_direct(callee_, DataAccess::block(in_), DataAccess::block(out_).size());
     return true;
   }
 
-  // Neither takes this object's address, so `run` need not store it.
-  [[nodiscard]] DirectCall copy() const { return {dispatcher_, callee_, in_, out_, options_}; }
-  static std::size_t run_ordinarily(const std::shared_ptr<Dispatcher>& dispatcher, Callee& callee,
-                                    const Input& in, const Output& out, const CallOptions& options);
-  static std::size_t carry_on(const DirectCall& self, Worker& worker,
+  // None of these takes this object's address, so `run` need not store it.
+  [[nodiscard]] DirectCall copy() const { return {engine_, callee_, in_, out_, options_}; }
+  static std::size_t run_in_place(const DirectCall& self);
+  static std::size_t run_ordinarily(const DirectCall& self);
+  static std::size_t run_after_giving_back(const DirectCall& self, RemoteWorker& worker);
+  static std::size_t carry_on(const DirectCall& self, RemoteWorker& worker,
                               const rdmalib::Backoff& backoff, rdmalib::Bytes reply,
                               const char* failure);
+  static void hand_back(Engine& engine, RemoteWorker& worker);
 
-  const std::shared_ptr<Dispatcher>& dispatcher_;
+  const std::shared_ptr<Engine>& engine_;
   Callee& callee_;
   const Input& in_;
   const Output& out_;

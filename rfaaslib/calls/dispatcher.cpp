@@ -1,359 +1,387 @@
 #include "rfaaslib/calls/dispatcher.hpp"
 
-#include <fmt/core.h>
+#include <sched.h>
+#include <sys/epoll.h>
 
 #include <algorithm>
 
-#include "rfaaslib/threads.hpp"
+#include "rdmalib/os/descriptor.hpp"
 
 namespace rfaas::detail {
-namespace {
 
-using namespace std::chrono_literals;
-using rdmalib::Clock;
-using rdmalib::Deadline;
-using rdmalib::never;
+Dispatcher::Dispatcher(int epoll, rdmalib::Clock::duration proof_timeout)
+    : scheduler_(*this, proof_timeout), epoll_(epoll) {}
 
-/// Long enough that waking up adds little to a call that outlasts it, and to move the payload.
-Clock::duration spin_time(const Call& call) {
-  return 500us + std::chrono::nanoseconds(std::min<std::size_t>(call.input_size * 2, 20'000'000));
-}
-
-}  // namespace
-
-Dispatcher::Dispatcher(rdmalib::MemoryPool pool, Log log)
-    : pool_(std::move(pool)),
-      log_(std::move(log)),
-      callbacks_([log = log_](Call& call) { run_callback(call, log); }),
-      watcher_([this] { return expire(); }) {}
-
-// --- Making calls.
-
-Call& Dispatcher::make_record(const std::shared_ptr<Dispatcher>& self, Callee& callee,
-                              const Input& in, const Output& out, const CallOptions& options,
-                              Manner manner) {
-  Call& call = take_call_record();
-  if (call.dispatcher != self) call.dispatcher = self;
-  call.callee = &callee;
-  call.status = {.retries = options.retries, .depth = manner.depth, .attended = manner.attended};
-  call.ended.store(0, std::memory_order_relaxed);
+template <class Step>
+[[gnu::always_inline]] inline void Dispatcher::use_connection(RemoteWorker& worker, Step step) {
   try {
-    call.transfer.input.assign(in);
-    call.transfer.output.assign(out);
-  } catch (...) {
-    recycle(call);
-    throw;
-  }
-  call.input_size = call.transfer.input.size();
-  if (manner.attended) call.transfer.input.keep();
-  return call;
-}
-
-Future Dispatcher::track(Call& call) {
-  Future future(&call);
-  watcher_.wake_by(call.status.deadline);
-  return future;
-}
-
-[[gnu::flatten]] Future Dispatcher::start(const std::shared_ptr<Dispatcher>& self, Callee& callee,
-                                          const Input& in, const Output& out,
-                                          const CallOptions& options, Manner manner) {
-  self->check_process();
-  Call& call = make_record(self, callee, in, out, options, manner);
-  try {
-    self->route(call, options);
-  } catch (...) {
-    call.transfer.clear();
-    recycle(call);
-    throw;
-  }
-  return self->track(call);
-}
-
-/// Throws only before the call is in a queue.
-inline void Dispatcher::route(Call& call, const CallOptions& options) {
-  const std::span<Worker* const> all = workers();
-  if (options.worker && *options.worker >= all.size()) {
-    throw_no_such_worker(*options.worker, all.size());
-  }
-  if (options.timeout) {
-    call.status.deadline = rdmalib::soon_after(*options.timeout);
-    if (options.timeout->count() <= 0) return end_overdue(call);
-  }
-  if (call.transfer.input_at_risk(options.retries > 0)) {
-    stage_input(call);
-    if (call.has_ended()) return;
-  }
-  if (options.worker) {
-    call.status.pinned = true;
-    all[*options.worker]->enqueue(call);
-  } else if (backlog_.waiting() ||
-             !(all.size() == 1 ? all[0]->try_send(call) : send_to_free_worker(call))) {
-    add_to_backlog(call);
+    step();
+  } catch (const std::exception& error) {
+    fail(worker, error.what());
   }
 }
 
-[[gnu::noinline]] void Dispatcher::end_overdue(Call& call) {
-  call.error = verdict_error(call, ErrorCode::Timeout);
-  end(call);
+/// Its calls stay in flight until the executor's end has been explained.
+[[gnu::noinline]] void Dispatcher::fail(RemoteWorker& worker, const char* reason) {
+  if (!std::exchange(worker.usable, false)) return;
+  mark_idle(worker);
+  worker.route.executor->on_connection_failed(reason);
 }
 
-[[gnu::noinline]] void Dispatcher::stage_input(Call& call) {
-  const std::optional<rdmalib::MemoryPool> pool = [this] {
-    const std::lock_guard lock(backlog_.lock);
-    return pool_;
-  }();
-  try {
-    if (pool) call.transfer.stage_input(*pool);  // With none, the call is about to be refused.
-  } catch (const std::bad_alloc& error) {
-    call.error =
-        call_error(call, ErrorCode::OutOfMemory, std::string("was not called: ") + error.what());
-    end(call);
+inline void Dispatcher::mark_busy(RemoteWorker& worker) {
+  if (worker.busy.is_linked() || !worker.usable) return;
+  busy_.push_back(worker);
+  if (!worker.armed) unarmed_.push_back(worker);
+}
+
+inline void Dispatcher::mark_idle(RemoteWorker& worker) {
+  worker.busy.unlink();
+  worker.unarmed.unlink();
+  worker.unflushed.unlink();
+  if (std::exchange(worker.stalls, false)) --stalls_;
+}
+
+// --- Sending.
+
+[[gnu::noinline]] bool Dispatcher::needs_preparing(RemoteWorker& worker, Call& call) {
+  rdmalib::Domain& domain = worker.lane.connection()->domain();
+  const std::size_t size = call.payload.preparation_size(domain);
+  if (size == 0) return false;
+  call.payload.large()->destination = domain.shared_from_this();
+  add_copy(call, size);
+  return true;
+}
+
+inline void Dispatcher::note_sent(RemoteWorker& worker, const Call& call) {
+  mark_busy(worker);
+  const rdmalib::Connection& connection = *worker.lane.connection();
+  if (connection.traits().needs_polling && !worker.stalls && worker.usable &&
+      !call.terms.blocking && (call.payload.large() != nullptr || connection.has_unsent())) {
+    worker.stalls = true;
+    ++stalls_;
   }
 }
 
-/// Null unless one has less than that load.
-[[gnu::noinline]] Worker* Dispatcher::least_busy(std::uint32_t load_limit) const {
-  // A thread keeps to one worker while that is idle: the others can sleep, or serve other threads.
-  thread_local std::size_t favourite = 0;
-  const std::span<Worker* const> all = workers();
-  Worker* best = nullptr;
-  std::size_t at = favourite < all.size() ? favourite : 0;
-  for (std::size_t looked = 0; looked < all.size() && load_limit > 0; ++looked) {
-    if (const std::uint32_t load = all[at]->load(); load < load_limit) {
-      load_limit = load;
-      best = all[at];
-      favourite = at;
-    }
-    if (++at == all.size()) at = 0;
+Dispatcher::Offer Dispatcher::offer(unsigned index, Call& call) {
+  RemoteWorker& worker = *workers_[index];
+  if (!worker.usable || !worker.lane.acquire() || !worker.lane.has_room()) return Offer::Refused;
+  if (call.payload.large() != nullptr && needs_preparing(worker, call)) [[unlikely]] {
+    if (scheduler_.is_idle(index) && worker.lane.in_flight() == 0) worker.lane.release();
+    return Offer::Preparing;
   }
-  return best;
+  use_connection(worker, [&] {
+    if (worker.lane.send(call) && !worker.unflushed.is_linked()) unflushed_.push_back(worker);
+  });
+  note_sent(worker, call);
+  return Offer::Sent;
 }
 
-[[gnu::noinline]] bool Dispatcher::send_to_free_worker(Call& call) {
-  for (int attempt = 0; attempt < 3; ++attempt) {
-    Worker* best = least_busy(call.status.depth * Worker::per_slow_call);
-    if (best == nullptr) break;
-    if (best->try_send(call)) return true;
+inline void Dispatcher::flush() {
+  while (!unflushed_.empty()) {
+    RemoteWorker& worker = unflushed_.front();
+    unflushed_.pop_front();
+    use_connection(worker, [&] { worker.lane.flush(); });
   }
-  return false;
 }
 
-[[gnu::noinline]] void Dispatcher::add_to_backlog(Call& call) {
-  {
-    const std::lock_guard lock(backlog_.lock);
-    backlog_.add(backlog_.calls.end(), call);
-    if (backlog_.refusal) end_in_backlog(call, *backlog_.refusal);
-    if (backlog_.calls.size() != 1) return;
+void Dispatcher::withdraw(unsigned index, std::uint64_t first, std::uint64_t last) {
+  const WorkerRoute& route = workers_[index]->route;
+  if (route.executor) route.executor->withdraw({route.place, first, last});
+}
+
+bool Dispatcher::forget(Call& call) {
+  RemoteWorker& worker = *workers_[call.state.worker];
+  bool forgotten = false;
+  if (worker.usable) use_connection(worker, [&] { forgotten = worker.lane.forget(call); });
+  return forgotten;
+}
+
+void Dispatcher::stop_executor(unsigned index) {
+  if (const auto& executor = workers_[index]->route.executor) executor->stop_for_a_call();
+}
+
+// --- Receiving.
+
+void Dispatcher::end(Call& call) {
+  if (call.payload.large() != nullptr) [[unlikely]] {
+    end_large(call);
+  } else {
+    completions_.complete(call);
   }
-  // A worker may have fallen free just now, and the busy ones need watching from here on.
-  advance_all();
 }
 
-void Dispatcher::advance_all(bool wake_promptly) {
-  for (Worker* worker : workers()) worker->advance(wake_promptly);
-}
-
-// --- Waiting for them.
-
-/// Unless the call has ended, runs `action` with its worker, or null, under the lock of its queue.
-template <class Action>
-bool Dispatcher::with_pending(Call& call, Action action) {
-  while (!call.has_ended()) {
-    Worker* worker = call.worker.load(std::memory_order_acquire);
-    const std::lock_guard lock(worker != nullptr ? worker->lock() : backlog_.lock);
-    if (call.worker.load(std::memory_order_acquire) != worker || call.has_ended()) continue;
-    action(worker);
-    return true;
+inline void Dispatcher::accept(RemoteWorker& worker, rdmalib::Bytes message) {
+  const Lane::Outcome outcome = worker.lane.accept(message);
+  if (outcome.withdrawn) [[unlikely]] {
+    scheduler_.skipped(*outcome.call);
+  } else if (outcome.call != nullptr) {
+    scheduler_.replied(*outcome.call);
   }
-  return false;
 }
 
-/// Sees to it that the call ends with nobody polling. `mark` says whom that is to wake, and runs
-/// only if the call is still pending.
-template <class Mark>
-bool Dispatcher::watch(Call& call, Mark mark) {
-  bool in_backlog = false;
-  const bool pending = with_pending(call, [&](Worker* worker) {
-    mark();
-    if (worker != nullptr) {
-      worker->watch(call);
-    } else {
-      in_backlog = !std::exchange(call.status.watched, true) && &backlog_.calls.front() == &call;
+/// Returns whether there were any replies. `after_replies` must follow if so.
+[[gnu::flatten]] bool Dispatcher::reap(RemoteWorker& worker) {
+  Lane& lane = worker.lane;
+  const std::uint64_t before = lane.answered();
+  use_connection(worker, [&] {
+    rdmalib::Connection& connection = *lane.connection();
+    while (lane.in_flight() != 0) {
+      const rdmalib::Bytes message = connection.poll();
+      if (message.empty()) break;
+      accept(worker, message);
     }
   });
-  if (in_backlog) advance_all(true);
-  return pending;
+  return lane.answered() != before;
+}
+
+/// Gives the worker its next calls, or else leaves its lane to direct calls.
+void Dispatcher::after_replies(RemoteWorker& worker) {
+  scheduler_.unblock(worker.index);
+  flush();
+  if (!worker.lane.is_acquired() || worker.lane.in_flight() != 0) return;
+  mark_idle(worker);
+  if (worker.usable && scheduler_.is_idle(worker.index)) worker.lane.release();
+}
+
+inline void Dispatcher::poll_as_caller(RemoteWorker& worker) {
+  if (!reap(worker)) return;
+  if (worker.route.may_migrate) {
+    const auto caller = static_cast<wire::Cpu>(::sched_getcpu());
+    const auto sharing = cores_.note(worker.index, worker.lane.cpu(), caller);
+    if (sharing && worker.usable && worker.lane.has_room()) {
+      const auto cpus = cores_.plan_move(worker.index, *sharing, caller, now());
+      if (!cpus.empty()) use_connection(worker, [&] { worker.lane.send_migrate(cpus); });
+    }
+  }
+  after_replies(worker);
+}
+
+void Dispatcher::poll(const Call* awaited) {
+  constexpr int most_others = 8;
+  flush();
+  const RemoteWorker* own = nullptr;
+  if (awaited != nullptr && awaited->now() == Phase::InFlight) {
+    RemoteWorker& worker = *workers_[awaited->state.worker];
+    if (worker.busy.is_linked()) poll_as_caller(worker);
+    if (awaited->has_ended()) return;
+    own = &worker;
+  }
+  const RemoteWorker* first = nullptr;
+  for (int turn = 0; turn < most_others && !busy_.empty() && &busy_.front() != first; ++turn) {
+    RemoteWorker& worker = busy_.front();
+    busy_.shift_forward();
+    if (&worker != own) poll_as_caller(worker);
+    if (first == nullptr && worker.busy.is_linked()) first = &worker;
+  }
 }
 
 void Dispatcher::poll_all() {
-  for (Worker* worker : workers()) worker->poll(nullptr);
-}
-
-bool Dispatcher::wait(Call& call, Deadline deadline, rdmalib::Backoff backoff) {
-  Clock::duration limit = spin_time(call);
-  if (deadline != never) limit = std::min(limit, deadline - Clock::now());
-  do {
-    if (poll(call)) return true;
-  } while (backoff.worth_spinning(limit));
-
-  if (Clock::now() < deadline) watch(call, [] {});
-  while (!call.has_ended() && Clock::now() < deadline) sleep_while(call.ended, 0, deadline);
-  return call.has_ended();
-}
-
-void Dispatcher::wait_for_any(std::span<Future> futures) {
-  const auto one_ended = [&] { return std::ranges::any_of(futures, has_ended); };
-  rdmalib::Backoff backoff;
-  do {
-    poll_all();
-    if (one_ended()) return;
-  } while (backoff.worth_spinning(100us));
-
-  for (const Future& future : futures) {
-    watch(*future.call_, [&] { future.call_->status.rings_bell = true; });
-  }
-  for (std::uint32_t rung = bell_; !one_ended(); rung = bell_) sleep_while(bell_, rung, never);
-}
-
-void Dispatcher::then(Future& future, std::function<void(Future)> callback) {
-  callbacks_.start();
-  Call& call = *std::exchange(future.call_, nullptr);
-  const auto hand_over = [&] {
-    call.callback = std::move(callback);
-    call.status.has_callback = true;
-  };
-  if (watch(call, hand_over)) return;
-  hand_over();
-  if (!callbacks_.push(call)) run_callback(call, log_);
-}
-
-void Dispatcher::run_callback(Call& call, const Log& log) {
-  const std::function<void(Future)> callback = std::exchange(call.callback, nullptr);
-  try {
-    callback(Future(&call));
-  } catch (const std::exception& error) {
-    log(LogLevel::Warning, fmt::format("a completion callback threw: {}", error.what()));
-  } catch (...) {
-    log(LogLevel::Warning, "a completion callback threw");
+  flush();
+  for (const auto& worker : workers_) {
+    if (worker->busy.is_linked() && reap(*worker)) after_replies(*worker);
   }
 }
 
-// --- Ending them.
+void Dispatcher::on_readable(unsigned index) {
+  RemoteWorker& worker = *workers_[index];
+  if (!std::exchange(worker.armed, false) || !worker.busy.is_linked()) return;
+  unarmed_.push_back(worker);
+  if (reap(worker)) after_replies(worker);
+}
 
-[[gnu::noinline]] void Dispatcher::end_watched(Call& call) {
-  const Call::Status status = call.status;
-  const std::atomic<std::uint32_t>* word = &call.ended;
-  call.ended.store(1, std::memory_order_release);
-  if (status.has_callback) {
-    callbacks_.push(call);
+void Dispatcher::watch_descriptor(RemoteWorker& worker) {
+  epoll_event event{.events = EPOLLIN | EPOLLONESHOT, .data = {.u32 = worker.index}};
+  const int descriptor = worker.lane.connection()->wake_descriptor();
+  if (::epoll_ctl(epoll_, EPOLL_CTL_MOD, descriptor, &event) != 0 &&
+      ::epoll_ctl(epoll_, EPOLL_CTL_ADD, descriptor, &event) != 0) {
+    rdmalib::throw_errno("watch a connection");
+  }
+}
+
+void Dispatcher::arm(bool all) {
+  flush();
+  Workers<&RemoteWorker::unarmed> unwatched;
+  while (!unarmed_.empty()) {
+    RemoteWorker& worker = unarmed_.front();
+    unarmed_.pop_front();
+    if (!all && !scheduler_.has_waiting() &&
+        std::ranges::none_of(scheduler_.in_flight(worker.index), Completions::is_watched)) {
+      unwatched.push_back(worker);
+      continue;
+    }
+    use_connection(worker, [&] {
+      worker.lane.connection()->arm();
+      watch_descriptor(worker);
+      worker.armed = true;
+    });
+    // What came before it was armed wakes nobody. Those replies may bring more calls to any worker.
+    if (worker.usable && reap(worker)) {
+      after_replies(worker);
+      unarmed_.splice(unarmed_.end(), unwatched);
+    }
+  }
+  unarmed_.swap(unwatched);
+}
+
+// --- Direct calls.
+
+void Dispatcher::take_back(RemoteWorker& worker) {
+  worker.lane.take_from_direct_call();
+  after_replies(worker);
+}
+
+void Dispatcher::adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply,
+                       const char* failure) {
+  worker.lane.take_from_direct_call();
+  if (call != nullptr) {
+    worker.lane.adopt(*call);
+    scheduler_.adopt(worker.index, *call);
+    mark_busy(worker);
+  }
+  if (failure != nullptr) fail(worker, failure);
+  if (!reply.empty() && worker.usable) use_connection(worker, [&] { accept(worker, reply); });
+  after_replies(worker);
+}
+
+// --- Copies.
+
+void Dispatcher::add_copy(Call& call, std::size_t size) {
+  call.payload.large()->copy_size = size;
+  call.payload.large()->copy_has_begun = false;
+  new_copies_.push_back(call);
+  ++copies_;
+}
+
+[[gnu::noinline]] void Dispatcher::end_large(Call& call) {
+  if (call.payload.staged_bytes() == 0) {
+    call.payload.finish(0);
+    completions_.complete(call);
   } else {
-    wake_all(word);
-  }
-  if (status.rings_bell) {
-    ++bell_;
-    wake_all(&bell_);
+    call.enter(Phase::Unpacking);
+    add_copy(call, call.payload.large()->placed ? call.state.result_size : 0);
   }
 }
 
-void Dispatcher::end_in_backlog(Call& call, Error error) {
-  backlog_.remove(call);
-  call.error = std::move(error);
-  end(call);
+bool Dispatcher::cancel_preparation(Call& call) {
+  Payload::Large& large = *call.payload.large();
+  large.interrupted = true;
+  if (large.copy_has_begun) return false;
+  new_copies_.erase(CallList::s_iterator_to(call));  // It unlinks a call from either list.
+  --copies_;
+  return true;
 }
 
-void Dispatcher::abort(Call& call, ErrorCode verdict, bool even_in_flight) {
-  poll(call);
-  with_pending(call, [&](Worker* worker) {
-    if (worker == nullptr) {
-      end_in_backlog(call, verdict_error(call, verdict));
-    } else if (even_in_flight || call.status.id == 0) {
-      worker->abort(call, verdict);
-    }
+Call* Dispatcher::begin_copy(std::size_t most, const Call* own) {
+  const auto found = std::ranges::find_if(new_copies_, [&](const Call& call) {
+    return &call == own || call.payload.large()->copy_size <= most;
   });
+  if (found == new_copies_.end()) return nullptr;
+  Call& call = *found;
+  new_copies_.erase(found);
+  call.payload.large()->copy_has_begun = true;
+  return &call;
 }
 
-Deadline Dispatcher::expire() {
-  const Deadline now = Clock::now();
-  Deadline next = never;
-  {
-    const std::lock_guard lock(backlog_.lock);
-    for (auto at = backlog_.calls.begin(); at != backlog_.calls.end();) {
-      Call& call = *at++;
-      if (call.status.deadline > now) {
-        next = std::min(next, call.status.deadline);
-      } else {
-        end_in_backlog(call, verdict_error(call, ErrorCode::Timeout));
-      }
-    }
+std::size_t Dispatcher::defer_copies() {
+  const std::size_t count = new_copies_.size();
+  large_copies_.splice(large_copies_.end(), new_copies_);
+  return count;
+}
+
+Call* Dispatcher::begin_large_copy() {
+  if (large_copies_.empty()) return nullptr;
+  Call& call = large_copies_.front();
+  large_copies_.pop_front();
+  call.payload.large()->copy_has_begun = true;
+  return &call;
+}
+
+void Dispatcher::end_copy(Call& call) {
+  --copies_;
+  if (call.now() == Phase::Preparing) {
+    scheduler_.prepared(call);
+  } else {
+    completions_.complete(call);
   }
-  for (Worker* worker : seats()) next = std::min(next, worker->expire(now));
-  // With very many calls waiting, deadlines are kept less finely than searching for them costs.
-  const Deadline done = Clock::now();
-  return std::max(next, done + std::min<Clock::duration>(10 * (done - now), 50ms));
 }
 
-void Dispatcher::refuse_backlog(const Error& error) {
-  const std::lock_guard lock(backlog_.lock);
-  backlog_.refusal = error;
-  while (!backlog_.calls.empty()) end_in_backlog(backlog_.calls.front(), error);
+// --- Executors that come and go.
+
+RemoteWorker& Dispatcher::worker(unsigned index) {
+  while (workers_.size() <= index) {
+    workers_.push_back(std::make_unique<RemoteWorker>());
+    workers_.back()->index = static_cast<unsigned>(workers_.size() - 1);
+    scheduler_.reserve(workers_.back()->index + 1);
+    cores_.reserve(workers_.back()->index + 1);
+  }
+  return *workers_[index];
+}
+
+void Dispatcher::attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection,
+                        WorkerRoute route) {
+  RemoteWorker& worker = this->worker(index);
+  worker.route = std::move(route);
+  worker.usable = connection != nullptr;
+  if (worker.usable) worker.lane.open(std::move(connection));
+  scheduler_.attach(index, worker.usable);
+  after_replies(worker);
+}
+
+void Dispatcher::resize(unsigned workers) {
+  const unsigned before = scheduler_.size();
+  scheduler_.resize(workers);
+  for (unsigned index = workers; index < before; ++index) workers_[index]->lane.acquire();
+  for (unsigned index = before; index < workers; ++index) after_replies(*workers_[index]);
+}
+
+void Dispatcher::withdrawn(unsigned index, const wire::Withdrawal& answer) {
+  scheduler_.withdrawn(index, answer);
+  after_replies(*workers_[index]);
+}
+
+bool Dispatcher::retire(unsigned index, const Error& error) {
+  if (!workers_[index]->lane.acquire() || scheduler_.has_calls(index)) return false;
+  scheduler_.refuse(index, error);
+  return true;
 }
 
 void Dispatcher::refuse_all(const Error& error) {
-  refuse_backlog(error);
-  for (Worker* worker : seats()) worker->refuse(error);
+  for (const auto& worker : workers_) {
+    scheduler_.refuse(worker->index, error);
+    worker->lane.acquire();
+  }
 }
 
-// --- The lease's shape.
+bool Dispatcher::pause(unsigned index) {
+  RemoteWorker& worker = *workers_[index];
+  scheduler_.pause(index);
+  if (!worker.lane.acquire()) return false;
+  flush();
+  if (worker.busy.is_linked() && reap(worker)) after_replies(worker);
+  return scheduler_.in_flight(index).empty();
+}
 
-void Dispatcher::set_functions(const std::vector<std::string>& names) {
-  if (!has_functions_) {
-    has_functions_ = true;
-    for (const std::string& name : names) {
-      Callee& callee = functions_.emplace_back();
-      callee.name = name;
-      callee.index = static_cast<std::uint32_t>(functions_.size() - 1);
+std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(unsigned index,
+                                                                                bool goodbye) {
+  RemoteWorker& worker = *workers_[index];
+  pause(index);
+  if (!worker.lane.is_acquired()) return std::nullopt;
+  if (rdmalib::Connection* connection = worker.lane.connection()) {
+    if (!goodbye) connection->abandon_output();
+    if (goodbye && worker.usable && worker.lane.has_room()) {
+      use_connection(worker, [&] { worker.lane.send_goodbye(); });
     }
+    ::epoll_ctl(epoll_, EPOLL_CTL_DEL, connection->wake_descriptor(), nullptr);
   }
-  if (!std::ranges::equal(names, functions_, {}, {}, &Callee::name)) {
-    throw Error(ErrorCode::LibraryNotLoadable, "the library's functions differ from node to node");
-  }
+  worker.usable = worker.armed = false;
+  worker.route.executor.reset();
+  mark_idle(worker);
+  return worker.lane.take_connection();
 }
 
-Worker& Dispatcher::seat(unsigned index) {
-  while (seats_.size() <= index) {
-    const auto count = static_cast<unsigned>(seats_.size());
-    if (tables_.empty() || tables_.back().size() == count) {
-      std::vector<Worker*> larger = tables_.empty() ? std::vector<Worker*>() : tables_.back();
-      larger.resize(2 * std::size_t{count} + 1);
-      table_ = tables_.emplace_back(std::move(larger)).data();
-    }
-    tables_.back()[count] = &seats_.emplace_back(*this, count);
-    seat_count_ = count + 1;
-  }
-  return seats_[index];
-}
-
-void Dispatcher::set_size(unsigned count) {
-  count_ = count;
-  for (Worker* worker : seats()) worker->set_retiring(worker->index() >= count);
-  advance_all();
-}
-
-void Dispatcher::review(const Error& if_none) {
-  if (std::ranges::all_of(workers(), &Worker::refuses)) {
-    refuse_backlog(if_none);
-    return;
-  }
-  const std::lock_guard lock(backlog_.lock);
-  backlog_.refusal.reset();
-}
-
-void Dispatcher::close() {
-  watcher_.stop();
-  std::optional<rdmalib::MemoryPool> last;
-  const std::lock_guard lock(backlog_.lock);
-  last.swap(pool_);
+void Dispatcher::disconnected(unsigned index) {
+  workers_[index]->lane.forget_all();
+  scheduler_.disconnected(index);
 }
 
 }  // namespace rfaas::detail

@@ -1,169 +1,171 @@
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <memory>
-#include <span>
 #include <string>
-#include <vector>
 
-#include "rdmalib/os/fork.hpp"
-#include "rfaaslib/calls/backlog.hpp"
-#include "rfaaslib/calls/call_errors.hpp"
-#include "rfaaslib/calls/callbacks.hpp"
-#include "rfaaslib/calls/watcher.hpp"
-#include "rfaaslib/calls/worker.hpp"
-#include "rfaaslib/log.hpp"
+#include "rfaas/lease.hpp"
+#include "rfaaslib/calls/completions.hpp"
+#include "rfaaslib/calls/core_map.hpp"
+#include "rfaaslib/calls/lane.hpp"
+#include "rfaaslib/calls/scheduler.hpp"
 
 namespace rfaas::detail {
 
-/// A lease's calls: which worker each goes to, and how they are waited for. It knows nothing of
-/// nodes or executors. A thread that waits polls the connections itself, and only when it goes to
-/// sleep does the watcher take over.
-///
-/// Functions and call records keep this object, so all that is worth freeing goes in `close`.
-class Dispatcher {
+/// What the engine needs of an executor beside its workers' connections. Each of these runs under
+/// the engine's lock, and so only passes the word on.
+class ExecutorControl {
  public:
-  Dispatcher(rdmalib::MemoryPool pool, Log log);
+  virtual ~ExecutorControl() = default;
+  virtual void on_connection_failed(std::string reason) = 0;
+  virtual void withdraw(const wire::Withdrawal& calls) = 0;
 
-  // --- For Function and Future. Thread-safe.
+  /// A call that has started has timed out or been cancelled.
+  virtual void stop_for_a_call() = 0;
+};
 
-  struct Manner {
-    bool attended = false;  ///< See Call::Status.
-    std::uint8_t depth = 1;
-  };
-  static Future start(const std::shared_ptr<Dispatcher>& self, Callee& callee, const Input& in,
-                      const Output& out, const CallOptions& options, Manner manner);
+/// How a worker is reached.
+struct WorkerRoute {
+  Transport transport = Transport::Auto;
+  std::string node{};
+  std::shared_ptr<ExecutorControl> executor{};
+  std::uint32_t place = 0;  ///< In its executor.
+  bool may_migrate = false;  ///< It spins on this host, and is not pinned.
+};
 
-  /// The two halves of `start`, for a call that DirectCall has sent.
-  static Call& make_record(const std::shared_ptr<Dispatcher>& self, Callee& callee, const Input& in,
-                           const Output& out, const CallOptions& options, Manner manner);
-  Future track(Call& call);
+/// One worker of a lease, as the client sees it.
+struct RemoteWorker {
+  using Hook = boost::intrusive::list_member_hook<
+      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-  /// The worker that a call may go to at once, if that seems to be idle. It may be null.
-  Worker* idle_worker(std::optional<unsigned> chosen) {
-    if (inherited() || backlog_.waiting()) return nullptr;
-    const std::span<Worker* const> all = workers();
-    if (chosen) return *chosen < all.size() ? all[*chosen] : nullptr;
-    return all.size() == 1 ? all[0] : least_busy(1);
+  Lane lane;
+  unsigned index = 0;
+  bool usable = false;  ///< It has a connection, which has not failed.
+  bool armed = false;   ///< The progress thread will hear of its next reply.
+  bool stalls = false;  ///< It has a transfer that advances only while this end polls.
+  Hook busy;
+  Hook unarmed;
+  Hook unflushed;
+  WorkerRoute route;
+};
+
+/// Joins the scheduler to the lanes: it sends what the one decides, and tells it what the others
+/// receive. It is all that the engine's lock guards. Nothing here waits, or copies a large payload.
+class Dispatcher final : private Scheduler::Driver {
+ public:
+  /// Replies wake whoever waits on `epoll`, with the worker's index.
+  Dispatcher(int epoll, rdmalib::Clock::duration proof_timeout);
+
+  Scheduler& scheduler() { return scheduler_; }
+  Completions& completions() { return completions_; }
+
+  /// For a call that has its result or its error, and is in no list.
+  void end(Call& call) override;
+
+  // --- Polling.
+
+  /// Takes the replies of the call's worker, and unless that ends it, of a few others in turn.
+  void poll(const Call* awaited);
+
+  /// These two are for the progress thread, on which no caller runs.
+  void poll_all();
+  void on_readable(unsigned worker);
+
+  /// Whether some call would stand still if nobody polled.
+  [[nodiscard]] bool needs_polling() const {
+    return !unflushed_.empty() || (!unarmed_.empty() && (scheduler_.has_waiting() || stalls_ != 0));
   }
 
-  /// Polls once for the call, and says whether it has ended.
-  bool poll(Call& call) {
-    if (call.has_ended()) return true;
-    if (Worker* worker = call.worker.load(std::memory_order_acquire)) {
-      worker->poll(&call);
-    } else {
-      poll_all();
-    }
-    return call.has_ended();
-  }
+  /// Has replies wake the progress thread: all of them, or those that a sleeper depends on.
+  void arm(bool all);
 
-  /// False if the deadline came first.
-  bool wait(Call& call, rdmalib::Deadline deadline, rdmalib::Backoff backoff = {});
+  // --- Direct calls, which have borrowed a lane.
 
-  /// Returns once one of them has ended.
-  void wait_for_any(std::span<Future> futures);
+  void take_back(RemoteWorker& worker);
 
-  /// Ends the call, or sets about it. Unless `even_in_flight`, leaves one that has been sent.
-  void abort(Call& call, ErrorCode verdict, bool even_in_flight);
+  /// The call is in flight. It comes with its reply, if that has been polled, or else perhaps with
+  /// the reason why the connection failed. Without a record, the connection is given up.
+  void adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply, const char* failure);
 
-  /// Leaves `future` empty, unless it throws.
-  void then(Future& future, std::function<void(Future)> callback);
+  // --- Copies, which are made outside the lock.
 
-  /// Throws Error in a forked child.
-  void check_process() const {
-    if (process_.inherited()) throw_inherited();
-  }
-  [[nodiscard]] bool inherited() const { return process_.inherited(); }
-  static bool has_ended(const Future& future) { return future.call_->has_ended(); }
+  /// Hands out a call that is Preparing or Unpacking: `own`, or else one of at most this size.
+  Call* begin_copy(std::size_t most, const Call* own);
+  void end_copy(Call& call);
+  [[nodiscard]] bool has_new_copies() const { return !new_copies_.empty(); }
+  [[nodiscard]] bool has_copies() const { return copies_ != 0; }
 
-  // --- For workers.
+  /// Sets aside those that nobody has begun, for `begin_large_copy`. Returns how many.
+  std::size_t defer_copies();
+  Call* begin_large_copy();
 
-  [[nodiscard]] std::span<Worker* const> workers() const {
-    const unsigned count = count_.load(std::memory_order_acquire);
-    return {table_.load(std::memory_order_acquire), count};
-  }
-  Backlog& backlog() { return backlog_; }
-  Watcher& watcher() { return watcher_; }
+  // --- For the lease.
 
-  /// Only while some worker has a connection.
-  [[nodiscard]] const rdmalib::MemoryPool& pool() const { return *pool_; }  // NOLINT
+  /// The worker at this place, made if need be.
+  RemoteWorker& worker(unsigned index);
 
-  /// Hands an ended call, which is in no queue, to whoever waits for it.
-  void end(Call& call) {
-    call.transfer.clear();
-    if (call.status.watched) {
-      end_watched(call);
-    } else {
-      call.ended.store(1, std::memory_order_release);
-    }
-  }
+  void resize(unsigned workers);
 
-  // --- For the lease, one thread at a time.
+  /// With no connection, it only stops refusing calls.
+  void attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection, WorkerRoute route);
 
-  /// Keeps the first table that it is given. Throws Error if a later one differs.
-  void set_functions(const std::vector<std::string>& names);
-  [[nodiscard]] std::deque<Callee>& functions() { return functions_; }
+  void withdrawn(unsigned index, const wire::Withdrawal& answer);
 
-  /// The worker at this place, made if need be. Calls reach it once `set_size` includes it.
-  Worker& seat(unsigned index);
-  void set_size(unsigned count);
+  /// If the worker has no calls, has it refuse any with this error, and returns true.
+  bool retire(unsigned index, const Error& error);
 
-  /// After workers have come or gone: calls wait for any worker as long as one may take them, and
-  /// otherwise end with this error.
-  void review(const Error& if_none);
-
-  /// Thread-safe. Has every worker take replies and send what waits.
-  void advance_all(bool wake_promptly = false);
-
-  /// Ends the calls that have not been sent, and all later ones, with this error.
+  /// Of all workers that there have ever been.
   void refuse_all(const Error& error);
 
-  /// Once every worker is detached.
-  void close();
+  /// Sends it no more calls, and says whether none is in flight.
+  bool pause(unsigned index);
 
-  /// After that, and with no lock held that a callback may want. Thread-safe.
-  void finish_callbacks() { callbacks_.finish(); }
+  /// Of a paused worker, after its last replies. Nothing while a direct call still has the lane.
+  /// `disconnected` follows once the connection is destroyed, or idle for good.
+  std::optional<std::unique_ptr<rdmalib::Connection>> take_connection(unsigned index, bool goodbye);
+  void disconnected(unsigned index);
 
  private:
-  /// The workers, and those that are retiring or gone.
-  [[nodiscard]] std::span<Worker* const> seats() const {
-    const unsigned count = seat_count_;
-    return {table_.load(), count};
-  }
-  void poll_all();
-  void end_overdue(Call& call);
-  void stage_input(Call& call);
-  void route(Call& call, const CallOptions& options);
-  [[nodiscard]] Worker* least_busy(std::uint32_t load_limit) const;
-  bool send_to_free_worker(Call& call);
-  void add_to_backlog(Call& call);
-  template <class Action>
-  bool with_pending(Call& call, Action action);
-  template <class Mark>
-  bool watch(Call& call, Mark mark);
-  void end_watched(Call& call);
-  void end_in_backlog(Call& call, Error error);
-  void refuse_backlog(const Error& error);
-  rdmalib::Deadline expire();
-  static void run_callback(Call& call, const Log& log);
+  template <RemoteWorker::Hook RemoteWorker::* Member>
+  using Workers = boost::intrusive::list<
+      RemoteWorker, boost::intrusive::member_hook<RemoteWorker, RemoteWorker::Hook, Member>,
+      boost::intrusive::constant_time_size<false>>;
 
-  rdmalib::ForkMark process_;
-  std::atomic<unsigned> count_{0};
-  std::atomic<Worker* const*> table_{nullptr};
-  std::optional<rdmalib::MemoryPool> pool_;
-  Backlog backlog_;  // Its lock also guards `pool_` for those who hold no worker.
+  rdmalib::Deadline now() override { return rdmalib::Clock::now(); }
+  Offer offer(unsigned index, Call& call) override;
+  bool cancel_preparation(Call& call) override;
+  void withdraw(unsigned index, std::uint64_t first, std::uint64_t last) override;
+  bool forget(Call& call) override;
+  void stop_executor(unsigned index) override;
 
-  std::atomic<std::uint32_t> bell_{0};  // A futex that counts the ends of calls that ring it.
-  std::deque<Callee> functions_;
-  bool has_functions_ = false;
-  std::deque<Worker> seats_;
-  std::deque<std::vector<Worker*>> tables_;  // Outgrown ones are kept for threads still reading.
-  std::atomic<unsigned> seat_count_{0};
-  Log log_;
-  Callbacks callbacks_;
-  Watcher watcher_;
+  template <class Step>
+  void use_connection(RemoteWorker& worker, Step step);
+  void fail(RemoteWorker& worker, const char* reason);
+  bool needs_preparing(RemoteWorker& worker, Call& call);
+  void add_copy(Call& call, std::size_t size);
+  void end_large(Call& call);
+  void note_sent(RemoteWorker& worker, const Call& call);
+  void mark_busy(RemoteWorker& worker);
+  void mark_idle(RemoteWorker& worker);
+  void flush();
+  void accept(RemoteWorker& worker, rdmalib::Bytes message);
+  bool reap(RemoteWorker& worker);
+  void after_replies(RemoteWorker& worker);
+  void poll_as_caller(RemoteWorker& worker);
+  void watch_descriptor(RemoteWorker& worker);
+
+  Scheduler scheduler_;
+  Completions completions_;
+  std::vector<std::unique_ptr<RemoteWorker>> workers_;
+  Workers<&RemoteWorker::busy> busy_;  // With requests in flight.
+  Workers<&RemoteWorker::unarmed> unarmed_;  // Those of them that are not armed.
+  Workers<&RemoteWorker::unflushed> unflushed_;
+  unsigned stalls_ = 0;
+  CallList new_copies_;
+  CallList large_copies_;
+  std::size_t copies_ = 0;  // Those, and the ones that are under way.
+  int epoll_;
+  CoreMap cores_;
 };
 
 }  // namespace rfaas::detail

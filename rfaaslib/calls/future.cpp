@@ -1,70 +1,116 @@
 #include "rfaas/call.hpp"
-#include "rfaaslib/calls/dispatcher.hpp"
+#include "rfaaslib/calls/engine.hpp"
 
 namespace rfaas {
 namespace {
 
 using namespace std::chrono_literals;
 using detail::Call;
+using detail::Dispatcher;
+using detail::Phase;
+using rdmalib::Clock;
+using rdmalib::never;
+
+/// How long the calls of futures that are dropped one after the other get to finish, in all.
+constexpr Clock::duration grace_period = 1s;
+
+/// Brief calls end sooner than they could be withdrawn.
+constexpr Clock::duration time_before_withdrawing = 1ms;
+
+/// A drop that comes within this time of the last one continues its series.
+constexpr Clock::duration longest_gap = 20ms;
 
 [[noreturn]] void throw_no_call() {
   throw Error(ErrorCode::InvalidArgument, "this Future holds no call");
 }
 
-[[noreturn]] void throw_failure_of(const Call& call) { throw Error(*call.error); }  // NOLINT
+[[noreturn]] void throw_failure_of(const Call& call) { throw Error(*call.error); }
 
+/// A thread that asks about a pending call is not in the middle of dropping a batch.
 inline Call& usable(Call* call) {
   if (call == nullptr) throw_no_call();
-  if (!call->has_ended()) call->dispatcher->check_process();
+  if (!call->has_ended()) {
+    call->engine->check_process();
+    detail::this_caller.last_drop = {};
+  }
   return *call;
 }
 
-/// Ends a call that nobody wants any more. False in a forked child, where it is the parent's.
-[[gnu::noinline]] bool wind_up(Call& call) {
-  detail::Dispatcher& dispatcher = *call.dispatcher;
-  if (dispatcher.inherited()) return false;
-  dispatcher.abort(call, ErrorCode::Cancelled, false);
-  if (!dispatcher.wait(call, rdmalib::after(1s))) {
-    dispatcher.abort(call, ErrorCode::Cancelled, true);
-    dispatcher.wait(call, rdmalib::never);
+void cancel_and_wait(Call& call, bool wants) {
+  call.engine->update([&](Dispatcher& dispatcher) {
+    dispatcher.poll(&call);
+    dispatcher.scheduler().abort(call, ErrorCode::Cancelled);
+  });
+  call.engine->wait(call, never, {}, wants);
+}
+
+/// Ends a call that nobody wants any more. Its caller's other calls are held back meanwhile and for
+/// a moment after, because a batch of futures is dropped one by one, and the rest may be next.
+[[gnu::noinline]] void abandon(Call& call) {
+  detail::Engine& engine = *call.engine;
+  detail::Caller& caller = detail::this_caller;
+  const auto now = Clock::now();
+  if (now > caller.last_drop + longest_gap) caller.dropping_since = now;
+  const auto grace_end = caller.dropping_since + grace_period;
+  caller.last_drop = now;
+
+  const bool was_sent = engine.update([&](Dispatcher& dispatcher) {
+    detail::Scheduler& scheduler = dispatcher.scheduler();
+    const bool sent = call.now() == Phase::InFlight;
+    scheduler.hold(call.terms.caller, sent ? never : now + longest_gap);
+    if (!sent) scheduler.abort(call, ErrorCode::Cancelled);
+    return sent;
+  });
+  if (!was_sent) {
+    engine.wait(call, never, {}, false);
+    return;
   }
-  return true;
+
+  if (!engine.wait(call, caller.dropping_since + time_before_withdrawing, {}, false)) {
+    engine.update([&](Dispatcher& dispatcher) { dispatcher.scheduler().abandon(call); });
+    if (!engine.wait(call, grace_end, {}, false)) cancel_and_wait(call, false);
+  }
+  caller.last_drop = Clock::now();
+  engine.update([&](Dispatcher& dispatcher) {
+    dispatcher.scheduler().hold(call.terms.caller, caller.last_drop + longest_gap);
+  });
 }
 
 }  // namespace
 
 std::size_t Future::get() {
   Call& call = usable(call_);
-  if (!call.dispatcher->poll(call)) call.dispatcher->wait(call, rdmalib::never);
+  if (!call.has_ended()) call.engine->wait(call, never);
   if (call.error) throw_failure_of(call);
-  return call.status.size;
+  return call.state.result_size;
 }
 
 bool Future::ready() {
   Call& call = usable(call_);
-  return call.dispatcher->poll(call);
+  return call.engine->poll(call);
 }
 
 bool Future::wait_for(std::chrono::duration<double> timeout) {
-  return ready() || (timeout > 0ns && call_->dispatcher->wait(*call_, rdmalib::after(timeout)));
+  return ready() || (timeout > 0ns && call_->engine->wait(*call_, rdmalib::after(timeout)));
 }
 
 void Future::cancel() {
-  Call& call = usable(call_);
-  call.dispatcher->abort(call, ErrorCode::Cancelled, true);
-  call.dispatcher->wait(call, rdmalib::never);
+  if (Call& call = usable(call_); !call.has_ended()) cancel_and_wait(call, true);
 }
 
 void Future::hand_over(std::function<void(Future)> callback) {
   if (!callback) throw Error(ErrorCode::InvalidArgument, "the callback is empty");
-  // The callback may drop the call, and with it the dispatcher, before `then` has returned.
-  const std::shared_ptr<detail::Dispatcher> dispatcher = usable(call_).dispatcher;
-  dispatcher->check_process();
-  dispatcher->then(*this, std::move(callback));
+  detail::Engine& engine = *usable(call_).engine;
+  engine.check_process();
+  engine.callbacks().add(*this, std::move(callback));
 }
 
 void Future::drop() noexcept {
-  if (call_->has_ended() || wind_up(*call_)) recycle(*call_);
+  if (!call_->has_ended()) [[unlikely]] {
+    if (call_->engine->inherited()) return;  // It is the parent's.
+    abandon(*call_);
+  }
+  recycle(*call_);
 }
 
 }  // namespace rfaas

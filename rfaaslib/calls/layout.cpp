@@ -8,18 +8,11 @@
 namespace rfaas::detail {
 namespace {
 
-using rdmalib::address_of;
 using rdmalib::Bytes;
 using rdmalib::MutableBytes;
 
 Bytes hull_of(const Extent& extent) {
   return {extent.first, (extent.count - 1) * extent.stride + extent.size};
-}
-
-bool intersect(Bytes left, Bytes right) {
-  return !left.empty() && !right.empty() &&
-         (address_of(left.data()) - address_of(right.data()) < right.size() ||
-          address_of(right.data()) - address_of(left.data()) < left.size());
 }
 
 }  // namespace
@@ -45,7 +38,7 @@ template void DataAccess::assign_parts(Layout&, const Output&);
 
 void Layout::add(Extent extent) {
   if (extent.size == 0 || extent.count == 0) return;
-  constexpr std::size_t largest = std::size_t{1} << 56;
+  constexpr std::size_t largest = wire::max_size;
   if (extent.count > (largest - size()) / std::max(extent.size, extent.stride)) {
     throw Error(ErrorCode::InvalidArgument, "a strided view is larger than any memory");
   }
@@ -62,8 +55,8 @@ std::size_t Layout::blocks() const {
 }
 
 bool Layout::may_overlap(Bytes hull) const {
-  if (contiguous()) return intersect(whole_, hull);
-  return std::ranges::any_of(parts_, [&](auto& part) { return intersect(hull_of(part), hull); });
+  if (contiguous()) return overlap(whole_, hull);
+  return std::ranges::any_of(parts_, [&](auto& part) { return overlap(hull_of(part), hull); });
 }
 
 [[gnu::noinline]] bool Layout::may_overlap(const Layout& other) const {

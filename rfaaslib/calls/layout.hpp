@@ -7,6 +7,12 @@
 
 namespace rfaas::detail {
 
+inline bool overlap(rdmalib::Bytes left, rdmalib::Bytes right) {
+  const std::uintptr_t distance =
+      rdmalib::address_of(left.data()) - rdmalib::address_of(right.data());
+  return !left.empty() && !right.empty() && (distance < right.size() || -distance < left.size());
+}
+
 /// `count` blocks of `size` bytes, `stride` bytes apart. Never empty.
 struct Extent {
   std::byte* first;

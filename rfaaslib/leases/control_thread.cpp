@@ -14,6 +14,16 @@ ControlThread::~ControlThread() {
   thread_.join();
 }
 
+void ControlThread::post_at(rdmalib::Deadline when, std::function<void()> task) {
+  post([this, when, task = std::move(task)] {
+    const auto timer = timers_.emplace(timers_.end(), loop_);
+    timer->at(when, [this, timer, task] {
+      task();
+      timers_.erase(timer);
+    });
+  });
+}
+
 void ControlThread::run(const std::function<void()>& task) {
   if (std::this_thread::get_id() == id_) {
     task();

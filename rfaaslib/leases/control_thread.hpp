@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <thread>
 
 #include "common/control/event_loop.hpp"
@@ -20,11 +21,15 @@ class ControlThread {
   [[nodiscard]] control::EventLoop& loop() { return loop_; }
   void post(std::function<void()> task) { loop_.post(std::move(task)); }
 
+  /// The task is dropped if the thread ends first.
+  void post_at(rdmalib::Deadline when, std::function<void()> task);
+
   /// Runs the task on the thread and waits for it. May be called from there too.
   void run(const std::function<void()>& task);
 
  private:
   control::EventLoop loop_;
+  std::list<control::Timer> timers_;
   std::thread thread_;
   std::thread::id id_;
 };

@@ -28,13 +28,13 @@ Launcher::Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
       library_(std::move(library)),
       lease_(control::random_id()) {}
 
-Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
+Executors Launcher::launch(std::span<const unsigned> workers, unsigned least,
                            rdmalib::Deadline wait_until, StartupTimes& times) {
   const LeaseOptions& options = context_->options;
   const std::uint64_t memory =
       options.memory_mib == 0 ? 0 : std::max<std::uint64_t>(options.memory_mib / options.cores, 1);
   Demand demand{.request = {.lease = lease_,
-                            .cores = static_cast<std::uint32_t>(seats.size()),
+                            .cores = static_cast<std::uint32_t>(workers.size()),
                             .min_cores = least,
                             .memory_mib_per_core = memory,
                             .library = library_->digest,
@@ -45,10 +45,10 @@ Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
                 .avoid = {},
                 .on_asked = {}};
   // The first node that is asked usually agrees, so it gets the next requests without a wait.
-  Executors hopeful;
+  Executors speculative;
   demand.on_asked = [&, first = true](const std::shared_ptr<Share>& share) mutable {
     if (std::exchange(first, false) && library_->bytes.size() <= small_library) {
-      hopeful = start_on(share, seats);
+      speculative = start_on(share, workers);
     }
   };
   constexpr std::size_t most_nodes_given_up = 4;
@@ -65,10 +65,10 @@ Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
         }
         times.submit -= connecting;
         times.connect += connecting;
-        return start_all(shares, std::move(hopeful), seats, times, at_node);
+        return start_all(shares, std::move(speculative), workers, times, at_node);
       });
     } catch (const Error& error) {
-      hopeful.clear();
+      speculative.clear();
       Usage unused;
       release_all(shares, unused);
       if (!blames_node(error)) throw;
@@ -81,14 +81,14 @@ Executors Launcher::launch(std::span<Worker* const> seats, unsigned least,
   }
 }
 
-/// Asks for executors on the first of the seats, and does not wait for them.
-Executors Launcher::start_on(const std::shared_ptr<Share>& share, std::span<Worker* const> seats) {
+/// Asks for executors on the first of the workers, and does not wait for them.
+Executors Launcher::start_on(const std::shared_ptr<Share>& share, std::span<const unsigned> workers) {
   share->send_library(*library_, stop_);
   Executors executors;
   const unsigned each = context_->options.process_per_worker ? 1 : share->cores();
   for (unsigned started = 0; started < share->cores(); started += each) {
-    const std::span<Worker* const> own = seats.subspan(started, each);
-    executors.push_back(Executor::start(context_, share, {own.begin(), own.end()}));
+    const std::span<const unsigned> own = workers.subspan(started, each);
+    executors.push_back(RemoteExecutor::start(context_, share, {own.begin(), own.end()}));
   }
   return executors;
 }
@@ -96,7 +96,7 @@ Executors Launcher::start_on(const std::shared_ptr<Share>& share, std::span<Work
 /// Every node loads the library at the same time. `executors` were asked for ahead, of a node that
 /// may have refused. `at_node` tells which node an exception came from.
 Executors Launcher::start_all(const Shares& shares, Executors executors,
-                              std::span<Worker* const> seats, StartupTimes& times,
+                              std::span<const unsigned> workers, StartupTimes& times,
                               std::string& at_node) {
   rdmalib::Groundwork groundwork;
   {
@@ -105,11 +105,12 @@ Executors Launcher::start_all(const Shares& shares, Executors executors,
       executors.clear();
       for (const auto& share : shares) {
         at_node = share->node_name();
-        std::ranges::move(start_on(share, seats), std::back_inserter(executors));
-        seats = seats.subspan(share->cores());
+        std::ranges::move(start_on(share, workers), std::back_inserter(executors));
+        workers = workers.subspan(share->cores());
       }
     }
-    context_->dispatcher->watcher().prepare();
+    context_->engine->start();
+    context_->supervisor->start();
     groundwork = rdmalib::prepare(kind_of(executors.front()->transport()));
     for (const auto& share : shares) {
       at_node = share->node_name();
@@ -123,15 +124,29 @@ Executors Launcher::start_all(const Shares& shares, Executors executors,
   return executors;
 }
 
+/// Keeps the first table that it is given, before the lease has any other thread that launches.
+void Launcher::set_functions(const std::vector<std::string>& names) {
+  std::deque<Callee>& functions = context_->engine->functions();
+  if (!has_functions_) {
+    has_functions_ = true;
+    for (const std::string& name : names) {
+      functions.emplace_back(name, static_cast<std::uint32_t>(functions.size()));
+    }
+  }
+  if (!std::ranges::equal(names, functions, {}, {}, &Callee::name)) {
+    throw Error(ErrorCode::LibraryNotLoadable, "the library's functions differ from node to node");
+  }
+}
+
 /// Returns the executor, or another in its place if its transport had to give way to the next.
-std::shared_ptr<Executor> Launcher::bring_up(std::shared_ptr<Executor> executor,
+std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecutor> executor,
                                              StartupTimes& times) {
   const std::shared_ptr<Share> share = executor->share();
   while (true) {
     try {
       {
         const Stopwatch stopwatch(times.spawn_connect);
-        executor->wait_until_loaded(stop_);
+        set_functions(executor->wait_until_loaded(stop_));
       }
       const Stopwatch stopwatch(times.initialize);
       executor->connect(stop_);
@@ -152,13 +167,13 @@ std::shared_ptr<Executor> Launcher::bring_up(std::shared_ptr<Executor> executor,
                     fmt::format("node {}: {}; trying {}", share->node_name(), error.what(),
                                 to_string(share->route().transport)));
     }
-    executor = Executor::start(context_, share, executor->seats());
+    executor = RemoteExecutor::start(context_, share, executor->workers());
   }
 }
 
-std::shared_ptr<Executor> Launcher::replace(Executor& ended) {
+std::shared_ptr<RemoteExecutor> Launcher::replace(RemoteExecutor& ended) {
   ended.stop();
-  const auto executor = Executor::start(context_, ended.share(), ended.seats());
+  const auto executor = RemoteExecutor::start(context_, ended.share(), ended.workers());
   try {
     StartupTimes unused;
     return with_typed_errors([&] { return bring_up(executor, unused); });

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 namespace rfaas::detail {
@@ -11,12 +12,11 @@ namespace {
 using namespace std::chrono_literals;
 using rdmalib::Clock;
 using rdmalib::Deadline;
+using rdmalib::Lock;
 using rdmalib::never;
-using Lock = std::lock_guard<std::mutex>;
 
 /// For the destructors of the workers' state and of the library.
 constexpr std::chrono::milliseconds exit_grace = 2s;
-constexpr unsigned most_failed_starts = 3;
 
 void check_cores(unsigned cores) {
   if (cores >= 1 && cores <= wire::max_lease_cores) return;
@@ -42,7 +42,10 @@ std::shared_ptr<const LibraryFile> read_library(ClientState& client, const Lease
   return client.libraries.read(options.library);
 }
 
-Error no_workers() { return {ErrorCode::ExecutorLost, "the lease has no workers left"}; }
+/// How long an aborted call waits to hear that it has not started. See Scheduler.
+Clock::duration proof_timeout(const ClientOptions& options) {
+  return std::clamp<Clock::duration>(options.peer_timeout / 10, 1s, 5s);
+}
 
 }  // namespace
 
@@ -53,8 +56,9 @@ LeaseState::LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& 
                        .client = client_->options,
                        .options = checked(options),
                        .log = client_->log,
-                       .dispatcher = std::make_shared<Dispatcher>(client_->pool, client_->log),
-                       .keeper = std::make_shared<Keeper>([this] { return mend(); })})),
+                       .engine = std::make_shared<Engine>(client_->pool, client_->log,
+                                                          proof_timeout(client_->options)),
+                       .supervisor = std::make_shared<Supervisor>([this] { return recover(); })})),
       launcher_(context_, *client_->source, read_library(*client_, options, times_),
                 stop_.get_token()) {
   try {
@@ -75,54 +79,56 @@ LeaseState::~LeaseState() {
 
 // --- What the user asks for.
 
-/// Returns how many seats they fill.
+/// Returns how many workers they serve.
 unsigned LeaseState::adopt(const Executors& executors) {
-  std::size_t filled = 0;
+  std::size_t served = 0;
   for (const auto& executor : executors) {
     if (shares_.empty() || shares_.back() != executor->share()) {
       shares_.push_back(executor->share());
     }
-    posts_.push_back({.executor = executor});
+    slots_.push_back({.executor = executor});
     executor->open();
-    filled += executor->seats().size();
+    served += executor->workers().size();
   }
-  return static_cast<unsigned>(filled);
+  return static_cast<unsigned>(served);
 }
 
 void LeaseState::grow(unsigned cores, unsigned least, StartupTimes& times) {
   if (stop_.stop_requested()) throw lease_released();
-  const auto size = static_cast<unsigned>(dispatcher()->workers().size());
-  std::vector<Worker*> seats;
-  for (unsigned i = size; i < cores; ++i) seats.push_back(&dispatcher()->seat(i));
-  // The lock is free meanwhile: this may be a long wait, and the present workers need mending.
+  const unsigned size = engine()->size();
+  WorkerIndexes workers(cores - size);
+  std::iota(workers.begin(), workers.end(), size);
+  // The lock is free meanwhile: this may be a long wait, and the present executors may fail.
   const Executors executors =
-      launcher_.launch(seats, least - size, rdmalib::after(context_->options.wait), times);
+      launcher_.launch(workers, least - size, rdmalib::after(context_->options.wait), times);
   const Lock lock(mutex_);
   if (stop_.stop_requested()) throw lease_released();
-  dispatcher()->set_size(size + adopt(executors));
-  dispatcher()->review(no_workers());
+  engine()->resize(size + adopt(executors));
 }
 
 void LeaseState::shrink(unsigned cores) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   if (stop_.stop_requested()) throw lease_released();
-  const std::span<Worker* const> leaving = dispatcher()->workers().subspan(cores);
-  dispatcher()->set_size(cores);
-  dispatcher()->review(last_refusal_.value_or(no_workers()));
+  unsigned busy_below = engine()->size();
+  engine()->resize(cores);
 
   // The lock is free meanwhile, since a call that waits may need a new executor first.
   const Error gone(ErrorCode::InvalidArgument, "that worker has been given back");
-  const auto emptied = [&](Worker* worker) { return worker->refuse_if_empty(gone); };
-  for (Clock::duration pause = 50us; !std::ranges::all_of(leaving, emptied);
+  const auto retire_all = [&](Dispatcher& dispatcher) {
+    dispatcher.poll_all();
+    while (busy_below > cores && dispatcher.retire(busy_below - 1, gone)) --busy_below;
+    return busy_below == cores;
+  };
+  for (Clock::duration pause = 50us; !engine()->update(retire_all);
        pause = std::min<Clock::duration>(2 * pause, 10ms)) {
     lock.unlock();
     pause_until(rdmalib::after(pause), stop_.get_token());
     lock.lock();
   }
 
-  std::erase_if(vacant_, [&](const Worker* worker) { return worker->index() >= cores; });
-  for (const Post& post : posts_) post.executor->shed(cores);
-  std::erase_if(posts_, [](const Post& post) { return post.executor->seats().empty(); });
+  std::erase_if(homeless_, [&](unsigned worker) { return worker >= cores; });
+  for (const Slot& slot : slots_) slot.executor->shrink(cores);
+  std::erase_if(slots_, [](const Slot& slot) { return slot.executor->workers().empty(); });
   Shares unused = take_unused_shares();
   release_all(unused, usage_, exit_grace);
 }
@@ -131,124 +137,112 @@ void LeaseState::resize(unsigned cores) {
   check_cores(cores);
   const Lock lock(resizing_);
   StartupTimes unused;
-  const std::size_t size = dispatcher()->workers().size();
+  const unsigned size = engine()->size();
   if (cores > size) grow(cores, cores, unused);
   if (cores < size) shrink(cores);
 }
 
 Usage LeaseState::release() {
   stop_.request_stop();
-  context_->keeper->stop();
+  context_->supervisor->stop();
   Usage usage;
   {
     const Lock lock(mutex_);
-    dispatcher()->refuse_all(lease_released());
-    for (const Post& post : posts_) post.executor->begin_release();
+    engine()->update([](Dispatcher& dispatcher) { dispatcher.refuse_all(lease_released()); });
+    for (const Slot& slot : slots_) slot.executor->begin_release();
     release_all(shares_, usage_, exit_grace);
-    for (const Post& post : posts_) post.executor->finish();
-    posts_.clear();
-    dispatcher()->close();
+    for (const Slot& slot : slots_) slot.executor->finish();
+    slots_.clear();
     usage = usage_;
   }
-  dispatcher()->finish_callbacks();
+  engine()->close();
+  engine()->callbacks().finish(*engine());
   context_->log.flush();
   return usage;
 }
 
-// --- What the keeper does.
+// --- What the supervisor does.
 
-Deadline LeaseState::mend() {
+Deadline LeaseState::recover() {
   const Lock lock(mutex_);
   Deadline next = never;
-  for (Post& post : posts_) next = std::min(next, mend(post));
-  std::erase_if(posts_, [](const Post& post) { return !post.executor; });
+  for (Slot& slot : slots_) next = std::min(next, recover(slot));
+  std::erase_if(slots_, [](const Slot& slot) { return !slot.executor; });
 
   // A lease that still holds its old cores goes ahead of others that wait, but a quota may leave
   // no room for new ones until the old are back. So it asks both before and after.
   if (Shares unused = take_unused_shares(); !unused.empty()) {
-    if (!unused.front()->node().closed()) fill_vacancies({});
+    if (!unused.front()->node().closed()) place_homeless({});
     release_all(unused, usage_, exit_grace);
   }
-  if (!vacant_.empty() && vacancy_retry_.due()) {
-    const bool stranded = posts_.empty() && vacancy_retry_.first();
+  if (!homeless_.empty() && Clock::now() >= placement_retry_.due()) {
+    const bool stranded = slots_.empty() && placement_retry_.is_first_try();
     if (const auto error =
-            fill_vacancies(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
-      if (vacancy_retry_.first()) {
+            place_homeless(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
+      if (placement_retry_.is_first_try()) {
         refuse(
-            vacant_,
+            homeless_,
             Error(ErrorCode::ExecutorLost,
                   fmt::format("a node is lost or draining, and its workers have found no other: {}",
                               error->what())));
       }
-      vacancy_retry_.put_off();
+      placement_retry_.put_off(Clock::now());
     }
   }
-  return std::min(next, vacant_.empty() ? never : vacancy_retry_.at);
+  return std::min(next, homeless_.empty() ? never : placement_retry_.due());
 }
 
-/// Empties the post if its workers have to move.
-Deadline LeaseState::mend(Post& post) {
-  const Deadline stop_deadline = post.executor->end_if_overdue();
-  const Share& share = *post.executor->share();
-  while (share.usable() && !post.given_up && post.executor->ended() && !stop_.stop_requested()) {
-    if (!post.retry.due()) return post.retry.at;
-    restart(post);
+/// Empties the slot if its workers have to move.
+Deadline LeaseState::recover(Slot& slot) {
+  const Share& share = *slot.executor->share();
+  while (share.usable() && !slot.restarts.has_given_up() && slot.executor->ended() &&
+         !stop_.stop_requested()) {
+    if (Clock::now() < slot.restarts.due()) return slot.restarts.due();
+    restart(slot);
   }
-  if (share.usable()) return stop_deadline;
+  if (share.usable()) return never;
 
-  post.executor->retire_if_idle();
-  if (!post.executor->ended()) return rdmalib::after(2ms);
-  const std::vector<Worker*>& seats = post.executor->seats();
-  vacant_.insert(vacant_.end(), seats.begin(), seats.end());
-  vacancy_retry_ = {};
-  post.executor.reset();
+  slot.executor->retire_if_idle();
+  if (!slot.executor->ended()) return rdmalib::after(2ms);
+  std::ranges::copy(slot.executor->workers(), std::back_inserter(homeless_));
+  placement_retry_ = {};
+  slot.executor.reset();
   return never;
 }
 
-/// One attempt. Only the library's own failures lead to giving up: a shortage may pass.
-void LeaseState::restart(Post& post) {
-  std::string reason = "it crashes as soon as it is loaded";
-  if (std::exchange(post.fresh, false)) {
-    post.failures = post.executor->died_young() ? post.failures + 1 : 0;
-  }
+/// One attempt.
+void LeaseState::restart(Slot& slot) {
+  using Verdict = RestartPolicy::Verdict;
+  Error failure(ErrorCode::LibraryNotLoadable, "it crashes as soon as it is loaded");
+  Verdict verdict = slot.restarts.on_ended(slot.executor->died_young());
   try {
-    if (post.failures < most_failed_starts) {
-      post = {.executor = launcher_.replace(*post.executor), .failures = post.failures};
-      post.executor->open();
-      dispatcher()->review(no_workers());
-      return;
+    if (verdict != Verdict::GiveUp) {
+      slot.executor = launcher_.replace(*slot.executor);
+      slot.restarts.on_started();
+      slot.executor->open();
     }
   } catch (const Error& error) {
-    if (stop_.stop_requested() || !post.executor->share()->usable()) return;
-    if (error.code() != ErrorCode::LibraryNotLoadable) {
-      if (++post.mishaps == most_failed_starts) refuse(post.executor->seats(), error);
-      post.retry.put_off();
-      return;
-    }
-    if (++post.failures < most_failed_starts) return;
-    reason = error.what();
+    if (stop_.stop_requested() || !slot.executor->share()->usable()) return;
+    verdict = slot.restarts.on_failed_start(error.code(), Clock::now());
+    failure = error;
   }
-  post.given_up = true;
-  refuse(post.executor->seats(), Error(ErrorCode::LibraryNotLoadable,
-                                       fmt::format("gave up on {} after {} failed starts: {}",
-                                                   library_name(), most_failed_starts, reason)));
-}
-
-void LeaseState::Retry::put_off() {
-  pause = std::clamp<Clock::duration>(2 * pause, 50ms, 5s);
-  at = Clock::now() + pause;
+  if (verdict == Verdict::GiveUp) {
+    failure = Error(ErrorCode::LibraryNotLoadable,
+                    fmt::format("gave up on {} after {} failed starts: {}", library_name(),
+                                RestartPolicy::most_failed_starts, failure.what()));
+  }
+  if (verdict != Verdict::TryAgain) refuse(slot.executor->workers(), failure);
 }
 
 /// Returns why some are left, if they are.
-std::optional<Error> LeaseState::fill_vacancies(Deadline wait_until) {
-  std::ranges::sort(vacant_, {}, &Worker::index);
+std::optional<Error> LeaseState::place_homeless(Deadline wait_until) {
+  std::ranges::sort(homeless_);
   try {
-    while (!vacant_.empty()) {
+    while (!homeless_.empty()) {
       StartupTimes unused;
-      const unsigned filled =
-          adopt(launcher_.launch(vacant_, 1, std::exchange(wait_until, {}), unused));
-      vacant_.erase(vacant_.begin(), vacant_.begin() + filled);
-      dispatcher()->review(no_workers());
+      const unsigned placed =
+          adopt(launcher_.launch(homeless_, 1, std::exchange(wait_until, {}), unused));
+      homeless_.erase(homeless_.begin(), homeless_.begin() + placed);
     }
     return std::nullopt;
   } catch (const Error& error) {
@@ -256,17 +250,17 @@ std::optional<Error> LeaseState::fill_vacancies(Deadline wait_until) {
   }
 }
 
-void LeaseState::refuse(std::span<Worker* const> seats, const Error& error) {
+void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
   if (stop_.stop_requested()) return;  // The release is about to give the better reason.
   context_->log(LogLevel::Warning, error.what());
-  last_refusal_ = error;
-  for (Worker* worker : seats) worker->refuse(error);
-  dispatcher()->review(error);
+  engine()->update([&](Dispatcher& dispatcher) {
+    for (const unsigned worker : workers) dispatcher.scheduler().refuse(worker, error);
+  });
 }
 
 Shares LeaseState::take_unused_shares() {
   std::set<const Share*> used;
-  for (const Post& post : posts_) used.insert(post.executor->share().get());
+  for (const Slot& slot : slots_) used.insert(slot.executor->share().get());
   const auto unused = std::ranges::stable_partition(
       shares_, [&](const auto& share) { return used.contains(share.get()); });
   Shares taken(unused.begin(), unused.end());

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <stop_token>
 
 #include "rfaaslib/leases/client_state.hpp"
@@ -9,8 +8,8 @@
 
 namespace rfaas::detail {
 
-/// Behind a Lease: which executor on which node serves each worker, and what is done when one
-/// ends. The dispatcher runs the calls meanwhile, and takes none of these locks.
+/// Behind a Lease: which executor on which node serves each worker, and which takes its place when
+/// it ends. The engine runs the calls meanwhile, and takes none of these locks.
 class LeaseState {
  public:
   /// Throws Error.
@@ -19,47 +18,31 @@ class LeaseState {
   LeaseState& operator=(const LeaseState&) = delete;
   ~LeaseState();
 
-  [[nodiscard]] const std::shared_ptr<Dispatcher>& dispatcher() const {
-    return context_->dispatcher;
-  }
+  [[nodiscard]] const std::shared_ptr<Engine>& engine() const { return context_->engine; }
   [[nodiscard]] const rdmalib::MemoryPool& pool() const { return client_->pool; }
   [[nodiscard]] const std::string& library_name() const { return launcher_.library_name(); }
   [[nodiscard]] const StartupTimes& startup_times() const { return times_; }
 
-  void resize(unsigned cores);
-  Usage release();
+  void resize(unsigned cores) RFAAS_EXCLUDES(resizing_, mutex_);
+  Usage release() RFAAS_EXCLUDES(mutex_);
 
  private:
-  /// When to try something again. The pauses grow.
-  struct Retry {
-    rdmalib::Clock::duration pause{};
-    rdmalib::Deadline at{};
-
-    [[nodiscard]] bool first() const { return pause == pause.zero(); }
-    [[nodiscard]] bool due() const { return rdmalib::Clock::now() >= at; }
-    void put_off();
+  /// The latest executor for some workers, and the count of its failed starts.
+  struct Slot {
+    std::shared_ptr<RemoteExecutor> executor;
+    RestartPolicy restarts{};
   };
 
-  /// An executor, and how its line has fared.
-  struct Post {
-    std::shared_ptr<Executor> executor;
-    unsigned failures = 0;  ///< Starts in a row that the library failed, or crashed right after.
-    unsigned mishaps = 0;   ///< Starts in a row that failed for some other reason.
-    Retry retry{};
-    bool fresh = true;  ///< Its end has not been counted yet.
-    bool given_up = false;
-  };
+  unsigned adopt(const Executors& executors) RFAAS_REQUIRES(mutex_);
+  void grow(unsigned cores, unsigned least, StartupTimes& times) RFAAS_EXCLUDES(mutex_);
+  void shrink(unsigned cores) RFAAS_EXCLUDES(mutex_);
 
-  unsigned adopt(const Executors& executors);
-  void grow(unsigned cores, unsigned least, StartupTimes& times);
-  void shrink(unsigned cores);
-
-  rdmalib::Deadline mend();
-  rdmalib::Deadline mend(Post& post);
-  void restart(Post& post);
-  std::optional<Error> fill_vacancies(rdmalib::Deadline wait_until);
-  void refuse(std::span<Worker* const> seats, const Error& error);
-  Shares take_unused_shares();
+  rdmalib::Deadline recover() RFAAS_EXCLUDES(mutex_);
+  rdmalib::Deadline recover(Slot& slot) RFAAS_REQUIRES(mutex_);
+  void restart(Slot& slot) RFAAS_REQUIRES(mutex_);
+  std::optional<Error> place_homeless(rdmalib::Deadline wait_until) RFAAS_REQUIRES(mutex_);
+  void refuse(const WorkerIndexes& workers, const Error& error);
+  Shares take_unused_shares() RFAAS_REQUIRES(mutex_);
 
   std::shared_ptr<ClientState> client_;
   std::stop_source stop_;
@@ -67,14 +50,13 @@ class LeaseState {
   StartupTimes times_;
   Launcher launcher_;
 
-  std::mutex resizing_;
-  std::mutex mutex_;  // Held while waiting for nodes. It guards all below.
-  Shares shares_;
-  std::vector<Post> posts_;
-  std::vector<Worker*> vacant_;  // Their node has gone, and they have no cores yet.
-  Retry vacancy_retry_;
-  std::optional<Error> last_refusal_;
-  Usage usage_;
+  rdmalib::Mutex resizing_;
+  rdmalib::Mutex mutex_;  // Held while waiting for nodes, so no call and no heartbeat takes it.
+  Shares shares_ RFAAS_GUARDED_BY(mutex_);
+  std::vector<Slot> slots_ RFAAS_GUARDED_BY(mutex_);
+  WorkerIndexes homeless_ RFAAS_GUARDED_BY(mutex_);  // Their node has gone, and they have no other yet.
+  RetryTimer placement_retry_ RFAAS_GUARDED_BY(mutex_);
+  Usage usage_ RFAAS_GUARDED_BY(mutex_);
 };
 
 }  // namespace rfaas::detail

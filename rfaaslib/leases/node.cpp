@@ -59,6 +59,9 @@ void Node::on_message(const control::Message& message) {
   if (message.is<wire::ExecutorOutput>()) {
     const auto output = message.as<wire::ExecutorOutput>();
     if (const auto listener = listener_of(output.executor)) listener->on_output(output.lines);
+  } else if (message.is<wire::WithdrawCalls>()) {
+    const auto answer = message.as<wire::WithdrawCalls>();
+    if (const auto listener = listener_of(answer.executor)) listener->on_withdrawn(answer.calls);
   } else if (message.is<wire::ExecutorEnded>()) {
     const auto report = message.as<wire::ExecutorEnded>();
     if (const auto listener = listener_of(report.executor)) listener->on_ended(report);

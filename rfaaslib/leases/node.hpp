@@ -16,6 +16,7 @@ class ExecutorListener {
  public:
   virtual ~ExecutorListener() = default;
   virtual void on_output(const std::vector<std::string>& lines) = 0;
+  virtual void on_withdrawn(const std::vector<wire::Withdrawal>& answers) = 0;
   virtual void on_ended(const wire::ExecutorEnded& report) = 0;
   virtual void on_draining() = 0;
   virtual void on_node_lost(const Error& error) = 0;

@@ -13,6 +13,8 @@ namespace {
 using rdmalib::printable;
 using wire::ExitReason;
 
+constexpr std::uint8_t most_suspect_moves = 8;
+
 std::string last_words(const wire::ExecutorEnded& report) {
   std::string text;
   for (std::string_view left = report.last_output; !left.empty();) {
@@ -49,26 +51,58 @@ std::string PostMortem::summary() const {
   return fmt::format("the connection to {} failed: {}", executor, connection_lost.value_or(""));
 }
 
-Error PostMortem::explain(const Victim& victim) const {
-  if (released) return lease_released();
-  const std::string function = "function " + printable(victim.function);
-  const std::string output = report ? last_words(*report) : "";
-  if (own_fault()) {
-    // A thread that the function started, or _exit, leaves no culprit on record.
-    const bool culprit =
-        report->culprit ? *report->culprit == victim.worker && report->culprit_call == victim.call
-                        : victim.oldest && victim.alone;
-    if (culprit) {
-      const bool overrun = report->reason == ExitReason::OutputOverrun;
-      return {ErrorCode::FunctionCrashed,
-              fmt::format("{} {} on node {}: {}{}", function,
-                          overrun ? "wrote past the end of its output" : "crashed", printable(node),
-                          printable(report->cause), output)};
-    }
+/// A thread that a function started, or _exit, leaves none on record. If just one call was running
+/// then, it is taken for the cause.
+std::optional<PostMortem::Culprit> PostMortem::culprit() const {
+  if (!own_fault()) return std::nullopt;
+  if (report->culprit) return Culprit{*report->culprit, report->culprit_call, true};
+  std::optional<Culprit> found;
+  for (std::uint32_t place = 0; place < report->progress.size(); ++place) {
+    const wire::Progress progress{report->progress[place]};
+    if (!progress.is_running()) continue;
+    if (found) return std::nullopt;
+    found = {place, progress.call(), false};
   }
-  const bool no_memory = report && report->reason == ExitReason::OutOfMemory && victim.oldest;
-  return {no_memory ? ErrorCode::OutOfMemory : ErrorCode::ExecutorLost,
-          fmt::format("{} did not finish: {}{}", function, summary(), output)};
+  return found;
+}
+
+Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answered) const {
+  using enum Loss::Kind;
+  if (released) return {Final, lease_released()};
+  const std::uint64_t number = call.state.number;
+  const std::optional<Culprit> guilty = culprit();
+  const bool is_guilty = guilty && guilty->place == place && guilty->call == number;
+  const bool other_is_guilty = own_fault() ? guilty && guilty->is_proven && !is_guilty
+                                           : stopped_for_a_call;
+
+  // A function can write over its worker's record, so one that contradicts the replies is no proof.
+  const bool is_reported = report && place < report->progress.size();
+  const wire::Progress progress{is_reported ? report->progress[place] : 0};
+  const bool is_proof = is_reported && progress.call() >= answered;
+
+  if (is_proof && progress.call() < number && !is_guilty) {
+    // If its mere arrival were what ends executors, it would move for ever.
+    const bool was_next = number == progress.call() + 1 && !progress.is_running();
+    if (!was_next || other_is_guilty) return {NotStarted};
+    if (call.state.suspect_moves < most_suspect_moves) return {NextToStart};
+  }
+
+  const std::string function = "function " + printable(call.callee->name);
+  const std::string output = report ? last_words(*report) : "";
+  if (is_guilty) {
+    const bool overrun = report->reason == ExitReason::OutputOverrun;
+    return {Suspect, Error(ErrorCode::FunctionCrashed,
+                           fmt::format("{} {} on node {}: {}{}", function,
+                                       overrun ? "wrote past the end of its output" : "crashed",
+                                       printable(node), printable(report->cause), output))};
+  }
+  const std::string text = fmt::format("{} did not finish: {}{}", function, summary(), output);
+  const bool had_finished =
+      is_proof && progress.call() >= number && progress.word != wire::Progress::running(number);
+  if (report && report->reason == ExitReason::OutOfMemory && !had_finished) {
+    return {Final, Error(ErrorCode::OutOfMemory, text)};
+  }
+  return {other_is_guilty ? Bystander : Suspect, Error(ErrorCode::ExecutorLost, text)};
 }
 
 }  // namespace rfaas::detail

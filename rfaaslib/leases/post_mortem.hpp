@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/wire/node_messages.hpp"
+#include "rfaaslib/calls/scheduler.hpp"
 
 namespace rfaas::detail {
 
@@ -16,22 +17,23 @@ struct PostMortem {
   bool stopped_for_a_call = false;  ///< One timed out or was cancelled.
   bool released = false;
 
-  /// A call that was in flight then.
-  struct Victim {
-    std::string function;
-    std::uint32_t worker = 0;  ///< Its place in the executor.
-    std::uint64_t call = 0;
-    bool oldest = false;  ///< Of its worker's calls, so it may have been running.
-    bool alone = false;   ///< No other worker had a call.
-  };
-
-  [[nodiscard]] Error explain(const Victim& victim) const;
+  /// For a call that was in flight to the worker at this place in the executor, of whose requests
+  /// the client had seen so many `answered`.
+  [[nodiscard]] Loss judge(const Call& call, std::uint32_t place, std::uint64_t answered) const;
 
   /// Such as "the executor on node n1 crashed with SIGSEGV".
   [[nodiscard]] std::string summary() const;
 
   /// Whether the process ended by a fault or an exit of its own.
   [[nodiscard]] bool own_fault() const;
+
+ private:
+  struct Culprit {
+    std::uint32_t place = 0;
+    std::uint64_t call = 0;
+    bool is_proven = false;
+  };
+  [[nodiscard]] std::optional<Culprit> culprit() const;
 };
 
 }  // namespace rfaas::detail

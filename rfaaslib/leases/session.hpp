@@ -95,6 +95,13 @@ class Session {
     return answer;
   }
 
+  template <class Notice>
+  void notify(Notice notice) {
+    thread_.post([peer = peer_, notice = std::move(notice)] {
+      if (*peer) (*peer)->notify(notice);
+    });
+  }
+
  private:
   ControlThread& thread_;
   std::string server_;

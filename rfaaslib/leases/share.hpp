@@ -30,6 +30,7 @@ class Share {
   [[nodiscard]] const wire::Id& id() const { return id_; }
   [[nodiscard]] const std::string& node_name() const { return description_.info.name; }
   [[nodiscard]] const std::string& node_address() const { return description_.address; }
+  [[nodiscard]] bool is_on_this_host() const { return description_.same_host; }
   [[nodiscard]] unsigned cores() const { return cores_; }
 
   /// False once its node is lost or draining.

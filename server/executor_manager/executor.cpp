@@ -77,6 +77,12 @@ void Executor::handle(const control::Message& message) {
   if (stop_reason_ && !loaded_) return;
   if (loaded_ && message.is<wire::Probe>() && unanswered_probes_ > 0) {
     --unanswered_probes_;
+  } else if (message.is<wire::WithdrawCalls>() && std::exchange(withdrawing_, false)) {
+    const wire::WithdrawCalls answer{id(), message.as<wire::WithdrawCalls>().calls};
+    if (answer.calls.size() > wire::WithdrawCalls::max_calls) {
+      throw Error(ErrorCode::ProtocolError, "too many withdrawn calls");
+    }
+    if (const auto client = client_.lock()) client->peer->notify(answer);
   } else if (!loaded_ && message.is<wire::Failure>()) {
     refusal_ = message.as<wire::Failure>();
     stop(ExitReason::Crashed);
@@ -120,6 +126,12 @@ void Executor::stop(ExitReason reason, std::uint64_t request) {
   }
   give_up(reason,
           reason == ExitReason::Evicted ? "the node took its cores back" : "it was stopped");
+}
+
+void Executor::withdraw(const wire::WithdrawCalls& request) {
+  if (!loaded_ || withdrawing_ || request.calls.size() > wire::WithdrawCalls::max_calls) return;
+  withdrawing_ = true;
+  process_->send(wire::WithdrawCalls::type, wire::encode(request));
 }
 
 void Executor::give_up(ExitReason reason, std::string cause) {
@@ -175,7 +187,8 @@ wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
                           .culprit = words.culprit,
                           .last_output = process_->last_errors(),
                           .culprit_call = words.culprit_call,
-                          .signal = static_cast<std::uint32_t>(signal)};
+                          .signal = static_cast<std::uint32_t>(signal),
+                          .progress = words.progress};
   const bool we_ended_it = report.stopped && (signal == SIGKILL || !process_->is_connected());
   if (report.out_of_memory) {
     end.reason = ExitReason::OutOfMemory;

@@ -30,6 +30,9 @@ class Executor {
   void stop(wire::ExitReason reason, std::uint64_t request = 0);
   void limit_memory(std::uint64_t mib);
 
+  /// Passes the request on, and later the answer. One that comes out of turn is dropped.
+  void withdraw(const wire::WithdrawCalls& request);
+
   void add_counters(wire::UsageFigures& usage) const;
   void add_consumption(wire::UsageFigures& usage) const { process_->add_consumption(usage); }
 
@@ -52,6 +55,7 @@ class Executor {
   std::unique_ptr<Process> process_;
   bool was_spare_ = false;
   bool loaded_ = false;
+  bool withdrawing_ = false;
   std::optional<wire::Failure> refusal_;
   std::optional<wire::ExitReason> stop_reason_;
   std::string stop_cause_;

@@ -52,6 +52,9 @@ void Service::handle(const std::shared_ptr<Client>& client, const control::Messa
     share_of(*client, order.share).start_executor(order, message.request);
   } else if (message.is<wire::StopExecutor>()) {
     stop_executor(*client, message);
+  } else if (message.is<wire::WithdrawCalls>()) {
+    const auto request = message.as<wire::WithdrawCalls>();
+    if (Executor* executor = executor_of(*client, request.executor)) executor->withdraw(request);
   } else if (message.is<wire::ShrinkShare>()) {
     const auto order = message.as<wire::ShrinkShare>();
     share_of(*client, order.share).shrink(order);
@@ -71,15 +74,19 @@ void Service::acquire(const std::shared_ptr<Client>& client, const control::Mess
                       wire::Acquired{share.info().allotment.cores, share.has_library()});
 }
 
-void Service::stop_executor(Client& client, const control::Message& message) {
-  const wire::Id id = message.as<wire::StopExecutor>().executor;
+Executor* Service::executor_of(const Client& client, const wire::Id& id) const {
   for (Share* share : node_.shares_of(client)) {
-    if (Executor* executor = share->find_executor(id)) {
-      executor->stop(wire::ExitReason::Stopped, message.request);
-      return;
-    }
+    if (Executor* executor = share->find_executor(id)) return executor;
   }
-  client.peer->reply(message.request, wire::Done{});
+  return nullptr;
+}
+
+void Service::stop_executor(Client& client, const control::Message& message) {
+  if (Executor* executor = executor_of(client, message.as<wire::StopExecutor>().executor)) {
+    executor->stop(wire::ExitReason::Stopped, message.request);
+  } else {
+    client.peer->reply(message.request, wire::Done{});
+  }
 }
 
 void Service::release(Client& client, const control::Message& message) {

@@ -26,6 +26,7 @@ class Service {
  private:
   void handle(const std::shared_ptr<Client>& client, const control::Message& message);
   void acquire(const std::shared_ptr<Client>& client, const control::Message& message);
+  [[nodiscard]] Executor* executor_of(const Client& client, const wire::Id& id) const;
   void stop_executor(Client& client, const control::Message& message);
   void release(Client& client, const control::Message& message);
   [[nodiscard]] Share& share_of(const Client& client, const wire::Id& id) const;

@@ -44,14 +44,21 @@ LastWords StatusPage::last_words(std::uint32_t workers) const {
     words.culprit_call = status.culprit_call;
   }
   if (status.signal < NSIG) words.signal = static_cast<int>(status.signal);
+  for (const auto& worker : read_workers(workers)) words.progress.push_back(worker.progress);
   return words;
 }
 
-void StatusPage::add_counters(std::uint32_t workers, wire::UsageFigures& usage) const {
+std::vector<wire::WorkerStatus> StatusPage::read_workers(std::uint32_t workers) const {
   std::vector<wire::WorkerStatus> all(workers);
-  if (::pread(file_.get(), all.data(), std::span(all).size_bytes(), offset_of_worker(0)) < 0)
-    return;
-  for (const wire::WorkerStatus& worker : all) {
+  const auto size = static_cast<ssize_t>(std::span(all).size_bytes());
+  if (::pread(file_.get(), all.data(), std::span(all).size_bytes(), offset_of_worker(0)) != size) {
+    return {};
+  }
+  return all;
+}
+
+void StatusPage::add_counters(std::uint32_t workers, wire::UsageFigures& usage) const {
+  for (const wire::WorkerStatus& worker : read_workers(workers)) {
     usage.calls = saturating_sum(usage.calls, worker.calls);
     add_time(usage.function_time, worker.function_ticks, worker.tick_ns);
     add_time(usage.hot_polling_time, worker.hot_polling_ticks, worker.tick_ns);

@@ -13,6 +13,7 @@ struct LastWords {
   std::optional<std::uint32_t> culprit{};
   std::uint64_t culprit_call = 0;
   int signal = 0;
+  std::vector<std::uint64_t> progress{};  ///< Of each worker.
 };
 
 /// The memory in which an executor counts its calls and records its faults. A function can write
@@ -26,6 +27,9 @@ class StatusPage {
   void add_counters(std::uint32_t workers, wire::UsageFigures& usage) const;
 
  private:
+  /// Empty if the page cannot be read.
+  [[nodiscard]] std::vector<wire::WorkerStatus> read_workers(std::uint32_t workers) const;
+
   rdmalib::Descriptor file_;
 };
 

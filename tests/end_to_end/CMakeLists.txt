@@ -6,8 +6,8 @@ set_target_properties(counting PROPERTIES
 
 rfaas_test(end_to_end_test RDMA TIMEOUT 900
   SOURCES calls_test.cpp errors_test.cpp fixture.cpp functions_test.cpp leases_test.cpp
-          memory_test.cpp misbehaviour_test.cpp payloads_test.cpp peers_test.cpp
-          vocabulary_test.cpp waiting_test.cpp
+          limits_test.cpp memory_test.cpp misbehaviour_test.cpp payloads_test.cpp peers_test.cpp
+          vocabulary_test.cpp waiting_test.cpp withdrawal_test.cpp
   LIBRARIES counting test_support rdmalib_transport rdmalib_devices)
 
 add_executable(victim victim.cpp)

@@ -90,18 +90,21 @@ TEST_P(EndToEnd, AnEndlessLoopTimesOutAndNeverTouchesItsBufferAgain) {
   EXPECT_TRUE(same_bytes(out, std::string(out.size(), '?')));
 }
 
-TEST_P(EndToEnd, ADeadlineIsKeptWithNobodyWaitingAndSparesTheExecutorIfTheCallWasNotSent) {
+TEST_P(EndToEnd, ADeadlineIsKeptWithNobodyWaitingAndStopsTheExecutorOnlyIfTheCallHasStarted) {
   const Lease lease = lease_of("misbehaving", {.cores = 2});
   const pid_t executor = executor_of(lease);
   const Gate gate;
   Future first = lease.function("gated").async(gate.input(), {}, {.worker = 0});
-  Future second = lease.function("gated").async(gate.input(), {}, {.worker = 1});
+  ASSERT_TRUE(gate.reached());
+  EXPECT_TRUE(fails_with(lease.function("echo").async({}, {}, {.worker = 0, .timeout = 10ms}),
+                         ErrorCode::Timeout, {"before it had started"}));
+  EXPECT_TRUE(is_running(executor));
+  Future unwatched =
+      lease.function("loops").async({}, {}, {.worker = 1, .timeout = short_timeout() / 2});
   EXPECT_TRUE(fails_with(lease.function("echo").async({}, {}, {.timeout = 10ms}),
                          ErrorCode::Timeout, {"before it was sent"}));
-  EXPECT_TRUE(is_running(executor));
-  Future unwatched = lease.function("echo").async({}, {}, {.worker = 0, .timeout = 10ms});
   EXPECT_TRUE(eventually([&] { return !is_running(executor); }));
-  EXPECT_TRUE(fails_with(std::move(unwatched), ErrorCode::Timeout));
+  EXPECT_TRUE(fails_with(std::move(unwatched), ErrorCode::Timeout, {"executor was stopped"}));
   EXPECT_TRUE(
       fails_with(std::move(first), ErrorCode::ExecutorLost, {"timed out or was cancelled"}));
 }

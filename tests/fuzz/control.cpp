@@ -38,7 +38,7 @@ bool is_a_record(const control::Message& message) {
       StartExecutor, ExecutorStarted, ExecutorEnded, StopExecutor, ShrinkShare, Release, Released,
       ExecutorOutput, Draining, Place, Placed, Load, Loaded, Probe, Report, Join, Joined, Invite,
       Reserve, Withdraw, Remove, Leave, ListNodes, ListNodes::Reply, ListLeases, ListLeases::Reply,
-      ListUsage, ListUsage::Reply>(message);
+      ListUsage, ListUsage::Reply, WithdrawCalls>(message);
 }
 
 /// A type, and then the record.

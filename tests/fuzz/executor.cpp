@@ -2,7 +2,7 @@
 
 #include "executor/elf.hpp"
 #include "executor/request.hpp"
-#include "rfaaslib/calls/dispatcher.hpp"
+#include "rfaaslib/calls/lane.hpp"
 #include "tests/fuzz/decoders.hpp"
 #include "tests/fuzz/shm_pair.hpp"
 
@@ -26,85 +26,110 @@ bool is_message(Bytes input) {
   return input.size() >= rdmalib::head_size && input.size() <= rdmalib::max_message_size;
 }
 
-bool add_up_to(std::span<const wire::Range> ranges, std::uint64_t total) {
-  for (const wire::Range& range : ranges) {
-    if (range.size > total) return false;
-    total -= range.size;
+bool add_up_to(std::span<const executor::Part> parts, std::uint64_t total) {
+  for (const executor::Part& part : parts) {
+    if (part.size > total) return false;
+    total -= part.size;
   }
   return total == 0;
+}
+
+/// The bytes that these arguments take of a body, when the first one's header is in the head.
+std::size_t encoded_size(std::span<const executor::Part> parts) {
+  std::size_t size = (parts.size() - 1) * sizeof(std::uint64_t);
+  for (const executor::Part& part : parts) {
+    if (part.source == wire::Source::Inline) size += part.size;
+    if (part.source == wire::Source::Range) size += wire::address_size;
+  }
+  return size;
+}
+
+void check_request(const wire::Request& head, const executor::CheckedRequest& parsed, Bytes body) {
+  require(add_up_to(parsed.input(), parsed.input_size()), "the input is its arguments");
+  require(parsed.output().empty() ? head.capacity <= rdmalib::max_body_size
+                                  : add_up_to(parsed.output(), head.capacity),
+          "the capacity fits a reply or is that of the output's ranges");
+  for (const executor::Part& part : parsed.input()) {
+    require(part.source != wire::Source::Inline ||
+                rdmalib::fits(static_cast<std::uint64_t>(part.bytes - body.data()), part.size,
+                              body.size()),
+            "inline bytes lie in the body");
+    require(part.source != wire::Source::Written || part.size <= wire::input_buffer_size,
+            "written bytes lie in the input buffer");
+  }
+  const std::size_t listed = std::max<std::size_t>(parsed.output().size(), 1) - 1;
+  require(encoded_size(parsed.input()) + listed * wire::range_size == body.size(),
+          "every byte is accounted for");
 }
 
 bool request(Bytes input) {
   constexpr std::size_t functions = 3;
   if (!is_message(input)) return false;
-  std::vector<std::byte> slot(input.begin(), input.end());
-  executor::CheckedRequest parsed;
+  const wire::Request head = wire::Request::read(input.data());
+  require(std::ranges::equal(head.head(), take(input, rdmalib::head_size)),
+          "a head survives a round trip");
+  std::vector<std::byte> slot(input.size() + 1);
+  const rdmalib::MutableBytes body(slot.data(), input.size());
+  std::ranges::copy(input, body.begin());
+  const bool plain = executor::CheckedRequest::is_plain(head, body, functions);
   try {
-    parsed.parse(slot, functions);
+    const executor::CheckedRequest parsed(head, body, functions);
+    require(head.function < functions || head.operation > wire::Operation::BatchedCall,
+            "the function exists");
+    require(!plain || (parsed.input().size() == 1 && parsed.input()[0].bytes == body.data() &&
+                       parsed.input_size() == body.size() && parsed.output().empty()),
+            "the short way reads a plain call as the long one does");
+    check_request(head, parsed, body);
+    return true;
   } catch (const rdmalib::TransportError& error) {
     require(error.cause() == rdmalib::TransportError::Cause::Protocol, "nonsense is named so");
+    require(!plain, "the short way takes nothing that the long one refuses");
     return false;
   }
-
-  wire::Request head = parsed.head();
-  if (head.output_ranges == 0) head.read_output(input.data());  // It means nothing then.
-  rdmalib::Head written{};
-  head.write(written.data());
-  require(std::ranges::equal(written, input.first(written.size())), "a head survives a round trip");
-  require(head.function < functions || head.function == wire::goodbye, "the function exists");
-  require(parsed.input().empty() ? parsed.input_size() == parsed.payload().size()
-                                 : add_up_to(parsed.input(), parsed.input_size()),
-          "the input is its payload or its ranges");
-  require(parsed.output().empty() ? head.capacity <= rdmalib::max_body_size
-                                  : add_up_to(parsed.output(), head.capacity),
-          "the capacity fits a reply or is that of the output's ranges");
-  const std::size_t listed =
-      parsed.input().size() + std::max<std::size_t>(parsed.output().size(), 1) - 1;
-  require(written.size() + parsed.payload().size() + listed * wire::Range::wire_size == slot.size(),
-          "every byte is accounted for");
-  return true;
 }
 
 /// Answers one real call. The head's last two bytes, which a reply does not use, are the capacity.
 bool reply(Bytes input) {
   if (!is_message(input)) return false;
-  rdmalib::Head head;
-  std::ranges::copy(take(input, head.size()), head.begin());
-  std::vector<std::byte> output(rdmalib::load<std::uint16_t>(&head[head.size() - 2]));
+  const Bytes body = input.subspan(rdmalib::head_size);
+  std::vector<std::byte> output(rdmalib::load<std::uint16_t>(&input[rdmalib::head_size - 2]));
 
   static const rdmalib::MemoryPool pool;
-  const auto dispatcher = std::make_shared<detail::Dispatcher>(pool, detail::Log(nullptr));
-  dispatcher->watcher().prepare();
   ShmPair pair;
-  bool troubled = false;
-  detail::Attachment attachment;
-  attachment.connection = std::move(pair.near);
-  attachment.on_trouble = [&](const std::optional<std::string>& /*reason*/) { troubled = true; };
-  detail::Worker& worker = dispatcher->seat(0);
-  worker.attach(std::move(attachment));
-  dispatcher->set_size(1);
-  dispatcher->set_functions({"function"});
+  detail::Callee callee{"function"};
+  detail::Call call;
+  call.callee = &callee;
+  call.payload.assign({}, output);
+  if (call.payload.needs_examining(false)) {
+    call.payload.examine(false);
+    call.payload.large()->destination = pair.near->domain().shared_from_this();
+    call.payload.prepare(pool);
+  }
+  detail::Lane lane;
+  lane.open(std::move(pair.near));
+  lane.send(call);
 
-  Future call = detail::Dispatcher::start(dispatcher, dispatcher->functions().front(), {}, output,
-                                          {}, {.attended = true});
-  pair.far->send(head, input);
-  const bool ended = call.ready();
-  require(ended != troubled, "a reply either ends its call or fails the connection");
-  worker.detach([](const detail::Call&, bool) { return Error(ErrorCode::ExecutorLost, "lost"); });
-  dispatcher->close();
-
+  detail::Lane::Outcome outcome;
   try {
-    const std::size_t size = call.get();
-    require(size <= output.size(), "a result fits its output");
-    if (wire::Reply::read(head.data()).status == wire::Status::InBody) {
-      require(std::ranges::equal(Bytes(output).first(size), input), "the result is the body");
-    }
-    return true;
-  } catch (const Error& error) {
-    require(std::string_view(error.what()).find('\n') == std::string_view::npos,
-            "a worker's words stay on one line");
+    outcome = lane.accept(input);
+  } catch (const rdmalib::TransportError&) {
+    require(lane.in_flight() == 1, "a reply that fails the connection leaves its call in flight");
     return false;
   }
+  require(outcome.call == &call && lane.in_flight() == 0, "any other reply answers the call");
+  if (call.error) {
+    require(std::string_view(call.error->what()).find('\n') == std::string_view::npos,
+            "a worker's words stay on one line");
+  }
+  if (call.error || outcome.withdrawn) return false;
+
+  const std::size_t size = call.state.result_size;
+  require(size <= output.size(), "a result fits its output");
+  if (call.payload.large() != nullptr) call.payload.finish(size);
+  if (wire::Reply::read(input.data()).status == wire::Status::InBody) {
+    require(std::ranges::equal(Bytes(output).first(size), body), "the result is the body");
+  }
+  return true;
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ std::unique_ptr<Region> FabricDomain::register_memory(const Memory& memory) {
     // Each endpoint then pins it for itself. This was a trial, while the caller can still stage.
     if (terms_.endpoint_regions) shared.reset();
   }
-  return std::make_unique<FabricRegion>(shared_from_this(), memory, ++regions_made_,
+  return std::make_unique<FabricRegion>(std::static_pointer_cast<FabricDomain>(shared_from_this()), memory, ++regions_made_,
                                         std::move(shared));
 }
 

@@ -13,7 +13,7 @@
 namespace rdmalib::fabric {
 
 /// One provider's domain, which all of a process's connections there share.
-class FabricDomain final : public Domain, public std::enable_shared_from_this<FabricDomain> {
+class FabricDomain final : public Domain {
  public:
   /// The one that is open for `info` already, if there is one.
   static std::shared_ptr<FabricDomain> of(Info info);

@@ -21,12 +21,20 @@ constexpr std::uint64_t make_stamp(std::uint64_t number, std::size_t size) {
 }
 static_assert(max_message_size < make_stamp(1, 0));
 
-struct alignas(cache_line) Slot {
+/// A small message lies beside its stamp. A stream of those then touches two pages, not one for
+/// each slot. Processors fetch lines in pairs, so a slot has a pair to itself.
+struct alignas(2 * cache_line) Slot {
   Word stamp;
+  std::array<std::byte, 2 * cache_line - word_size> message;
+};
+
+/// Where a slot's message lies if it is larger.
+struct alignas(cache_line) Overflow {
+  std::uint64_t padding;
   std::array<std::byte, max_message_size> message;
 };
-static_assert(sizeof(Slot) / cache_line % 2 == 1,
-              "an odd stride puts the slots' first lines into different cache sets");
+static_assert(sizeof(Overflow) / cache_line % 2 == 1,
+              "an odd stride puts the messages' first lines into different cache sets");
 
 /// One direction of a connection. The receiver makes it and the sender writes it.
 struct Ring {
@@ -34,7 +42,14 @@ struct Ring {
   alignas(2 * cache_line) Word armings;
   /// Twice the number of offers on the socket so far, plus closed_flag.
   Word news;
-  alignas(2 * cache_line) std::array<Slot, ring_slots> slots;
+  std::array<Slot, ring_slots> slots;
+  std::array<Overflow, ring_slots> overflow;
+
+  /// Where a message of this size lies in the slot with this index.
+  std::byte* message(std::size_t index, std::size_t size) {
+    return size <= sizeof(Slot::message) ? slots[index].message.data()
+                                         : overflow[index].message.data();
+  }
 };
 inline constexpr std::uint64_t closed_flag = 1;
 inline constexpr std::uint64_t one_offer = 2;

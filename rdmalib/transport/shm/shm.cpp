@@ -60,7 +60,6 @@ SocketAddress abstract_address(const std::string& name) {
 
 Groundwork prepare() {
   auto end = std::make_shared<std::optional<LocalEnd>>(std::in_place);
-  (*end)->ring.data()[0] = std::byte{0};  // The first message will need this page.
   prepared_end = end;
   return end;
 }

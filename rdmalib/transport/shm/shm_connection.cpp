@@ -26,13 +26,6 @@ Descriptor reopen_read_only(int file) {
   return Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
-/// A sequentially consistent store would do, but on x86 that is an exchange, which waits for the
-/// message's own stores. A polling peer can take the cache line back in between.
-void store_and_fence(Word& word, std::uint64_t value) {
-  word.store(value, std::memory_order_release);
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-}
-
 /// GCC emits the x86 instruction only when it is told that the processor has it. All of them do, or
 /// pass over it.
 void prefetch_for_writing(const Slot& slot) {
@@ -54,6 +47,13 @@ void prefer_this_node(const Mapping& shared) {
   nodes[node / word_bits] = 1UL << node % word_bits;
   ::syscall(SYS_mbind, shared.data(), shared.size(), MPOL_PREFERRED, nodes.data(), max_nodes + 1UL,
             0);
+}
+
+/// Takes the page faults of the small messages ahead of the first calls.
+void touch_slots(const Mapping& mapping) {
+  auto& slots = reinterpret_cast<Ring*>(mapping.data())->slots;
+  slots.front().stamp += 0;
+  slots.back().stamp += 0;
 }
 
 /// A head has just been written word by word. A wider load would stall until those stores retire.
@@ -80,6 +80,7 @@ LocalEnd::LocalEnd()
       bell(make_bell()),
       peers_wake_set(make_wake_set(bell, EPOLLIN | EPOLLET)) {
   prefer_this_node(ring);
+  touch_slots(ring);
 }
 
 ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
@@ -91,20 +92,18 @@ ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
       domain_(local.domain),
       bell_(std::move(local.bell)),
       wake_set_(std::move(passed[2])) {
-  set_traits({.shares_memory = true, .has_atomics = true, .inline_size = max_message_size});
+  set_traits({.shares_memory = true, .batches = true, .has_atomics = true, .inline_size = max_message_size});
+  touch_slots(outbound_);
   watch_.update(wake_set_.get(), this->socket(), false);
 }
 
-inline std::byte* ShmConnection::next_message() const {
-  if (held_back_.empty()) [[likely]] {
-    return next_out_->message.data();
-  }
-  return outbound().slots[(published_ + held_back_.size()) % ring_slots].message.data();
+inline std::byte* ShmConnection::next_message(std::size_t size) const {
+  return outbound().message((stamped_ + held_back_.size()) % ring_slots, size);
 }
 
 /// Negative while the slot still has an old message, and then the size of the new one.
 inline std::int64_t ShmConnection::next_stamp() const {
-  const std::uint64_t stamp = next_in_->stamp;
+  const std::uint64_t stamp = inbound().slots[received_ % ring_slots].stamp;
   return static_cast<std::int64_t>(stamp - make_stamp(received_ + 1, 0));
 }
 
@@ -123,21 +122,37 @@ inline bool ShmConnection::may_send() {
   return false;
 }
 
+inline void ShmConnection::stamp(std::size_t size) {
+  Word& word = outbound().slots[stamped_ % ring_slots].stamp;
+  const std::uint64_t value = make_stamp(++stamped_, size);
+  if (first_slot_ == nullptr) {
+    first_slot_ = &word;
+    first_stamp_ = value;
+  } else {
+    word.store(value, std::memory_order_release);
+  }
+}
+
 /// This stores the stamp and then loads `armings`; a sleeper does the reverse. Neither pair can be
 /// reordered, so at least one side sees the other and no wake-up is lost.
-inline void ShmConnection::publish(std::size_t size) {
-  store_and_fence(next_out_->stamp, make_stamp(++published_, size));
-  next_out_ = published_ % ring_slots == 0 ? outbound().slots.data() : next_out_ + 1;
-  prefetch_for_writing(*next_out_);  // The next fence then need not wait for its cache line.
+///
+/// A sequentially consistent store would do, but on x86 that is an exchange, which waits for the
+/// message's own stores. A polling peer can take the cache line back in between.
+inline void ShmConnection::publish() {
+  if (first_slot_ == nullptr) return;
+  std::exchange(first_slot_, nullptr)->store(first_stamp_, std::memory_order_release);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  // The next fence then need not wait for its cache line.
+  prefetch_for_writing(outbound().slots[stamped_ % ring_slots]);
   const std::uint64_t armings = inbound().armings;
   if (armings == rung_for_) return;
   rung_for_ = armings;
   ring(bell_);
 }
 
-inline void ShmConnection::post(std::size_t size) {
+inline void ShmConnection::commit(std::size_t size) {
   if (unsent_offers_.empty()) [[likely]] {
-    publish(size);
+    stamp(size);
   } else {
     hold_back(size);
   }
@@ -148,24 +163,40 @@ inline void ShmConnection::post(std::size_t size) {
   send_offers();
 }
 
+[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head, Bytes body) {
+  const std::size_t size = head_size + body.size();
+  check_message_size(size);
+  if (!may_send()) return;
+  std::byte* message = next_message(size);
+  copy_head(message, head);
+  copy_bytes(message + head_size, body.data(), body.size());
+  commit(size);
+}
+
 void ShmConnection::send(const Head& head, Bytes body) {
   guarded([&] {
-    check_message_size(head_size + body.size());
-    if (!may_send()) return;
-    std::byte* message = next_message();
-    copy_head(message, head);
-    copy_bytes(message + head_size, body.data(), body.size());
-    post(head_size + body.size());
+    write_message(head, body);
+    publish();
   });
 }
+
+void ShmConnection::post(const Head& head, Bytes body) {
+  guarded([&] {
+    write_message(head, body);
+    prefetch_for_writing(outbound().slots[(stamped_ + 2) % ring_slots]);
+  });
+}
+
+void ShmConnection::flush() { publish(); }
 
 Ticket ShmConnection::send(std::span<const Piece> message) {
   guarded([&] {
     const std::size_t size = checked_size(message, Access::LocalRead);
     check_message_size(size);
     if (!may_send()) return;
-    gather(next_message(), message);
-    post(size);
+    gather(next_message(size), message);
+    commit(size);
+    publish();
   });
   return {};
 }
@@ -181,9 +212,8 @@ MutableBytes ShmConnection::poll() {
     }
     const auto size = static_cast<std::size_t>(stamp);
     if (size < head_size || size > max_message_size) throw_bad_stamp(received_ + 1);
-    std::byte* message = next_in_->message.data();
-    next_in_ = ++received_ % ring_slots == 0 ? inbound().slots.data() : next_in_ + 1;
-    __builtin_prefetch(next_in_);
+    std::byte* message = inbound().message(received_++ % ring_slots, size);
+    __builtin_prefetch(&inbound().slots[received_ % ring_slots]);
     return {message, size};
   });
 }
@@ -317,7 +347,8 @@ void ShmConnection::send_offers() {
   while (!unsent_offers_.empty() && send_offer(*unsent_offers_.front())) unsent_offers_.pop();
   watch_.update(wake_set_.get(), socket(), !unsent_offers_.empty());
   if (!unsent_offers_.empty()) return;
-  for (; !held_back_.empty(); held_back_.pop()) publish(held_back_.front());
+  for (; !held_back_.empty(); held_back_.pop()) stamp(held_back_.front());
+  publish();
 }
 
 /// False if it has to be tried again.

@@ -40,6 +40,8 @@ class ShmConnection final : public SocketConnection {
   Domain& domain() override { return *domain_; }
   void send(const Head& head, Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
+  void post(const Head& head, Bytes body) override;
+  void flush() override;
   MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
@@ -57,16 +59,18 @@ class ShmConnection final : public SocketConnection {
  private:
   [[nodiscard]] Ring& inbound() const { return *reinterpret_cast<Ring*>(inbound_.data()); }
   [[nodiscard]] Ring& outbound() const { return *reinterpret_cast<Ring*>(outbound_.data()); }
-  [[nodiscard]] std::byte* next_message() const;
+  [[nodiscard]] std::byte* next_message(std::size_t size) const;
   [[nodiscard]] std::int64_t next_stamp() const;
   [[nodiscard]] bool has_message() const { return next_stamp() >= 0; }
   [[nodiscard]] bool peer_has_gone() const;
   [[nodiscard]] bool has_chores() const;
 
   bool may_send();
-  void post(std::size_t size);
+  void write_message(const Head& head, Bytes body);
+  void commit(std::size_t size);
   void hold_back(std::size_t size);
-  void publish(std::size_t size);
+  void stamp(std::size_t size);
+  void publish();
   std::byte* reach(RemoteAddress start, std::size_t size, Access wanted);
   std::atomic_ref<std::uint64_t> reach_word(const Piece& before, RemoteAddress word);
   void attend_while_idle();
@@ -79,10 +83,14 @@ class ShmConnection final : public SocketConnection {
 
   Mapping inbound_;
   Mapping outbound_;
-  Slot* next_in_ = inbound().slots.data();
-  Slot* next_out_ = outbound().slots.data();
   std::uint64_t received_ = 0;
-  std::uint64_t published_ = 0;
+  std::uint64_t stamped_ = 0;
+
+  /// The stamp of a batch's first message is written last, so that the peer stays out of the
+  /// slots, and out of their cache lines, until all are ready.
+  Word* first_slot_ = nullptr;
+  std::uint64_t first_stamp_ = 0;
+
   std::uint64_t rung_for_ = 0;
   std::uint64_t news_seen_ = 0;
   bool socket_closed_ = false;

@@ -7,7 +7,7 @@
 namespace rdmalib {
 
 /// Covers the hello and everything after it, on shm and on tcp.
-inline constexpr std::uint32_t socket_protocol_version = 1;
+inline constexpr std::uint32_t socket_protocol_version = 2;
 
 /// The first bytes on a socket, from the end that connected: a mark, the version and the token.
 using Hello = std::array<std::byte, 24>;

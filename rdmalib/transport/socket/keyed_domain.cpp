@@ -55,7 +55,7 @@ class KeyedDomain::KeyedRegion final : public Region {
 };
 
 std::unique_ptr<Region> KeyedDomain::register_memory(const Memory& memory) {
-  return std::make_unique<KeyedRegion>(shared_from_this(), memory);
+  return std::make_unique<KeyedRegion>(std::static_pointer_cast<KeyedDomain>(shared_from_this()), memory);
 }
 
 const std::shared_ptr<Registration>& KeyedDomain::registration_of(const Region& region) const {

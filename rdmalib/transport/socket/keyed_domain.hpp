@@ -41,7 +41,7 @@ class Registration {
 };
 
 /// A domain with no device behind it: registering memory only gives it a key.
-class KeyedDomain : public Domain, public std::enable_shared_from_this<KeyedDomain> {
+class KeyedDomain : public Domain {
  public:
   explicit KeyedDomain(std::size_t max_regions = key_indexes) : max_regions_(max_regions) {}
 

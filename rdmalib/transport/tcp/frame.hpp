@@ -29,6 +29,9 @@ using FrameBytes = std::array<std::byte, frame_size>;
 /// The most operations that one end may have unfinished, which bounds the queues of both.
 inline constexpr std::size_t max_unfinished = 65536;
 
+/// No one operation copies much more than this, so that whoever waits for its turn gets it soon.
+inline constexpr std::size_t max_bytes_per_call = std::size_t{2} << 20;
+
 FrameBytes encode(const Frame& frame);
 
 /// Throws TransportError for an unknown kind, or a size that the kind cannot have.

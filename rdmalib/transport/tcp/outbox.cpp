@@ -46,14 +46,18 @@ void Outbox::check_credit() const {
       fmt::format("a message was sent without credit: {} have yet to leave", ring_slots));
 }
 
+/// Messages lie one behind the other, so that the kernel takes a batch of them in one piece.
 std::byte* Outbox::add_message(std::size_t size) {
   check_credit();
-  if (messages_ == 0) next_slot_ = 0;  // A connection that keeps up touches only one slot.
-  std::byte* slot = slots_.data() + next_slot_++ % ring_slots * slot_size;
-  std::memcpy(slot, encode({FrameKind::Message, size}).data(), frame_size);
-  push({slot, frame_size + size, Ends::Message});
+  const std::size_t room = frame_size + size;
+  // A connection that keeps up touches only the first page.
+  if (messages_ == 0 || next_message_ + room > buffer_.size()) next_message_ = 0;
+  std::byte* start = buffer_.data() + next_message_;
+  next_message_ += room;
+  std::memcpy(start, encode({FrameKind::Message, size}).data(), frame_size);
+  push({start, room, Ends::Message});
   ++messages_;
-  return slot + frame_size;
+  return start + frame_size;
 }
 
 void Outbox::begin_reply(std::size_t size) {
@@ -81,24 +85,29 @@ bool Outbox::flush(int socket) {
     std::array<iovec, spans_per_call> batch;  // NOLINT(*-member-init): filled as far as it is used.
     std::size_t count = 0;
     std::size_t wanted = 0;
+    const std::byte* end = nullptr;
     Registration::Hold hold;
-    for (; count < std::min(spans_.size(), batch.size()) && !hold; ++count) {
-      const Span& span = spans_[count];
+    for (std::size_t i = 0; i < spans_.size() && count < batch.size() && !hold; ++i) {
+      const Span& span = spans_[i];
       if (span.source) hold = span.source->hold();
       if (span.source && !hold) {
         throw TransportError(TransportError::Cause::Disconnected,
                              "a region ended while the peer was reading it");
       }
-      const std::size_t skip = count == 0 ? front_sent_ : 0;
-      const std::byte* data = span.data != nullptr ? span.data : span.copy.data();
-      batch[count] = {const_cast<std::byte*>(data + skip), span.size - skip};
-      wanted += span.size - skip;
+      const std::size_t skip = i == 0 ? front_sent_ : 0;
+      auto* data = const_cast<std::byte*>(span.data != nullptr ? span.data : span.copy.data());
+      const std::size_t size = std::min(span.size - skip, max_bytes_per_call - wanted);
+      if (data != end) batch[count++] = {data + skip, 0};
+      batch[count - 1].iov_len += size;
+      end = data + skip + size;
+      wanted += size;
+      if (wanted == max_bytes_per_call) break;
     }
     const auto taken = send_some(socket, {batch.data(), count});
     if (taken < 0) return errno == EAGAIN || errno == EINTR;
     hold = {};  // Discarding may destroy what it refers to.
     discard(static_cast<std::size_t>(taken));
-    if (static_cast<std::size_t>(taken) < wanted) break;
+    if (static_cast<std::size_t>(taken) < wanted || wanted == max_bytes_per_call) break;
   }
   return true;
 }

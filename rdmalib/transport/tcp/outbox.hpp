@@ -53,8 +53,8 @@ class Outbox {
   std::uint64_t added_ = 0;
   std::uint64_t sent_ = 0;
   std::size_t replies_ = 0;
-  Mapping slots_ = Mapping::anonymous(ring_slots * slot_size);
-  std::size_t next_slot_ = 0;
+  Mapping buffer_ = Mapping::anonymous((ring_slots + 1) * slot_size);  // One more, to wrap around.
+  std::size_t next_message_ = 0;
   std::size_t messages_ = 0;
 };
 

@@ -21,6 +21,9 @@ std::ptrdiff_t receive_some(int socket, const Inbox::Room& room) {
     return ::syscall(SYS_recvfrom, socket, room.staging.data(), room.staging.size(), MSG_DONTWAIT,
                      nullptr, nullptr);
   }
+  if (room.direct.size() > max_bytes_per_call) {
+    return ::recv(socket, room.direct.data(), max_bytes_per_call, MSG_DONTWAIT);
+  }
   std::array spans{iovec{room.direct.data(), room.direct.size()},
                    iovec{room.staging.data(), room.staging.size()}};
   msghdr message{};
@@ -56,7 +59,7 @@ TcpConnection::TcpConnection(Descriptor socket)
     throw_errno("set TCP_NODELAY");
   }
   avoid_pacing(this->socket());
-  set_traits({.needs_polling = true, .has_atomics = true, .inline_size = max_message_size});
+  set_traits({.needs_polling = true, .batches = true, .has_atomics = true, .inline_size = max_message_size});
 }
 
 /// Runs an operation that has a ticket.
@@ -75,15 +78,26 @@ Ticket TcpConnection::start(Enqueue enqueue) {
   });
 }
 
-void TcpConnection::send(const Head& head, Bytes body) {
+void TcpConnection::post(const Head& head, Bytes body) {
   guarded([&] {
     check_message_size(head_size + body.size());
     std::byte* message = outbox_.add_message(head_size + body.size());
     std::memcpy(message, head.data(), head_size);
     copy_bytes(message + head_size, body.data(), body.size());
+    batching_ = true;
+  });
+}
+
+void TcpConnection::flush() {
+  guarded([&] {
     transmit();
     report_end();
   });
+}
+
+void TcpConnection::send(const Head& head, Bytes body) {
+  post(head, body);
+  flush();
 }
 
 Ticket TcpConnection::send(std::span<const Piece> message) {
@@ -134,6 +148,7 @@ Ticket TcpConnection::compare_swap(const Piece& before, RemoteAddress word, std:
 
 MutableBytes TcpConnection::poll() {
   return guarded([&] {
+    if (batching_ && inbox_.has_message()) return inbox_.take_message();
     const bool idle = outbox_.empty() && unfinished_.empty();
     if (!inbox_.has_message() && idle && !ended_ && !armed_at_) {
       if (receive() && !outbox_.empty()) transmit();
@@ -203,6 +218,7 @@ bool TcpConnection::receive() {
 
 /// Sends what it can, and takes note of all that has changed.
 void TcpConnection::transmit() {
+  batching_ = false;
   if (!ended_ && !outbox_.empty() && !outbox_.flush(socket())) {
     while (receive()) {  // The peer's last messages, or its reason for hanging up.
     }

@@ -14,6 +14,8 @@ class TcpConnection final : public SocketConnection {
   Domain& domain() override { return *domain_; }
   void send(const Head& head, Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
+  void post(const Head& head, Bytes body) override;
+  void flush() override;
   MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
@@ -53,6 +55,7 @@ class TcpConnection final : public SocketConnection {
   std::uint64_t finished_ = 0;
   std::uint64_t last_asked_ = 0;
   bool ended_ = false;
+  bool batching_ = false;  ///< The outbox has messages that wait for `flush`.
 
   /// The bell tells an armed waiter of what a call has already taken out of the socket.
   Descriptor bell_;

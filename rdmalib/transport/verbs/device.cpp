@@ -147,7 +147,7 @@ std::unique_ptr<Region> Device::register_memory(const Memory& memory) {
       if (!exposed) return nullptr;
     }
   }
-  return std::make_unique<Registration>(memory, shared_from_this(), std::move(local),
+  return std::make_unique<Registration>(memory, std::static_pointer_cast<Device>(shared_from_this()), std::move(local),
                                         std::move(exposed));
 }
 

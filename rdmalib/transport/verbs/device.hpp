@@ -71,7 +71,7 @@ constexpr std::uint32_t device_key(RemoteAddress remote) {
 bool overruns(RemoteAddress remote, std::uint64_t size);
 
 /// An RDMA device with this process's one protection domain on it.
-class Device final : public Domain, public std::enable_shared_from_this<Device> {
+class Device final : public Domain {
  public:
   static std::shared_ptr<Device> of(ibv_context* context);
   explicit Device(ibv_context* context);

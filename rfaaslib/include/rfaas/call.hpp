@@ -19,7 +19,8 @@ namespace rfaas {
 namespace detail {
 struct Call;
 struct Callee;
-class Dispatcher;
+class Engine;
+struct FutureAccess;
 }  // namespace detail
 
 struct CallOptions {
@@ -84,7 +85,7 @@ class [[nodiscard]] Future {
   }
 
  private:
-  friend class detail::Dispatcher;
+  friend struct detail::FutureAccess;
   explicit Future(detail::Call* call) : call_(call) {}
   RFAAS_API void hand_over(std::function<void(Future)> callback);
   RFAAS_API void drop() noexcept;
@@ -146,14 +147,14 @@ class Function {
   friend class Lease;
   using Starter = std::function<void(const detail::In&, const detail::Out&)>;
 
-  Function(std::shared_ptr<detail::Dispatcher> dispatcher, detail::Callee* callee)
-      : dispatcher_(std::move(dispatcher)), callee_(callee) {}
+  Function(std::shared_ptr<detail::Engine> engine, detail::Callee* callee)
+      : engine_(std::move(engine)), callee_(callee) {}
   RFAAS_API void run_map(std::size_t inputs, std::size_t outputs,
                          const std::function<void(const Starter&)>& next,
                          const std::function<void(std::size_t, Future)>& done,
                          const CallOptions& options) const;
 
-  std::shared_ptr<detail::Dispatcher> dispatcher_;
+  std::shared_ptr<detail::Engine> engine_;
   detail::Callee* callee_;
 };
 

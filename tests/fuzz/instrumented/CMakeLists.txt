@@ -19,8 +19,8 @@ set(decoder_sources
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
   rdmalib/transport/tcp/inbox.cpp rdmalib/transport/verbs/handshake.cpp
-  rfaaslib/calls/call_errors.cpp rfaaslib/calls/layout.cpp rfaaslib/calls/transfer.cpp
-  rfaaslib/calls/worker.cpp
+  rfaaslib/calls/call_errors.cpp rfaaslib/calls/lane.cpp rfaaslib/calls/layout.cpp
+  rfaaslib/calls/payload.cpp
   server/executor_manager/cluster/journal.cpp server/executor_manager/executor_frames.cpp
   server/executor_manager/kernel_files.cpp server/executor_manager/machine.cpp
   server/executor_manager/output_log.cpp server/executor_manager/status_page.cpp

@@ -110,6 +110,12 @@ std::size_t crashes_once(Text in, Room out) {
   std::abort();
 }
 
+std::size_t aborts_on_100(std::span<const std::uint64_t> in, std::span<std::uint64_t> out) {
+  if (in[0] == 100) std::abort();
+  out[0] = in[0];
+  return 1;
+}
+
 }  // namespace
 
 // NOLINTEND(concurrency-mt-unsafe, misc-no-recursion, cert-err33-c)
@@ -129,3 +135,4 @@ RFAAS_EXPORT(leaves_a_child);
 RFAAS_EXPORT(returns_twice);
 RFAAS_EXPORT(floods_its_output);
 RFAAS_EXPORT(crashes_once);
+RFAAS_EXPORT(aborts_on_100);

@@ -1,0 +1,308 @@
+// How the Scheduler gets calls to workers. scheduler_aborts.cpp has how they end early.
+
+#include "rfaaslib/calls/scheduler.hpp"
+
+#include <algorithm>
+
+#include "rfaaslib/calls/call_errors.hpp"
+
+namespace rfaas::detail {
+
+using rdmalib::Deadline;
+using rdmalib::never;
+
+Scheduler::Scheduler(Driver& driver, rdmalib::Clock::duration proof_timeout)
+    : driver_(driver), proof_timeout_(proof_timeout) {}
+
+// --- Choosing a worker.
+
+inline void Scheduler::update_load(Worker& worker) {
+  Load load = Load::Unavailable;
+  if (worker.takes_calls() && worker.index < size_) {
+    load = worker.in_flight.empty() ? Load::Idle : static_cast<Load>(1 + std::min(worker.slow, 2U));
+  }
+  if (load == worker.load) return;
+  if (worker.load != Load::Unavailable) {
+    by_load_[static_cast<std::size_t>(worker.load)].erase(WorkerList::s_iterator_to(worker));
+  }
+  // At the front, so that a thread keeps to one worker while that is idle, and the others sleep.
+  if (load != Load::Unavailable) by_load_[static_cast<std::size_t>(load)].push_front(worker);
+  worker.load = load;
+}
+
+/// Behind a slow call, a call could sit while another worker falls idle.
+inline Scheduler::Worker* Scheduler::free_worker(const Call& call) {
+  if (size_ == 1) return workers_[0]->load != Load::Unavailable ? workers_[0].get() : nullptr;
+  if (has_idle_worker()) return &by_load_[0].front();
+  for (std::size_t load = 1; load <= call.terms.depth; ++load) {
+    WorkerList& workers = by_load_[load];
+    if (workers.empty()) continue;
+    workers.shift_forward();  // The busy ones take turns.
+    return &workers.front();
+  }
+  return nullptr;
+}
+
+// --- Sending.
+
+inline void Scheduler::set_deadline(Call& call, Deadline deadline) {
+  call.terms.deadline = deadline;
+  next_expiry_ = std::min(next_expiry_, deadline);
+}
+
+inline void Scheduler::add_in_flight(Worker& worker, Call& call) {
+  if (MapTimeout* map = call.terms.map_timeout) [[unlikely]] {
+    ++map->in_flight;
+    const bool behind_own =
+        !worker.in_flight.empty() && worker.in_flight.back().terms.map_timeout == map;
+    call.terms.deadline = behind_own ? never : driver_.now() + map->length;
+  }
+  next_expiry_ = std::min(next_expiry_, call.terms.deadline);
+  call.state.worker = worker.index;
+  call.state.slow = !call.callee->is_brief();
+  call.enter(Phase::InFlight);
+  worker.slow += call.state.slow ? 1 : 0;
+  worker.in_flight.push_back(call);
+  update_load(worker);
+}
+
+/// As a map's call leaves its worker, the timeout of the one behind it starts to run.
+void Scheduler::start_next_in_map(Worker& worker, Call& call) {
+  MapTimeout& map = *call.terms.map_timeout;
+  const auto next = std::next(CallList::s_iterator_to(call));
+  if (next != worker.in_flight.end() && next->terms.map_timeout == &map &&
+      next->now() != Phase::Aborting && next->terms.deadline == never) {
+    const bool still_behind_own =
+        &call != &worker.in_flight.front() &&
+        std::prev(CallList::s_iterator_to(call))->terms.map_timeout == &map;
+    if (!still_behind_own) set_deadline(*next, driver_.now() + map.length);
+  }
+  if (--map.in_flight == 0) map.idle_until = driver_.now() + map.length;
+}
+
+/// The call is in no list. False, with the worker blocked, if it was refused.
+inline bool Scheduler::offer(Worker& worker, Call& call) {
+  const Driver::Offer outcome = driver_.offer(worker.index, call);
+  if (outcome == Driver::Offer::Sent) [[likely]] {
+    add_in_flight(worker, call);
+  } else if (outcome == Driver::Offer::Refused) {
+    worker.blocked = true;
+    update_load(worker);
+    return false;
+  } else {
+    // It keeps its place: the calls that would follow it in its queue wait for it.
+    if (call.names_worker()) {
+      worker.preparing = true;
+    } else {
+      preparing_ |= only(call.terms.caller);
+    }
+    call.enter(Phase::Preparing);
+    add_waiting(call);
+  }
+  return true;
+}
+
+void Scheduler::submit(Call& call) {
+  const Callers caller = only(call.terms.caller);
+  call.state.sequence = ++submitted_;
+  resume(call.terms.caller);
+  if (call.names_worker()) {
+    Worker& worker = *workers_[call.terms.worker];
+    if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && offer(worker, call)) {
+      return;
+    }
+  } else if (((backlog_.waiting() | preparing_) & caller) == 0) {
+    while (Worker* worker = free_worker(call)) {
+      if (offer(*worker, call)) return;
+    }
+  }
+  enqueue(call, false);
+}
+
+void Scheduler::adopt(unsigned worker, Call& call) {
+  call.state.sequence = 0;  // Whatever waits for this worker now came after it.
+  add_in_flight(*workers_[worker], call);
+}
+
+// --- Waiting in the client.
+
+const Error* Scheduler::refusal_for(const Call& call) const {
+  if (!call.names_worker() && serving_ > 0) return nullptr;
+  const auto& refusal = workers_[call.names_worker() ? call.terms.worker : 0]->refusal;
+  return refusal ? &*refusal : nullptr;
+}
+
+void Scheduler::fail(Call& call, Error error) {
+  call.fail(std::move(error));
+  driver_.end(call);
+}
+
+void Scheduler::add_waiting(Call& call) {
+  ++waiting_;
+  if (call.terms.map_timeout != nullptr && call.terms.deadline == never) {
+    call.terms.deadline = driver_.now() + call.terms.map_timeout->length;
+  }
+  if (call.terms.deadline == never) return;
+  deadlines_.insert(deadlines_.end(), call);
+  next_expiry_ = std::min(next_expiry_, call.terms.deadline);
+}
+
+void Scheduler::remove_waiting(Call& call) {
+  --waiting_;
+  if (call.terms.deadline != never) deadlines_.erase(deadlines_.iterator_to(call));
+}
+
+[[gnu::noinline]] void Scheduler::enqueue(Call& call, bool again) {
+  if (const Error* refusal = refusal_for(call)) {
+    fail(call, *refusal);
+    return;
+  }
+  call.enter(Phase::Queued);
+  add_waiting(call);
+  if (call.names_worker()) {
+    CallList& queue = workers_[call.terms.worker]->queue;
+    again ? insert_in_order(queue, call) : queue.push_back(call);
+  } else {
+    again ? backlog_.put_back(call) : backlog_.push_back(call);
+  }
+}
+
+void Scheduler::dequeue(Call& call) {
+  remove_waiting(call);
+  if (call.names_worker()) {
+    workers_[call.terms.worker]->queue.erase(CallList::s_iterator_to(call));
+  } else {
+    backlog_.remove(call);
+  }
+}
+
+void Scheduler::dispatch_queued(Worker& worker, Call& call) {
+  dequeue(call);
+  // To send a call that is overdue could cost a sound executor its life.
+  if (call.terms.deadline != never && call.terms.map_timeout == nullptr &&
+      call.terms.deadline <= driver_.now()) {
+    fail(call, abort_error(call, ErrorCode::Timeout, false));
+  } else if (!offer(worker, call)) {
+    enqueue(call, true);
+  }
+}
+
+/// Sends what names this worker.
+void Scheduler::dispatch(Worker& worker) {
+  while (worker.takes_calls() && !worker.preparing && !worker.queue.empty() &&
+         (held_ & only(worker.queue.front().terms.caller)) == 0) {
+    dispatch_queued(worker, worker.queue.front());
+  }
+}
+
+void Scheduler::dispatch_backlog() {
+  Callers passed = 0;
+  while (const Callers ready = backlog_.waiting() & ~(preparing_ | held_ | passed)) {
+    Call& call = backlog_.next_of(ready);
+    const std::uint8_t caller = call.terms.caller;
+    if (Worker* worker = free_worker(call)) {
+      dispatch_queued(*worker, call);
+      if (!worker->blocked) backlog_.end_turn(caller);
+    } else if (size_ > 1 && !by_load_[static_cast<std::size_t>(Load::OneSlow)].empty()) {
+      passed |= only(caller);  // Another's call may be one that can wait behind a slow one.
+    } else {
+      return;
+    }
+  }
+}
+
+void Scheduler::unblock(unsigned index) {
+  Worker& worker = *workers_[index];
+  worker.blocked = false;
+  update_load(worker);
+  if (!has_waiting()) return;
+  dispatch(worker);
+  dispatch_backlog();
+}
+
+void Scheduler::prepared(Call& call) {
+  remove_waiting(call);
+  Worker* named = call.names_worker() ? workers_[call.terms.worker].get() : nullptr;
+  if (named != nullptr) {
+    named->preparing = false;
+  } else {
+    preparing_ &= ~only(call.terms.caller);
+  }
+  if (call.state.abort_reason) {
+    end_aborted(call, false);
+  } else if (call.error) {
+    driver_.end(call);
+  } else {
+    enqueue(call, true);
+  }
+  if (named != nullptr) dispatch(*named);
+  dispatch_backlog();
+}
+
+void Scheduler::hold(std::uint8_t caller, Deadline until) {
+  held_ |= only(caller);
+  held_until_[caller] = until;
+  next_expiry_ = std::min(next_expiry_, until);
+}
+
+[[gnu::noinline]] void Scheduler::release_held(Callers callers) {
+  held_ &= ~callers;
+  if (!has_waiting()) return;
+  for (const auto& worker : workers_) dispatch(*worker);
+  dispatch_backlog();
+}
+
+// --- Workers.
+
+void Scheduler::reserve(unsigned workers) {
+  while (workers_.size() < workers) {
+    workers_.push_back(std::make_unique<Worker>());
+    workers_.back()->index = static_cast<unsigned>(workers_.size() - 1);
+  }
+}
+
+void Scheduler::resize(unsigned workers) {
+  size_ = workers;
+  serving_ = 0;
+  // From the back, so that the first worker is the first to be chosen.
+  for (auto worker = workers_.rbegin(); worker != workers_.rend(); ++worker) {
+    serving_ += (*worker)->index < size_ && !(*worker)->refusal ? 1U : 0U;
+    update_load(**worker);
+  }
+  if (serving_ == 0) refuse(0, Error(*workers_[0]->refusal));
+  dispatch_backlog();
+}
+
+void Scheduler::attach(unsigned index, bool open) {
+  Worker& worker = *workers_[index];
+  if (worker.refusal && index < size_) ++serving_;
+  worker.refusal.reset();
+  worker.link = open ? Link::Open : Link::Closed;
+  unblock(index);
+}
+
+void Scheduler::pause(unsigned index) {
+  Worker& worker = *workers_[index];
+  if (worker.link == Link::Open) worker.link = Link::Paused;
+  update_load(worker);
+}
+
+void Scheduler::refuse(unsigned index, const Error& error) {
+  Worker& worker = *workers_[index];
+  if (!worker.refusal && index < size_) --serving_;
+  worker.refusal = error;
+  pause(index);
+  const auto end_queued = [this](Call& call) {
+    dequeue(call);
+    fail(call, *refusal_for(call));
+  };
+  while (!worker.queue.empty()) end_queued(worker.queue.front());
+  while (serving_ == 0 && backlog_.waiting() != 0) end_queued(backlog_.next_of(backlog_.waiting()));
+}
+
+bool Scheduler::has_calls(unsigned index) const {
+  const Worker& worker = *workers_[index];
+  return !worker.in_flight.empty() || !worker.queue.empty() || worker.preparing;
+}
+
+}  // namespace rfaas::detail

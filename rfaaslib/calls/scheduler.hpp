@@ -1,0 +1,232 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <boost/intrusive/set.hpp>
+
+#include "common/wire/records.hpp"
+#include "rfaaslib/calls/backlog.hpp"
+
+namespace rfaas::detail {
+
+/// What became of a call whose executor has ended.
+struct Loss {
+  enum class Kind : std::uint8_t {
+    NotStarted,  ///< That is proven, so it moves for free.
+    NextToStart,  ///< The same, but nothing else was running, so the move is counted.
+    Bystander,   ///< Another call is to blame, so running it again costs none of its retries.
+    Suspect,     ///< It may be to blame.
+    Final        ///< To run it again would not help.
+  };
+  Kind kind = Kind::Suspect;
+  std::optional<Error> error{};  ///< What it ends with if it does not run again.
+
+  [[nodiscard]] bool has_started() const { return kind > Kind::NextToStart; }
+};
+
+/// Decides which worker gets which call, and what a deadline, a cancellation or a lost executor
+/// does to it. It is plain logic: sockets, clocks and threads are its driver's. Not thread-safe.
+class Scheduler {
+ public:
+  /// Carries out the decisions. None of its functions calls the scheduler back.
+  class Driver {
+   public:
+    enum class Offer : std::uint8_t {
+      Sent,       ///< The call has its number on that worker.
+      Preparing,  ///< Its payload needs work first. `prepared` follows.
+      Refused     ///< The worker takes nothing now. `unblock` follows, or the executor's end.
+    };
+
+    virtual rdmalib::Deadline now() = 0;
+    virtual Offer offer(unsigned worker, Call& call) = 0;
+
+    /// True if the work had not begun. Otherwise it is cut short, and `prepared` follows.
+    virtual bool cancel_preparation(Call& call) = 0;
+
+    /// Asks the worker to skip those of these calls that it has not started. `withdrawn` may follow.
+    virtual void withdraw(unsigned worker, std::uint64_t first, std::uint64_t last) = 0;
+
+    /// Lets go of a call that the worker will skip. False if its reply must be awaited.
+    virtual bool forget(Call& call) = 0;
+
+    /// Nothing else ends a call that has started. `disconnected` follows.
+    virtual void stop_executor(unsigned worker) = 0;
+
+    /// The call has its result or its error, and the scheduler is done with it.
+    virtual void end(Call& call) = 0;
+
+   protected:
+    Driver() = default;
+    Driver(const Driver&) = default;
+    Driver& operator=(const Driver&) = default;
+    ~Driver() = default;
+  };
+
+  /// An aborted call waits this long for proof that it has not started, or a tenth of it if no
+  /// other call was ahead of it. Then its executor is stopped.
+  Scheduler(Driver& driver, rdmalib::Clock::duration proof_timeout);
+
+  // --- Calls.
+
+  /// A worker that it names is one of the lease's.
+  void submit(Call& call);
+
+  /// For a call that was sent to an idle worker behind the scheduler's back.
+  void adopt(unsigned worker, Call& call);
+
+  /// Ends the call with Timeout or Cancelled, or sets about it.
+  void abort(Call& call, ErrorCode reason);
+
+  /// Cancels the call unless it has started, and takes back its caller's other unstarted calls.
+  void abandon(Call& call);
+
+  /// Sends none of a caller's calls until that time, its next call or `resume`.
+  void hold(std::uint8_t caller, rdmalib::Deadline until);
+  void resume(std::uint8_t caller) {
+    if ((held_ & only(caller)) != 0) release_held(only(caller));
+  }
+
+  // --- What the driver has learnt.
+
+  /// The call has its result or its error. `unblock` must follow one or more of these.
+  void replied(Call& call) {
+    remove_in_flight(call);
+    driver_.end(call);
+  }
+  void skipped(Call& call);
+  void withdrawn(unsigned worker, const wire::Withdrawal& answer);
+  void prepared(Call& call);
+
+  /// The worker may take calls again.
+  void unblock(unsigned worker);
+
+  /// Aborts the calls that are overdue.
+  void expire();
+
+  // --- Workers, whose executors come and go.
+
+  /// Makes sure that there are so many. New ones have no executor, and are not yet the lease's.
+  void reserve(unsigned workers);
+
+  /// Workers beyond these take only the calls that already name them.
+  void resize(unsigned workers);
+
+  /// It has an executor, or will soon if not `open`, and refuses calls no longer.
+  void attach(unsigned worker, bool open);
+
+  /// It gets no more calls until the next `attach`.
+  void pause(unsigned worker);
+
+  /// Its executor can touch no call's memory any more. Aborted calls end now, the rest in `resolve`.
+  void disconnected(unsigned worker);
+  void resolve(unsigned worker, const std::function<Loss(const Call&)>& judge);
+
+  /// Until the next `attach`, calls that wait for it end with this error. So do those that wait for
+  /// any worker, once all of the lease's refuse.
+  void refuse(unsigned worker, const Error& error);
+
+  // --- Questions.
+
+  [[nodiscard]] unsigned size() const { return size_; }
+
+  /// When `expire` is due.
+  [[nodiscard]] rdmalib::Deadline next_expiry() const { return next_expiry_; }
+
+  /// Whether any call waits in the client.
+  [[nodiscard]] bool has_waiting() const { return waiting_ != 0; }
+
+  /// Whether the worker is open and has nothing to do.
+  [[nodiscard]] bool is_idle(unsigned worker) const { return workers_[worker]->load == Load::Idle; }
+  [[nodiscard]] bool has_idle_worker() const { return !by_load_[0].empty(); }
+  [[nodiscard]] const CallList& in_flight(unsigned worker) const {
+    return workers_[worker]->in_flight;
+  }
+  [[nodiscard]] bool has_calls(unsigned worker) const;
+
+ private:
+  /// How fit a worker is for a call that names none. Less is better.
+  enum class Load : std::uint8_t { Idle, Brief, OneSlow, ManySlow, Unavailable };
+  enum class Link : std::uint8_t { Open, Paused, Stopping, Closed };
+
+  struct Worker : boost::intrusive::list_base_hook<UncheckedLink> {
+    unsigned index = 0;
+    unsigned slow = 0;  ///< Calls in flight that are not known to be brief.
+    Link link = Link::Closed;
+    Load load = Load::Unavailable;
+    bool blocked = false;    ///< It has refused an offer.
+    bool recalling = false;  ///< It has been asked to skip calls that are to keep their order.
+    bool preparing = false;  ///< The first of the calls that name it is Preparing.
+    CallList in_flight;
+    CallList queue;  ///< The calls that name it.
+    std::uint64_t recalled_from = 0;
+    std::uint64_t recalled_to = 0;
+    std::optional<Error> refusal;
+
+    [[nodiscard]] bool takes_calls() const { return link == Link::Open && !blocked && !recalling; }
+  };
+
+  struct EarlierDeadline {
+    bool operator()(const Call& left, const Call& right) const {
+      return left.terms.deadline < right.terms.deadline;
+    }
+  };
+  using WorkerList = boost::intrusive::list<Worker, boost::intrusive::constant_time_size<false>>;
+  using Deadlines = boost::intrusive::multiset<
+      Call, boost::intrusive::member_hook<Call, decltype(Call::by_deadline), &Call::by_deadline>,
+      boost::intrusive::compare<EarlierDeadline>, boost::intrusive::constant_time_size<false>>;
+
+  // Sending, in scheduler.cpp.
+  void update_load(Worker& worker);
+  Worker* free_worker(const Call& call);
+  bool offer(Worker& worker, Call& call);
+  void add_in_flight(Worker& worker, Call& call);
+  void remove_in_flight(Call& call) {
+    Worker& worker = *workers_[call.state.worker];
+    if (call.terms.map_timeout != nullptr) [[unlikely]] {
+      start_next_in_map(worker, call);
+    }
+    worker.in_flight.erase(CallList::s_iterator_to(call));
+    worker.slow -= call.state.slow ? 1 : 0;
+  }
+  void start_next_in_map(Worker& worker, Call& call);
+  void enqueue(Call& call, bool again);
+  void add_waiting(Call& call);
+  void remove_waiting(Call& call);
+  void dequeue(Call& call);
+  void dispatch_queued(Worker& worker, Call& call);
+  void dispatch(Worker& worker);
+  void dispatch_backlog();
+  void release_held(Callers callers);
+  void set_deadline(Call& call, rdmalib::Deadline deadline);
+  void fail(Call& call, Error error);
+  [[nodiscard]] const Error* refusal_for(const Call& call) const;
+
+  // Aborting and losing, in scheduler_aborts.cpp.
+  void end_aborted(Call& call, bool started);
+  void recall(Worker& worker, std::uint8_t caller);
+  void requeue_withdrawn(Worker& worker);
+  void stop(Worker& worker);
+  void expire_waiting(rdmalib::Deadline now);
+  void expire_in_flight(Worker& worker, rdmalib::Deadline now);
+
+  Driver& driver_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::uint64_t submitted_ = 0;
+  unsigned size_ = 0;
+  unsigned serving_ = 0;     // The lease's workers that do not refuse calls.
+  std::size_t waiting_ = 0;  // Calls that are Queued or Preparing.
+  Callers preparing_ = 0;    // Whose first call for any worker is Preparing.
+  Callers held_ = 0;
+  rdmalib::Deadline next_expiry_ = rdmalib::never;
+  rdmalib::Clock::duration proof_timeout_;
+  std::array<WorkerList, static_cast<std::size_t>(Load::Unavailable)> by_load_;
+  Deadlines deadlines_;  // Of the calls that wait. Those in flight are few, and are searched.
+  Backlog backlog_;
+  std::array<rdmalib::Deadline, Caller::max_ids> held_until_{};
+};
+
+}  // namespace rfaas::detail

@@ -1,0 +1,226 @@
+// How the Scheduler ends calls early, and what it does with those of a lost executor.
+
+#include <algorithm>
+
+#include "rfaaslib/calls/call_errors.hpp"
+#include "rfaaslib/calls/scheduler.hpp"
+
+namespace rfaas::detail {
+
+using rdmalib::Deadline;
+using rdmalib::never;
+
+// --- Aborting.
+
+void Scheduler::end_aborted(Call& call, bool started) {
+  fail(call, abort_error(call, *call.state.abort_reason, started));
+}
+
+void Scheduler::abort(Call& call, ErrorCode reason) {
+  const Phase phase = call.now();
+  if (phase >= Phase::Aborting) return;
+  if (!call.state.abort_reason) call.state.abort_reason = reason;
+
+  if (phase == Phase::Queued) {
+    dequeue(call);
+    const unsigned named = call.terms.worker;
+    end_aborted(call, false);
+    // The next in line may be another caller's, or may fit where this one did not.
+    if (named != Terms::any_worker) dispatch(*workers_[named]);
+    dispatch_backlog();
+  } else if (phase == Phase::Preparing) {
+    if (driver_.cancel_preparation(call)) prepared(call);
+  } else if (Worker& worker = *workers_[call.state.worker];
+             phase == Phase::Withdrawn || worker.link == Link::Closed) {
+    remove_in_flight(call);
+    end_aborted(call, phase != Phase::Withdrawn);
+  } else {
+    const bool first = &worker.in_flight.front() == &call;
+    call.enter(Phase::Aborting);
+    set_deadline(call, driver_.now() + (first ? proof_timeout_ / 10 : proof_timeout_));
+    driver_.withdraw(worker.index, call.state.number, call.state.number);
+  }
+}
+
+void Scheduler::abandon(Call& call) {
+  if (call.now() != Phase::InFlight || workers_[call.state.worker]->link == Link::Closed) {
+    abort(call, ErrorCode::Cancelled);
+    return;
+  }
+  if (call.state.abort_reason) return;
+  call.state.abort_reason = ErrorCode::Cancelled;
+  for (const auto& worker : workers_) recall(*worker, call.terms.caller);
+  const Worker& worker = *workers_[call.state.worker];
+  if (&worker.in_flight.front() != &call) {
+    driver_.withdraw(worker.index, call.state.number, call.state.number);
+  }
+}
+
+/// Asks for the caller's calls back, from the last that the worker has as far as they go unbroken.
+/// The first one stays, as it has started or is about to.
+void Scheduler::recall(Worker& worker, std::uint8_t caller) {
+  if (worker.link != Link::Open || worker.recalling || worker.in_flight.empty()) return;
+  auto first = worker.in_flight.end();
+  while (std::prev(first) != worker.in_flight.begin() && std::prev(first)->terms.caller == caller) {
+    --first;
+  }
+  if (first == worker.in_flight.end()) return;
+  worker.recalling = true;
+  worker.recalled_from = first->state.number;
+  worker.recalled_to = worker.in_flight.back().state.number;
+  update_load(worker);
+  driver_.withdraw(worker.index, worker.recalled_from, worker.recalled_to);
+}
+
+void Scheduler::skipped(Call& call) {
+  if (call.state.abort_reason) {
+    remove_in_flight(call);
+    end_aborted(call, false);
+    return;
+  }
+  call.enter(Phase::Withdrawn);
+  if (Worker& worker = *workers_[call.state.worker]; !worker.recalling) requeue_withdrawn(worker);
+}
+
+void Scheduler::withdrawn(unsigned index, const wire::Withdrawal& answer) {
+  Worker& worker = *workers_[index];
+  if (worker.link == Link::Closed) return;
+  const wire::Progress progress{answer.progress};
+  for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
+    Call& call = *at++;
+    const std::uint64_t place = call.state.number - answer.first;
+    if (call.state.number > answer.last || place >= rdmalib::ring_slots) continue;
+    if (call.now() == Phase::Withdrawn) continue;
+    if ((answer.withdrawn >> place & 1) != 0) {
+      if (!driver_.forget(call)) continue;
+      if (call.state.abort_reason) {
+        skipped(call);
+      } else {
+        call.enter(Phase::Withdrawn);
+      }
+    } else if (call.now() == Phase::Aborting && progress.call() == call.state.number &&
+               progress.is_running()) {
+      stop(worker);
+    } else if (call.now() == Phase::Aborting) {
+      set_deadline(call, driver_.now() + proof_timeout_);  // Its reply is on the way.
+    }
+  }
+  if (answer.first == worker.recalled_from && answer.last == worker.recalled_to) {
+    worker.recalling = false;
+  }
+  if (!worker.recalling) requeue_withdrawn(worker);
+  update_load(worker);
+  dispatch(worker);
+  dispatch_backlog();
+}
+
+void Scheduler::requeue_withdrawn(Worker& worker) {
+  for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
+    Call& call = *at++;
+    if (call.now() != Phase::Withdrawn) continue;
+    remove_in_flight(call);
+    enqueue(call, true);
+  }
+}
+
+void Scheduler::stop(Worker& worker) {
+  if (worker.link == Link::Stopping) return;
+  worker.link = Link::Stopping;
+  update_load(worker);
+  driver_.stop_executor(worker.index);
+}
+
+// --- Deadlines.
+
+void Scheduler::expire() {
+  const Deadline now = driver_.now();
+  next_expiry_ = never;
+  expire_waiting(now);
+  for (const auto& worker : workers_) expire_in_flight(*worker, now);
+
+  Callers due = 0;
+  for (std::uint8_t caller = 0; caller < Caller::max_ids; ++caller) {
+    if ((held_ & only(caller)) == 0) continue;
+    if (held_until_[caller] <= now) {
+      due |= only(caller);
+    } else {
+      next_expiry_ = std::min(next_expiry_, held_until_[caller]);
+    }
+  }
+  if (due != 0) release_held(due);
+}
+
+void Scheduler::expire_waiting(Deadline now) {
+  // However many are overdue, the lock is let go now and then.
+  for (int turn = 0; turn < 1024 && !deadlines_.empty(); ++turn) {
+    Call& call = *deadlines_.begin();
+    if (call.terms.deadline > now) break;
+    Deadline later = never;
+    const MapTimeout* map = call.terms.map_timeout;
+    const bool behind_own =
+        map != nullptr && call.now() == Phase::Queued && (map->in_flight > 0 || map->idle_until > now);
+    if (behind_own) later = map->in_flight > 0 ? now + map->length : map->idle_until;
+
+    // A call that is being prepared goes on waiting for a moment, with no deadline.
+    deadlines_.erase(deadlines_.begin());
+    call.terms.deadline = later;
+    if (behind_own) {
+      deadlines_.insert(deadlines_.end(), call);
+    } else {
+      abort(call, ErrorCode::Timeout);
+    }
+  }
+  if (!deadlines_.empty()) next_expiry_ = std::min(next_expiry_, deadlines_.begin()->terms.deadline);
+}
+
+void Scheduler::expire_in_flight(Worker& worker, Deadline now) {
+  for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
+    Call& call = *at++;
+    if (call.terms.deadline > now) {
+      next_expiry_ = std::min(next_expiry_, call.terms.deadline);
+    } else if (call.now() == Phase::Aborting) {
+      stop(worker);  // With no proof, it counts as started.
+    } else {
+      abort(call, ErrorCode::Timeout);
+    }
+  }
+}
+
+// --- Losing an executor.
+
+void Scheduler::disconnected(unsigned index) {
+  Worker& worker = *workers_[index];
+  worker.link = Link::Closed;
+  worker.recalling = false;
+  worker.recalled_from = worker.recalled_to = 0;
+  update_load(worker);
+  for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
+    Call& call = *at++;
+    if (!call.state.abort_reason) continue;
+    remove_in_flight(call);
+    end_aborted(call, true);
+  }
+}
+
+void Scheduler::resolve(unsigned index, const std::function<Loss(const Call&)>& judge) {
+  using enum Loss::Kind;
+  Worker& worker = *workers_[index];
+  while (!worker.in_flight.empty()) {
+    Call& call = worker.in_flight.front();
+    Loss loss = call.now() == Phase::Withdrawn ? Loss{NotStarted} : judge(call);
+    remove_in_flight(call);
+    const bool pays = loss.kind == Suspect && call.state.retries_used < call.terms.retries;
+    call.state.retries_used += pays ? 1 : 0;
+    call.state.may_have_run = call.state.may_have_run || loss.has_started();
+    if (loss.kind == NextToStart) ++call.state.suspect_moves;
+    if (pays || !loss.has_started() || (loss.kind == Bystander && call.terms.retries > 0)) {
+      if (call.terms.map_timeout != nullptr) call.terms.deadline = never;
+      enqueue(call, true);
+    } else {
+      fail(call, std::move(*loss.error));
+    }
+  }
+  dispatch_backlog();
+}
+
+}  // namespace rfaas::detail

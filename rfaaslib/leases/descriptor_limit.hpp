@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+namespace rfaas::detail {
+
+/// Room for the descriptors of some workers' connections. Once this process's workers could take a
+/// quarter of the soft limit that it started with, that limit is raised by what they need, as far
+/// as the hard one allows. A small program thus keeps the limit that it chose, for select's sake.
+class DescriptorReserve {
+ public:
+  explicit DescriptorReserve(std::size_t workers);
+  DescriptorReserve(const DescriptorReserve&) = delete;
+  DescriptorReserve& operator=(const DescriptorReserve&) = delete;
+  ~DescriptorReserve();
+
+ private:
+  std::size_t descriptors_;
+};
+
+}  // namespace rfaas::detail

@@ -1,0 +1,105 @@
+#include "rfaaslib/leases/recovery.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace rfaas::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using rdmalib::Deadline;
+
+/// A process that takes longer to die is stuck in the kernel, and will run no code of its own again.
+constexpr rdmalib::Clock::duration time_to_die = 1s;
+
+}  // namespace
+
+ExecutorRecovery::ExecutorRecovery(std::string node, bool shares_memory,
+                                   rdmalib::Clock::duration peer_timeout)
+    : shares_memory_(shares_memory), peer_timeout_(peer_timeout) {
+  post_mortem_.node = std::move(node);
+}
+
+void ExecutorRecovery::on_connection_failed(std::string reason) {
+  if (phase_ == Phase::Serving) post_mortem_.connection_lost = std::move(reason);
+}
+
+void ExecutorRecovery::on_call_aborted() {
+  call_aborted_ = true;
+  if (phase_ == Phase::Serving) post_mortem_.stopped_for_a_call = true;
+}
+
+bool ExecutorRecovery::has_heard_all(Deadline now) const {
+  return post_mortem_.report || post_mortem_.node_lost || now >= node_deadline_.value_or(rdmalib::never);
+}
+
+/// Whether closing its connections is enough to keep it from this process's memory. Another user's
+/// executor is not ours to kill, but it ends with a manager that has died.
+bool ExecutorRecovery::is_harmless(Deadline now) const {
+  if (!shares_memory_ || post_mortem_.report || process_gone_) return true;
+  return now >= kill_deadline_.value_or(rdmalib::never) && (killed_ || has_heard_all(now));
+}
+
+ExecutorRecovery::Action ExecutorRecovery::next(Deadline now) {
+  switch (phase_) {
+    case Phase::Serving:
+      if (!has_heard_all(now) && !call_aborted_ && !post_mortem_.connection_lost &&
+          !post_mortem_.released) {
+        break;
+      }
+      phase_ = Phase::Stopping;
+      node_deadline_ = node_deadline_.value_or(now + peer_timeout_);
+      return Action::Stop;
+    case Phase::Stopping:
+      // A failed connection waits for the node to tell the cause. A deadline does not.
+      if (!call_aborted_ && !has_heard_all(now)) break;
+      if (is_harmless(now)) return Action::Disconnect;
+      if (kill_deadline_) break;
+      kill_deadline_ = now + time_to_die;
+      return Action::Kill;
+    case Phase::Disconnected:
+      // Only the node's report can prove that a call had not started.
+      if (!has_heard_all(now)) break;
+      phase_ = Phase::Ended;
+      return Action::Resolve;
+    case Phase::Starting:
+    case Phase::Ended:
+      break;
+  }
+  return Action::None;
+}
+
+Deadline ExecutorRecovery::next_check(Deadline now) const {
+  if (phase_ != Phase::Stopping && phase_ != Phase::Disconnected) return rdmalib::never;
+  if (!awaits_process()) return *node_deadline_;
+  return now + (now < *kill_deadline_ ? 1ms : 20ms);
+}
+
+void RetryTimer::put_off(Deadline now) {
+  pause_ = std::clamp<rdmalib::Clock::duration>(2 * pause_, 50ms, 5s);
+  due_ = now + pause_;
+}
+
+RestartPolicy::Verdict RestartPolicy::on_ended(bool died_young) {
+  if (!std::exchange(end_is_counted_, true)) {
+    library_failures_ = died_young ? library_failures_ + 1 : 0;
+  }
+  return has_given_up() ? Verdict::GiveUp : Verdict::TryAgain;
+}
+
+RestartPolicy::Verdict RestartPolicy::on_failed_start(ErrorCode code, Deadline now) {
+  if (code == ErrorCode::LibraryNotLoadable) {
+    ++library_failures_;
+    return has_given_up() ? Verdict::GiveUp : Verdict::TryAgain;
+  }
+  retry_.put_off(now);
+  return ++other_failures_ == most_failed_starts ? Verdict::RefuseForNow : Verdict::TryAgain;
+}
+
+void RestartPolicy::on_started() {
+  other_failures_ = 0;
+  end_is_counted_ = false;
+  retry_ = {};
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,229 @@
+// How a RemoteExecutor starts, and ends in good order. executor_failure.cpp has the rest.
+
+#include "rfaaslib/leases/remote_executor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+
+#include "common/control/ids.hpp"
+
+namespace rfaas::detail {
+
+using rdmalib::Lock;
+
+// --- Starting.
+
+RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
+                               std::shared_ptr<Share> share, WorkerIndexes workers)
+    : context_(std::move(context)),
+      share_(std::move(share)),
+      transport_(share_->route().transport),
+      id_(control::random_id()),
+      started_workers_(workers.size()),
+      descriptors_(workers.size()),
+      recovery_(share_->node_name(), transport_ == Transport::Shm, context_->client.peer_timeout),
+      workers_(std::move(workers)) {}
+
+RemoteExecutor::~RemoteExecutor() { share_->node().forget(id_); }
+
+std::shared_ptr<RemoteExecutor> RemoteExecutor::start(std::shared_ptr<const LeaseContext> context,
+                                                      std::shared_ptr<Share> share,
+                                                      WorkerIndexes workers) {
+  auto self =
+      std::make_shared<RemoteExecutor>(std::move(context), std::move(share), std::move(workers));
+  const LeaseOptions& options = self->context_->options;
+  Node& node = self->share_->node();
+  node.listen(self->id_, self);
+  self->answer_ = node.session().ask(
+      wire::StartExecutor{.share = self->share_->id(),
+                          .executor = self->id_,
+                          .workers = static_cast<std::uint32_t>(self->started_workers_),
+                          .transport = kind_of(self->transport_),
+                          .hot_timeout = options.hot_timeout,
+                          .load_timeout = options.load_timeout},
+      options.load_timeout);
+  return self;
+}
+
+WorkerIndexes RemoteExecutor::workers() {
+  const Lock lock(mutex_);
+  return workers_;
+}
+
+std::vector<std::string> RemoteExecutor::wait_until_loaded(const std::stop_token& stop) {
+  started_ = answer_.value().get(stop);
+  if (started_.workers.size() != started_workers_) {
+    throw Error(ErrorCode::ProtocolError,
+                "an executor has another number of workers than was asked");
+  }
+  return std::exchange(started_.functions, {});
+}
+
+RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& stop) const {
+  Connections connections(started_workers_);
+  const auto dial_every = [&](std::size_t first, std::size_t step) {
+    for (std::size_t i = first; i < connections.size() && !stop.stop_requested(); i += step) {
+      const wire::WorkerAddress& worker = started_.workers[i];
+      const bool at_node = transport_ == Transport::Tcp || transport_ == Transport::Fabric;
+      const rdmalib::Endpoint endpoint{
+          kind_of(transport_), at_node ? share_->node_address() : worker.address, worker.port};
+      connections[i] =
+          rdmalib::connect(endpoint, started_.token, rdmalib::after(context_->client.peer_timeout),
+                           context_->client.source_address,
+                           {context_->client.fabric_provider, context_->client.fabric_domain});
+    }
+  };
+  // A connection through rdma_cm or libfabric takes milliseconds, many of them spent waiting.
+  const bool slow = transport_ == Transport::Verbs || transport_ == Transport::Fabric;
+  const std::size_t threads = std::clamp<std::size_t>(connections.size() / (slow ? 1 : 8), 1, 8);
+  std::vector<std::future<void>> others;
+  for (std::size_t i = 1; i < threads; ++i) {
+    // With no thread to be had, its part is done by `get`.
+    others.push_back(std::async(std::launch::async | std::launch::deferred, dial_every, i, threads));
+  }
+  dial_every(0, threads);
+  for (std::future<void>& other : others) other.get();
+  return connections;
+}
+
+void RemoteExecutor::connect(const std::stop_token& stop) {
+  Connections connections;
+  try {
+    connections = dial_workers(stop);
+  } catch (const rdmalib::TransportError& error) {
+    this->stop();
+    const Lock lock(mutex_);
+    const PostMortem& known = recovery_.post_mortem();
+    if (known.own_fault()) throw Error(ErrorCode::LibraryNotLoadable, known.summary());
+    const bool lost =
+        known.node_lost || (known.report && known.report->reason != wire::ExitReason::Stopped);
+    throw Error(
+        lost ? ErrorCode::ExecutorLost : ErrorCode::TransportUnavailable,
+        fmt::format("cannot connect to a worker on {}: {}", to_string(transport_), error.what()));
+  }
+  if (stop.stop_requested()) throw lease_released();
+  const Lock lock(mutex_);
+  connections_ = std::move(connections);
+  if (const auto process = connections_.front()->peer_process()) process_ = ProcessHandle(*process);
+}
+
+bool RemoteExecutor::ended() {
+  const Lock lock(mutex_);
+  return recovery_.phase() == Phase::Ended;
+}
+
+bool RemoteExecutor::died_young() {
+  const Lock lock(mutex_);
+  return died_young_;
+}
+
+void RemoteExecutor::on_output(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    context_->log(LogLevel::FunctionOutput, fmt::format("{}: {}", share_->node_name(), line));
+  }
+}
+
+// --- Ending in good order.
+
+/// Returns whether no call is in flight.
+bool RemoteExecutor::pause_all() {
+  bool idle = true;
+  for (const unsigned worker : workers_) {
+    idle = engine().update([&](Dispatcher& dispatcher) { return dispatcher.pause(worker); }) && idle;
+  }
+  return idle;
+}
+
+void RemoteExecutor::on_draining() {
+  const Lock lock(mutex_);
+  if (recovery_.phase() != Phase::Serving) return;
+  pause_all();
+  context_->supervisor->wake();
+}
+
+/// To a paused worker with no calls. Its connection is to be kept until the executor has heard.
+std::unique_ptr<rdmalib::Connection> RemoteExecutor::say_goodbye(unsigned worker) {
+  return engine().update([&](Dispatcher& dispatcher) {
+    auto connection = dispatcher.take_connection(worker, true).value();
+    dispatcher.disconnected(worker);
+    return connection;
+  });
+}
+
+RemoteExecutor::Connections RemoteExecutor::say_goodbye_to_all() {
+  Connections leaving;
+  for (const unsigned worker : workers_) leaving.push_back(say_goodbye(worker));
+  recovery_.on_goodbye();
+  return leaving;
+}
+
+/// A worker hangs up once it has destroyed its state. To close first would look like a failure.
+void RemoteExecutor::wait_for_hang_up(const Connections& connections) const {
+  const rdmalib::Deadline deadline = rdmalib::after(context_->client.peer_timeout);
+  for (const auto& connection : connections) {
+    try {
+      while (connection && rdmalib::Clock::now() < deadline) {
+        connection->sleep(deadline);
+        connection->poll();
+      }
+    } catch (const rdmalib::TransportError&) {
+      // That is the hang-up.
+    }
+  }
+}
+
+void RemoteExecutor::retire_if_idle() {
+  Connections leaving;
+  {
+    const Lock lock(mutex_);
+    if (recovery_.phase() == Phase::Serving && pause_all()) leaving = say_goodbye_to_all();
+  }
+  wait_for_hang_up(leaving);
+}
+
+void RemoteExecutor::shrink(unsigned size) {
+  Connections leaving;
+  bool empty = false;
+  {
+    const Lock lock(mutex_);
+    for (; !workers_.empty() && workers_.back() >= size; workers_.pop_back()) {
+      leaving.push_back(say_goodbye(workers_.back()));
+    }
+    empty = workers_.empty();
+    if (empty) recovery_.on_goodbye();
+  }
+  if (leaving.empty()) return;
+  wait_for_hang_up(leaving);
+  if (empty) stop();
+  share_->shrink(id_, static_cast<unsigned>(leaving.size()));
+}
+
+void RemoteExecutor::begin_release() {
+  const Lock lock(mutex_);
+  recovery_.on_release();
+  if (recovery_.phase() == Phase::Serving && pause_all()) connections_ = say_goodbye_to_all();
+  recover();
+}
+
+void RemoteExecutor::finish() {
+  Lock lock(mutex_);
+  recovery_.stop_waiting();
+  for (auto next = recover(); next != rdmalib::never; next = recover()) {
+    lock.unlock();
+    std::this_thread::sleep_until(next);
+    lock.lock();
+  }
+  connections_.clear();
+}
+
+void RemoteExecutor::stop() {
+  try {
+    share_->node().session().ask(wire::StopExecutor{id_}).get();
+  } catch (const Error&) {
+    // The node is lost, and its executors with it.
+  }
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rfaaslib/calls/engine.hpp"
+#include "rfaaslib/leases/descriptor_limit.hpp"
+#include "rfaaslib/leases/process.hpp"
+#include "rfaaslib/leases/recovery.hpp"
+#include "rfaaslib/leases/share.hpp"
+#include "rfaaslib/leases/supervisor.hpp"
+
+namespace rfaas::detail {
+
+/// What a lease's executors have in common.
+struct LeaseContext {
+  ControlThread* control = nullptr;
+  ClientOptions client;
+  LeaseOptions options;
+  Log log;
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<Supervisor> supervisor;
+};
+
+/// Places among a lease's workers, in rising order.
+using WorkerIndexes = std::vector<unsigned>;
+
+/// One executor process as the client sees it, from asking for it until its calls have ended. When
+/// it fails, the control thread carries out its recovery, and the supervisor then replaces it.
+///
+/// The lease calls it from one thread at a time. Its lock is taken before the engine's.
+class RemoteExecutor final : public ExecutorListener,
+                             public std::enable_shared_from_this<RemoteExecutor> {
+ public:
+  /// Asks the node for a process that serves these workers.
+  static std::shared_ptr<RemoteExecutor> start(std::shared_ptr<const LeaseContext> context,
+                                               std::shared_ptr<Share> share, WorkerIndexes workers);
+
+  RemoteExecutor(std::shared_ptr<const LeaseContext> context, std::shared_ptr<Share> share,
+                 WorkerIndexes workers);
+  ~RemoteExecutor() override;
+
+  [[nodiscard]] const std::shared_ptr<Share>& share() const { return share_; }
+  [[nodiscard]] WorkerIndexes workers() RFAAS_EXCLUDES(mutex_);
+  [[nodiscard]] Transport transport() const { return transport_; }
+
+  /// The steps to being ready. The first returns the names of the library's functions. It and the
+  /// second throw Error.
+  std::vector<std::string> wait_until_loaded(const std::stop_token& stop);
+  void connect(const std::stop_token& stop) RFAAS_EXCLUDES(mutex_);
+  void open() RFAAS_EXCLUDES(mutex_);
+
+  /// Whether it is gone, and has no calls any more.
+  [[nodiscard]] bool ended() RFAAS_EXCLUDES(mutex_);
+
+  /// Whether it crashed soon after loading, with no call to blame.
+  [[nodiscard]] bool died_young() RFAAS_EXCLUDES(mutex_);
+
+  /// Sends it no more calls, and ends it in good order if it has none in flight.
+  void retire_if_idle() RFAAS_EXCLUDES(mutex_);
+
+  /// Says goodbye to its workers at `size` and beyond, which have no calls, and gives their cores
+  /// back.
+  void shrink(unsigned size) RFAAS_EXCLUDES(mutex_);
+
+  /// For a lease that ends: says goodbye, or has it stopped if it has calls in flight. `finish`
+  /// follows when the node has answered the release.
+  void begin_release() RFAAS_EXCLUDES(mutex_);
+  void finish() RFAAS_EXCLUDES(mutex_);
+
+  /// Returns once the node has reaped the process, or is lost.
+  void stop();
+
+  void on_output(const std::vector<std::string>& lines) override;
+  void on_withdrawn(const std::vector<wire::Withdrawal>& answers) override;
+  void on_ended(const wire::ExecutorEnded& report) override;
+  void on_draining() override;
+  void on_node_lost(const Error& error) override;
+
+ private:
+  using Connections = std::vector<std::unique_ptr<rdmalib::Connection>>;
+  using Phase = ExecutorRecovery::Phase;
+  class Control;
+
+  [[nodiscard]] Engine& engine() const { return *context_->engine; }
+  Connections dial_workers(const std::stop_token& stop) const;
+
+  template <class Event>
+  void handle(Event event) RFAAS_EXCLUDES(mutex_);
+  rdmalib::Deadline recover() RFAAS_REQUIRES(mutex_);
+  void check_again_at(rdmalib::Deadline when) RFAAS_REQUIRES(mutex_);
+  bool pause_all() RFAAS_REQUIRES(mutex_);
+  bool disconnect_all() RFAAS_REQUIRES(mutex_);
+  void resolve_calls() RFAAS_REQUIRES(mutex_);
+
+  void withdraw(const wire::Withdrawal& calls) RFAAS_EXCLUDES(mutex_);
+  void send_withdrawals() RFAAS_REQUIRES(mutex_);
+
+  std::unique_ptr<rdmalib::Connection> say_goodbye(unsigned worker);
+  Connections say_goodbye_to_all() RFAAS_REQUIRES(mutex_);
+  void wait_for_hang_up(const Connections& connections) const;
+
+  std::shared_ptr<const LeaseContext> context_;
+  std::shared_ptr<Share> share_;
+  Transport transport_;
+  wire::Id id_;
+  std::size_t started_workers_;
+  DescriptorReserve descriptors_;
+  std::optional<Answer<wire::ExecutorStarted>> answer_;
+  wire::ExecutorStarted started_;
+
+  rdmalib::Mutex mutex_;
+  ExecutorRecovery recovery_ RFAAS_GUARDED_BY(mutex_);
+  WorkerIndexes workers_ RFAAS_GUARDED_BY(mutex_);
+  Connections connections_ RFAAS_GUARDED_BY(mutex_);  // Before `open`, and after a goodbye.
+  ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);    // If it shares memory with this one.
+  rdmalib::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
+  rdmalib::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = rdmalib::never;
+  bool died_young_ RFAAS_GUARDED_BY(mutex_) = false;
+
+  // One request to withdraw calls is under way at a time, and the others are collected meanwhile.
+  std::vector<wire::Withdrawal> withdrawals_ RFAAS_GUARDED_BY(mutex_);
+  bool withdrawing_ RFAAS_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace rfaas::detail
