@@ -43,15 +43,17 @@ class DirectCall {
     Lane& lane = worker->lane;
     rdmalib::Backoff backoff;
     rdmalib::Bytes reply;
+    bool sent = false;
     try {
-      if (!send<InPlace>(lane)) return run_after_giving_back(copy(), *worker);
-      rdmalib::Connection& connection = *lane.connection();
-      do {
+      sent = send<InPlace>(lane);
+      for (rdmalib::Connection& connection = *lane.connection(); sent;) {
         reply = connection.poll();
-      } while (reply.empty() && !lane.is_asked_for() && backoff.keep_core(longest_spin));
+        if (!reply.empty() || lane.is_asked_for() || !backoff.keep_core(longest_spin)) break;
+      }
     } catch (const std::exception& error) {
       return carry_on(copy(), *worker, backoff, {}, error.what());
     }
+    if (!sent) return run_after_giving_back(copy(), *worker);
     const auto size = reply.empty()
                           ? std::nullopt
                           : lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_));

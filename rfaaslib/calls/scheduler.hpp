@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -162,8 +163,9 @@ class Scheduler {
     bool preparing = false;  ///< The first of the calls that name it is Preparing.
     CallList in_flight;
     CallList queue;  ///< The calls that name it.
-    std::uint64_t recalled_from = 0;
+    std::uint64_t recalled_from = 0;  ///< These two are 0 once the recall has been answered.
     std::uint64_t recalled_to = 0;
+    std::bitset<rdmalib::ring_slots> unreturned;  ///< Recalled calls that await their replies.
     std::optional<Error> refusal;
 
     [[nodiscard]] bool takes_calls() const { return link == Link::Open && !blocked && !recalling; }
@@ -208,6 +210,7 @@ class Scheduler {
   // Aborting and losing, in scheduler_aborts.cpp.
   void end_aborted(Call& call, bool started);
   void recall(Worker& worker, std::uint8_t caller);
+  void take_back(Worker& worker, Call& call);
   void requeue_withdrawn(Worker& worker);
   void stop(Worker& worker);
   void expire_waiting(rdmalib::Deadline now);

@@ -72,14 +72,21 @@ void Scheduler::recall(Worker& worker, std::uint8_t caller) {
   driver_.withdraw(worker.index, worker.recalled_from, worker.recalled_to);
 }
 
-void Scheduler::skipped(Call& call) {
+/// The driver has let go of a call that its worker skips.
+void Scheduler::take_back(Worker& worker, Call& call) {
+  worker.unreturned.reset(call.state.number % rdmalib::ring_slots);
   if (call.state.abort_reason) {
     remove_in_flight(call);
     end_aborted(call, false);
-    return;
+  } else {
+    call.enter(Phase::Withdrawn);
   }
-  call.enter(Phase::Withdrawn);
-  if (Worker& worker = *workers_[call.state.worker]; !worker.recalling) requeue_withdrawn(worker);
+}
+
+void Scheduler::skipped(Call& call) {
+  Worker& worker = *workers_[call.state.worker];
+  take_back(worker, call);
+  requeue_withdrawn(worker);
 }
 
 void Scheduler::withdrawn(unsigned index, const wire::Withdrawal& answer) {
@@ -91,30 +98,32 @@ void Scheduler::withdrawn(unsigned index, const wire::Withdrawal& answer) {
     const std::uint64_t place = call.state.number - answer.first;
     if (call.state.number > answer.last || place >= rdmalib::ring_slots) continue;
     if (call.now() == Phase::Withdrawn) continue;
-    if ((answer.withdrawn >> place & 1) != 0) {
-      if (!driver_.forget(call)) continue;
-      if (call.state.abort_reason) {
-        skipped(call);
+    if ((answer.withdrawn >> place & 1) == 0) {
+      if (call.now() != Phase::Aborting) continue;
+      if (progress.word == wire::Progress::running(call.state.number)) {
+        stop(worker);
       } else {
-        call.enter(Phase::Withdrawn);
+        set_deadline(call, driver_.now() + proof_timeout_);  // Its reply is on the way.
       }
-    } else if (call.now() == Phase::Aborting && progress.call() == call.state.number &&
-               progress.is_running()) {
-      stop(worker);
-    } else if (call.now() == Phase::Aborting) {
-      set_deadline(call, driver_.now() + proof_timeout_);  // Its reply is on the way.
+    } else if (driver_.forget(call)) {
+      take_back(worker, call);
+    } else if (!call.state.abort_reason) {
+      worker.unreturned.set(call.state.number % rdmalib::ring_slots);
     }
   }
   if (answer.first == worker.recalled_from && answer.last == worker.recalled_to) {
-    worker.recalling = false;
+    worker.recalled_from = worker.recalled_to = 0;
   }
-  if (!worker.recalling) requeue_withdrawn(worker);
+  requeue_withdrawn(worker);
   update_load(worker);
   dispatch(worker);
   dispatch_backlog();
 }
 
+/// Recalled calls go back together, or one could overtake another.
 void Scheduler::requeue_withdrawn(Worker& worker) {
+  if (worker.recalled_to != 0 || worker.unreturned.any()) return;
+  worker.recalling = false;
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
     Call& call = *at++;
     if (call.now() != Phase::Withdrawn) continue;
@@ -193,6 +202,7 @@ void Scheduler::disconnected(unsigned index) {
   worker.link = Link::Closed;
   worker.recalling = false;
   worker.recalled_from = worker.recalled_to = 0;
+  worker.unreturned.reset();
   update_load(worker);
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
     Call& call = *at++;

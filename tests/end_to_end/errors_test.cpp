@@ -83,6 +83,22 @@ TEST_P(EndToEnd, AResultTooLargeForItsBufferComesWithTheSizeNeeded) {
   EXPECT_EQ(executor_of(lease), executor);
 }
 
+TEST_P(EndToEnd, ABlockingCallThatFailsHasRunOnceWhateverItsMemory) {
+  const Lease lease = lease_of("helpful");
+  const Gate gate;
+  gate.open();
+  rdmalib::Buffer<char> pooled(lease.pool(), 8 * kib);
+  std::string plain(pooled.size(), '\0');
+  std::size_t calls = 0;
+  for (const std::span<char> in : {std::span<char>(pooled), {pooled}, {plain}}) {
+    std::ranges::fill(std::ranges::copy(gate.input(), in.begin()).out, in.end(), '\0');
+    EXPECT_TRUE(
+        fails_with([&] { lease.function("gated").execute(in, {}); }, ErrorCode::OutputTooSmall));
+    EXPECT_TRUE(echoes(lease));
+    EXPECT_EQ(gate.arrivals(), ++calls);
+  }
+}
+
 TEST_P(EndToEnd, AFunctionThatThrowsFailsThatCallAlone) {
   const Lease lease = lease_of("misbehaving");
   const pid_t executor = executor_of(lease);

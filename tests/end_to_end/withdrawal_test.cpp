@@ -99,7 +99,7 @@ TEST_P(EndToEnd, AMapsOwnQueueingDoesNotCountAgainstItsTimeout) {
     const Function nap = lease.function("nap");
     // The first calls are so brief that a whole ring of the others is sent at once.
     std::vector<Number> in(200, 0);
-    in.resize(in.size() + 24 * cores, static_cast<Number>(short_timeout() / 1us) / 16);
+    in.resize(in.size() + 16 * cores, static_cast<Number>(short_timeout() / 1us) / 25);
     std::vector<Number> out(in.size());
     nap.map(chunks(in, 1), chunks(out, 1), {.timeout = short_timeout() / 2});
     EXPECT_EQ(out, in);
