@@ -23,14 +23,15 @@ class Backoff {
     return --polls_left_ != 0 || check_clock(limit, Policy::YieldOrSleep);
   }
 
-  /// The same, but it yields now. Callers on a shared core take turns that way, call by call.
-  bool worth_yielding(Clock::duration limit) { return check_clock(limit, Policy::YieldNow); }
-
   /// For a loop that holds a lock. It also returns false when it is time to yield, and leaves that
   /// to the next call of one of the others.
   bool keep_core(Clock::duration limit) {
     return --polls_left_ != 0 || check_clock(limit, Policy::NeverYield);
   }
+
+  /// Yields to a thread that is known to want this core. False if it is better to sleep: the core is
+  /// contested, or the scheduler will not switch, as between groups with unequal use of it.
+  bool give_way(Clock::duration limit);
 
   /// How long the loop had run when the clock was last read.
   [[nodiscard]] Clock::duration spent() const { return latest_ - start_; }
@@ -45,26 +46,37 @@ class Backoff {
   /// turn. Each further yield would cost a time slice, whereas a sleeper is woken ahead of others.
   static Deadline contested_until() { return core_use.contested_until; }
 
+  /// For a loop whose waits may all be too short to yield in, so that it would keep a shared core
+  /// for whole time slices. It asks before each step. A turn is a few steps on such a core, and
+  /// thousands on any other.
+  static bool turn_is_over() { return --core_use.steps_left == 0; }
+  static void end_turn();
+  static void start_turn() { core_use.steps_left = core_use.steps_per_turn; }
+
   /// After the thread has moved to another core.
   static void forget_core() { core_use = {.switches = core_use.switches}; }
 
  private:
-  static constexpr unsigned polls_per_check = 64;
-  enum class Policy : std::uint8_t { Yield, YieldOrSleep, YieldNow, NeverYield };
+  enum class Policy : std::uint8_t { Yield, YieldOrSleep, NeverYield };
 
   /// How this thread has fared on its core.
   struct CoreUse {
     Clock::duration between_yields = std::chrono::microseconds(20);
+    unsigned polls_per_check = 64;  ///< Few on a shared core, since a poll may be a system call.
+    unsigned steps_per_turn = 1024;
+    unsigned steps_left = 1024;
+    Clock::time_point turn_start{};
     long switches = 0;
     int shared = 0;  ///< Rises with each yield that switched threads, and falls with each other.
     Deadline contested_until{};
+    Clock::time_point last_long_yield{};
   };
   [[gnu::tls_model("initial-exec")]] static constinit thread_local CoreUse core_use;
 
   bool check_clock(Clock::duration limit, Policy policy);
   static Clock::time_point yield_and_learn(Clock::time_point before);
 
-  unsigned polls_left_ = polls_per_check;
+  unsigned polls_left_ = core_use.polls_per_check;
   Clock::time_point start_;
   Clock::time_point latest_;
   Clock::time_point last_yield_;

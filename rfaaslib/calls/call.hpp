@@ -43,6 +43,9 @@ enum class Phase : std::uint32_t {
   Ended       ///< It belongs to its Future again.
 };
 
+/// How it stands with a thread that sleeps until a call has ended. See Completions.
+enum class Sleeper : std::uint8_t { None, Asleep, Queued, Woken };
+
 /// The timeout of a map's calls, which does not run while one of them waits behind another.
 struct MapTimeout {
   rdmalib::Clock::duration length{};
@@ -80,6 +83,7 @@ struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
     unsigned worker = 0;  ///< The one that it was last offered to.
     unsigned retries_used = 0;
     std::optional<ErrorCode> abort_reason{};  ///< Timeout or Cancelled.
+    Sleeper sleeper = Sleeper::None;
     bool may_have_run = false;  ///< On an executor that was lost.
     std::uint8_t suspect_moves = 0;  ///< See Loss::Kind::NextToStart.
     bool slow = false;                        ///< It was not known to be brief when it was sent.

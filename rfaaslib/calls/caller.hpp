@@ -12,6 +12,8 @@ struct Caller {
   Call* spares = nullptr;
   std::uint8_t spare_room = 0;  ///< How many more fit. 0 until the first call, and after the last.
   std::uint8_t id = 0;          ///< Its own, unless more than `max_ids` threads make calls.
+  enum class Role : std::uint8_t { None, Poller, Competitor };  ///< See Completions for the last.
+  Role role = Role::None;  ///< In the engine that it is waiting in.
   unsigned favourite_worker = 0;
 
   /// Futures that are dropped one after the other share a grace period, which began at this time.

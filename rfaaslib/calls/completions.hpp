@@ -33,11 +33,15 @@ class Wakeups {
   void wake() const;
 
  private:
-  std::array<const void*, 32> futexes_{};
+  std::array<const void*, 16> futexes_{};
   std::size_t count_ = 0;
 };
 
 /// Tells whoever waits that a call has ended. Not thread-safe.
+///
+/// While callers already compete for the cores, to wake more would only take cores from the workers.
+/// So sleepers whose calls have ended then queue, and are woken one by one in that order. The queue
+/// never stands still: whenever it holds a call, some competitor or woken sleeper has yet to leave.
 class Completions {
  public:
   /// From here on the call may be another thread's.
@@ -49,8 +53,21 @@ class Completions {
     }
   }
 
-  /// A thread is about to sleep until this call ends, or until one comes into this queue.
-  void watch(Call& call);
+  /// A thread is about to sleep until this call ends. It must say when it has stopped.
+  void begin_sleep(Call& call);
+  void end_sleep(Call& call);
+
+  /// A competitor is a thread that waits for its turn on a shared core, or polls there for a
+  /// brief call.
+  void add_competitor() { ++competitors_; }
+  void remove_competitor();
+
+  /// Now and then wakes the first of the queue, and puts this thread at its end. If so, the thread
+  /// sleeps until `placeholder` has ended, and calls `end_sleep`.
+  bool swap_with_sleeper(Call& placeholder);
+  [[nodiscard]] bool has_queued_sleepers() const { return !sleepers_.empty(); }
+
+  /// A thread is about to sleep until a call comes into this queue.
   void watch(CompletionQueue& queue);
 
   /// Has the call go into the queue once it has ended, which may be now.
@@ -69,8 +86,15 @@ class Completions {
 
  private:
   void complete_and_tell(Call& call);
+  void watch(Call& call);
+  void wake_queued(Call& call);
 
   std::size_t watchers_ = 0;
+  unsigned competitors_ = 0;
+  unsigned woken_ = 0;  // Sleepers that have yet to run.
+  unsigned departures_ = 0;  // Of competitors.
+  unsigned turns_ = 0;
+  CallList sleepers_;
   Wakeups wakeups_;
 };
 

@@ -29,6 +29,12 @@ class CoreMap {
     return std::nullopt;
   }
 
+  /// The worker that has answered from this CPU last, unless it has moved since.
+  [[nodiscard]] std::optional<unsigned> worker_on(wire::Cpu cpu) const {
+    const unsigned worker = last_worker_on_[cpu % last_worker_on_.size()];
+    return workers_[worker].cpu == cpu ? std::optional(worker) : std::nullopt;
+  }
+
   /// The input for Operation::Migrate, or nothing if it is too soon. With more threads than cores
   /// sharing never ends, so the pauses between attempts grow.
   std::span<const wire::Cpu> plan_move(unsigned worker, Sharing sharing, wire::Cpu caller,

@@ -18,9 +18,11 @@ class DirectCall {
 
   /// Makes the call, the ordinary way if it must. Returns the bytes of output, or throws Error.
   [[nodiscard]] std::size_t run() const {
+    if (rdmalib::Backoff::turn_is_over()) [[unlikely]] {
+      engine_->end_turn();
+    }
     if (!DataAccess::is_block(in_) || !DataAccess::is_block(out_) ||
-        (options_.timeout && !(options_.timeout->count() > longest_spin_s)) ||
-        rdmalib::Backoff::core_is_shared()) [[unlikely]] {
+        (options_.timeout && !(options_.timeout->count() > longest_spin_s))) [[unlikely]] {
       return run_ordinarily(copy());
     }
     if ((DataAccess::block(in_).size() | DataAccess::block(out_).size()) >= wire::copy_limit) {

@@ -223,6 +223,20 @@ void Dispatcher::arm(bool all) {
   unarmed_.swap(unwatched);
 }
 
+int Dispatcher::arm_for(const Call& call) {
+  if (call.now() != Phase::InFlight || scheduler_.has_waiting()) return -1;
+  RemoteWorker& worker = *workers_[call.state.worker];
+  if (worker.usable) use_connection(worker, [&] { worker.lane.connection()->arm(); });
+  if (worker.usable && reap(worker)) after_replies(worker);
+  const bool waits = worker.usable && call.now() == Phase::InFlight;
+  return waits ? worker.lane.connection()->wake_descriptor() : -1;
+}
+
+bool Dispatcher::has_slow_call_on_this_cpu() const {
+  const auto worker = cores_.worker_on(static_cast<wire::Cpu>(::sched_getcpu()));
+  return worker && scheduler_.has_slow_call(*worker);
+}
+
 // --- Direct calls.
 
 void Dispatcher::take_back(RemoteWorker& worker) {

@@ -79,6 +79,13 @@ class Dispatcher final : private Scheduler::Driver {
   /// Has replies wake the progress thread: all of them, or those that a sleeper depends on.
   void arm(bool all);
 
+  /// Returns a descriptor that the call's reply will make readable, or -1 if the call is not in
+  /// flight or other calls depend on replies too.
+  int arm_for(const Call& call);
+
+  /// Whether a worker that was last seen on this thread's CPU has work that is not brief.
+  [[nodiscard]] bool has_slow_call_on_this_cpu() const;
+
   // --- Direct calls, which have borrowed a lane.
 
   void take_back(RemoteWorker& worker);

@@ -18,6 +18,7 @@ constexpr std::size_t small_copy = std::size_t{256} << 10;
 Engine::Engine(rdmalib::MemoryPool pool, Log log, rdmalib::Clock::duration proof_timeout)
     : epoll_(rdmalib::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
       nudge_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      sleeper_bell_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       dispatcher_(epoll_.get(), proof_timeout),
       pool_(std::move(pool)),
       callbacks_(std::move(log)),

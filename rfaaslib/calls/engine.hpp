@@ -67,6 +67,9 @@ class Engine {
   bool wait(Call& call, rdmalib::Deadline deadline, rdmalib::Backoff backoff = {},
             bool wants = true) RFAAS_EXCLUDES(lock_);
 
+  /// Lets other threads have this one's core, if they want it.
+  void end_turn() RFAAS_EXCLUDES(lock_);
+
   /// Returns at least one call.
   CallList collect(CompletionQueue& queue) RFAAS_EXCLUDES(lock_);
 
@@ -120,10 +123,14 @@ class Engine {
 
   [[nodiscard]] bool has_chores() RFAAS_REQUIRES(lock_) {
     return dispatcher_.has_new_copies() || dispatcher_.completions().has_wakeups() ||
-           dispatcher_.scheduler().next_expiry() < planned_expiry_.load(std::memory_order_relaxed);
+           dispatcher_.scheduler().next_expiry() < planned_expiry_.load(std::memory_order_relaxed) ||
+           must_ring_sleeper();
+  }
+  [[nodiscard]] bool must_ring_sleeper() RFAAS_REQUIRES(lock_) {
+    return sleeper_ != nullptr && sleeper_->now() != Phase::InFlight;
   }
   [[nodiscard]] bool needs_handover() RFAAS_REQUIRES(lock_) {
-    return poller_.load(std::memory_order_relaxed) == nullptr &&
+    return pollers_.load(std::memory_order_relaxed) == 0 &&
            (dispatcher_.completions().has_watchers() ||
             (!ticking_.load(std::memory_order_relaxed) && dispatcher_.needs_polling()));
   }
@@ -149,7 +156,11 @@ class Engine {
   template <class Done>
   bool spin(Call* call, Done done, rdmalib::Clock::duration limit, rdmalib::Backoff& backoff,
             const Call* own, const Call* wanted) RFAAS_EXCLUDES(lock_);
+  [[nodiscard]] bool may_poll(Caller::Role role) const;
+  void start_polling(Caller::Role role) RFAAS_REQUIRES(lock_);
   void stop_polling() RFAAS_REQUIRES(lock_);
+  void sleep_until_ended(Call& call, rdmalib::Deadline deadline) RFAAS_EXCLUDES(lock_);
+  bool sleep_on_connection(Call& call) RFAAS_EXCLUDES(lock_);
   void make_progress() RFAAS_EXCLUDES(lock_);
   void stop_progress();
 
@@ -162,10 +173,13 @@ class Engine {
 
   rdmalib::Descriptor epoll_;
   rdmalib::Descriptor nudge_ RFAAS_GUARDED_BY(lock_);  // An eventfd that wakes the progress thread.
+  rdmalib::Descriptor sleeper_bell_ RFAAS_GUARDED_BY(lock_);  // And one for `sleeper_`.
 
   alignas(128) rdmalib::SpinLock lock_;
+  const Call* sleeper_ RFAAS_GUARDED_BY(lock_) = nullptr;  // Its thread sleeps on its connection.
+  bool sleeper_bell_in_use_ RFAAS_GUARDED_BY(lock_) = false;
   // These three are written under the lock.
-  std::atomic<const Caller*> poller_{nullptr};  // The waiting thread that polls for all.
+  std::atomic<unsigned> pollers_{0};  // Waiting threads that poll for all.
   std::atomic<bool> ticking_{false};            // The progress thread looks in every millisecond.
   std::atomic<rdmalib::Deadline> planned_expiry_{rdmalib::never};
   std::atomic<bool> polled_{false};  // By a caller, since the progress thread last looked.

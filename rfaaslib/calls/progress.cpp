@@ -1,5 +1,6 @@
 // Who polls for an Engine's calls, who spins, and who sleeps.
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -40,46 +41,95 @@ bool Engine::poll(Call& call) {
   return call.has_ended();
 }
 
-inline void Engine::stop_polling() {
-  if (poller_.load(std::memory_order_relaxed) == &this_caller) {
-    poller_.store(nullptr, std::memory_order_relaxed);
-  }
+/// One thread polls for all. On shared cores a few take turns, since a yield costs a fraction of
+/// sleeping and being woken.
+inline bool Engine::may_poll(Caller::Role role) const {
+  const unsigned most = role == Caller::Role::Competitor ? std::max(2U, size()) : 1;
+  return this_caller.role != Caller::Role::None || pollers_.load(std::memory_order_relaxed) < most;
 }
 
-/// Polls until `done`, unless another thread does that for all. False if it is time to sleep, and
-/// the caller must then `stop_polling`.
-///
-/// On a shared core the poller yields after each look, since the worker may need this very core,
-/// and the other threads sleep at once.
+inline void Engine::start_polling(Caller::Role role) {
+  if (this_caller.role != Caller::Role::None || !may_poll(role)) return;
+  this_caller.role = role;
+  pollers_.store(pollers_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  if (role == Caller::Role::Competitor) dispatcher_.completions().add_competitor();
+}
+
+void Engine::stop_polling() {
+  const Caller::Role role = std::exchange(this_caller.role, Caller::Role::None);
+  if (role == Caller::Role::None) return;
+  pollers_.store(pollers_.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
+  if (role == Caller::Role::Competitor) dispatcher_.completions().remove_competitor();
+}
+
+/// Polls until `done`, unless another thread does that for all. False if it is time to sleep: after
+/// `limit`, or at once if this thread has nothing to do on a core that others want.
 template <class Done>
 bool Engine::spin(Call* call, Done done, Clock::duration limit, Backoff& backoff, const Call* own,
                   const Call* wanted) {
-  const auto may_poll = [this] {
-    const Caller* poller = poller_.load(std::memory_order_relaxed);
-    return poller == nullptr || poller == &this_caller;
-  };
-  while (!done()) {
+  for (bool worth_it = true; worth_it && !done();) {
     const bool shared = Backoff::core_is_shared();
-    if (!may_poll()) {
-      if (shared) return false;
+    const Caller::Role role = shared && call != nullptr && call->callee->is_brief()
+                                  ? Caller::Role::Competitor
+                                  : Caller::Role::Poller;
+    if (!may_poll(role)) {
+      worth_it = !shared;
     } else if (lock_.try_lock()) {
-      if (may_poll()) poller_.store(&this_caller, std::memory_order_relaxed);
+      start_polling(role);
       polled_.store(true, std::memory_order_relaxed);
       if (wanted != nullptr) dispatcher_.scheduler().resume(wanted->terms.caller);
-      do {
+      dispatcher_.poll(call);
+      const bool in_the_way = !done() && dispatcher_.has_slow_call_on_this_cpu();
+      while (!done() && !in_the_way && !has_chores() && !lock_.wanted() &&
+             backoff.keep_core(limit)) {
         dispatcher_.poll(call);
-      } while (!done() && !shared && !has_chores() && !lock_.wanted() && backoff.keep_core(limit));
+      }
       if (done()) stop_polling();
       unlock(own);
       if (done()) break;
+      worth_it = !in_the_way || backoff.give_way(limit);
     }
-    if (!(shared ? backoff.worth_yielding(limit) : backoff.worth_spinning(limit))) return false;
+    worth_it = worth_it && backoff.worth_spinning(limit);
   }
-  if (poller_.load(std::memory_order_relaxed) == &this_caller) {
+  if (this_caller.role != Caller::Role::None) {
     const Section section(*this, nullptr);
     stop_polling();
   }
-  return true;
+  return done();
+}
+
+/// Has the reply itself wake this thread, which saves a wake-up of the progress thread. That is for
+/// a thread that waits alone. Returns whether the call has ended.
+bool Engine::sleep_on_connection(Call& call) {
+  while (!call.has_ended()) {
+    std::array<pollfd, 2> sources{{{-1, POLLIN, 0}, {-1, POLLIN, 0}}};
+    {
+      const Section section(*this, &call);
+      if (sleeper_bell_in_use_ || pollers_ != 0 || dispatcher_.completions().has_watchers()) break;
+      dispatcher_.scheduler().resume(call.terms.caller);
+      sources[0].fd = dispatcher_.arm_for(call);
+      if (sources[0].fd < 0) break;
+      sources[1].fd = sleeper_bell_.get();
+      sleeper_ = &call;
+      sleeper_bell_in_use_ = true;
+    }
+    ::poll(sources.data(), sources.size(), -1);
+    const Section section(*this, &call);
+    if (eventfd_t rung = 0; std::exchange(sleeper_, nullptr) == nullptr) {
+      ::eventfd_read(sleeper_bell_.get(), &rung);
+    }
+    sleeper_bell_in_use_ = false;
+    dispatcher_.poll(&call);
+  }
+  return call.has_ended();
+}
+
+void Engine::sleep_until_ended(Call& call, Deadline deadline) {
+  for (Phase phase = call.now(); phase != Phase::Ended; phase = call.now()) {
+    if (deadline != never && Clock::now() >= deadline) break;
+    sleep_while(&call.phase, static_cast<std::uint32_t>(phase), deadline);
+  }
+  update([&](Dispatcher& dispatcher) { dispatcher.completions().end_sleep(call); });
 }
 
 bool Engine::wait(Call& call, Deadline deadline, Backoff backoff, bool wants) {
@@ -89,31 +139,46 @@ bool Engine::wait(Call& call, Deadline deadline, Backoff backoff, bool wants) {
   const Call* own = deadline == never ? &call : nullptr;
   const auto has_ended = [&] { return call.has_ended(); };
   if (spin(&call, has_ended, limit, backoff, own, wants ? &call : nullptr)) return true;
-
-  {
-    const Section section(*this, own);
-    stop_polling();
-    if (wants) dispatcher_.scheduler().resume(call.terms.caller);
-    if (Clock::now() < deadline) dispatcher_.completions().watch(call);
+  if (deadline == never ? wants && sleep_on_connection(call) : Clock::now() >= deadline) {
+    return call.has_ended();
   }
-  for (Phase phase = call.now(); phase != Phase::Ended; phase = call.now()) {
-    if (deadline != never && Clock::now() >= deadline) return false;
-    sleep_while(&call.phase, static_cast<std::uint32_t>(phase), deadline);
-  }
-  return true;
+  update(
+      [&](Dispatcher& dispatcher) {
+        if (wants) dispatcher.scheduler().resume(call.terms.caller);
+        dispatcher.completions().begin_sleep(call);
+      },
+      own);
+  sleep_until_ended(call, deadline);
+  return call.has_ended();
 }
 
 CallList Engine::collect(CompletionQueue& queue) {
   const auto has_calls = [&] { return queue.signal.load(std::memory_order_acquire) != 0; };
   if (Backoff backoff; !spin(nullptr, has_calls, map_spin, backoff, nullptr, nullptr)) {
-    {
-      const Section section(*this, nullptr);
-      stop_polling();
-      dispatcher_.completions().watch(queue);
-    }
+    update([&](Dispatcher& dispatcher) { dispatcher.completions().watch(queue); });
     while (!has_calls()) sleep_while(&queue.signal, 0, never);
   }
   return update([&](Dispatcher& /*dispatcher*/) { return Completions::collect(queue); });
+}
+
+[[gnu::noinline]] void Engine::end_turn() {
+  if (!Backoff::core_is_shared() || inherited()) {
+    Backoff::end_turn();
+    return;
+  }
+  Call placeholder;
+  const bool swapped = update([&](Dispatcher& dispatcher) {
+    const bool sleeps = dispatcher.completions().swap_with_sleeper(placeholder);
+    if (!sleeps) dispatcher.completions().add_competitor();
+    return sleeps;
+  });
+  if (swapped) {
+    sleep_until_ended(placeholder, never);
+    Backoff::start_turn();
+  } else {
+    Backoff::end_turn();
+    update([](Dispatcher& dispatcher) { dispatcher.completions().remove_competitor(); });
+  }
 }
 
 // --- The progress thread.
@@ -123,8 +188,12 @@ CallList Engine::collect(CompletionQueue& queue) {
 /// For a sleeper's sake it is woken by the very next reply. Otherwise it only looks in every
 /// millisecond, since a caller that is about to poll is served faster without it.
 void Engine::hand_over() {
+  if (must_ring_sleeper()) {
+    sleeper_ = nullptr;
+    ::eventfd_write(sleeper_bell_.get(), 1);
+  }
   bool nudge = false;
-  if (poller_.load(std::memory_order_relaxed) == nullptr) {
+  if (pollers_.load(std::memory_order_relaxed) == 0) {
     if (dispatcher_.completions().has_watchers()) dispatcher_.arm(false);
     if (dispatcher_.needs_polling()) nudge = !ticking_.exchange(true);
   }
@@ -172,6 +241,7 @@ void Engine::stop_progress() {
   lock.lock();
   epoll_ = {};
   nudge_ = {};
+  if (!sleeper_bell_in_use_) sleeper_bell_ = {};
 }
 
 }  // namespace rfaas::detail

@@ -142,6 +142,7 @@ class Scheduler {
 
   /// Whether the worker is open and has nothing to do.
   [[nodiscard]] bool is_idle(unsigned worker) const { return workers_[worker]->load == Load::Idle; }
+  [[nodiscard]] bool has_slow_call(unsigned worker) const { return workers_[worker]->slow != 0; }
   [[nodiscard]] bool has_idle_worker() const { return !by_load_[0].empty(); }
   [[nodiscard]] const CallList& in_flight(unsigned worker) const {
     return workers_[worker]->in_flight;

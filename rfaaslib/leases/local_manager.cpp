@@ -35,7 +35,8 @@ std::string find_manager() {
 }
 
 /// The child gets the socket, the user's stderr, and none of the user's other descriptors or
-/// signal settings. In a session of its own it hears nothing from the terminal.
+/// signal settings. In a process group of its own it hears nothing from the terminal. A session of
+/// its own would be a scheduling group too, and the kernel passes over yields from one to another.
 class SpawnSettings {
  public:
   explicit SpawnSettings(int socket) {
@@ -51,7 +52,7 @@ class SpawnSettings {
     ::sigfillset(&signals);
     ::posix_spawnattr_setsigdefault(&attributes, &signals);
     ::posix_spawnattr_setflags(&attributes,
-                               POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+                               POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
   }
   SpawnSettings(const SpawnSettings&) = delete;
   SpawnSettings& operator=(const SpawnSettings&) = delete;

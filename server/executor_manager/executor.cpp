@@ -176,6 +176,7 @@ void Executor::finish(const KeeperReport& report) {
     }
     for (const std::uint64_t request : stop_requests_) client->peer->reply(request, wire::Done{});
   }
+  spares_.hurry();
   std::exchange(on_ended_, nullptr)(report);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -81,10 +82,17 @@ rdmalib::Descriptor keep_only(int socket, ucred& parent) {
   return rdmalib::Descriptor(place);
 }
 
+/// Functions must not be able to read the user's terminal, or be stopped for trying.
+void leave_terminal() {
+  const rdmalib::Descriptor terminal(::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (terminal) ::ioctl(terminal.get(), TIOCNOTTY);
+}
+
 int serve_parent(Options options) {
   for (const int signal : {SIGINT, SIGQUIT, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU}) {
     static_cast<void>(std::signal(signal, SIG_IGN));
   }
+  leave_terminal();
   ucred parent{};
   rdmalib::Descriptor socket = keep_only(*options.client_socket, parent);
   control::EventLoop loop;

@@ -10,7 +10,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Starting a process takes a core for milliseconds, and on a full node that core is a new lease's.
+/// So one spare that is missing waits until that lease is well under way, or over.
 constexpr auto refill_delay = 2ms;
+constexpr auto patient_refill_delay = 25ms;
 
 /// Each failure doubles the wait. After the last, only a new lease brings another attempt.
 constexpr auto first_retry = 100ms;
@@ -39,6 +42,7 @@ Spares::Spares(control::EventLoop& loop, const Sandbox& sandbox, unsigned count,
                std::uint32_t max_workers)
     : loop_(loop), sandbox_(sandbox), count_(count), max_workers_(max_workers), timer_(loop) {
   refill();
+  if (failures_ == 0) refill_at(rdmalib::after(patient_refill_delay));
 }
 
 Spares::~Spares() {
@@ -52,8 +56,17 @@ std::unique_ptr<Process> Spares::take() {
     process = std::move(oldest_first_.front());
     oldest_first_.pop_front();
   }
-  refill_after(refill_delay);
+  const auto now = rdmalib::Clock::now();
+  if (now - std::exchange(last_taken_, now) > patient_refill_delay && process) {
+    refill_at(now + patient_refill_delay);
+  } else {
+    hurry();
+  }
   return process;
+}
+
+void Spares::hurry() {
+  if (failures_ == 0) refill_at(std::min(refill_due_, rdmalib::after(refill_delay)));
 }
 
 std::unique_ptr<Process> Spares::start() const {
@@ -70,26 +83,26 @@ void Spares::refill() {
       note_failure(reason);
     }});
     touch_free_memory();
-    refill_after(refill_delay);
+    refill_at(rdmalib::after(refill_delay));
   } catch (const std::exception& error) {
     note_failure(error.what());
   }
 }
 
-void Spares::refill_after(std::chrono::milliseconds delay) {
-  if (refill_pending_ || oldest_first_.size() >= count_) return;
-  refill_pending_ = true;
-  timer_.at(rdmalib::after(delay), [this] {
-    refill_pending_ = false;
+void Spares::refill_at(rdmalib::Deadline when) {
+  timer_.cancel();
+  refill_due_ = oldest_first_.size() < count_ ? when : rdmalib::never;
+  if (refill_due_ == rdmalib::never) return;
+  timer_.at(when, [this] {
+    refill_due_ = rdmalib::never;
     refill();
   });
 }
 
 void Spares::note_failure(std::string_view reason) {
   log::warning("lost a spare executor: {}", reason);
-  timer_.cancel();
-  refill_pending_ = false;
-  if (++failures_ <= max_failures) refill_after(first_retry * (1 << (failures_ - 1)));
+  refill_at(++failures_ <= max_failures ? rdmalib::after(first_retry * (1 << (failures_ - 1)))
+                                        : rdmalib::never);
 }
 
 void try_out(control::EventLoop& loop, const Sandbox& sandbox) {

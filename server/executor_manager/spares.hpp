@@ -19,12 +19,15 @@ class Spares {
   /// The oldest, or null. It is replaced a little later, so as not to slow its lease's start.
   std::unique_ptr<Process> take();
 
+  /// Replaces the missing ones soon, as when a lease has ended.
+  void hurry();
+
   /// A new process, which is no spare. Throws std::system_error.
   [[nodiscard]] std::unique_ptr<Process> start() const;
 
  private:
   void refill();
-  void refill_after(std::chrono::milliseconds delay);
+  void refill_at(rdmalib::Deadline when);
   void note_failure(std::string_view reason);
 
   control::EventLoop& loop_;
@@ -33,7 +36,8 @@ class Spares {
   std::uint32_t max_workers_;
   std::list<std::unique_ptr<Process>> oldest_first_;
   unsigned failures_ = 0;
-  bool refill_pending_ = false;
+  rdmalib::Deadline refill_due_ = rdmalib::never;
+  rdmalib::Clock::time_point last_taken_{};
   control::Timer timer_;
 };
 

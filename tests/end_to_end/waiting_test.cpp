@@ -80,6 +80,20 @@ TEST_P(EndToEnd, ThreadsThatShareAWorkerMixBlockingAndPipelinedCallsOfAnyLength)
   }
 }
 
+TEST_P(EndToEnd, FarMoreThreadsThanCoresAllGetTheirAnswersAsTheyComeAndGo) {
+  const Lease lease = lease_of("helpful", {.cores = 2});
+  const Function echo = lease.function("echo");
+  std::vector<std::jthread> threads;
+  for (std::uint64_t thread = 0; thread < 64; ++thread) {
+    threads.emplace_back([&, thread] {
+      for (std::uint64_t i = 0; i < (thread + 1) * (emulated() ? 1 : 20); ++i) {
+        const std::uint64_t value = thread << 32 | i;
+        ASSERT_EQ(result_of<std::uint64_t>(echo, std::span(&value, 1)), value);
+      }
+    });
+  }
+}
+
 TEST_P(EndToEnd, AnIdleWarmLeaseAndItsManagerUseNoCpu) {
   const Lease lease = lease_of("helpful", {.cores = 2, .hot_timeout = 5ms});
   EXPECT_TRUE(come_to_rest({executor_of(lease), manager().process().id()}));

@@ -1,3 +1,3 @@
 rfaas_test(engine_test
-  SOURCES core_map_test.cpp model.cpp model_test.cpp recovery_test.cpp
+  SOURCES completions_test.cpp core_map_test.cpp model.cpp model_test.cpp recovery_test.cpp
   LIBRARIES rfaaslib rfaas_control Boost::headers)
