@@ -42,7 +42,7 @@ Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, c
   Call& call = take_record();
   if (call.engine != self) call.engine = self;
   call.callee = &callee;
-  call.state = {};
+  std::construct_at(&call.state);  // To assign would go by the stack, and stall.
   call.terms = terms;
   call.terms.worker = options.worker.value_or(Terms::any_worker);
   call.terms.retries = options.retries;

@@ -14,12 +14,13 @@ static_assert(Word::is_always_lock_free && sizeof(Word) == word_size);
 inline constexpr std::size_t cache_line = 64;
 
 /// A slot's stamp is the number of its message, counted from 1, above the message's size. Numbers
-/// wrap with the word, so stamps are compared by their difference.
-inline constexpr unsigned stamp_size_bits = 16;
+/// wrap with the word, so stamps are compared by their difference. Between the two, the first
+/// message of a batch says how many follow, so that the reader can fetch their lines all at once.
+inline constexpr std::uint64_t one_follower = 1 << 16;
 constexpr std::uint64_t make_stamp(std::uint64_t number, std::size_t size) {
-  return (number << stamp_size_bits) | size;
+  return number * ring_slots * one_follower + size;
 }
-static_assert(max_message_size < make_stamp(1, 0));
+static_assert(max_message_size < one_follower);
 
 /// A small message lies beside its stamp. A stream of those then touches two pages, not one for
 /// each slot. Processors fetch lines in pairs, so a slot has a pair to itself.

@@ -130,6 +130,7 @@ inline void ShmConnection::stamp(std::size_t size) {
     first_stamp_ = value;
   } else {
     word.store(value, std::memory_order_release);
+    first_stamp_ += one_follower;
   }
 }
 
@@ -181,10 +182,7 @@ void ShmConnection::send(const Head& head, Bytes body) {
 }
 
 void ShmConnection::post(const Head& head, Bytes body) {
-  guarded([&] {
-    write_message(head, body);
-    prefetch_for_writing(outbound().slots[(stamped_ + 2) % ring_slots]);
-  });
+  guarded([&] { write_message(head, body); });
 }
 
 void ShmConnection::flush() { publish(); }
@@ -201,6 +199,22 @@ Ticket ShmConnection::send(std::span<const Piece> message) {
   return {};
 }
 
+/// Returns the size of its first message. The slots for the answers are fetched too.
+[[gnu::noinline]] std::size_t ShmConnection::begin_batch(std::uint64_t stamp) const {
+  const std::size_t followers = stamp / one_follower;
+  const std::size_t size = stamp % one_follower;
+  if (followers >= ring_slots || size < head_size || size > max_message_size) {
+    throw_bad_stamp(received_ + 1);
+  }
+  for (std::size_t i = 1; i <= followers; ++i) {
+    __builtin_prefetch(&inbound().slots[(received_ + i) % ring_slots]);
+  }
+  for (std::size_t i = 1; i <= followers; ++i) {
+    prefetch_for_writing(outbound().slots[(received_ + i) % ring_slots]);
+  }
+  return size;
+}
+
 MutableBytes ShmConnection::poll() {
   return guarded([&]() -> MutableBytes {
     const std::int64_t stamp = next_stamp();
@@ -210,8 +224,10 @@ MutableBytes ShmConnection::poll() {
       }
       return {};
     }
-    const auto size = static_cast<std::size_t>(stamp);
-    if (size < head_size || size > max_message_size) throw_bad_stamp(received_ + 1);
+    auto size = static_cast<std::size_t>(stamp);
+    if (size < head_size || size > max_message_size) [[unlikely]] {
+      size = begin_batch(size);
+    }
     std::byte* message = inbound().message(received_++ % ring_slots, size);
     __builtin_prefetch(&inbound().slots[received_ % ring_slots]);
     return {message, size};

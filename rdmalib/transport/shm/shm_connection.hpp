@@ -65,6 +65,7 @@ class ShmConnection final : public SocketConnection {
   [[nodiscard]] bool peer_has_gone() const;
   [[nodiscard]] bool has_chores() const;
 
+  [[nodiscard]] std::size_t begin_batch(std::uint64_t stamp) const;
   bool may_send();
   void write_message(const Head& head, Bytes body);
   void commit(std::size_t size);
