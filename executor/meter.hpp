@@ -41,6 +41,8 @@ class Meter {
     add(status_->hot_polling_ticks, now - std::exchange(polling_since_, now));
   }
 
+  [[nodiscard]] std::int64_t last_tick() const { return polling_since_; }
+
   /// Before the function runs, since it may never return.
   void count_call() { add(status_->calls, std::uint64_t{1}); }
   void count_run(std::int64_t start, std::int64_t end) {

@@ -120,7 +120,8 @@ template <class Respond>
   message_[0] = '\0';
 
   meter_.count_call();
-  const std::int64_t start = ticks();
+  // While it holds replies, the worker has come straight from the call before.
+  const std::int64_t start = held_ != 0 ? meter_.last_tick() : ticks();
   const int failed = function.run != nullptr ? function.run(&call_) : run_unprepared(function);
   // A function that forks returns twice, and only one of the two may answer.
   if (process_.inherited()) ::_exit(0);

@@ -60,6 +60,29 @@ TEST_P(Conformance, MessagesOfEverySizeArriveWholeAndAligned) {
   EXPECT_TRUE(pair.server->poll().empty());
 }
 
+TEST_P(Conformance, PostedMessagesArriveInOrderOnceTheyAreFlushedOrAnotherIsSent) {
+  const Pair pair = connected();
+  constexpr std::array<std::size_t, 7> sizes{0, 16, 17, 80, 8, 81, max_body_size};
+  std::uint64_t number = 0;
+  for (std::size_t count = 1; count <= ring_slots; ++count) {
+    const auto size_of = [&](std::uint64_t which) {
+      return sizes[which % (count % 2 == 0 ? sizes.size() : 5)];
+    };
+    for (std::uint64_t i = number; i < number + count; ++i) {
+      if (i + 1 == number + count && count % 3 == 0) {
+        pair.client->send(head_of(i), pattern(size_of(i), i));
+      } else {
+        pair.client->post(head_of(i), pattern(size_of(i), i));
+      }
+    }
+    if (count % 3 != 0) pair.client->flush();
+    for (const std::uint64_t end = number + count; number < end; ++number) {
+      ASSERT_TRUE(is_message(pair.receive(*pair.server), number, size_of(number))) << number;
+    }
+    EXPECT_TRUE(pair.server->poll().empty());
+  }
+}
+
 TEST_P(Conformance, MessagesOfEverySizeGoFromRegisteredMemory) {
   const Pair pair = connected();
   const Buffer from(*pair.client, head_size + max_body_size, 1);

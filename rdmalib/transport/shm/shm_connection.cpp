@@ -164,14 +164,38 @@ inline void ShmConnection::commit(std::size_t size) {
   send_offers();
 }
 
-[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head, Bytes body) {
-  const std::size_t size = head_size + body.size();
-  check_message_size(size);
+[[gnu::noinline]] void ShmConnection::write_posted() {
+  const auto messages = std::span(posted_).first(std::exchange(posted_count_, 0));
   if (!may_send()) return;
-  std::byte* message = next_message(size);
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    prefetch_for_writing(outbound().slots[(stamped_ + i) % ring_slots]);
+  }
+  for (const Posted& message : messages) {
+    constexpr std::size_t first_line = cache_line - word_size;
+    std::byte* to = next_message(message.size);
+    std::memcpy(to, message.bytes.data(), first_line);
+    if (message.size > first_line) {
+      std::memcpy(to + first_line, &message.bytes[first_line], cache_line);
+    }
+    commit(message.size);
+  }
+}
+
+/// Where the next message goes, or null if it is to be dropped.
+inline std::byte* ShmConnection::begin_message(std::size_t size) {
+  check_message_size(size);
+  if (posted_count_ != 0) [[unlikely]] {
+    write_posted();
+  }
+  return may_send() ? next_message(size) : nullptr;
+}
+
+[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head, Bytes body) {
+  std::byte* message = begin_message(head_size + body.size());
+  if (message == nullptr) return;
   copy_head(message, head);
   copy_bytes(message + head_size, body.data(), body.size());
-  commit(size);
+  commit(head_size + body.size());
 }
 
 void ShmConnection::send(const Head& head, Bytes body) {
@@ -182,24 +206,38 @@ void ShmConnection::send(const Head& head, Bytes body) {
 }
 
 void ShmConnection::post(const Head& head, Bytes body) {
-  guarded([&] { write_message(head, body); });
+  guarded([&] {
+    if (body.size() > sizeof(Posted::bytes) - head_size || posted_count_ == posted_.size()) {
+      write_message(head, body);
+      return;
+    }
+    Posted& message = posted_[posted_count_++];
+    message.size = head_size + body.size();
+    copy_head(message.bytes.data(), head);
+    copy_bytes(&message.bytes[head_size], body.data(), body.size());
+  });
 }
 
-void ShmConnection::flush() { publish(); }
+void ShmConnection::flush() {
+  guarded([&] {
+    if (posted_count_ != 0) write_posted();
+    publish();
+  });
+}
 
 Ticket ShmConnection::send(std::span<const Piece> message) {
   guarded([&] {
     const std::size_t size = checked_size(message, Access::LocalRead);
-    check_message_size(size);
-    if (!may_send()) return;
-    gather(next_message(size), message);
+    std::byte* to = begin_message(size);
+    if (to == nullptr) return;
+    gather(to, message);
     commit(size);
     publish();
   });
   return {};
 }
 
-/// Returns the size of its first message. The slots for the answers are fetched too.
+/// Returns the size of its first message.
 [[gnu::noinline]] std::size_t ShmConnection::begin_batch(std::uint64_t stamp) const {
   const std::size_t followers = stamp / one_follower;
   const std::size_t size = stamp % one_follower;
@@ -208,9 +246,6 @@ Ticket ShmConnection::send(std::span<const Piece> message) {
   }
   for (std::size_t i = 1; i <= followers; ++i) {
     __builtin_prefetch(&inbound().slots[(received_ + i) % ring_slots]);
-  }
-  for (std::size_t i = 1; i <= followers; ++i) {
-    prefetch_for_writing(outbound().slots[(received_ + i) % ring_slots]);
   }
   return size;
 }

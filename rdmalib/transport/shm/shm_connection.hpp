@@ -67,6 +67,8 @@ class ShmConnection final : public SocketConnection {
 
   [[nodiscard]] std::size_t begin_batch(std::uint64_t stamp) const;
   bool may_send();
+  std::byte* begin_message(std::size_t size);
+  void write_posted();
   void write_message(const Head& head, Bytes body);
   void commit(std::size_t size);
   void hold_back(std::size_t size);
@@ -86,6 +88,7 @@ class ShmConnection final : public SocketConnection {
   Mapping outbound_;
   std::uint64_t received_ = 0;
   std::uint64_t stamped_ = 0;
+  std::size_t posted_count_ = 0;
 
   /// The stamp of a batch's first message is written last, so that the peer stays out of the
   /// slots, and out of their cache lines, until all are ready.
@@ -107,6 +110,14 @@ class ShmConnection final : public SocketConnection {
   Descriptor bell_;
   Descriptor wake_set_;
   SocketWatch watch_;
+
+  /// Small messages wait here for `flush`. Written to their slots one by one, each would wait for
+  /// its cache line, which the peer's processor keeps fetching back. Together they wait once.
+  struct Posted {
+    std::size_t size = 0;
+    decltype(Slot::message) bytes{};
+  };
+  std::array<Posted, ring_slots / 2> posted_{};
 };
 
 }  // namespace rdmalib::shm
