@@ -25,6 +25,7 @@
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/probe/stepper.hpp"
 #include "benchmarks/support/benchmarker.hpp"
+#include "benchmarks/support/cores.hpp"
 #include "rdmalib/os/descriptor.hpp"
 
 namespace rfaas::bench {
@@ -90,8 +91,8 @@ struct Tally {
 class TracedEnd {
  public:
   /// `entry` is the function within which to count, or 0 to count everywhere.
-  TracedEnd(pid_t thread, std::uint64_t entry, const std::set<CodePlace>& polls)
-      : stepper_(thread), code_(thread), entry_(entry), polls_(polls) {}
+  TracedEnd(pid_t thread, unsigned core, std::uint64_t entry, const std::set<CodePlace>& polls)
+      : stepper_(thread), code_(thread), core_(core), entry_(entry), polls_(polls) {}
 
   /// Runs up to the next poll. The thread was stopped anywhere, perhaps deep in a library.
   void reach_poll() {
@@ -105,6 +106,7 @@ class TracedEnd {
   void take_turn(Tally& tally) {
     // What the other end has posted must have arrived.
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    const Confinement beside({core_});  // A step then needs no interrupt between cores.
     steps_ = 0;
     empty_polls_ = 0;
     for (;;) {
@@ -138,7 +140,7 @@ class TracedEnd {
     std::set<CodePlace> seen;
     for (int steps = 0; steps < most_steps_per_clock && stepper_.registers().next != end; ++steps) {
       seen.insert(code_.place_of(stepper_.registers().next));
-      step();
+      stepper_.step_in_real_time();
     }
     stepper_.run_to(std::array{end});
     return seen;
@@ -171,6 +173,7 @@ class TracedEnd {
 
   Stepper stepper_;
   CodeMap code_;
+  unsigned core_;
   std::uint64_t entry_;
   const std::set<CodePlace>& polls_;
   std::uint64_t frame_ = 0;
@@ -249,10 +252,16 @@ class CountedCaller {
 /// The traced process. It names its worker, and waits to be told that both are being held.
 void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size_t turns,
                 const rdmalib::Descriptor& tracer) {
+  const std::vector<unsigned> cores = allowed_cores();
   Workload workload = benchmarker.workload();
   workload.lease.transport = Transport::Verbs;
   workload.lease.hot_timeout = always_hot;
-  const Lease lease = benchmarker.client_flags().connect().lease(workload.lease);
+  const Client client = [&] {
+    const Confinement workers_core({cores.back()});
+    return benchmarker.client_flags().connect();
+  }();
+  const Confinement own_core({cores.front()});
+  const Lease lease = client.lease(workload.lease);
   CountedCaller caller(lease, workload, in_flight);
   const std::int64_t worker = worker_info(lease).thread;
   caller.call((200 + in_flight - 1) / in_flight);
@@ -318,8 +327,9 @@ int run_instructions(program::Words words) {
   Tally of_client;
   Tally of_worker;
   {
-    TracedEnd worker(worker_thread, 0, polls);
-    TracedEnd client(child,
+    const std::vector<unsigned> cores = allowed_cores();
+    TracedEnd worker(worker_thread, cores.back(), 0, polls);
+    TracedEnd client(child, cores.front(),
                      in_flight == 1 ? reinterpret_cast<std::uint64_t>(counted_call_entry)
                                     : reinterpret_cast<std::uint64_t>(counted_exchange_entry),
                      polls);

@@ -56,7 +56,24 @@ Stepper::Stepper(pid_t thread) : thread_(thread) {
 
 Stepper::~Stepper() { ::ptrace(PTRACE_DETACH, thread_, nullptr, signal_); }
 
-void Stepper::step() { resume(true); }
+void Stepper::step() {
+  const std::uint64_t before = registers_.next;
+  resume(true);
+  ticks_ += ticks_ != 0 ? 1 : 0;
+#if defined(__x86_64__)
+  constexpr long rdtsc = 0x310F;
+  if (registers_.next != before + 2 ||
+      (::ptrace(PTRACE_PEEKTEXT, thread_, before, nullptr) & 0xFFFF) != rdtsc) {
+    return;
+  }
+  user_regs_struct all{};
+  ::ptrace(PTRACE_GETREGS, thread_, nullptr, &all);
+  if (ticks_ == 0) ticks_ = all.rdx << 32 | all.rax;
+  all.rax = ticks_ & 0xFFFF'FFFF;
+  all.rdx = ticks_ >> 32;
+  if (::ptrace(PTRACE_SETREGS, thread_, nullptr, &all) != 0) rdmalib::throw_errno("set registers");
+#endif
+}
 
 std::uint64_t Stepper::return_address() const {
   errno = 0;

@@ -53,7 +53,11 @@ class Stepper {
   ~Stepper();
 
   [[nodiscard]] const Registers& registers() const { return registers_; }
+
+  /// If the instruction reads the processor's tick counter, it gets one tick for each step so far.
+  /// Else a thread that times its own work would find that very slow, and take another path.
   void step();
+  void step_in_real_time() { resume(true); }
 
   /// At a function's first instruction: where it will return to.
   [[nodiscard]] std::uint64_t return_address() const;
@@ -68,6 +72,7 @@ class Stepper {
 
   pid_t thread_;
   Registers registers_;
+  std::uint64_t ticks_ = 0;
   long signal_ = 0;  ///< That the thread was about to get when it stopped.
 };
 

@@ -36,7 +36,8 @@ class Inbox {
   [[nodiscard]] std::uint64_t replies_expected() const { return replies_ + reply_sizes_.size(); }
 
  private:
-  static constexpr std::size_t staging_size = 16384;
+  /// Up to about this size, copying a payload costs less than a second system call for it.
+  static constexpr std::size_t staging_size = 128 << 10;
   static constexpr std::size_t body_padding = 8;  ///< In front of a head, to align its body.
   static constexpr std::size_t slot_size = round_up(body_padding + max_message_size, 64);
 

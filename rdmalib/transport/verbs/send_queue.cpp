@@ -55,6 +55,21 @@ SendQueue::SendQueue(ibv_qp* pair, const Shape& shape)
 void SendQueue::aim(std::uint32_t ring_key, std::uint32_t max_transfer) {
   message_.wr.rdma.rkey = ring_key;
   shape_.max_transfer = max_transfer;
+  for (Batched& batched : storage_->batch) {
+    batched.entry = {address_of(batched.bytes.data()), 0, 0};
+    batched.request = message_;
+    batched.request.sg_list = &batched.entry;
+    batched.request.num_sge = 1;
+    batched.request.next = &batched == &storage_->batch.back() ? nullptr : &(&batched + 1)->request;
+  }
+}
+
+int SendQueue::post_batch() {
+  ibv_send_wr& last = storage_->batch[std::exchange(batched_, 0) - 1].request;
+  ibv_send_wr* const next = std::exchange(last.next, nullptr);
+  const int code = ibv_post_send(pair_, &storage_->batch.front().request, &refused_);
+  last.next = next;
+  return code;
 }
 
 [[gnu::noinline]] int SendQueue::post_signalled() {
@@ -134,7 +149,7 @@ void SendQueue::cut_request(ibv_send_wr& request, ibv_sge* entries) {
 int SendQueue::flush() {
   const auto can_post = [this] { return has_backlog() && posted_ - retired_ < shape_.send_depth; };
   auto& chain = storage_->chain;
-  int code = 0;
+  int code = has_batch() ? post_batch() : 0;
   while (code == 0 && can_post()) {
     for (std::size_t length = 0; length != chain_length && can_post(); ++length) {
       cut_request(chain[length], storage_->entries[length].data());

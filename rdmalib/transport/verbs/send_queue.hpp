@@ -42,6 +42,7 @@ struct Operation {
 class SendQueue {
  public:
   static constexpr std::size_t backlog_size = wanted_send_depth;
+  static constexpr std::size_t max_batched_size = 128;
 
   SendQueue(ibv_qp* pair, const Shape& shape);
   SendQueue(const SendQueue&) = delete;
@@ -68,6 +69,21 @@ class SendQueue {
     return ibv_post_send(pair_, &message_, &refused_);
   }
 
+  /// The same, but the request waits in a batch, which takes one doorbell. Its message is at most
+  /// `max_batched_size`. `flush` must come before the next `post_inline`.
+  void add_to_batch(const Head& head, Bytes body, std::uint64_t slot) {
+    Batched& next = storage_->batch[batched_++];
+    std::memcpy(next.bytes.data(), head.data(), head_size);
+    copy_bytes(&next.bytes[head_size], body.data(), body.size());
+    next.entry.length = static_cast<std::uint32_t>(head_size + body.size());
+    next.request.imm_data = htobe32(next.entry.length);
+    next.request.wr.rdma.remote_addr = slot;
+    next.request.send_flags = message_.send_flags;
+    if ((++posted_ & signal_mask_) == 0) signal(next.request);
+  }
+  [[nodiscard]] bool has_batch() const { return batched_ != 0; }
+  [[nodiscard]] bool batch_has_room() const { return batched_ != batch_length && is_clear(); }
+
   [[nodiscard]] bool has_room_for(std::size_t operations) const {
     return issued_ - started_ + operations <= backlog_size;
   }
@@ -91,7 +107,15 @@ class SendQueue {
   /// Enough for the most pieces on a device with one scatter entry, and a notice.
   static constexpr std::size_t chain_length = max_pieces + 2;
 
+  static constexpr std::size_t batch_length = ring_slots / 2;
+
+  struct Batched {
+    ibv_send_wr request;
+    ibv_sge entry;
+    std::array<std::byte, max_batched_size> bytes;
+  };
   struct Storage {
+    std::array<Batched, batch_length> batch;
     std::array<ibv_send_wr, chain_length> chain;
     std::array<std::array<ibv_sge, wanted_scatter_entries>, chain_length> entries;
     std::array<Operation, backlog_size> backlog;
@@ -104,6 +128,7 @@ class SendQueue {
   }
 
   int post_signalled();
+  int post_batch();
   [[nodiscard]] Operation& waiting(std::uint64_t earlier_operations) const;
   std::uint32_t gather(Operation& operation, ibv_send_wr& request) const;
   void cut_request(ibv_send_wr& request, ibv_sge* entries);
@@ -115,6 +140,7 @@ class SendQueue {
   std::uint32_t retired_ = 0;
   std::uint32_t clear_until_ = 0;
   std::uint32_t signal_mask_;
+  std::uint32_t batched_ = 0;
   std::array<ibv_sge, 2> message_parts_{};
   ibv_send_wr message_{};
 

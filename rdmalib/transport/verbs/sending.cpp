@@ -34,10 +34,20 @@ inline void VerbsConnection::send_inline(const std::byte* head, Bytes body) {
 }
 
 void VerbsConnection::send(const Head& head, Bytes body) {
-  if (head_size + body.size() < quick_limit_ && sends_.is_clear()) [[likely]] {
+  if (head_size + body.size() < quick_limit_ && sends_.is_clear() && !sends_.has_batch())
+      [[likely]] {
     return send_inline(head.data(), body);
   }
   send_copy(head, body);
+}
+
+void VerbsConnection::post(const Head& head, Bytes body) {
+  const std::size_t size = head_size + body.size();
+  if (size < quick_limit_ && size <= SendQueue::max_batched_size && sends_.batch_has_room()) {
+    sends_.add_to_batch(head, body, peer_messages_[sent_++ % ring_slots]);
+  } else {
+    send(head, body);
+  }
 }
 
 [[gnu::noinline]] void VerbsConnection::send_copy(const Head& head, Bytes body) {
@@ -53,7 +63,7 @@ void VerbsConnection::send(const Head& head, Bytes body) {
 Ticket VerbsConnection::send(std::span<const Piece> message) {
   const std::size_t size = measure(message, Access::LocalRead);
   check_message_size(size);
-  if (size < quick_limit_ && sends_.is_clear()) {
+  if (size < quick_limit_ && sends_.is_clear() && !sends_.has_batch()) {
     std::array<std::byte, wanted_inline_size> whole;
     gather(whole.data(), message);
     send_inline(whole.data(), Bytes(whole).first(size).subspan(head_size));

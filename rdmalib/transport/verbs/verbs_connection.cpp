@@ -98,6 +98,7 @@ void VerbsConnection::agree(const Offer& peer) {
   sends_.aim(peer.ring_key, max_transfer);
   const std::size_t prefix = uses_immediates_ ? 0 : std::min<std::size_t>(slot_prefix, inline_size);
   set_traits({.needs_local_regions = true,
+              .batches = quick_limit_ > head_size,
               .has_atomics = own.has_atomics && peer.has_atomics,
               .inline_size = inline_size - prefix,
               .max_transfer = max_transfer});

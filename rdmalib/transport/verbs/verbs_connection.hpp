@@ -32,6 +32,8 @@ class VerbsConnection final : public Connection {
   Domain& domain() override { return pair_.device(); }
   void send(const Head& head, Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
+  void post(const Head& head, Bytes body) override;
+  void flush() override;
   MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
@@ -60,7 +62,6 @@ class VerbsConnection final : public Connection {
                           RemoteAddress remote);
   Operation& add_atomic(ibv_wr_opcode opcode, const Piece& before, RemoteAddress word);
   Ticket promise(Operation& last);
-  void flush();
 
   // Progress.
   MutableBytes poll_slowly(int count, const ibv_wc& completion);

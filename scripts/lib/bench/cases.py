@@ -61,8 +61,8 @@ def on_verbs(name: str, rounds: int, size: int, repetitions: int, hot_timeout: i
 
 
 def instructions(name: str, limit: int, flags: str = "", variant: str = "") -> Turns:
-    """On one core, since a step then needs no interrupt between cores. A count is the same each time."""
-    count = replace(probe(f"instructions --timeout 3600 {flags}"), pinned=True)
+    """A count is about the same each time."""
+    count = probe(f"instructions --timeout 3600 {flags}")
     shares = (
         f"Of the instructions in {name}, {{client:.0f}} are the client's and {{worker:.0f}} the worker's. An idle pass"
         " of their waiting loops, which is not counted, takes {client_idle_pass:.0f} and {worker_idle_pass:.0f}."
