@@ -31,8 +31,9 @@ class CallBuffers {
   /// Behind it come a canary, padding and then a guard. A function that overruns by little thus
   /// fails one call, which can say what size it needed, and not its executor.
   std::byte* private_output(std::size_t capacity) {
-    rdmalib::store(output_.data() + capacity, canary);
-    return output_.data();
+    std::byte* const output = output_.data();
+    rdmalib::store(output + capacity, canary);
+    return output;
   }
   static bool was_overrun(const std::byte* output, std::size_t capacity) {
     return rdmalib::load<std::uint64_t>(output + capacity) != canary;

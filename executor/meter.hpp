@@ -46,8 +46,9 @@ class Meter {
   /// Before the function runs, since it may never return.
   void count_call() { add(status_->calls, std::uint64_t{1}); }
   void count_run(std::int64_t start, std::int64_t end) {
-    add(status_->hot_polling_ticks, start - std::exchange(polling_since_, end));
-    add(status_->function_ticks, end - start);
+    wire::WorkerStatus& status = *status_;
+    add(status.hot_polling_ticks, start - std::exchange(polling_since_, end));
+    add(status.function_ticks, end - start);
   }
 
   [[nodiscard]] std::int64_t ticks_in(std::chrono::nanoseconds time) const;

@@ -12,6 +12,7 @@ using rdmalib::Backoff;
 using rdmalib::Clock;
 
 /// A worker spins in stretches, so that the time is on record even if the process is killed.
+constexpr Clock::duration first_spin = 1ms;
 constexpr Clock::duration spin_stretch = 2ms;
 
 /// How long a worker that has been idle for a stretch leaves a shared core to the others.
@@ -24,9 +25,12 @@ constexpr Clock::duration buffer_lifetime = 2s;
 
 void Worker::note_cpu() { cpu_ = static_cast<wire::Cpu>(::sched_getcpu()); }
 
-/// After a first short spin, which lasted `spun`.
-[[gnu::noinline]] rdmalib::MutableBytes Worker::wait_for_request(Clock::duration spun) {
-  for (Clock::duration idle = spun; idle < hot_timeout_;) {
+[[gnu::noinline]] rdmalib::MutableBytes Worker::wait_for_request() {
+  Backoff first = Backoff::after_free_polls();
+  while (hot_timeout_ > 0ns && first.worth_spinning(std::min(hot_timeout_, first_spin))) {
+    if (const auto message = connection_->poll(); !message.empty()) return message;
+  }
+  for (Clock::duration idle = first.spent(); idle < hot_timeout_;) {
     meter_.count_polling(ticks());
     if (idle > buffer_lifetime && buffers_.large()) buffers_.release();
 
@@ -41,10 +45,7 @@ void Worker::note_cpu() { cpu_ = static_cast<wire::Cpu>(::sched_getcpu()); }
 
     Backoff backoff;
     do {
-      if (const auto message = connection_->poll(); !message.empty()) {
-        note_cpu();
-        return message;
-      }
+      if (const auto message = connection_->poll(); !message.empty()) return message;
     } while (backoff.worth_spinning(std::min(hot_timeout_ - idle, spin_stretch)));
     idle += backoff.spent();
   }
@@ -58,7 +59,6 @@ rdmalib::MutableBytes Worker::sleep_for_request() {
     connection_->sleep(release_at);
     if (const auto message = connection_->poll(); !message.empty()) {
       meter_.resume(ticks());
-      note_cpu();
       return message;
     }
     if (release_at != rdmalib::never && Clock::now() >= release_at) {

@@ -145,18 +145,19 @@ template <class Respond>
 
 [[gnu::always_inline]] inline void Worker::answer_plain(const wire::Request& head, Bytes input,
                                                         Function& function) {
-  if (held_ != 0 && !function.brief()) flush();
+  if (!function.brief() && held_ != 0) [[unlikely]] {
+    flush();
+  }
   if (!control_->start(number_)) [[unlikely]] {
     control_->finish(number_);
     send_failure(Status::Withdrawn, {});
     return;
   }
   const MutableBytes output(buffers_.private_output(head.capacity), head.capacity);
-  const bool batched = head.operation == batched_call_;
-  run(function, input, output, [&](std::size_t size) {
-    if (size > output.size() || CallBuffers::was_overrun(output.data(), output.size())) {
+  run(function, input, output, [&](std::size_t size) __attribute__((always_inline)) {
+    if (size > output.size() || CallBuffers::was_overrun(output.data(), output.size())) [[unlikely]] {
       send_no_result(output.size());
-    } else if (batched) {
+    } else if (head.operation == batched_call_) {
       hold(reply(Status::InBody, size, function.brief()), output.first(size));
     } else {
       send(reply(Status::InBody, size, function.brief()), output.first(size));
@@ -231,15 +232,17 @@ inline void Worker::answer_call(const wire::Request& head, const CheckedRequest&
 [[gnu::always_inline]] inline MutableBytes Worker::next_request() {
   MutableBytes message = connection_->poll();
   if (!message.empty()) return message;
-  if (held_ != 0) flush();
-  rdmalib::Backoff backoff;
-  while (first_spin_ > 0ns && backoff.worth_spinning(first_spin_)) {
-    message = connection_->poll();
-    if (message.empty()) continue;
-    if (backoff.has_read_clock()) note_cpu();
-    return message;
+  if (held_ != 0) [[unlikely]] {
+    flush();
   }
-  return wait_for_request(backoff.spent());
+  for (unsigned polls = free_polls_; polls != 0; --polls) {
+    message = connection_->poll();
+    if (!message.empty()) return message;
+  }
+  message = wait_for_request();
+  note_cpu();
+  free_polls_ = hot_timeout_ > 0ns ? rdmalib::Backoff::free_polls() : 0;
+  return message;
 }
 
 void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Library& library,
@@ -253,7 +256,6 @@ void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Librar
   }
   const bool always = settings.hot_timeout < 0ms || settings.hot_timeout > std::chrono::years(1);
   hot_timeout_ = always ? Clock::duration::max() : Clock::duration(settings.hot_timeout);
-  first_spin_ = std::min<Clock::duration>(hot_timeout_, 1ms);
   meter_ = meter;
   brief_ticks_ = meter_.ticks_in(brief_time);
   for (const Entry& entry : library.entries()) {

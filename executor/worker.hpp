@@ -45,7 +45,7 @@ class Worker {
   };
 
   // Waiting, in waiting.cpp.
-  rdmalib::MutableBytes wait_for_request(rdmalib::Clock::duration spun);
+  rdmalib::MutableBytes wait_for_request();
   rdmalib::MutableBytes sleep_for_request();
   void note_cpu();
 
@@ -79,7 +79,7 @@ class Worker {
   std::vector<Function> functions_;
   std::vector<std::pair<const rfaas_state*, void*>> states_;
   rdmalib::Clock::duration hot_timeout_{};
-  rdmalib::Clock::duration first_spin_{};
+  unsigned free_polls_ = 0;
   Meter meter_;
   std::int64_t brief_ticks_ = 0;
   rdmalib::ForkMark process_;

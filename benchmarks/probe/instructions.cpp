@@ -17,6 +17,7 @@
 
 #include <array>
 #include <csignal>
+#include <fstream>
 #include <map>
 #include <ranges>
 #include <set>
@@ -182,6 +183,15 @@ class TracedEnd {
   std::vector<CodePlace> pass_;  ///< What has been counted since the last poll.
 };
 
+pid_t thread_named(pid_t process, std::string_view name) {
+  for (const auto& task : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
+    std::string found;
+    std::ifstream(task.path() / "comm") >> found;
+    if (found == name) return std::stoi(task.path().filename());
+  }
+  throw std::runtime_error(fmt::format("the client has no thread {}", name));
+}
+
 void send_number(const rdmalib::Descriptor& socket, std::int64_t number) {
   if (::send(socket.get(), &number, sizeof number, 0) < 0) rdmalib::throw_errno("send a number");
 }
@@ -265,6 +275,7 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
   CountedCaller caller(lease, workload, in_flight);
   const std::int64_t worker = worker_info(lease).thread;
   caller.call((200 + in_flight - 1) / in_flight);
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));  // Its other threads come to rest.
   send_number(tracer, worker);
   receive_number(tracer);
   caller.call(settling_turns + turns);
@@ -333,6 +344,8 @@ int run_instructions(program::Words words) {
                      in_flight == 1 ? reinterpret_cast<std::uint64_t>(counted_call_entry)
                                     : reinterpret_cast<std::uint64_t>(counted_exchange_entry),
                      polls);
+    // It would take a client that is being stepped for one that has walked away, and do its work.
+    const Stepper held(thread_named(child, "rfaas-progress"));
     send_number(ours, 0);
     worker.reach_poll();
     Tally unsettled;

@@ -119,7 +119,7 @@ enum class Status : std::uint8_t {
 struct Reply {
   Status status = Status::InBody;
   std::uint8_t number = 0;
-  bool brief = false;  ///< The function's recent runs took no longer than a round trip or so.
+  std::uint8_t brief = 0;  ///< 1 if the function's recent runs took no longer than a round trip or so.
   Cpu cpu = 0;         ///< Where the worker was lately.
   std::uint64_t size = 0;
 
@@ -138,7 +138,7 @@ struct Reply {
   }
 
   static Reply read(const std::byte* from) {
-    return {load<Status>(from),  load<std::uint8_t>(from + 1),  load<std::uint8_t>(from + 2) != 0,
+    return {load<Status>(from),  load<std::uint8_t>(from + 1),  load<std::uint8_t>(from + 2),
             load<Cpu>(from + 4), load<std::uint64_t>(from + 8), read_address(from + 16)};
   }
 };

@@ -39,6 +39,14 @@ class Backoff {
   /// Whether the wait has been long enough for the thread to have yielded.
   [[nodiscard]] bool has_read_clock() const { return start_ != Clock::time_point{}; }
 
+  /// How many polls a loop may make before it needs one of these objects at all.
+  static unsigned free_polls() { return core_use.polls_per_check; }
+  static Backoff after_free_polls() {
+    Backoff backoff;
+    backoff.polls_left_ = 1;
+    return backoff;
+  }
+
   /// Whether this thread's latest yields have handed its core to other threads.
   static bool core_is_shared() { return core_use.shared > 2; }
 

@@ -32,11 +32,11 @@ void store(std::byte* to, Integer value) {
 /// memcpy that accepts null with a size of 0, and makes no call for up to 16 bytes.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
                                               std::size_t size) {
-  if (size > 16) {
-    std::memcpy(to, from, size);
-  } else if (size >= 8) {
+  if (size - 8 <= 8) [[likely]] {
     store(to, load<std::uint64_t>(from));
     store(to + size - 8, load<std::uint64_t>(from + size - 8));
+  } else if (size > 16) {
+    std::memcpy(to, from, size);
   } else {
     for (std::size_t i = 0; i < size; ++i) to[i] = from[i];
   }

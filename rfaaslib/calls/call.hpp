@@ -21,13 +21,15 @@ struct CompletionQueue;
 struct Callee {
   std::string name;
   std::uint32_t index = 0;
-  std::atomic<bool> brief{false};  ///< What its latest reply said.
+  std::atomic<std::uint8_t> brief{0};  ///< What its latest reply said.
 
-  [[nodiscard]] bool is_brief() const { return brief.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_brief() const { return brief.load(std::memory_order_relaxed) != 0; }
 
   /// Seldom writes, since every calling thread reads this cache line.
-  void set_brief(bool now) {
-    if (is_brief() != now) brief.store(now, std::memory_order_relaxed);
+  void set_brief(std::uint8_t now) {
+    if (brief.load(std::memory_order_relaxed) != now) [[unlikely]] {
+      brief.store(now, std::memory_order_relaxed);
+    }
   }
 };
 

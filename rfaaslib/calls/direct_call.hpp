@@ -25,7 +25,7 @@ class DirectCall {
         (options_.timeout && !(options_.timeout->count() > longest_spin_s))) [[unlikely]] {
       return run_ordinarily(copy());
     }
-    if ((DataAccess::block(in_).size() | DataAccess::block(out_).size()) >= wire::copy_limit) {
+    if ((DataAccess::block(in_).size() | DataAccess::block(out_).size()) >= wire::copy_limit) [[unlikely]] {
       return run_in_place(copy());
     }
     return borrow_and_run<false>();
@@ -42,30 +42,50 @@ class DirectCall {
     if (worker == nullptr) [[unlikely]] {
       return run_ordinarily(copy());
     }
-    Lane& lane = worker->lane;
-    rdmalib::Backoff backoff;
     rdmalib::Bytes reply;
     bool sent = false;
     try {
-      sent = send<InPlace>(lane);
-      for (rdmalib::Connection& connection = *lane.connection(); sent;) {
-        reply = connection.poll();
-        if (!reply.empty() || lane.is_asked_for() || !backoff.keep_core(longest_spin)) break;
+      sent = send<InPlace>(worker->lane);
+      for (unsigned polls = rdmalib::Backoff::free_polls(); sent;) {
+        reply = worker->lane.connection()->poll();
+        if (!reply.empty() || --polls == 0) break;
       }
     } catch (const std::exception& error) {
-      return carry_on(copy(), *worker, backoff, {}, error.what());
+      return carry_on(copy(), *worker, {}, {}, error.what());
     }
     if (!sent) return run_after_giving_back(copy(), *worker);
-    const auto size = reply.empty()
-                          ? std::nullopt
-                          : lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_));
-    if (!size) [[unlikely]] {
-      return carry_on(copy(), *worker, backoff, reply, nullptr);
+    if (reply.empty()) [[unlikely]] {
+      return spin_on<InPlace>(copy(), *worker);
     }
-    if (!lane.give_back()) [[unlikely]] {
-      hand_back(*engine_, *worker);
+    return finish<InPlace>(*worker, reply);
+  }
+
+  template <bool InPlace>
+  [[gnu::noinline, gnu::flatten]] static std::size_t spin_on(const DirectCall& self,
+                                                             RemoteWorker& worker) {
+    auto backoff = rdmalib::Backoff::after_free_polls();
+    rdmalib::Bytes reply;
+    try {
+      while (reply.empty() && !worker.lane.is_asked_for() && backoff.keep_core(longest_spin)) {
+        reply = worker.lane.connection()->poll();
+      }
+    } catch (const std::exception& error) {
+      return carry_on(self, worker, backoff, {}, error.what());
     }
-    return *size;
+    if (reply.empty()) return carry_on(self, worker, backoff, {}, nullptr);
+    return self.finish<InPlace>(worker, reply);
+  }
+
+  template <bool InPlace>
+  [[nodiscard]] std::size_t finish(RemoteWorker& worker, rdmalib::Bytes reply) const {
+    std::size_t size = 0;
+    if (!worker.lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_), size)) [[unlikely]] {
+      return carry_on(copy(), worker, {}, reply, nullptr);
+    }
+    if (!worker.lane.give_back()) [[unlikely]] {
+      hand_back(*engine_, worker);
+    }
+    return size;
   }
 
   template <bool InPlace>

@@ -54,7 +54,9 @@ class Engine {
     if (inherited() || has_waiting_.load(std::memory_order_relaxed)) return nullptr;
     const std::span<RemoteWorker* const> all = workers();
     const unsigned index = named.value_or(this_caller.favourite_worker);
-    if (index < all.size() && all[index]->lane.borrow()) return all[index];
+    if (index < all.size()) [[likely]] {
+      if (RemoteWorker& worker = *all[index]; worker.lane.borrow()) return &worker;
+    }
     return named ? nullptr : borrow_any_worker();
   }
 

@@ -93,9 +93,9 @@ class alignas(128) Lane {
         !has_result(reply, message, call->payload.output.size())) [[unlikely]] {
       return accept_any(message);
     }
-    call->payload.output.unpack(message.subspan(rdmalib::head_size));
     call->state.result_size = reply.size;
     note_answered(reply, *call->callee);
+    call->payload.output.unpack(message.subspan(rdmalib::head_size));
     return {call};
   }
 
@@ -111,20 +111,21 @@ class alignas(128) Lane {
   /// For large blocks. False, with nothing sent, unless the worker has them mapped already.
   bool send_direct_in_place(const Callee& callee, rdmalib::Bytes input, rdmalib::Bytes output);
 
-  /// Takes the result, and returns its size. Nothing if the reply is anything else.
+  /// Takes the result and its size. False if the reply is anything else.
   template <bool InPlace>
-  std::optional<std::size_t> accept_direct(rdmalib::Bytes message, Callee& callee,
-                                           rdmalib::MutableBytes output) {
+  bool accept_direct(rdmalib::Bytes message, Callee& callee,
+                                           rdmalib::MutableBytes output, std::size_t& size) {
     const wire::Reply reply = wire::Reply::read(message.data());
-    if (has_result(reply, message, output.size())) {
-      rdmalib::copy_bytes(output.data(), &message[rdmalib::head_size], reply.size);
-    } else if (!InPlace || !has_placed_result(reply, output.size()) ||
-               output.size() <= wire::copy_limit) {
-      return std::nullopt;
+    const bool in_body = has_result(reply, message, output.size());
+    if (!in_body && (!InPlace || !has_placed_result(reply, output.size()) ||
+                     output.size() <= wire::copy_limit)) [[unlikely]] {
+      return false;
     }
     ++sent_;
     note_answered(reply, callee);
-    return reply.size;
+    if (in_body) rdmalib::copy_bytes(output.data(), &message[rdmalib::head_size], reply.size);
+    size = reply.size;
+    return true;
   }
 
   /// Gives a direct call that is in flight its record.

@@ -26,7 +26,7 @@ bool says(const Call& call, std::string_view words) {
 
 Model::Model(std::uint64_t seed, Faults faults)
     : random_(seed), faults_(faults), now_(1h), map_{30ms}, scheduler_(*this, proof_timeout) {
-  functions_[0].set_brief(true);
+  functions_[0].set_brief(1);
   for (std::size_t left = 1 + below(3); left > 0; --left) {
     executors_.emplace_back();
     for (std::uint32_t place = 0; place == 0 || (place < 3 && one_in(2)); ++place) {

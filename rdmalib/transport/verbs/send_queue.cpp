@@ -149,7 +149,7 @@ void SendQueue::cut_request(ibv_send_wr& request, ibv_sge* entries) {
 int SendQueue::flush() {
   const auto can_post = [this] { return has_backlog() && posted_ - retired_ < shape_.send_depth; };
   auto& chain = storage_->chain;
-  int code = has_batch() ? post_batch() : 0;
+  int code = batched_ != 0 ? post_batch() : 0;
   while (code == 0 && can_post()) {
     for (std::size_t length = 0; length != chain_length && can_post(); ++length) {
       cut_request(chain[length], storage_->entries[length].data());
@@ -168,7 +168,7 @@ void SendQueue::retire(std::uint64_t work_id) {
 }
 
 void SendQueue::update_fast_path() {
-  clear_until_ = has_backlog() ? posted_ : retired_ + shape_.send_depth;
+  clear_until_ = has_backlog() || batched_ != 0 ? posted_ : retired_ + shape_.send_depth;
   message_.send_flags =
       finished_ < last_fetch_ ? IBV_SEND_INLINE | IBV_SEND_FENCE : IBV_SEND_INLINE;
 }

@@ -70,7 +70,7 @@ class SendQueue {
   }
 
   /// The same, but the request waits in a batch, which takes one doorbell. Its message is at most
-  /// `max_batched_size`. `flush` must come before the next `post_inline`.
+  /// `max_batched_size`. Until `flush` the queue is not clear.
   void add_to_batch(const Head& head, Bytes body, std::uint64_t slot) {
     Batched& next = storage_->batch[batched_++];
     std::memcpy(next.bytes.data(), head.data(), head_size);
@@ -80,9 +80,12 @@ class SendQueue {
     next.request.wr.rdma.remote_addr = slot;
     next.request.send_flags = message_.send_flags;
     if ((++posted_ & signal_mask_) == 0) signal(next.request);
+    clear_until_ = posted_;
   }
-  [[nodiscard]] bool has_batch() const { return batched_ != 0; }
-  [[nodiscard]] bool batch_has_room() const { return batched_ != batch_length && is_clear(); }
+  [[nodiscard]] bool batch_has_room() const {
+    return batched_ == 0 ? is_clear()
+                         : batched_ != batch_length && posted_ - retired_ < shape_.send_depth;
+  }
 
   [[nodiscard]] bool has_room_for(std::size_t operations) const {
     return issued_ - started_ + operations <= backlog_size;

@@ -34,7 +34,7 @@ inline void VerbsConnection::send_inline(const std::byte* head, Bytes body) {
 }
 
 void VerbsConnection::send(const Head& head, Bytes body) {
-  if (head_size + body.size() < quick_limit_ && sends_.is_clear() && !sends_.has_batch())
+  if (head_size + body.size() < quick_limit_ && sends_.is_clear())
       [[likely]] {
     return send_inline(head.data(), body);
   }
@@ -63,7 +63,7 @@ void VerbsConnection::post(const Head& head, Bytes body) {
 Ticket VerbsConnection::send(std::span<const Piece> message) {
   const std::size_t size = measure(message, Access::LocalRead);
   check_message_size(size);
-  if (size < quick_limit_ && sends_.is_clear() && !sends_.has_batch()) {
+  if (size < quick_limit_ && sends_.is_clear()) {
     std::array<std::byte, wanted_inline_size> whole;
     gather(whole.data(), message);
     send_inline(whole.data(), Bytes(whole).first(size).subspan(head_size));

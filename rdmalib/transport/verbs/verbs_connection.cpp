@@ -128,39 +128,45 @@ bool VerbsConnection::heard_hello() {
   return started_;
 }
 
-inline MutableBytes VerbsConnection::delivered(MutableBytes message) {
-  if (inbox_.must_repost()) [[unlikely]] {
-    repost();
-  }
+[[gnu::noinline]] MutableBytes VerbsConnection::repost_and_return(MutableBytes message) {
+  repost();
   return message;
 }
 
-MutableBytes VerbsConnection::poll() {
-  if (!inbox_.empty()) return delivered(inbox_.take());
-  if (failure_) [[unlikely]] {
-    report();
-  }
-  ibv_wc completion;
-  const int count = ibv_poll_cq(pair_.completions(), 1, &completion);
-  if (count == 1 && completion.status == IBV_WC_SUCCESS &&
-      completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-    const std::uint32_t size = be32toh(completion.imm_data);
-    if (Inbox::is_message_size(size)) return delivered(inbox_.take_new(size));
-  }
-  return poll_slowly(count, completion);
+inline MutableBytes VerbsConnection::delivered(MutableBytes message) {
+  return inbox_.must_repost() ? repost_and_return(message) : message;
 }
 
-[[gnu::noinline]] MutableBytes VerbsConnection::poll_slowly(int count, const ibv_wc& completion) {
+MutableBytes VerbsConnection::poll() {
+  if (!inbox_.empty() || failure_) [[unlikely]] {
+    return take_kept();
+  }
+  const int count = ibv_poll_cq(pair_.completions(), 1, &polled_);
+  if (count == 1 && polled_.status == IBV_WC_SUCCESS &&
+      polled_.opcode == IBV_WC_RECV_RDMA_WITH_IMM) [[likely]] {
+    const std::uint32_t size = be32toh(polled_.imm_data);
+    if (Inbox::is_message_size(size)) [[likely]] {
+      return delivered(inbox_.take_new(size));
+    }
+  }
+  return poll_slowly(count);
+}
+
+[[gnu::noinline]] MutableBytes VerbsConnection::take_kept() {
+  if (!inbox_.empty()) return delivered(inbox_.take());
+  if (failure_) report();
+  return {};
+}
+
+[[gnu::noinline]] MutableBytes VerbsConnection::poll_slowly(int count) {
   if (count == 0) {
     if (inbox_.should_repost()) repost();
     note_idle();
   } else {
-    if (count > 0) handle(completion);
+    if (count > 0) handle(polled_);
     advance();
   }
-  if (!inbox_.empty()) return delivered(inbox_.take());
-  if (failure_) report();
-  return {};
+  return take_kept();
 }
 
 bool VerbsConnection::completed(Ticket ticket) {

@@ -64,7 +64,9 @@ class VerbsConnection final : public Connection {
   Ticket promise(Operation& last);
 
   // Progress.
-  MutableBytes poll_slowly(int count, const ibv_wc& completion);
+  MutableBytes poll_slowly(int count);
+  MutableBytes take_kept();
+  MutableBytes repost_and_return(MutableBytes message);
   MutableBytes delivered(MutableBytes message);
   void handle(const ibv_wc& completion);
   void drain();
@@ -98,6 +100,7 @@ class VerbsConnection final : public Connection {
   std::uint64_t promised_ = 0;                      ///< The latest ticket given out.
   std::array<std::uint64_t, ring_slots> staged_{};  ///< The last operation to use each slot.
 
+  ibv_wc polled_{};
   unsigned idle_polls_ = 0;
   std::uint64_t activity_seen_ = 0;
   std::chrono::nanoseconds next_watch_{};
