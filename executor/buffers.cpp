@@ -57,8 +57,8 @@ std::byte* CallBuffers::fetch_input(const CheckedRequest& request, bool in_place
 
   std::byte* const joined = input_.reserve(request.input_size());
   const bool reads = std::ranges::count(parts, Source::Range, &Part::source) > 0;
-  rdmalib::Piece piece = reads ? input_.piece(request.input_size(), *connection_)
-                               : rdmalib::Piece{.data = joined};
+  rdmalib::Piece piece =
+      reads ? input_.piece(request.input_size(), *connection_) : rdmalib::Piece{.data = joined};
   rdmalib::Ticket last{};
   for (const Part& part : parts) {
     piece.size = part.size;

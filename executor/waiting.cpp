@@ -54,7 +54,8 @@ void Worker::note_cpu() { cpu_ = static_cast<wire::Cpu>(::sched_getcpu()); }
 }
 
 rdmalib::MutableBytes Worker::sleep_for_request() {
-  rdmalib::Deadline release_at = buffers_.large() ? rdmalib::after(buffer_lifetime) : rdmalib::never;
+  rdmalib::Deadline release_at =
+      buffers_.large() ? rdmalib::after(buffer_lifetime) : rdmalib::never;
   while (true) {
     connection_->sleep(release_at);
     if (const auto message = connection_->poll(); !message.empty()) {

@@ -155,7 +155,8 @@ template <class Respond>
   }
   const MutableBytes output(buffers_.private_output(head.capacity), head.capacity);
   run(function, input, output, [&](std::size_t size) __attribute__((always_inline)) {
-    if (size > output.size() || CallBuffers::was_overrun(output.data(), output.size())) [[unlikely]] {
+    if (size > output.size() || CallBuffers::was_overrun(output.data(), output.size()))
+        [[unlikely]] {
       send_no_result(output.size());
     } else if (head.operation == batched_call_) {
       hold(reply(Status::InBody, size, function.brief()), output.first(size));

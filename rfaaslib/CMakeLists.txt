@@ -9,7 +9,8 @@ target_compile_features(rfaas_function INTERFACE cxx_std_20)
 add_library(rfaaslib STATIC
   client.cpp lease.cpp log.cpp threads.cpp
   calls/call_errors.cpp calls/callbacks.cpp calls/caller.cpp calls/completions.cpp
-  calls/copiers.cpp calls/core_map.cpp calls/direct_call.cpp calls/dispatcher.cpp calls/engine.cpp
+  calls/copiers.cpp calls/copy_queue.cpp calls/core_map.cpp calls/direct_call.cpp
+  calls/dispatcher.cpp calls/dispatcher_workers.cpp calls/engine.cpp
   calls/function.cpp calls/future.cpp calls/lane.cpp calls/layout.cpp calls/map.cpp
   calls/payload.cpp calls/progress.cpp calls/scheduler.cpp calls/scheduler_aborts.cpp
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp

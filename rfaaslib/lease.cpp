@@ -53,14 +53,11 @@ Function Lease::function(std::string_view name) const& {
 
 std::vector<std::string> Lease::function_names() const {
   std::vector<std::string> names;
-  for (const detail::Callee& callee : state().engine()->functions())
-    names.push_back(callee.name);
+  for (const detail::Callee& callee : state().engine()->functions()) names.push_back(callee.name);
   return names;
 }
 
-unsigned Lease::cores() const {
-  return state().engine()->size();
-}
+unsigned Lease::cores() const { return state().engine()->size(); }
 
 Transport Lease::transport(unsigned worker) const { return route_of(state(), worker).transport; }
 

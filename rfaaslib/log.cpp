@@ -5,8 +5,8 @@
 #include <condition_variable>
 #include <cstdio>
 #include <deque>
-#include <mutex>
 
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rfaaslib/threads.hpp"
 
@@ -37,9 +37,9 @@ struct Log::Shared {
   }
 
   void serve() {
-    std::unique_lock lock(mutex);
+    rdmalib::Lock lock(mutex);
     while (true) {
-      changed.wait(lock, [this] { return closed || !lines.empty(); });
+      while (!closed && lines.empty()) changed.wait(lock);
       if (lines.empty()) return;
       const Line line = std::move(lines.front());
       lines.pop_front();
@@ -56,12 +56,12 @@ struct Log::Shared {
   }
 
   Sink sink;
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::deque<Line> lines;
-  std::uint64_t accepted = 0;
-  std::uint64_t delivered = 0;
-  bool closed = false;
+  rdmalib::Mutex mutex;
+  std::condition_variable_any changed;
+  std::deque<Line> lines RFAAS_GUARDED_BY(mutex);
+  std::uint64_t accepted RFAAS_GUARDED_BY(mutex) = 0;
+  std::uint64_t delivered RFAAS_GUARDED_BY(mutex) = 0;
+  bool closed RFAAS_GUARDED_BY(mutex) = false;
   std::thread thread;
 };
 
@@ -70,7 +70,7 @@ Log::Log(Sink sink) : shared_(std::make_shared<Shared>()) { shared_->sink = std:
 void Log::operator()(LogLevel level, std::string_view line) const noexcept {
   Shared& shared = *shared_;
   try {
-    const std::lock_guard lock(shared.mutex);
+    const rdmalib::Lock lock(shared.mutex);
     if (shared.closed || (level == LogLevel::Detail && !shared.sink)) return;
     if (shared.lines.size() == most_waiting_lines) {
       ++shared.lines.back().dropped_after;
@@ -88,14 +88,14 @@ void Log::operator()(LogLevel level, std::string_view line) const noexcept {
 }
 
 void Log::flush() const {
-  std::unique_lock lock(shared_->mutex);
+  rdmalib::Lock lock(shared_->mutex);
   const std::uint64_t goal = shared_->accepted;
-  shared_->changed.wait(lock, [&] { return shared_->delivered >= goal; });
+  while (shared_->delivered < goal) shared_->changed.wait(lock);
 }
 
 void Log::close() const {
   {
-    const std::lock_guard lock(shared_->mutex);
+    const rdmalib::Lock lock(shared_->mutex);
     shared_->closed = true;
   }
   shared_->changed.notify_all();

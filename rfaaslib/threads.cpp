@@ -46,8 +46,7 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   }
 }
 
-void sleep_while(const void* word, std::uint32_t value,
-                 rdmalib::Deadline deadline) {
+void sleep_while(const void* word, std::uint32_t value, rdmalib::Deadline deadline) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(deadline.time_since_epoch());
   const timespec until{seconds.count(), (deadline.time_since_epoch() - seconds).count()};
   ::syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value,

@@ -184,7 +184,8 @@ class TracedEnd {
 };
 
 pid_t thread_named(pid_t process, std::string_view name) {
-  for (const auto& task : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
+  for (const auto& task :
+       std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
     std::string found;
     std::ifstream(task.path() / "comm") >> found;
     if (found == name) return std::stoi(task.path().filename());

@@ -3,10 +3,10 @@
 #include <sys/eventfd.h>
 
 #include <cerrno>
-#include <mutex>
 #include <system_error>
 #include <thread>
 
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rfaas::control {
@@ -14,12 +14,12 @@ namespace rfaas::control {
 /// getaddrinfo cannot be interrupted, so its thread shares this and may outlive the dialler.
 struct Dialler::Lookup {
   rdmalib::Descriptor finished = rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd");
-  std::mutex mutex;
-  std::vector<SocketAddress> addresses;
-  std::string failure;
+  rdmalib::Mutex mutex;
+  std::vector<SocketAddress> addresses RFAAS_GUARDED_BY(mutex);
+  std::string failure RFAAS_GUARDED_BY(mutex);
 
   void run(const Address& address) {
-    const std::scoped_lock lock(mutex);
+    const rdmalib::Lock lock(mutex);
     try {
       addresses = resolve(address);
     } catch (const std::exception& error) {
@@ -57,7 +57,7 @@ void Dialler::look_up_name() {
   watch_.emplace(loop_, lookup_->finished.get());
   watch_->when_readable([this] {
     {
-      const std::scoped_lock lock(lookup_->mutex);
+      const rdmalib::Lock lock(lookup_->mutex);
       untried_ = std::move(lookup_->addresses);
       last_failure_ = lookup_->failure;
     }

@@ -119,8 +119,9 @@ enum class Status : std::uint8_t {
 struct Reply {
   Status status = Status::InBody;
   std::uint8_t number = 0;
-  std::uint8_t brief = 0;  ///< 1 if the function's recent runs took no longer than a round trip or so.
-  Cpu cpu = 0;         ///< Where the worker was lately.
+  std::uint8_t brief =
+      0;        ///< 1 if the function's recent runs took no longer than a round trip or so.
+  Cpu cpu = 0;  ///< Where the worker was lately.
   std::uint64_t size = 0;
 
   /// Its address is 0 until the worker has one. A client may write an input there when it has no

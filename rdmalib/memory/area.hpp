@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "rdmalib/access.hpp"
 #include "rdmalib/os/bytes.hpp"
 #include "rdmalib/os/fork.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/transport/domain.hpp"
 
 namespace rdmalib {
@@ -60,7 +60,7 @@ class Area {
 
   Memory memory_;
   ForkMark origin_;
-  std::mutex registering_;
+  Mutex registering_;
   std::atomic<Registration*> newest_{nullptr};  // Owns a list that only grows, at its front.
   std::atomic<std::uint64_t> region_count_{0};
 };

@@ -56,11 +56,11 @@ class ReadMostlyLock {
     return shards_[mine].lock;
   }
 
-  void lock() {
+  void lock() RFAAS_NO_LOCK_ANALYSIS {
     for (Shard& shard : shards_) shard.lock.lock();
   }
 
-  void unlock() {
+  void unlock() RFAAS_NO_LOCK_ANALYSIS {
     for (Shard& shard : shards_) shard.lock.unlock();
   }
 
@@ -114,7 +114,7 @@ Listing::~Listing() {
 
 std::shared_ptr<Area> find_area(Bytes bytes, Access access) {
   Directory& all = directory();
-  const std::lock_guard lock(all.lock.for_reading());
+  const Lock lock(all.lock.for_reading());
   return all.tables ? all.tables->find(bytes, access) : nullptr;
 }
 

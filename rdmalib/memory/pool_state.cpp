@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "rdmalib/memory/implied_access.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rdmalib::detail {
@@ -17,13 +18,15 @@ namespace rdmalib::detail {
 class PoolState::LivePools {
  public:
   static void add(PoolState* pool) {
-    const std::lock_guard lock(instance().mutex_);
-    instance().pools_.insert(pool);
+    LivePools& live = instance();
+    const Lock lock(live.mutex_);
+    live.pools_.insert(pool);
   }
 
   static void remove(PoolState* pool) {
-    const std::lock_guard lock(instance().mutex_);
-    instance().pools_.erase(pool);
+    LivePools& live = instance();
+    const Lock lock(live.mutex_);
+    live.pools_.erase(pool);
   }
 
  private:
@@ -38,7 +41,7 @@ class PoolState::LivePools {
     return *live;
   }
 
-  static void lock_all() {
+  static void lock_all() RFAAS_NO_LOCK_ANALYSIS {
     instance().mutex_.lock();
     for (PoolState* pool : instance().pools_) {
       pool->growing_.lock();
@@ -46,7 +49,7 @@ class PoolState::LivePools {
     }
   }
 
-  static void unlock_all() {
+  static void unlock_all() RFAAS_NO_LOCK_ANALYSIS {
     for (PoolState* pool : instance().pools_) {
       pool->lock_.unlock();
       pool->growing_.unlock();
@@ -54,7 +57,7 @@ class PoolState::LivePools {
     instance().mutex_.unlock();
   }
 
-  static void resume_in_child() {
+  static void resume_in_child() RFAAS_NO_LOCK_ANALYSIS {
     for (const PoolState* pool : instance().pools_) {
       for (const auto& [access, arena] : pool->arenas_) {
         for (const auto& [start, listed] : arena.segments()) listed.segment().stop_sharing();
@@ -63,8 +66,8 @@ class PoolState::LivePools {
     unlock_all();
   }
 
-  std::mutex mutex_;
-  std::set<PoolState*> pools_;
+  Mutex mutex_;
+  std::set<PoolState*> pools_ RFAAS_GUARDED_BY(mutex_);
 };
 
 PoolState::PoolState(const PoolOptions& options) : options_(settle(options)) {
@@ -77,28 +80,28 @@ PoolState::~PoolState() { LivePools::remove(this); }
 
 Arena& PoolState::arena_for(Access access) {
   access = with_implied(access);
-  const std::lock_guard lock(lock_);
+  const Lock lock(lock_);
   return arenas_.try_emplace(access, access).first->second;
 }
 
 std::size_t PoolState::trim() {
   Segments released;
-  const std::lock_guard lock(lock_);
+  const Lock lock(lock_);
   const std::size_t before = count().segment_bytes;
   for (auto& [access, arena] : arenas_) release_empty(arena, released, false);
   return before - count().segment_bytes;
 }
 
 PoolStatistics PoolState::statistics() {
-  const std::lock_guard lock(lock_);
+  const Lock lock(lock_);
   return count();
 }
 
 std::byte* PoolState::grow_and_allocate(Arena& arena, const Request& request) {
   Segments released;
   Segments made;
-  const std::lock_guard growing(growing_);
-  std::unique_lock lock(lock_);
+  const Lock growing(growing_);
+  Lock lock(lock_);
   if (std::byte* payload = arena.allocate(request)) return payload;
   if (!make_room(arena, request, released)) {
     if (std::byte* payload = arena.allocate_anywhere(request)) return payload;

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 
 #include "rdmalib/memory/arena.hpp"
 #include "rdmalib/memory/sizing.hpp"
@@ -24,14 +23,14 @@ class PoolState {
 
   std::byte* allocate(Arena& arena, const Request& request) {
     {
-      const std::lock_guard lock(lock_);
+      const Lock lock(lock_);
       if (std::byte* payload = arena.allocate(request)) return payload;
     }
     return grow_and_allocate(arena, request);
   }
 
   void deallocate(Arena& arena, std::byte* payload, std::size_t size) noexcept {
-    const std::lock_guard lock(lock_);
+    const Lock lock(lock_);
     arena.deallocate(payload, size);
   }
 
@@ -44,17 +43,16 @@ class PoolState {
   std::byte* grow_and_allocate(Arena& arena, const Request& request);
   [[nodiscard]] Segments make_segment(std::size_t size, Access access, bool initial) const;
 
-  // These need `lock_`.
-  bool make_room(Arena& arena, const Request& request, Segments& released);
-  [[noreturn]] void throw_past_limit(const Request& request) const;
-  void release_empty(Arena& arena, Segments& released, bool keep_initial);
-  [[nodiscard]] PoolStatistics count() const;
+  bool make_room(Arena& arena, const Request& request, Segments& released) RFAAS_REQUIRES(lock_);
+  [[noreturn]] void throw_past_limit(const Request& request) const RFAAS_REQUIRES(lock_);
+  void release_empty(Arena& arena, Segments& released, bool keep_initial) RFAAS_REQUIRES(lock_);
+  [[nodiscard]] PoolStatistics count() const RFAAS_REQUIRES(lock_);
 
-  SpinLock lock_;     // Guards the arenas, and is never held over slow work.
+  SpinLock lock_;     // Never held over slow work.
   SpinLock growing_;  // Held while a segment is made, and taken before `lock_`.
   PoolOptions options_;
-  std::map<Access, Arena> arenas_;
-  std::uint64_t released_registrations_ = 0;
+  std::map<Access, Arena> arenas_ RFAAS_GUARDED_BY(lock_);
+  std::uint64_t released_registrations_ RFAAS_GUARDED_BY(lock_) = 0;
 };
 
 }  // namespace rdmalib::detail

@@ -54,7 +54,8 @@ Clock::time_point Backoff::yield_and_learn(Clock::time_point before) {
                                   shortest_spin, longest_spin);
   use.polls_per_check = core_is_shared() ? 2 : CoreUse().polls_per_check;
 
-  use.steps_left = use.steps_per_turn = switched ? shortest_turn : std::min(2 * use.steps_per_turn, longest_turn);
+  use.steps_left = use.steps_per_turn =
+      switched ? shortest_turn : std::min(2 * use.steps_per_turn, longest_turn);
 
   const auto now = use.turn_start = Clock::now();
   if (switched && now - before > long_yield && now < end_of_epoch(before)) {

@@ -29,8 +29,8 @@ class Backoff {
     return --polls_left_ != 0 || check_clock(limit, Policy::NeverYield);
   }
 
-  /// Yields to a thread that is known to want this core. False if it is better to sleep: the core is
-  /// contested, or the scheduler will not switch, as between groups with unequal use of it.
+  /// Yields to a thread that is known to want this core. False if it is better to sleep: the core
+  /// is contested, or the scheduler will not switch, as between groups with unequal use of it.
   bool give_way(Clock::duration limit);
 
   /// How long the loop had run when the clock was last read.

@@ -99,8 +99,8 @@ class Connection {
   virtual void post(const Head& head, Bytes body) { send(head, body); }
   virtual void flush() {}
 
-  /// As `send`, with no copy where the transport can avoid it. The pieces hold the head and then the
-  /// body, and are borrowed until the ticket completes; the list itself is not. A piece with no
+  /// As `send`, with no copy where the transport can avoid it. The pieces hold the head and then
+  /// the body, and are borrowed until the ticket completes; the list itself is not. A piece with no
   /// region is copied before this returns, on every transport.
   virtual Ticket send(std::span<const Piece> message) = 0;
 

@@ -80,16 +80,16 @@ struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
   /// What starts afresh with each use of the record.
   struct State {
     std::uint64_t sequence = 0;  ///< Among the lease's calls, in the order they were made.
-    std::uint64_t number = 0;  ///< On its worker's connection.
+    std::uint64_t number = 0;    ///< On its worker's connection.
     std::size_t result_size = 0;
     unsigned worker = 0;  ///< The one that it was last offered to.
     unsigned retries_used = 0;
     std::optional<ErrorCode> abort_reason{};  ///< Timeout or Cancelled.
     Sleeper sleeper = Sleeper::None;
-    bool may_have_run = false;  ///< On an executor that was lost.
+    bool may_have_run = false;       ///< On an executor that was lost.
     std::uint8_t suspect_moves = 0;  ///< See Loss::Kind::NextToStart.
-    bool slow = false;                        ///< It was not known to be brief when it was sent.
-    bool watched = false;                     ///< A thread sleeps until it ends, or it has a callback.
+    bool slow = false;               ///< It was not known to be brief when it was sent.
+    bool watched = false;            ///< A thread sleeps until it ends, or it has a callback.
   } state;
 
   std::atomic<Phase> phase{Phase::Ended};  ///< Also a futex.
@@ -100,9 +100,10 @@ struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
   std::shared_ptr<Engine> engine;
 
   Payload payload;
-  boost::intrusive::set_member_hook<UncheckedLink, boost::intrusive::optimize_size<true>> by_deadline;
+  boost::intrusive::set_member_hook<UncheckedLink, boost::intrusive::optimize_size<true>>
+      by_deadline;
   std::size_t input_size = 0;  ///< For those who do not hold the lock.
-  std::size_t place = 0;  ///< In its map.
+  std::size_t place = 0;       ///< In its map.
   Call* next_spare = nullptr;
   std::function<void(Future)> callback;
 

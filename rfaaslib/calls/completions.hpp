@@ -39,9 +39,10 @@ class Wakeups {
 
 /// Tells whoever waits that a call has ended. Not thread-safe.
 ///
-/// While callers already compete for the cores, to wake more would only take cores from the workers.
-/// So sleepers whose calls have ended then queue, and are woken one by one in that order. The queue
-/// never stands still: whenever it holds a call, some competitor or woken sleeper has yet to leave.
+/// While callers already compete for the cores, to wake more would only take cores from the
+/// workers. So sleepers whose calls have ended then queue, and are woken one by one in that order.
+/// The queue never stands still: whenever it holds a call, some competitor or woken sleeper has yet
+/// to leave.
 class Completions {
  public:
   /// From here on the call may be another thread's.
@@ -91,7 +92,7 @@ class Completions {
 
   std::size_t watchers_ = 0;
   unsigned competitors_ = 0;
-  unsigned woken_ = 0;  // Sleepers that have yet to run.
+  unsigned woken_ = 0;       // Sleepers that have yet to run.
   unsigned departures_ = 0;  // Of competitors.
   unsigned turns_ = 0;
   CallList sleepers_;

@@ -32,9 +32,11 @@ namespace rfaas::detail {
   }
   Call* call = nullptr;
   try {
-    call = &Engine::make_record(self.engine_, self.callee_, self.in_, self.out_, self.options_, terms);
+    call =
+        &Engine::make_record(self.engine_, self.callee_, self.in_, self.out_, self.options_, terms);
   } catch (const std::bad_alloc& error) {
-    engine.update([&](Dispatcher& dispatcher) { dispatcher.adopt(worker, nullptr, {}, error.what()); });
+    engine.update(
+        [&](Dispatcher& dispatcher) { dispatcher.adopt(worker, nullptr, {}, error.what()); });
     throw;
   }
   engine.update([&](Dispatcher& dispatcher) { dispatcher.adopt(worker, call, reply, failure); });

@@ -25,7 +25,8 @@ class DirectCall {
         (options_.timeout && !(options_.timeout->count() > longest_spin_s))) [[unlikely]] {
       return run_ordinarily(copy());
     }
-    if ((DataAccess::block(in_).size() | DataAccess::block(out_).size()) >= wire::copy_limit) [[unlikely]] {
+    if ((DataAccess::block(in_).size() | DataAccess::block(out_).size()) >= wire::copy_limit)
+        [[unlikely]] {
       return run_in_place(copy());
     }
     return borrow_and_run<false>();
@@ -79,7 +80,8 @@ class DirectCall {
   template <bool InPlace>
   [[nodiscard]] std::size_t finish(RemoteWorker& worker, rdmalib::Bytes reply) const {
     std::size_t size = 0;
-    if (!worker.lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_), size)) [[unlikely]] {
+    if (!worker.lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_), size))
+        [[unlikely]] {
       return carry_on(copy(), worker, {}, reply, nullptr);
     }
     if (!worker.lane.give_back()) [[unlikely]] {

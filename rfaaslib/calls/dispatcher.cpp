@@ -12,15 +12,6 @@ namespace rfaas::detail {
 Dispatcher::Dispatcher(int epoll, rdmalib::Clock::duration proof_timeout)
     : scheduler_(*this, proof_timeout), epoll_(epoll) {}
 
-template <class Step>
-[[gnu::always_inline]] inline void Dispatcher::use_connection(RemoteWorker& worker, Step step) {
-  try {
-    step();
-  } catch (const std::exception& error) {
-    fail(worker, error.what());
-  }
-}
-
 /// Its calls stay in flight until the executor's end has been explained.
 [[gnu::noinline]] void Dispatcher::fail(RemoteWorker& worker, const char* reason) {
   if (!std::exchange(worker.usable, false)) return;
@@ -34,7 +25,7 @@ inline void Dispatcher::mark_busy(RemoteWorker& worker) {
   if (!worker.armed) unarmed_.push_back(worker);
 }
 
-inline void Dispatcher::mark_idle(RemoteWorker& worker) {
+void Dispatcher::mark_idle(RemoteWorker& worker) {
   worker.busy.unlink();
   worker.unarmed.unlink();
   worker.unflushed.unlink();
@@ -48,7 +39,7 @@ inline void Dispatcher::mark_idle(RemoteWorker& worker) {
   const std::size_t size = call.payload.preparation_size(domain);
   if (size == 0) return false;
   call.payload.large()->destination = domain.shared_from_this();
-  add_copy(call, size);
+  copies_.add(call, size);
   return true;
 }
 
@@ -76,7 +67,7 @@ Dispatcher::Offer Dispatcher::offer(unsigned index, Call& call) {
   return Offer::Sent;
 }
 
-inline void Dispatcher::flush() {
+void Dispatcher::flush() {
   while (!unflushed_.empty()) {
     RemoteWorker& worker = unflushed_.front();
     unflushed_.pop_front();
@@ -259,143 +250,23 @@ void Dispatcher::adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply,
 
 // --- Copies.
 
-void Dispatcher::add_copy(Call& call, std::size_t size) {
-  call.payload.large()->copy_size = size;
-  call.payload.large()->copy_has_begun = false;
-  new_copies_.push_back(call);
-  ++copies_;
-}
-
 [[gnu::noinline]] void Dispatcher::end_large(Call& call) {
   if (call.payload.staged_bytes() == 0) {
     call.payload.finish(0);
     completions_.complete(call);
   } else {
     call.enter(Phase::Unpacking);
-    add_copy(call, call.payload.large()->placed ? call.state.result_size : 0);
+    copies_.add(call, call.payload.large()->placed ? call.state.result_size : 0);
   }
 }
 
-bool Dispatcher::cancel_preparation(Call& call) {
-  Payload::Large& large = *call.payload.large();
-  large.interrupted = true;
-  if (large.copy_has_begun) return false;
-  new_copies_.erase(CallList::s_iterator_to(call));  // It unlinks a call from either list.
-  --copies_;
-  return true;
-}
-
-Call* Dispatcher::begin_copy(std::size_t most, const Call* own) {
-  const auto found = std::ranges::find_if(new_copies_, [&](const Call& call) {
-    return &call == own || call.payload.large()->copy_size <= most;
-  });
-  if (found == new_copies_.end()) return nullptr;
-  Call& call = *found;
-  new_copies_.erase(found);
-  call.payload.large()->copy_has_begun = true;
-  return &call;
-}
-
-std::size_t Dispatcher::defer_copies() {
-  const std::size_t count = new_copies_.size();
-  large_copies_.splice(large_copies_.end(), new_copies_);
-  return count;
-}
-
-Call* Dispatcher::begin_large_copy() {
-  if (large_copies_.empty()) return nullptr;
-  Call& call = large_copies_.front();
-  large_copies_.pop_front();
-  call.payload.large()->copy_has_begun = true;
-  return &call;
-}
-
 void Dispatcher::end_copy(Call& call) {
-  --copies_;
+  copies_.end();
   if (call.now() == Phase::Preparing) {
     scheduler_.prepared(call);
   } else {
     completions_.complete(call);
   }
-}
-
-// --- Executors that come and go.
-
-RemoteWorker& Dispatcher::worker(unsigned index) {
-  while (workers_.size() <= index) {
-    workers_.push_back(std::make_unique<RemoteWorker>());
-    workers_.back()->index = static_cast<unsigned>(workers_.size() - 1);
-    scheduler_.reserve(workers_.back()->index + 1);
-    cores_.reserve(workers_.back()->index + 1);
-  }
-  return *workers_[index];
-}
-
-void Dispatcher::attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection,
-                        WorkerRoute route) {
-  RemoteWorker& worker = this->worker(index);
-  worker.route = std::move(route);
-  worker.usable = connection != nullptr;
-  if (worker.usable) worker.lane.open(std::move(connection));
-  scheduler_.attach(index, worker.usable);
-  after_replies(worker);
-}
-
-void Dispatcher::resize(unsigned workers) {
-  const unsigned before = scheduler_.size();
-  scheduler_.resize(workers);
-  for (unsigned index = workers; index < before; ++index) workers_[index]->lane.acquire();
-  for (unsigned index = before; index < workers; ++index) after_replies(*workers_[index]);
-}
-
-void Dispatcher::withdrawn(unsigned index, const wire::Withdrawal& answer) {
-  scheduler_.withdrawn(index, answer);
-  after_replies(*workers_[index]);
-}
-
-bool Dispatcher::retire(unsigned index, const Error& error) {
-  if (!workers_[index]->lane.acquire() || scheduler_.has_calls(index)) return false;
-  scheduler_.refuse(index, error);
-  return true;
-}
-
-void Dispatcher::refuse_all(const Error& error) {
-  for (const auto& worker : workers_) {
-    scheduler_.refuse(worker->index, error);
-    worker->lane.acquire();
-  }
-}
-
-bool Dispatcher::pause(unsigned index) {
-  RemoteWorker& worker = *workers_[index];
-  scheduler_.pause(index);
-  if (!worker.lane.acquire()) return false;
-  flush();
-  if (worker.busy.is_linked() && reap(worker)) after_replies(worker);
-  return scheduler_.in_flight(index).empty();
-}
-
-std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(unsigned index,
-                                                                                bool goodbye) {
-  RemoteWorker& worker = *workers_[index];
-  pause(index);
-  if (!worker.lane.is_acquired()) return std::nullopt;
-  if (rdmalib::Connection* connection = worker.lane.connection()) {
-    if (!goodbye) connection->abandon_output();
-    if (goodbye && worker.usable && worker.lane.has_room()) {
-      use_connection(worker, [&] { worker.lane.send_goodbye(); });
-    }
-    ::epoll_ctl(epoll_, EPOLL_CTL_DEL, connection->wake_descriptor(), nullptr);
-  }
-  worker.usable = worker.armed = false;
-  worker.route.executor.reset();
-  mark_idle(worker);
-  return worker.lane.take_connection();
-}
-
-void Dispatcher::disconnected(unsigned index) {
-  workers_[index]->lane.forget_all();
-  scheduler_.disconnected(index);
 }
 
 }  // namespace rfaas::detail

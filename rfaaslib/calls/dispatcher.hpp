@@ -6,6 +6,7 @@
 
 #include "rfaas/lease.hpp"
 #include "rfaaslib/calls/completions.hpp"
+#include "rfaaslib/calls/copy_queue.hpp"
 #include "rfaaslib/calls/core_map.hpp"
 #include "rfaaslib/calls/lane.hpp"
 #include "rfaaslib/calls/scheduler.hpp"
@@ -29,7 +30,7 @@ struct WorkerRoute {
   Transport transport = Transport::Auto;
   std::string node{};
   std::shared_ptr<ExecutorControl> executor{};
-  std::uint32_t place = 0;  ///< In its executor.
+  std::uint32_t place = 0;   ///< In its executor.
   bool may_migrate = false;  ///< It spins on this host, and is not pinned.
 };
 
@@ -58,6 +59,10 @@ class Dispatcher final : private Scheduler::Driver {
 
   Scheduler& scheduler() { return scheduler_; }
   Completions& completions() { return completions_; }
+  CopyQueue& copies() { return copies_; }
+
+  /// Of a call that `copies` has handed out.
+  void end_copy(Call& call);
 
   /// For a call that has its result or its error, and is in no list.
   void end(Call& call) override;
@@ -94,18 +99,6 @@ class Dispatcher final : private Scheduler::Driver {
   /// the reason why the connection failed. Without a record, the connection is given up.
   void adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply, const char* failure);
 
-  // --- Copies, which are made outside the lock.
-
-  /// Hands out a call that is Preparing or Unpacking: `own`, or else one of at most this size.
-  Call* begin_copy(std::size_t most, const Call* own);
-  void end_copy(Call& call);
-  [[nodiscard]] bool has_new_copies() const { return !new_copies_.empty(); }
-  [[nodiscard]] bool has_copies() const { return copies_ != 0; }
-
-  /// Sets aside those that nobody has begun, for `begin_large_copy`. Returns how many.
-  std::size_t defer_copies();
-  Call* begin_large_copy();
-
   // --- For the lease.
 
   /// The worker at this place, made if need be.
@@ -140,16 +133,21 @@ class Dispatcher final : private Scheduler::Driver {
 
   rdmalib::Deadline now() override { return rdmalib::Clock::now(); }
   Offer offer(unsigned index, Call& call) override;
-  bool cancel_preparation(Call& call) override;
+  bool cancel_preparation(Call& call) override { return copies_.cancel(call); }
   void withdraw(unsigned index, std::uint64_t first, std::uint64_t last) override;
   bool forget(Call& call) override;
   void stop_executor(unsigned index) override;
 
   template <class Step>
-  void use_connection(RemoteWorker& worker, Step step);
+  [[gnu::always_inline]] void use_connection(RemoteWorker& worker, Step step) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      fail(worker, error.what());
+    }
+  }
   void fail(RemoteWorker& worker, const char* reason);
   bool needs_preparing(RemoteWorker& worker, Call& call);
-  void add_copy(Call& call, std::size_t size);
   void end_large(Call& call);
   void note_sent(RemoteWorker& worker, const Call& call);
   void mark_busy(RemoteWorker& worker);
@@ -164,13 +162,11 @@ class Dispatcher final : private Scheduler::Driver {
   Scheduler scheduler_;
   Completions completions_;
   std::vector<std::unique_ptr<RemoteWorker>> workers_;
-  Workers<&RemoteWorker::busy> busy_;  // With requests in flight.
+  Workers<&RemoteWorker::busy> busy_;        // With requests in flight.
   Workers<&RemoteWorker::unarmed> unarmed_;  // Those of them that are not armed.
   Workers<&RemoteWorker::unflushed> unflushed_;
   unsigned stalls_ = 0;
-  CallList new_copies_;
-  CallList large_copies_;
-  std::size_t copies_ = 0;  // Those, and the ones that are under way.
+  CopyQueue copies_;
   int epoll_;
   CoreMap cores_;
 };

@@ -133,13 +133,13 @@ namespace {
 [[gnu::noinline]] void Engine::unlock_and_do_chores(const Call* own) {
   while (true) {
     hand_over();
-    Call* call = dispatcher_.begin_copy(small_copy, own);
+    Call* call = dispatcher_.copies().begin(small_copy, own);
     if (call != nullptr && call->payload.large()->copy_size > small_copy) {
       stop_polling();
       hand_over();
     }
     const bool comes_back_soon = call != nullptr && call->payload.large()->copy_size <= small_copy;
-    const std::size_t deferred = comes_back_soon ? 0 : dispatcher_.defer_copies();
+    const std::size_t deferred = comes_back_soon ? 0 : dispatcher_.copies().defer();
     const Wakeups wakeups = dispatcher_.completions().wakeups().take();
     publish_and_unlock();
 
@@ -172,7 +172,7 @@ void Engine::copy(Call& call) {
 }
 
 void Engine::copy_large() {
-  Call* call = update([](Dispatcher& dispatcher) { return dispatcher.begin_large_copy(); });
+  Call* call = update([](Dispatcher& dispatcher) { return dispatcher.copies().begin_deferred(); });
   if (call == nullptr) return;
   copy(*call);
   update([&](Dispatcher& dispatcher) { dispatcher.end_copy(*call); });
@@ -197,7 +197,7 @@ void Engine::resize(unsigned workers) {
 }
 
 void Engine::close() {
-  while (update([](Dispatcher& dispatcher) { return dispatcher.has_copies(); })) {
+  while (update([](Dispatcher& dispatcher) { return !dispatcher.copies().empty(); })) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   copiers_.stop();

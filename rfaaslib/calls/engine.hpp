@@ -20,9 +20,9 @@ namespace rfaas::detail {
 
 /// A lease's calls, for any number of threads: the lock around the dispatcher, and who polls when.
 ///
-/// Of the threads that wait, one polls for all. When none does, the progress thread takes over,
-/// which also keeps the deadlines. Functions and call records keep this object, so all that is
-/// worth freeing goes in `close`.
+/// Of the threads that wait, one polls for all, or a few in turn on crowded cores. When none does,
+/// the progress thread takes over, which also keeps the deadlines. Functions and call records keep
+/// this object, so all that is worth freeing goes in `close`.
 class Engine {
  public:
   /// Throws std::system_error if there is no descriptor to be had.
@@ -124,8 +124,9 @@ class Engine {
   void examine(Call& call);
 
   [[nodiscard]] bool has_chores() RFAAS_REQUIRES(lock_) {
-    return dispatcher_.has_new_copies() || dispatcher_.completions().has_wakeups() ||
-           dispatcher_.scheduler().next_expiry() < planned_expiry_.load(std::memory_order_relaxed) ||
+    return dispatcher_.copies().has_new() || dispatcher_.completions().has_wakeups() ||
+           dispatcher_.scheduler().next_expiry() <
+               planned_expiry_.load(std::memory_order_relaxed) ||
            must_ring_sleeper();
   }
   [[nodiscard]] bool must_ring_sleeper() RFAAS_REQUIRES(lock_) {
@@ -171,7 +172,8 @@ class Engine {
   std::atomic<bool> has_waiting_{false};
   std::atomic<unsigned> size_{0};
   std::atomic<RemoteWorker* const*> table_{nullptr};
-  std::deque<std::vector<RemoteWorker*>> tables_;  // Outgrown ones are kept for threads still reading.
+  std::deque<std::vector<RemoteWorker*>>
+      tables_;  // Outgrown ones are kept for threads still reading.
 
   rdmalib::Descriptor epoll_;
   rdmalib::Descriptor nudge_ RFAAS_GUARDED_BY(lock_);  // An eventfd that wakes the progress thread.
@@ -182,7 +184,7 @@ class Engine {
   bool sleeper_bell_in_use_ RFAAS_GUARDED_BY(lock_) = false;
   // These three are written under the lock.
   std::atomic<unsigned> pollers_{0};  // Waiting threads that poll for all.
-  std::atomic<bool> ticking_{false};            // The progress thread looks in every millisecond.
+  std::atomic<bool> ticking_{false};  // The progress thread looks in every millisecond.
   std::atomic<rdmalib::Deadline> planned_expiry_{rdmalib::never};
   std::atomic<bool> polled_{false};  // By a caller, since the progress thread last looked.
   Dispatcher dispatcher_ RFAAS_GUARDED_BY(lock_);

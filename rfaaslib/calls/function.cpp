@@ -14,7 +14,7 @@ const std::string& Function::name() const { return callee_->name; }
 }
 
 [[gnu::flatten]] Future Function::async(const detail::In& in, const detail::Out& out,
-                       const CallOptions& options) const {
+                                        const CallOptions& options) const {
   return detail::FutureAccess::of(detail::Engine::submit(engine_, *callee_, in, out, options, {}));
 }
 

@@ -113,8 +113,8 @@ class alignas(128) Lane {
 
   /// Takes the result and its size. False if the reply is anything else.
   template <bool InPlace>
-  bool accept_direct(rdmalib::Bytes message, Callee& callee,
-                                           rdmalib::MutableBytes output, std::size_t& size) {
+  bool accept_direct(rdmalib::Bytes message, Callee& callee, rdmalib::MutableBytes output,
+                     std::size_t& size) {
     const wire::Reply reply = wire::Reply::read(message.data());
     const bool in_body = has_result(reply, message, output.size());
     if (!in_body && (!InPlace || !has_placed_result(reply, output.size()) ||
@@ -183,7 +183,8 @@ class alignas(128) Lane {
   void list_output(Payload& payload, wire::Request& head, Body& list);
   void send_ranges(Payload& payload, wire::Request head, rdmalib::Bytes output_list);
   void write_input(Payload& payload, wire::Request head);
-  void send_borrowed(Payload& payload, const wire::Request& head, rdmalib::MutableBytes output_list);
+  void send_borrowed(Payload& payload, const wire::Request& head,
+                     rdmalib::MutableBytes output_list);
   rdmalib::RemoteAddress lend(const rdmalib::Area& area, rdmalib::Bytes block, SharedSegment& note);
 
   [[nodiscard]] bool answers_oldest(const wire::Reply& reply) const {

@@ -10,12 +10,13 @@ namespace rfaas::detail {
 /// The calls of one map that are under way, and how many of them there should be.
 class Map {
  public:
-  Map(std::shared_ptr<Engine> engine, Callee& callee, const CallOptions& options, std::size_t calls);
+  Map(std::shared_ptr<Engine> engine, Callee& callee, const CallOptions& options,
+      std::size_t calls);
   Map(const Map&) = delete;
   Map& operator=(const Map&) = delete;
 
-  /// Waits for the calls that are under way. To drop them would stop executors, and their state with
-  /// them, for another call's fault.
+  /// Waits for the calls that are under way. To drop them would stop executors, and their state
+  /// with them, for another call's fault.
   ~Map();
 
   [[nodiscard]] bool finished() const { return started_ == calls_ && pending_ == 0; }

@@ -70,14 +70,16 @@ bool Payload::is_lendable(const Side& side, const Domain& domain) {
 }
 
 bool Payload::input_fits_slot(const Domain& domain) const {
-  const std::size_t ranges = is_lendable(active_->output, domain) ? active_->output.areas.size() : 1;
+  const std::size_t ranges =
+      is_lendable(active_->output, domain) ? active_->output.areas.size() : 1;
   return input.size() <= max_body_size - (ranges - 1) * wire::range_size;
 }
 
 std::size_t Payload::preparation_size(const Domain& domain) const {
   std::size_t bytes =
       unregistered_bytes(active_->input, domain) + unregistered_bytes(active_->output, domain);
-  if (!is_lendable(active_->output, domain) && output.size() > max_body_size) bytes += output.size();
+  if (!is_lendable(active_->output, domain) && output.size() > max_body_size)
+    bytes += output.size();
   if (!input_fits_slot(domain) &&
       !(active_->input_is_readable && is_lendable(active_->input, domain))) {
     bytes += input.size();

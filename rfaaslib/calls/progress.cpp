@@ -24,7 +24,8 @@ constexpr Clock::duration map_spin = 100us;
 
 /// A payload takes time to move, and on some transports moves only while this end polls.
 Clock::duration spin_time(const Call& call) {
-  return call_spin + std::chrono::nanoseconds(std::min<std::size_t>(call.input_size * 2, 20'000'000));
+  return call_spin +
+         std::chrono::nanoseconds(std::min<std::size_t>(call.input_size * 2, 20'000'000));
 }
 
 }  // namespace
@@ -197,7 +198,8 @@ void Engine::hand_over() {
     if (dispatcher_.completions().has_watchers()) dispatcher_.arm(false);
     if (dispatcher_.needs_polling()) nudge = !ticking_.exchange(true);
   }
-  if (const Deadline expiry = dispatcher_.scheduler().next_expiry(); expiry < planned_expiry_.load()) {
+  if (const Deadline expiry = dispatcher_.scheduler().next_expiry();
+      expiry < planned_expiry_.load()) {
     planned_expiry_ = expiry;
     nudge = true;
   }

@@ -17,11 +17,11 @@ namespace rfaas::detail {
 /// What became of a call whose executor has ended.
 struct Loss {
   enum class Kind : std::uint8_t {
-    NotStarted,  ///< That is proven, so it moves for free.
+    NotStarted,   ///< That is proven, so it moves for free.
     NextToStart,  ///< The same, but nothing else was running, so the move is counted.
-    Bystander,   ///< Another call is to blame, so running it again costs none of its retries.
-    Suspect,     ///< It may be to blame.
-    Final        ///< To run it again would not help.
+    Bystander,    ///< Another call is to blame, so running it again costs none of its retries.
+    Suspect,      ///< It may be to blame.
+    Final         ///< To run it again would not help.
   };
   Kind kind = Kind::Suspect;
   std::optional<Error> error{};  ///< What it ends with if it does not run again.
@@ -48,7 +48,8 @@ class Scheduler {
     /// True if the work had not begun. Otherwise it is cut short, and `prepared` follows.
     virtual bool cancel_preparation(Call& call) = 0;
 
-    /// Asks the worker to skip those of these calls that it has not started. `withdrawn` may follow.
+    /// Asks the worker to skip those of these calls that it has not started. `withdrawn` may
+    /// follow.
     virtual void withdraw(unsigned worker, std::uint64_t first, std::uint64_t last) = 0;
 
     /// Lets go of a call that the worker will skip. False if its reply must be awaited.
@@ -122,7 +123,8 @@ class Scheduler {
   /// It gets no more calls until the next `attach`.
   void pause(unsigned worker);
 
-  /// Its executor can touch no call's memory any more. Aborted calls end now, the rest in `resolve`.
+  /// Its executor can touch no call's memory any more. Aborted calls end now, the rest in
+  /// `resolve`.
   void disconnected(unsigned worker);
   void resolve(unsigned worker, const std::function<Loss(const Call&)>& judge);
 
@@ -163,7 +165,7 @@ class Scheduler {
     bool recalling = false;  ///< It has been asked to skip calls that are to keep their order.
     bool preparing = false;  ///< The first of the calls that name it is Preparing.
     CallList in_flight;
-    CallList queue;  ///< The calls that name it.
+    CallList queue;                   ///< The calls that name it.
     std::uint64_t recalled_from = 0;  ///< These two are 0 once the recall has been answered.
     std::uint64_t recalled_to = 0;
     std::bitset<rdmalib::ring_slots> unreturned;  ///< Recalled calls that await their replies.

@@ -166,8 +166,8 @@ void Scheduler::expire_waiting(Deadline now) {
     if (call.terms.deadline > now) break;
     Deadline later = never;
     const MapTimeout* map = call.terms.map_timeout;
-    const bool behind_own =
-        map != nullptr && call.now() == Phase::Queued && (map->in_flight > 0 || map->idle_until > now);
+    const bool behind_own = map != nullptr && call.now() == Phase::Queued &&
+                            (map->in_flight > 0 || map->idle_until > now);
     if (behind_own) later = map->in_flight > 0 ? now + map->length : map->idle_until;
 
     // A call that is being prepared goes on waiting for a moment, with no deadline.
@@ -179,7 +179,8 @@ void Scheduler::expire_waiting(Deadline now) {
       abort(call, ErrorCode::Timeout);
     }
   }
-  if (!deadlines_.empty()) next_expiry_ = std::min(next_expiry_, deadlines_.begin()->terms.deadline);
+  if (!deadlines_.empty())
+    next_expiry_ = std::min(next_expiry_, deadlines_.begin()->terms.deadline);
 }
 
 void Scheduler::expire_in_flight(Worker& worker, Deadline now) {

@@ -2,6 +2,7 @@
 
 #include "common/settings/address.hpp"
 #include "common/wire/placement_messages.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rfaaslib/leases/refusals.hpp"
 #include "rfaaslib/leases/source.hpp"
 
@@ -45,7 +46,7 @@ class ClusterSource final : public Source {
 
  private:
   std::shared_ptr<Session> manager() {
-    const std::lock_guard lock(mutex_);
+    const rdmalib::Lock lock(mutex_);
     if (!manager_ || manager_->closed()) manager_ = dialler_.session(address_.host, address_.port);
     return manager_;
   }
@@ -111,8 +112,8 @@ class ClusterSource final : public Source {
 
   settings::Address address_;
   Dialler dialler_;
-  std::mutex mutex_;
-  std::shared_ptr<Session> manager_;
+  rdmalib::Mutex mutex_;
+  std::shared_ptr<Session> manager_ RFAAS_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -46,11 +46,11 @@ void RemoteExecutor::open() {
   const Lock lock(mutex_);
   opened_ = Clock::now();
   const LeaseOptions& options = context_->options;
-  WorkerRoute route{
-      .transport = transport_,
-      .node = share_->node_name(),
-      .executor = std::make_shared<Control>(*context_->control, weak_from_this()),
-      .may_migrate = share_->is_on_this_host() && !options.pin_threads && options.hot_timeout != 0ms};
+  WorkerRoute route{.transport = transport_,
+                    .node = share_->node_name(),
+                    .executor = std::make_shared<Control>(*context_->control, weak_from_this()),
+                    .may_migrate = share_->is_on_this_host() && !options.pin_threads &&
+                                   options.hot_timeout != 0ms};
   // If it has died already, the calls that wait go to its replacement and not into the void.
   const bool dead = recovery_.post_mortem().report || recovery_.post_mortem().node_lost;
   for (; route.place < workers_.size(); ++route.place) {

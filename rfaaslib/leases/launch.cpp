@@ -82,7 +82,8 @@ Executors Launcher::launch(std::span<const unsigned> workers, unsigned least,
 }
 
 /// Asks for executors on the first of the workers, and does not wait for them.
-Executors Launcher::start_on(const std::shared_ptr<Share>& share, std::span<const unsigned> workers) {
+Executors Launcher::start_on(const std::shared_ptr<Share>& share,
+                             std::span<const unsigned> workers) {
   share->send_library(*library_, stop_);
   Executors executors;
   const unsigned each = context_->options.process_per_worker ? 1 : share->cores();
@@ -140,7 +141,7 @@ void Launcher::set_functions(const std::vector<std::string>& names) {
 
 /// Returns the executor, or another in its place if its transport had to give way to the next.
 std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecutor> executor,
-                                             StartupTimes& times) {
+                                                   StartupTimes& times) {
   const std::shared_ptr<Share> share = executor->share();
   while (true) {
     try {

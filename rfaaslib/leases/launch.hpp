@@ -31,7 +31,8 @@ class Launcher {
   Executors start_on(const std::shared_ptr<Share>& share, std::span<const unsigned> workers);
   Executors start_all(const Shares& shares, Executors executors, std::span<const unsigned> workers,
                       StartupTimes& times, std::string& at_node);
-  std::shared_ptr<RemoteExecutor> bring_up(std::shared_ptr<RemoteExecutor> executor, StartupTimes& times);
+  std::shared_ptr<RemoteExecutor> bring_up(std::shared_ptr<RemoteExecutor> executor,
+                                           StartupTimes& times);
   void set_functions(const std::vector<std::string>& names);
 
   std::shared_ptr<const LeaseContext> context_;

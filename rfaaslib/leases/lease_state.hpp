@@ -54,7 +54,8 @@ class LeaseState {
   rdmalib::Mutex mutex_;  // Held while waiting for nodes, so no call and no heartbeat takes it.
   Shares shares_ RFAAS_GUARDED_BY(mutex_);
   std::vector<Slot> slots_ RFAAS_GUARDED_BY(mutex_);
-  WorkerIndexes homeless_ RFAAS_GUARDED_BY(mutex_);  // Their node has gone, and they have no other yet.
+  WorkerIndexes homeless_
+      RFAAS_GUARDED_BY(mutex_);  // Their node has gone, and they have no other yet.
   RetryTimer placement_retry_ RFAAS_GUARDED_BY(mutex_);
   Usage usage_ RFAAS_GUARDED_BY(mutex_);
 };

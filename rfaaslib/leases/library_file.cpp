@@ -40,7 +40,7 @@ std::shared_ptr<const LibraryFile> LibraryReader::read(const std::filesystem::pa
 
   const Version version{status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
                         status.st_ctim.tv_nsec};
-  if (const std::lock_guard lock(mutex_);
+  if (const rdmalib::Lock lock(mutex_);
       last_ && version_ == version && last_->name == library.name) {
     return last_;
   }
@@ -56,7 +56,7 @@ std::shared_ptr<const LibraryFile> LibraryReader::read(const std::filesystem::pa
   }
   library.digest = control::sha256(library.bytes);
   auto shared = std::make_shared<const LibraryFile>(std::move(library));
-  const std::lock_guard lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   version_ = version;
   last_ = settled ? shared : nullptr;
   return shared;

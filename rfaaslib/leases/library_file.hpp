@@ -4,11 +4,11 @@
 
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <tuple>
 
 #include "common/wire/records.hpp"
+#include "rdmalib/os/locks.hpp"
 
 namespace rfaas::detail {
 
@@ -31,9 +31,9 @@ class LibraryReader {
   /// Device, inode, size, and the seconds and nanoseconds of the inode's last change.
   using Version = std::tuple<dev_t, ino_t, off_t, time_t, long>;
 
-  std::mutex mutex_;
-  Version version_;
-  std::shared_ptr<const LibraryFile> last_;
+  rdmalib::Mutex mutex_;
+  Version version_ RFAAS_GUARDED_BY(mutex_);
+  std::shared_ptr<const LibraryFile> last_ RFAAS_GUARDED_BY(mutex_);
 };
 
 }  // namespace rfaas::detail

@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 
 #include "common/control/ids.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rfaaslib/leases/local_manager.hpp"
 #include "rfaaslib/leases/source.hpp"
 
@@ -26,7 +27,7 @@ class LocalSource final : public Source {
  private:
   /// Starts another manager if the last one has died.
   std::shared_ptr<Node> node() {
-    const std::lock_guard lock(mutex_);
+    const rdmalib::Lock lock(mutex_);
     if (node_ && !node_->closed()) return node_;
     manager_.reset();
     auto ends = rdmalib::socket_pair(SOCK_STREAM);
@@ -43,9 +44,9 @@ class LocalSource final : public Source {
 
   ControlThread& thread_;
   ClientOptions options_;
-  std::mutex mutex_;
-  std::optional<LocalManager> manager_;
-  std::shared_ptr<Node> node_;
+  rdmalib::Mutex mutex_;
+  std::optional<LocalManager> manager_ RFAAS_GUARDED_BY(mutex_);
+  std::shared_ptr<Node> node_ RFAAS_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ Node::Node(ControlThread& thread, std::string label, std::chrono::milliseconds t
 
 Node::Description Node::describe(const std::stop_token& stop) {
   Description description{.info = info_.get(stop), .address = {}};
-  std::unique_lock lock(mutex_);
+  rdmalib::Lock lock(mutex_);
   if (address_.empty()) {
     lock.unlock();
     std::string address = session_.remote_address();
@@ -31,24 +31,24 @@ Node::Description Node::describe(const std::stop_token& stop) {
 }
 
 void Node::listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener) {
-  const std::lock_guard lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   listeners_[executor] = std::move(listener);
 }
 
 void Node::forget(const wire::Id& executor) {
-  const std::lock_guard lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   listeners_.erase(executor);
 }
 
 std::shared_ptr<ExecutorListener> Node::listener_of(const wire::Id& executor) {
-  const std::lock_guard lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   const auto found = listeners_.find(executor);
   return found == listeners_.end() ? nullptr : found->second.lock();
 }
 
 std::vector<std::shared_ptr<ExecutorListener>> Node::all_listeners() {
   std::vector<std::shared_ptr<ExecutorListener>> all;
-  const std::lock_guard lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   for (const auto& entry : listeners_) {
     if (auto listener = entry.second.lock()) all.push_back(std::move(listener));
   }

@@ -2,9 +2,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "common/wire/node_messages.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/transport/devices.hpp"
 #include "rfaas/lease.hpp"
 #include "rfaaslib/leases/session.hpp"
@@ -61,10 +61,10 @@ class Node {
   std::string label_;
   std::atomic<unsigned> drains_{0};
   std::optional<Error> dismissal_;  // Why it is about to hang up. For the control thread alone.
-  std::mutex mutex_;
+  rdmalib::Mutex mutex_;
   std::string host_identity_ = rdmalib::host_identity();  // This machine's.
-  std::string address_;
-  std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_;
+  std::string address_ RFAAS_GUARDED_BY(mutex_);
+  std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_ RFAAS_GUARDED_BY(mutex_);
   Session session_;  // After all that its handlers use.
   Answer<wire::NodeInfo> info_;
 };

@@ -72,8 +72,8 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   const std::uint64_t number = call.state.number;
   const std::optional<Culprit> guilty = culprit();
   const bool is_guilty = guilty && guilty->place == place && guilty->call == number;
-  const bool other_is_guilty = own_fault() ? guilty && guilty->is_proven && !is_guilty
-                                           : stopped_for_a_call;
+  const bool other_is_guilty =
+      own_fault() ? guilty && guilty->is_proven && !is_guilty : stopped_for_a_call;
 
   // A function can write over its worker's record, so one that contradicts the replies is no proof.
   const bool is_reported = report && place < report->progress.size();

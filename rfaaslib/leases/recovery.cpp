@@ -9,7 +9,8 @@ namespace {
 using namespace std::chrono_literals;
 using rdmalib::Deadline;
 
-/// A process that takes longer to die is stuck in the kernel, and will run no code of its own again.
+/// A process that takes longer to die is stuck in the kernel, and will run no code of its own
+/// again.
 constexpr rdmalib::Clock::duration time_to_die = 1s;
 
 }  // namespace
@@ -30,7 +31,8 @@ void ExecutorRecovery::on_call_aborted() {
 }
 
 bool ExecutorRecovery::has_heard_all(Deadline now) const {
-  return post_mortem_.report || post_mortem_.node_lost || now >= node_deadline_.value_or(rdmalib::never);
+  return post_mortem_.report || post_mortem_.node_lost ||
+         now >= node_deadline_.value_or(rdmalib::never);
 }
 
 /// Whether closing its connections is enough to keep it from this process's memory. Another user's

@@ -81,7 +81,8 @@ RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& 
   std::vector<std::future<void>> others;
   for (std::size_t i = 1; i < threads; ++i) {
     // With no thread to be had, its part is done by `get`.
-    others.push_back(std::async(std::launch::async | std::launch::deferred, dial_every, i, threads));
+    others.push_back(
+        std::async(std::launch::async | std::launch::deferred, dial_every, i, threads));
   }
   dial_every(0, threads);
   for (std::future<void>& other : others) other.get();
@@ -131,7 +132,8 @@ void RemoteExecutor::on_output(const std::vector<std::string>& lines) {
 bool RemoteExecutor::pause_all() {
   bool idle = true;
   for (const unsigned worker : workers_) {
-    idle = engine().update([&](Dispatcher& dispatcher) { return dispatcher.pause(worker); }) && idle;
+    idle =
+        engine().update([&](Dispatcher& dispatcher) { return dispatcher.pause(worker); }) && idle;
   }
   return idle;
 }

@@ -2,12 +2,12 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
 
 #include "common/control/peer.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rfaaslib/leases/control_thread.hpp"
 
 namespace rfaas::detail {
@@ -23,23 +23,24 @@ class Answer {
       : shared_(std::make_shared<Shared>()), server_(std::move(server)), deadline_(deadline) {}
 
   void set(control::Outcome<Reply> outcome) const {
-    const std::lock_guard lock(shared_->mutex);
+    const rdmalib::Lock lock(shared_->mutex);
     shared_->outcome = std::move(outcome);
     shared_->changed.notify_all();
   }
 
   /// Whether `get` would return or throw at once, having waited until `limit` at most.
   [[nodiscard]] bool wait(const std::stop_token& stop, rdmalib::Deadline limit) const {
-    std::unique_lock lock(shared_->mutex);
-    return shared_->changed.wait_until(lock, stop, std::min(limit, deadline_),
-                                       [this] { return shared_->outcome.has_value(); }) ||
+    rdmalib::Lock lock(shared_->mutex);
+    return shared_->changed.wait_until(
+               lock, stop, std::min(limit, deadline_),
+               [this]() RFAAS_REQUIRES(shared_->mutex) { return shared_->outcome.has_value(); }) ||
            stop.stop_requested() || limit >= deadline_;
   }
 
   /// Throws Error.
   Reply get(const std::stop_token& stop = {}) const {
     static_cast<void>(wait(stop, rdmalib::never));
-    const std::lock_guard lock(shared_->mutex);
+    const rdmalib::Lock lock(shared_->mutex);
     const auto& outcome = shared_->outcome;
     if (!outcome && stop.stop_requested()) throw lease_released();
     if (!outcome) throw Error(ErrorCode::Unreachable, server_ + " left a request unanswered");
@@ -49,9 +50,9 @@ class Answer {
 
  private:
   struct Shared {
-    std::mutex mutex;
+    rdmalib::Mutex mutex;
     std::condition_variable_any changed;
-    std::optional<control::Outcome<Reply>> outcome;
+    std::optional<control::Outcome<Reply>> outcome RFAAS_GUARDED_BY(mutex);
   };
 
   std::shared_ptr<Shared> shared_;

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rfaas::detail {
@@ -30,7 +31,7 @@ Session::Opener Dialler::opener(const std::string& host, std::uint16_t port) {
 
 std::shared_ptr<Node> Dialler::node(const std::string& host, std::uint16_t port) {
   const std::string label = rdmalib::format_address(host, port);
-  const std::lock_guard lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   std::shared_ptr<Node>& node = nodes_[label];
   if (!node || node->closed()) {
     node = std::make_shared<Node>(thread_, label, timeout_, opener(host, port));
@@ -44,8 +45,8 @@ std::unique_ptr<Session> Dialler::session(const std::string& host, std::uint16_t
 }
 
 void pause_until(rdmalib::Deadline deadline, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
+  rdmalib::Mutex mutex;
+  rdmalib::Lock lock(mutex);
   std::condition_variable_any().wait_until(lock, stop, deadline, [] { return false; });
   if (stop.stop_requested()) throw lease_released();
 }

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "common/control/key_file.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rfaas/client.hpp"
 #include "rfaaslib/leases/share.hpp"
 
@@ -62,8 +62,8 @@ class Dialler {
   ControlThread& thread_;
   std::filesystem::path key_file_;
   std::chrono::milliseconds timeout_;
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Node>> nodes_;
+  rdmalib::Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Node>> nodes_ RFAAS_GUARDED_BY(mutex_);
 };
 
 /// Tries `attempt` until it finds the capacity, or the demand's wait is over.

@@ -6,7 +6,8 @@ namespace rfaas::detail {
 
 void Supervisor::start() {
   const rdmalib::Lock lock(mutex_);
-  if (!stopped_ && !thread_.joinable()) thread_ = start_thread("rfaas-supervise", [this] { run(); });
+  if (!stopped_ && !thread_.joinable())
+    thread_ = start_thread("rfaas-supervise", [this] { run(); });
 }
 
 void Supervisor::wake() {

@@ -20,7 +20,7 @@ UsageRecorder::UsageRecorder(control::EventLoop& loop, const std::filesystem::pa
 
 UsageRecorder::~UsageRecorder() {
   {
-    const std::scoped_lock lock(mutex_);
+    const rdmalib::Lock lock(mutex_);
     stopping_ = true;
   }
   changed_.notify_one();
@@ -29,7 +29,7 @@ UsageRecorder::~UsageRecorder() {
 
 void UsageRecorder::record(std::span<const wire::ShareRecord> shares,
                            std::function<void()> stored) {
-  const std::scoped_lock lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   const bool was_idle = incoming_.shares.empty() && incoming_.callbacks.empty();
   for (const wire::ShareRecord& share : shares) {
     if (share.state >= wire::ShareState::Running && share.state <= wire::ShareState::Lost) {
@@ -41,13 +41,13 @@ void UsageRecorder::record(std::span<const wire::ShareRecord> shares,
 }
 
 void UsageRecorder::give_up_on_silent_shares() {
-  const std::scoped_lock lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   incoming_.give_up = true;
   changed_.notify_one();
 }
 
 void UsageRecorder::list(wire::ListUsage query, Listed done) {
-  const std::scoped_lock lock(mutex_);
+  const rdmalib::Lock lock(mutex_);
   if (queries_.size() >= max_queries) {
     throw Error(ErrorCode::NoCapacity, "too many queries of usage are waiting; try again later");
   }
@@ -57,14 +57,14 @@ void UsageRecorder::list(wire::ListUsage query, Listed done) {
 
 void UsageRecorder::run() {
   Writes writes;  // Keeps what a failed transaction held.
-  const auto urgent = [this] { return stopping_ || !queries_.empty(); };
-  const auto any = [&] {
+  const auto urgent = [this]() RFAAS_REQUIRES(mutex_) { return stopping_ || !queries_.empty(); };
+  const auto any = [&]() RFAAS_REQUIRES(mutex_) {
     return urgent() || failing_ || !incoming_.shares.empty() || !incoming_.callbacks.empty() ||
            incoming_.give_up;
   };
   std::chrono::nanoseconds pause{};
   for (bool last = false; !last;) {
-    std::unique_lock lock(mutex_);
+    rdmalib::Lock lock(mutex_);
     changed_.wait_for(lock, pause, urgent);
     changed_.wait(lock, any);
     Writes fresh = std::exchange(incoming_, {});

@@ -2,11 +2,11 @@
 
 #include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <span>
 #include <thread>
 
 #include "common/control/peer.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "server/resource_manager/usage_database.hpp"
 
 namespace rfaas::cluster {
@@ -54,11 +54,11 @@ class UsageRecorder {
   UsageDatabase database_;
   std::atomic<bool> failing_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  Writes incoming_;
-  std::deque<Query> queries_;
-  bool stopping_ = false;
+  rdmalib::Mutex mutex_;
+  std::condition_variable_any changed_;
+  Writes incoming_ RFAAS_GUARDED_BY(mutex_);
+  std::deque<Query> queries_ RFAAS_GUARDED_BY(mutex_);
+  bool stopping_ RFAAS_GUARDED_BY(mutex_) = false;
 
   std::thread thread_;
 };

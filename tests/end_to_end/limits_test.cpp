@@ -21,7 +21,7 @@ class StalledMemory {
  public:
   StalledMemory() {
     touched = released = false;
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = [](int /*signal*/) {
       touched = true;
       while (!released) ::usleep(1000);
@@ -44,7 +44,7 @@ class StalledMemory {
 
  private:
   rdmalib::Mapping pages_ = rdmalib::Mapping::anonymous(mib);
-  struct sigaction before_ {};
+  struct sigaction before_{};
 };
 
 /// While it lives, this process can start no thread: none can have so large a stack.
@@ -93,7 +93,8 @@ TEST_P(EndToEnd, NoDeadlineRecoveryOrOtherCallerWaitsForACopy) {
     const Gate gate;
     std::array<std::string, 2> rooms{gate.input(), gate.input()};
     std::vector<Future> ahead;
-    for (std::string& room : rooms) ahead.push_back(lease.function("gated").async(gate.input(), room));
+    for (std::string& room : rooms)
+      ahead.push_back(lease.function("gated").async(gate.input(), room));
     // No worker is free, so the copy cannot be made here and now.
     Future large =
         is_input ? echo.async(stalled.bytes(), other) : echo.async(other, stalled.bytes());
@@ -153,7 +154,8 @@ TEST(LargeLeases, TheUsualLimitOnDescriptorsIsEnoughForFiveHundredWorkers) {
                                     .cores = 512,
                                     .transport = transport,
                                     .hot_timeout = 0ms});
-    for (unsigned worker = 0; worker < 512; ++worker) ASSERT_TRUE(echoes(lease, {.worker = worker}));
+    for (unsigned worker = 0; worker < 512; ++worker)
+      ASSERT_TRUE(echoes(lease, {.worker = worker}));
   }
 }
 

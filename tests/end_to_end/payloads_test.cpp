@@ -146,8 +146,7 @@ TEST_P(EndToEnd, ScatteredPayloadsWorkBelowAtAndAboveEachLimit) {
          {1UL, 2UL, wire::max_ranges - 1, wire::max_ranges, wire::max_ranges + 1,
           rdmalib::max_pieces - 1, rdmalib::max_pieces, rdmalib::max_pieces + 1}) {
       // The largest blocks that share a slot with the list of the output's ranges.
-      const std::size_t filling =
-          (rdmalib::max_body_size - (count - 1) * wire::range_size) / count;
+      const std::size_t filling = (rdmalib::max_body_size - (count - 1) * wire::range_size) / count;
       for (const std::size_t size :
            {1UL, 255UL, 256UL, 257UL, filling - 1, filling, filling + 1, 10 * kib}) {
         expect_scattered_round_trip(echo, memory.first(room), memory.last(room), count, size);

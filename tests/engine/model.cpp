@@ -345,7 +345,8 @@ void Model::recover(Executor& executor) {
   }
   if (executor.told_to_stop && executor.reachable && one_in(2)) kill(executor, nullptr);
   if ((executor.death || !executor.reachable) && one_in(3)) recovery.on_connection_failed("reset");
-  if (executor.death && executor.reachable && one_in(2) && !std::exchange(executor.reported, true)) {
+  if (executor.death && executor.reachable && one_in(2) &&
+      !std::exchange(executor.reported, true)) {
     recovery.on_report(*executor.death);
   }
   if (!executor.reachable && one_in(20)) recovery.on_node_lost({ErrorCode::Unreachable, "silent"});

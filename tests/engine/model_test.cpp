@@ -68,9 +68,8 @@ TEST(Model, OnlyACallThatAsksForItTimesOutOrIsCancelled) {
 }
 
 TEST(Model, UnderEveryFaultAtOnceEachCallEndsOnceAndRunsAgainOnlyWithRetries) {
-  Seen seen =
-      simulate({.aborts = true, .poison = true, .outside = true},
-               [](const Model::Tracked& call) { EXPECT_TRUE(call.error || !call.poison); });
+  Seen seen = simulate({.aborts = true, .poison = true, .outside = true},
+                       [](const Model::Tracked& call) { EXPECT_TRUE(call.error || !call.poison); });
   for (const char* what : {"result", "withdrawn", "moved for free", "lost", "resized"}) {
     EXPECT_GT(seen[what], 100) << what;
   }

@@ -18,3 +18,12 @@ endforeach()
 add_test(NAME soak.verbs COMMAND soak_test --transport verbs --calls 5000 --faults 8 --peer-timeout 4)
 add_test(NAME lease_cycles.verbs COMMAND soak_test --transport verbs --lease-cycles 20 --peer-timeout 10)
 set_tests_properties(soak.verbs lease_cycles.verbs PROPERTIES LABELS rdma TIMEOUT 900)
+
+# scripts/test --extended runs these.
+add_test(NAME long_soak.shm COMMAND soak_test --calls 100000000 --faults 2000 --peer-timeout 0.3 --seed 2)
+add_test(NAME long_soak.tcp
+  COMMAND soak_test --transport tcp --calls 2000000 --faults 200 --peer-timeout 0.3 --seed 3)
+add_test(NAME long_soak.verbs
+  COMMAND soak_test --transport verbs --calls 30000 --faults 24 --peer-timeout 3 --seed 2)
+set_tests_properties(long_soak.shm long_soak.tcp PROPERTIES LABELS extended TIMEOUT 14400)
+set_tests_properties(long_soak.verbs PROPERTIES LABELS "extended;rdma" TIMEOUT 3600)

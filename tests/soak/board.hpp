@@ -43,6 +43,7 @@ struct Board {
   std::atomic<std::uint64_t> correct;
   std::array<std::atomic<std::uint64_t>, 256> errors;  ///< By their code.
   std::atomic<std::uint64_t> provocations;             ///< Mishaps that clients arranged.
+  std::atomic<std::uint64_t> withdrawn;  ///< Calls that were sent, and ended before they started.
   std::atomic<Clock::duration> longest_step;
 
   /// The tags of recent calls that may run only once, and how many ran again.

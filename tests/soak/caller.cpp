@@ -120,8 +120,9 @@ void Caller::call_back() {
 // --- Mishaps, which also strike the other thread's calls.
 
 void Caller::provoke() {
-  constexpr std::array mishaps{&Caller::miss_a_deadline, &Caller::cancel, &Caller::drop,
-                               &Caller::crash, &Caller::resize};
+  constexpr std::array mishaps{&Caller::miss_a_deadline, &Caller::cancel,
+                               &Caller::withdraw,        &Caller::drop,
+                               &Caller::crash,           &Caller::resize};
   (this->*mishaps[next_mishap_++ % mishaps.size()])();
   ++board().provocations;
 }
@@ -147,6 +148,23 @@ void Caller::cancel() {
   Future& victim = calls[random_.below(calls.size())];
   victim.cancel();
   if (!victim.ready()) fail("a call was still pending after cancel() had returned");
+  finish(std::move(jobs), std::move(calls));
+}
+
+/// Calls of every size wait behind a slow one, and some are cancelled or time out there.
+void Caller::withdraw() {
+  const Timed timed(seat_, step_, "withdrawn calls");
+  Jobs jobs = make_jobs(2, {.act = Act::Dawdle, .options = {.worker = 0}});
+  for (std::size_t left = random_.from_one_to(24); left > 0; --left) {
+    CallOptions options{.worker = 0};
+    if (random_.one_in(3)) options.timeout = random_.up_to(40ms);
+    jobs.push_back(std::make_unique<Job>(
+        random_, pool_, Plan{.options = options, .cut_short_by = ErrorCode::Cancelled}));
+  }
+  std::vector<Future> calls = start(jobs);
+  for (Future& call : std::span(calls).subspan(2)) {
+    if (random_.one_in(2)) call.cancel();
+  }
   finish(std::move(jobs), std::move(calls));
 }
 

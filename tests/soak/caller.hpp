@@ -49,6 +49,7 @@ class Caller {
   void provoke();
   void miss_a_deadline();
   void cancel();
+  void withdraw();
   void drop();
   void crash();
   void resize();

@@ -81,6 +81,9 @@ Job::~Job() {
   if (abandoned_ && !has_pattern(output_.bytes(), order_.tag)) {
     fail(describe() + " had its output written after it ended");
   }
+  if (never_started_ && board().tags[order_.tag % board().tags.size()] == order_.tag) {
+    fail(describe() + " ran, though its error said that it had not started");
+  }
 }
 
 void Job::judge(const std::function<std::size_t()>& outcome) {
@@ -96,6 +99,10 @@ void Job::judge(const std::function<std::size_t()>& outcome) {
           fmt::format("{} ended with the unexpected error {}: {}", describe(), code, error.what()));
     }
     board().errors[code].fetch_add(1, std::memory_order_relaxed);
+    const std::string_view message = error.what();
+    if (message.ends_with("before it had started")) ++board().withdrawn;
+    never_started_ = message.find(" before it ") != std::string_view::npos &&
+                     (error.code() == ErrorCode::Timeout || error.code() == ErrorCode::Cancelled);
     abandon();
   } catch (const std::exception& error) {
     fail(fmt::format("{} ended with an untyped error: {}", describe(), error.what()));

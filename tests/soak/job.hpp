@@ -38,7 +38,8 @@ class Job {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  /// Fails the run if the call never ended, or its output changed after it was abandoned.
+  /// Fails the run if the call never ended, if its output changed after it was abandoned, or if it
+  /// ran after it was withdrawn.
   ~Job();
 
   [[nodiscard]] Input input() const { return split_ ? Input(inputs_) : inputs_[0]; }
@@ -71,6 +72,7 @@ class Job {
   std::array<Output, 2> outputs_;
   bool ended_ = false;
   bool abandoned_ = false;
+  bool never_started_ = false;  // Or so its error says.
 };
 
 /// Whether each worker of the lease gives a right result now.

@@ -245,6 +245,7 @@ class Storm {
       text += fmt::format("  calls that rightly ended with {}: {}\n", name,
                           counts.errors[static_cast<std::size_t>(code)].load());
     }
+    text += fmt::format("  calls that were withdrawn from a worker: {}\n", counts.withdrawn.load());
     program::print(text + fmt::format("the longest step took {}, and its bound is {}\n",
                                       rdmalib::format_duration(counts.longest_step.load()),
                                       rdmalib::format_duration(settings_.bound())));

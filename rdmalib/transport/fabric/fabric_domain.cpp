@@ -7,6 +7,7 @@
 #include <typeinfo>
 
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rdmalib::fabric {
@@ -40,7 +41,7 @@ class FabricRegion final : public Region {
   [[nodiscard]] fid_mr* shared() const { return shared_.get(); }
 
   void add_user(std::weak_ptr<Bindings> user) const {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::erase_if(users_, [](const auto& earlier) { return earlier.expired(); });
     users_.push_back(std::move(user));
   }
@@ -49,8 +50,8 @@ class FabricRegion final : public Region {
   std::shared_ptr<FabricDomain> domain_;
   std::uint64_t key_;
   Handle<fid_mr> shared_;
-  mutable std::mutex mutex_;
-  mutable std::vector<std::weak_ptr<Bindings>> users_;
+  mutable Mutex mutex_;
+  mutable std::vector<std::weak_ptr<Bindings>> users_ RFAAS_GUARDED_BY(mutex_);
 };
 
 std::uint64_t access_flags(Access access, const Terms& terms) {
@@ -72,10 +73,10 @@ bool needs_pin(const Memory& memory, const Terms& terms) {
 
 std::shared_ptr<FabricDomain> FabricDomain::of(Info info) {
   using Name = std::tuple<std::string, std::string, std::string>;
-  static std::mutex mutex;
+  static Mutex mutex;
   static std::map<Name, std::weak_ptr<FabricDomain>> open;
   const Device device = describe(*info);
-  const std::lock_guard lock(mutex);
+  const Lock lock(mutex);
   auto& known = open[{device.provider, device.domain, device.ip_address}];
   auto domain = known.lock();
   if (!domain || domain->inherited())
@@ -125,8 +126,8 @@ std::unique_ptr<Region> FabricDomain::register_memory(const Memory& memory) {
     // Each endpoint then pins it for itself. This was a trial, while the caller can still stage.
     if (terms_.endpoint_regions) shared.reset();
   }
-  return std::make_unique<FabricRegion>(std::static_pointer_cast<FabricDomain>(shared_from_this()), memory, ++regions_made_,
-                                        std::move(shared));
+  return std::make_unique<FabricRegion>(std::static_pointer_cast<FabricDomain>(shared_from_this()),
+                                        memory, ++regions_made_, std::move(shared));
 }
 
 Bindings::Entry& Bindings::entry_for(const Region& region) {
@@ -147,7 +148,7 @@ Bindings::Entry& Bindings::entry_for(const Region& region) {
 void* Bindings::descriptor(const Region& region) {
   fid_mr* pinned = FabricRegion::in(domain_, region).shared();
   if (domain_.terms().endpoint_regions) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     pinned = entry_for(region).own.get();
   }
   return pinned != nullptr ? fi_mr_desc(pinned) : nullptr;
@@ -160,7 +161,7 @@ RemoteAddress Bindings::expose(const Region& region, std::optional<Offer>& first
   constexpr std::uint64_t page = 4096;
   const RemoteAddress start{page + address % page, ours.key()};
 
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Entry& entry = entry_for(region);
   if (!std::exchange(entry.offered, true)) {
     fid_mr* pinned = entry.own ? entry.own.get() : ours.shared();
@@ -172,7 +173,7 @@ RemoteAddress Bindings::expose(const Region& region, std::optional<Offer>& first
 }
 
 std::vector<std::uint64_t> Bindings::take_ended() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<std::uint64_t> keys = ended_;
   ended_.clear();
   has_ended_ = false;
@@ -180,7 +181,7 @@ std::vector<std::uint64_t> Bindings::take_ended() {
 }
 
 void Bindings::forget(std::uint64_t key) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const auto found = entries_.find(key);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
@@ -193,7 +194,7 @@ void Bindings::forget(std::uint64_t key) {
 }
 
 void Bindings::release() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   for (auto& [key, entry] : entries_) try_close(entry.own);
   for (Handle<fid_mr>& pinned : stuck_) try_close(pinned);
 }

@@ -3,10 +3,10 @@
 #include <rdma/fi_domain.h>
 
 #include <atomic>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/transport/fabric/layout.hpp"
 #include "rdmalib/transport/fabric/providers.hpp"
 
@@ -69,14 +69,15 @@ class Bindings : public std::enable_shared_from_this<Bindings> {
     bool offered = false;
   };
 
-  Entry& entry_for(const Region& region);
+  Entry& entry_for(const Region& region) RFAAS_REQUIRES(mutex_);
 
   const FabricDomain& domain_;
   fid_ep* endpoint_;
-  std::mutex mutex_;
-  std::unordered_map<std::uint64_t, Entry> entries_;
-  std::vector<Handle<fid_mr>> stuck_;  ///< Ended, but the provider keeps them for the endpoint.
-  std::vector<std::uint64_t> ended_;
+  Mutex mutex_;
+  std::unordered_map<std::uint64_t, Entry> entries_ RFAAS_GUARDED_BY(mutex_);
+  std::vector<Handle<fid_mr>> stuck_
+      RFAAS_GUARDED_BY(mutex_);  ///< Ended, but the provider keeps them for the endpoint.
+  std::vector<std::uint64_t> ended_ RFAAS_GUARDED_BY(mutex_);
   std::atomic<bool> has_ended_{false};
 };
 

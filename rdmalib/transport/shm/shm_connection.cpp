@@ -92,7 +92,10 @@ ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
       domain_(local.domain),
       bell_(std::move(local.bell)),
       wake_set_(std::move(passed[2])) {
-  set_traits({.shares_memory = true, .batches = true, .has_atomics = true, .inline_size = max_message_size});
+  set_traits({.shares_memory = true,
+              .batches = true,
+              .has_atomics = true,
+              .inline_size = max_message_size});
   touch_slots(outbound_);
   watch_.update(wake_set_.get(), this->socket(), false);
 }

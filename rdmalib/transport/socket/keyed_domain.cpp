@@ -55,7 +55,8 @@ class KeyedDomain::KeyedRegion final : public Region {
 };
 
 std::unique_ptr<Region> KeyedDomain::register_memory(const Memory& memory) {
-  return std::make_unique<KeyedRegion>(std::static_pointer_cast<KeyedDomain>(shared_from_this()), memory);
+  return std::make_unique<KeyedRegion>(std::static_pointer_cast<KeyedDomain>(shared_from_this()),
+                                       memory);
 }
 
 const std::shared_ptr<Registration>& KeyedDomain::registration_of(const Region& region) const {
@@ -67,7 +68,7 @@ const std::shared_ptr<Registration>& KeyedDomain::registration_of(const Region& 
 }
 
 std::uint64_t KeyedDomain::take_key() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (free_indexes_.empty()) {
     if (indexes_ == max_regions_) {
       throw OutOfMemory(fmt::format(
@@ -86,7 +87,7 @@ std::uint64_t KeyedDomain::take_key() {
 }
 
 void KeyedDomain::give_back(std::uint64_t key) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   publish(index_of(key), 0);
   free_indexes_.push_back(index_of(key));
 }

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <shared_mutex>
 #include <vector>
 
 #include "rdmalib/os/fork.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/transport/checks.hpp"
 
 namespace rdmalib {
@@ -63,19 +63,19 @@ class KeyedDomain : public Domain {
 
   ForkMark mark_;
   std::size_t max_regions_;
-  std::mutex mutex_;
-  std::uint64_t generation_ = 0;
-  std::size_t indexes_ = 0;
-  std::vector<std::size_t> free_indexes_;
+  Mutex mutex_;
+  std::uint64_t generation_ RFAAS_GUARDED_BY(mutex_) = 0;
+  std::size_t indexes_ RFAAS_GUARDED_BY(mutex_) = 0;
+  std::vector<std::size_t> free_indexes_ RFAAS_GUARDED_BY(mutex_);
 };
 
 /// This process's domain of the given type, which lasts while anything uses it. A forked child
 /// gets one of its own.
 template <class SomeDomain>
 std::shared_ptr<SomeDomain> process_domain() {
-  static std::mutex mutex;
+  static Mutex mutex;
   static std::weak_ptr<SomeDomain> current;
-  const std::lock_guard lock(mutex);
+  const Lock lock(mutex);
   auto domain = current.lock();
   if (!domain || domain->inherited()) current = domain = std::make_shared<SomeDomain>();
   return domain;

@@ -59,7 +59,10 @@ TcpConnection::TcpConnection(Descriptor socket)
     throw_errno("set TCP_NODELAY");
   }
   avoid_pacing(this->socket());
-  set_traits({.needs_polling = true, .batches = true, .has_atomics = true, .inline_size = max_message_size});
+  set_traits({.needs_polling = true,
+              .batches = true,
+              .has_atomics = true,
+              .inline_size = max_message_size});
 }
 
 /// Runs an operation that has a ticket.

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <map>
 
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/os/text.hpp"
 
 namespace rdmalib::verbs {
@@ -35,13 +36,13 @@ Mailbox::Mailbox(Device& device, const rdma_cm_id& id, const ibv_cq& queue)
       queue_(&queue),
       bell_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
   if (!bell_) throw_cannot_create("an eventfd");
-  const std::scoped_lock lock(device_.mutex_);
+  const Lock lock(device_.mutex_);
   device_.mailboxes_.push_back(this);
 }
 
 Mailbox::~Mailbox() {
   if (inherited()) return;  // A thread that the fork left behind may hold the lock.
-  const std::scoped_lock lock(device_.mutex_);
+  const Lock lock(device_.mutex_);
   std::erase(device_.mailboxes_, this);
 }
 
@@ -86,9 +87,9 @@ Registration::Registration(const Memory& memory, std::shared_ptr<Device> device,
 }
 
 std::shared_ptr<Device> Device::of(ibv_context* context) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static std::map<ibv_context*, std::weak_ptr<Device>> devices;
-  const std::scoped_lock lock(mutex);
+  const Lock lock(mutex);
   std::shared_ptr<Device> device = devices[context].lock();
   if (!device) {
     device = std::make_shared<Device>(context);
@@ -147,12 +148,13 @@ std::unique_ptr<Region> Device::register_memory(const Memory& memory) {
       if (!exposed) return nullptr;
     }
   }
-  return std::make_unique<Registration>(memory, std::static_pointer_cast<Device>(shared_from_this()), std::move(local),
-                                        std::move(exposed));
+  return std::make_unique<Registration>(memory,
+                                        std::static_pointer_cast<Device>(shared_from_this()),
+                                        std::move(local), std::move(exposed));
 }
 
 void Device::route_events() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ibv_async_event event{};
   while (ibv_get_async_event(context(), &event) == 0) {
     for (Mailbox* mailbox : mailboxes_) mailbox->post(event);

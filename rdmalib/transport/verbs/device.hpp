@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/os/locks.hpp"
 #include "rdmalib/transport/domain.hpp"
 #include "rdmalib/transport/verbs/handles.hpp"
 
@@ -100,8 +100,8 @@ class Device final : public Domain {
   Owned<ibv_pd> domain_;
   ibv_device_attr limits_{};
   bool is_iwarp_;
-  std::mutex mutex_;
-  std::vector<Mailbox*> mailboxes_;
+  Mutex mutex_;
+  std::vector<Mailbox*> mailboxes_ RFAAS_GUARDED_BY(mutex_);
 };
 
 }  // namespace rdmalib::verbs

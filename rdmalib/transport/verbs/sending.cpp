@@ -34,8 +34,7 @@ inline void VerbsConnection::send_inline(const std::byte* head, Bytes body) {
 }
 
 void VerbsConnection::send(const Head& head, Bytes body) {
-  if (head_size + body.size() < quick_limit_ && sends_.is_clear())
-      [[likely]] {
+  if (head_size + body.size() < quick_limit_ && sends_.is_clear()) [[likely]] {
     return send_inline(head.data(), body);
   }
   send_copy(head, body);

@@ -142,8 +142,8 @@ MutableBytes VerbsConnection::poll() {
     return take_kept();
   }
   const int count = ibv_poll_cq(pair_.completions(), 1, &polled_);
-  if (count == 1 && polled_.status == IBV_WC_SUCCESS &&
-      polled_.opcode == IBV_WC_RECV_RDMA_WITH_IMM) [[likely]] {
+  if (count == 1 && polled_.status == IBV_WC_SUCCESS && polled_.opcode == IBV_WC_RECV_RDMA_WITH_IMM)
+      [[likely]] {
     const std::uint32_t size = be32toh(polled_.imm_data);
     if (Inbox::is_message_size(size)) [[likely]] {
       return delivered(inbox_.take_new(size));

@@ -1,0 +1,86 @@
+// How a Dispatcher's workers get and lose their connections. dispatcher.cpp has the calls' way.
+
+#include <sys/epoll.h>
+
+#include "rfaaslib/calls/dispatcher.hpp"
+
+namespace rfaas::detail {
+
+RemoteWorker& Dispatcher::worker(unsigned index) {
+  while (workers_.size() <= index) {
+    workers_.push_back(std::make_unique<RemoteWorker>());
+    workers_.back()->index = static_cast<unsigned>(workers_.size() - 1);
+    scheduler_.reserve(workers_.back()->index + 1);
+    cores_.reserve(workers_.back()->index + 1);
+  }
+  return *workers_[index];
+}
+
+void Dispatcher::attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection,
+                        WorkerRoute route) {
+  RemoteWorker& worker = this->worker(index);
+  worker.route = std::move(route);
+  worker.usable = connection != nullptr;
+  if (worker.usable) worker.lane.open(std::move(connection));
+  scheduler_.attach(index, worker.usable);
+  after_replies(worker);
+}
+
+void Dispatcher::resize(unsigned workers) {
+  const unsigned before = scheduler_.size();
+  scheduler_.resize(workers);
+  for (unsigned index = workers; index < before; ++index) workers_[index]->lane.acquire();
+  for (unsigned index = before; index < workers; ++index) after_replies(*workers_[index]);
+}
+
+void Dispatcher::withdrawn(unsigned index, const wire::Withdrawal& answer) {
+  scheduler_.withdrawn(index, answer);
+  after_replies(*workers_[index]);
+}
+
+bool Dispatcher::retire(unsigned index, const Error& error) {
+  if (!workers_[index]->lane.acquire() || scheduler_.has_calls(index)) return false;
+  scheduler_.refuse(index, error);
+  return true;
+}
+
+void Dispatcher::refuse_all(const Error& error) {
+  for (const auto& worker : workers_) {
+    scheduler_.refuse(worker->index, error);
+    worker->lane.acquire();
+  }
+}
+
+bool Dispatcher::pause(unsigned index) {
+  RemoteWorker& worker = *workers_[index];
+  scheduler_.pause(index);
+  if (!worker.lane.acquire()) return false;
+  flush();
+  if (worker.busy.is_linked() && reap(worker)) after_replies(worker);
+  return scheduler_.in_flight(index).empty();
+}
+
+std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(unsigned index,
+                                                                                bool goodbye) {
+  RemoteWorker& worker = *workers_[index];
+  pause(index);
+  if (!worker.lane.is_acquired()) return std::nullopt;
+  if (rdmalib::Connection* connection = worker.lane.connection()) {
+    if (!goodbye) connection->abandon_output();
+    if (goodbye && worker.usable && worker.lane.has_room()) {
+      use_connection(worker, [&] { worker.lane.send_goodbye(); });
+    }
+    ::epoll_ctl(epoll_, EPOLL_CTL_DEL, connection->wake_descriptor(), nullptr);
+  }
+  worker.usable = worker.armed = false;
+  worker.route.executor.reset();
+  mark_idle(worker);
+  return worker.lane.take_connection();
+}
+
+void Dispatcher::disconnected(unsigned index) {
+  workers_[index]->lane.forget_all();
+  scheduler_.disconnected(index);
+}
+
+}  // namespace rfaas::detail
