@@ -9,11 +9,13 @@
 namespace rfaas::detail {
 namespace {
 
-/// The most that any transport takes, with a process for each worker.
-constexpr std::size_t descriptors_per_worker = 12;
+/// With a process for each worker. On fabric most of them are the provider's.
+std::size_t descriptors_per_worker(Transport transport) {
+  return transport == Transport::Fabric ? 32 : 6;
+}
 
 /// Below this many, no limit that people choose is in the way.
-constexpr std::size_t few_descriptors = 64;
+constexpr std::size_t few_descriptors = 32;
 
 struct Reserves {
   rdmalib::Mutex mutex;
@@ -26,8 +28,8 @@ constinit Reserves reserves;
 
 }  // namespace
 
-DescriptorReserve::DescriptorReserve(std::size_t workers)
-    : descriptors_(workers * descriptors_per_worker) {
+DescriptorReserve::DescriptorReserve(std::size_t workers, Transport transport)
+    : descriptors_(workers * descriptors_per_worker(transport)) {
   const std::size_t total = reserves.total += descriptors_;
   if (total <= few_descriptors) return;
   const rdmalib::Lock lock(reserves.mutex);

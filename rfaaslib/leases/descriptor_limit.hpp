@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "rfaas/lease.hpp"
+
 namespace rfaas::detail {
 
 /// Room for the descriptors of some workers' connections. Once this process's workers could take a
@@ -9,7 +11,7 @@ namespace rfaas::detail {
 /// as the hard one allows. A small program thus keeps the limit that it chose, for select's sake.
 class DescriptorReserve {
  public:
-  explicit DescriptorReserve(std::size_t workers);
+  DescriptorReserve(std::size_t workers, Transport transport);
   DescriptorReserve(const DescriptorReserve&) = delete;
   DescriptorReserve& operator=(const DescriptorReserve&) = delete;
   ~DescriptorReserve();

@@ -22,7 +22,7 @@ RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
       transport_(share_->route().transport),
       id_(control::random_id()),
       started_workers_(workers.size()),
-      descriptors_(workers.size()),
+      descriptors_(workers.size(), transport_),
       recovery_(share_->node_name(), transport_ == Transport::Shm, context_->client.peer_timeout),
       workers_(std::move(workers)) {}
 

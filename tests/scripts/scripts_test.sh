@@ -96,6 +96,15 @@ test_every_test_runs_once_and_the_guest_boots_once() {
   [[ $(cat plain verbs numa guest.log | wc -l) == 4 ]]
 }
 
+test_the_long_tests_run_only_when_asked_for_and_then_alone() {
+  toy_tests plain::0 long:extended:0 'slow:extended;guest:0'
+  scripts/test
+  [[ -e plain && ! -e long && ! -e slow ]]
+  rm plain
+  scripts/test --extended
+  [[ ! -e plain && $(cat long slow | xargs) == 'host guest' ]]
+}
+
 test_a_failure_on_the_host_fails_the_run_and_the_guest_still_runs() {
   toy_tests plain::1 numa:guest:0
   exits_with 1 scripts/test

@@ -29,10 +29,12 @@ struct CallOptions {
   std::optional<unsigned> worker{};
 
   /// Ends the call with ErrorCode::Timeout this long after it was made, and stops its executor if
-  /// it has been sent. By default a function may take as long as it likes.
+  /// it has started. In a map, the time behind the map's other calls does not count. By default a
+  /// function may take as long as it likes.
   std::optional<std::chrono::duration<double>> timeout{};
 
-  /// How many more times to run the call if its executor crashes or is lost.
+  /// How many more times to run the call if its executor crashes or is lost. A crash that is known
+  /// to be another call's uses none of them. A call that had not started needs none.
   unsigned retries = 0;
 };
 
@@ -49,7 +51,8 @@ class [[nodiscard]] Future {
     return *this;
   }
 
-  /// Cancels a call that has not ended. One that has been sent gets a second to finish first.
+  /// Cancels a call that has not ended. One that has started gets a second to finish first, which
+  /// Futures that are destroyed one after the other share.
   ~Future() {
     if (call_ != nullptr) drop();
   }
@@ -67,7 +70,7 @@ class [[nodiscard]] Future {
   [[nodiscard]] RFAAS_API bool ready();
 
   /// Returns once the call has ended, with ErrorCode::Cancelled unless it was just finishing.
-  /// If it had been sent, its executor is stopped and replaced.
+  /// If it had started, its executor is stopped and replaced.
   RFAAS_API void cancel();
 
   /// Hands the call over to `callback`, which gets it once it has ended. A lease's callbacks run
