@@ -136,7 +136,9 @@ Segments PoolState::make_segment(std::size_t size, Access access, bool initial) 
 /// segment for the request is then within the limit.
 bool PoolState::make_room(Arena& arena, const Request& request, Segments& released) {
   const std::size_t least = least_segment_size(request);
-  const auto within_limit = [&] { return fits(count().segment_bytes, least, options_.limit); };
+  const auto within_limit = [&]() RFAAS_REQUIRES(lock_) {
+    return fits(count().segment_bytes, least, options_.limit);
+  };
   if (least > options_.limit) return false;
   release_empty(arena, released, true);
   if (within_limit()) return true;

@@ -5,7 +5,7 @@
 namespace rfaas::detail {
 namespace {
 
-Call* begin_copy(CallList& calls, CallList::iterator place) {
+Call* begin_copy(CallList& calls, const CallList::iterator& place) {
   if (place == calls.end()) return nullptr;
   Call& call = *place;
   calls.erase(place);

@@ -74,7 +74,7 @@ class Dispatcher final : private Scheduler::Driver {
 
   /// These two are for the progress thread, on which no caller runs.
   void poll_all();
-  void on_readable(unsigned worker);
+  void on_readable(unsigned index);
 
   /// Whether some call would stand still if nobody polled.
   [[nodiscard]] bool needs_polling() const {

@@ -265,9 +265,9 @@ void Scheduler::resize(unsigned workers) {
   size_ = workers;
   serving_ = 0;
   // From the back, so that the first worker is the first to be chosen.
-  for (auto worker = workers_.rbegin(); worker != workers_.rend(); ++worker) {
-    serving_ += (*worker)->index < size_ && !(*worker)->refusal ? 1U : 0U;
-    update_load(**worker);
+  for (std::size_t index = workers_.size(); index-- > 0;) {
+    serving_ += index < size_ && !workers_[index]->refusal ? 1U : 0U;
+    update_load(*workers_[index]);
   }
   if (serving_ == 0) refuse(0, Error(*workers_[0]->refusal));
   dispatch_backlog();

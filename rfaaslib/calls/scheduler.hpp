@@ -100,11 +100,11 @@ class Scheduler {
     driver_.end(call);
   }
   void skipped(Call& call);
-  void withdrawn(unsigned worker, const wire::Withdrawal& answer);
+  void withdrawn(unsigned index, const wire::Withdrawal& answer);
   void prepared(Call& call);
 
   /// The worker may take calls again.
-  void unblock(unsigned worker);
+  void unblock(unsigned index);
 
   /// Aborts the calls that are overdue.
   void expire();
@@ -118,19 +118,19 @@ class Scheduler {
   void resize(unsigned workers);
 
   /// It has an executor, or will soon if not `open`, and refuses calls no longer.
-  void attach(unsigned worker, bool open);
+  void attach(unsigned index, bool open);
 
   /// It gets no more calls until the next `attach`.
-  void pause(unsigned worker);
+  void pause(unsigned index);
 
   /// Its executor can touch no call's memory any more. Aborted calls end now, the rest in
   /// `resolve`.
-  void disconnected(unsigned worker);
-  void resolve(unsigned worker, const std::function<Loss(const Call&)>& judge);
+  void disconnected(unsigned index);
+  void resolve(unsigned index, const std::function<Loss(const Call&)>& judge);
 
   /// Until the next `attach`, calls that wait for it end with this error. So do those that wait for
   /// any worker, once all of the lease's refuse.
-  void refuse(unsigned worker, const Error& error);
+  void refuse(unsigned index, const Error& error);
 
   // --- Questions.
 
@@ -149,7 +149,7 @@ class Scheduler {
   [[nodiscard]] const CallList& in_flight(unsigned worker) const {
     return workers_[worker]->in_flight;
   }
-  [[nodiscard]] bool has_calls(unsigned worker) const;
+  [[nodiscard]] bool has_calls(unsigned index) const;
 
  private:
   /// How fit a worker is for a call that names none. Less is better.

@@ -40,8 +40,9 @@ class Answer {
   /// Throws Error.
   Reply get(const std::stop_token& stop = {}) const {
     static_cast<void>(wait(stop, rdmalib::never));
-    const rdmalib::Lock lock(shared_->mutex);
-    const auto& outcome = shared_->outcome;
+    Shared& shared = *shared_;
+    const rdmalib::Lock lock(shared.mutex);
+    const auto& outcome = shared.outcome;
     if (!outcome && stop.stop_requested()) throw lease_released();
     if (!outcome) throw Error(ErrorCode::Unreachable, server_ + " left a request unanswered");
     if (const auto* error = std::get_if<Error>(&*outcome)) throw Error(*error);

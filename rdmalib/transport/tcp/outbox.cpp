@@ -26,6 +26,12 @@ std::ptrdiff_t send_some(int socket, std::span<iovec> spans) {
   return ::sendmsg(socket, &message, flags);
 }
 
+Registration::Hold hold_for_reading(Registration& source) {
+  if (auto hold = source.hold()) return hold;
+  throw TransportError(TransportError::Cause::Disconnected,
+                       "a region ended while the peer was reading it");
+}
+
 }  // namespace
 
 void Outbox::push(Span span) {
@@ -89,11 +95,7 @@ bool Outbox::flush(int socket) {
     Registration::Hold hold;
     for (std::size_t i = 0; i < spans_.size() && count < batch.size() && !hold; ++i) {
       const Span& span = spans_[i];
-      if (span.source) hold = span.source->hold();
-      if (span.source && !hold) {
-        throw TransportError(TransportError::Cause::Disconnected,
-                             "a region ended while the peer was reading it");
-      }
+      if (span.source) hold = hold_for_reading(*span.source);
       const std::size_t skip = i == 0 ? front_sent_ : 0;
       auto* data = const_cast<std::byte*>(span.data != nullptr ? span.data : span.copy.data());
       const std::size_t size = std::min(span.size - skip, max_bytes_per_call - wanted);
