@@ -26,8 +26,8 @@ function(rfaas_test name)
   endif()
   if(RFAAS_SANITIZE)
     math(EXPR arg_TIMEOUT "3 * ${arg_TIMEOUT}")
-    # With a sanitizer's shadow memory, gibibytes would not fit. The release build runs these.
-    string(APPEND elsewhere :LargePayloads.*)
+    # A sanitizer's shadow memory would not fit, or would be counted. The release build runs these.
+    string(APPEND elsewhere :LargePayloads.*:*CountAgainstTheLeasesMemory*)
   endif()
   if(RFAAS_SANITIZE MATCHES thread)
     # ThreadSanitizer adds a thread to each process that wakes ten times a second.

@@ -51,8 +51,12 @@ enum class Sleeper : std::uint8_t { None, Asleep, Queued, Woken };
 /// The timeout of a map's calls, which does not run while one of them waits behind another.
 struct MapTimeout {
   rdmalib::Clock::duration length{};
-  unsigned in_flight = 0;
-  rdmalib::Deadline idle_until{};  ///< One timeout after the last of them left a worker.
+  unsigned under_way = 0;          ///< Its calls that are being prepared or are in flight.
+  rdmalib::Deadline idle_until{};  ///< One timeout after the last of them was.
+
+  void leave(rdmalib::Deadline now) {
+    if (--under_way == 0) idle_until = now + length;
+  }
 };
 
 /// What is said about a call when it is made.
@@ -85,6 +89,7 @@ struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
     unsigned worker = 0;  ///< The one that it was last offered to.
     unsigned retries_used = 0;
     std::optional<ErrorCode> abort_reason{};  ///< Timeout or Cancelled.
+    std::uint8_t moves = 0;  ///< How often it has been put back into a queue, modulo 256.
     Sleeper sleeper = Sleeper::None;
     bool may_have_run = false;       ///< On an executor that was lost.
     std::uint8_t suspect_moves = 0;  ///< See Loss::Kind::NextToStart.

@@ -22,7 +22,7 @@ void Callbacks::add(Future& future, std::function<void(Future)> callback) {
   call.callback = std::move(callback);
   const bool queued = engine->update([&](Dispatcher& dispatcher) {
     if (state_ == State::NoThread) return false;
-    dispatcher.scheduler().resume(call.terms.caller);
+    dispatcher.scheduler().resume(call);
     dispatcher.completions().forward(call, queue_);
     return true;
   });

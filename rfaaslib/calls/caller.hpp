@@ -14,9 +14,10 @@ struct Caller {
   std::uint8_t id = 0;          ///< Its own, unless more than `max_ids` threads make calls.
   enum class Role : std::uint8_t { None, Poller, Competitor };  ///< See Completions for the last.
   Role role = Role::None;  ///< In the engine that it is waiting in.
+  bool may_copy = true;    ///< False on a thread that must never be held up.
   unsigned favourite_worker = 0;
 
-  /// Futures that are dropped one after the other share a grace period, which began at this time.
+  /// When its latest series of dropped futures began, and when the last of them was dropped.
   rdmalib::Clock::time_point dropping_since{};
   rdmalib::Clock::time_point last_drop{};
 };

@@ -122,7 +122,9 @@ inline void Dispatcher::accept(RemoteWorker& worker, rdmalib::Bytes message) {
       accept(worker, message);
     }
   });
-  return lane.answered() != before;
+  if (lane.answered() == before) return false;
+  lane.expect_requests(lane.answered() - before);
+  return true;
 }
 
 /// Gives the worker its next calls, or else leaves its lane to direct calls.
@@ -218,8 +220,9 @@ int Dispatcher::arm_for(const Call& call) {
   if (call.now() != Phase::InFlight || scheduler_.has_waiting()) return -1;
   RemoteWorker& worker = *workers_[call.state.worker];
   if (worker.usable) use_connection(worker, [&] { worker.lane.connection()->arm(); });
+  const std::uint8_t moves = call.state.moves;
   if (worker.usable && reap(worker)) after_replies(worker);
-  const bool waits = worker.usable && call.now() == Phase::InFlight;
+  const bool waits = worker.usable && call.now() == Phase::InFlight && call.state.moves == moves;
   return waits ? worker.lane.connection()->wake_descriptor() : -1;
 }
 

@@ -67,6 +67,11 @@ class Dispatcher final : private Scheduler::Driver {
   /// For a call that has its result or its error, and is in no list.
   void end(Call& call) override;
 
+  /// When this caller's latest series of dropped futures came to this lease.
+  rdmalib::Clock::time_point& dropping_since(std::uint8_t caller) {
+    return dropping_since_[caller];
+  }
+
   // --- Polling.
 
   /// Takes the replies of the call's worker, and unless that ends it, of a few others in turn.
@@ -169,6 +174,7 @@ class Dispatcher final : private Scheduler::Driver {
   CopyQueue copies_;
   int epoll_;
   CoreMap cores_;
+  std::array<rdmalib::Clock::time_point, Caller::max_ids> dropping_since_{};
 };
 
 }  // namespace rfaas::detail

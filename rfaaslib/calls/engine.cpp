@@ -133,7 +133,7 @@ namespace {
 [[gnu::noinline]] void Engine::unlock_and_do_chores(const Call* own) {
   while (true) {
     hand_over();
-    Call* call = dispatcher_.copies().begin(small_copy, own);
+    Call* call = dispatcher_.copies().begin(this_caller.may_copy ? small_copy : 0, own);
     if (call != nullptr && call->payload.large()->copy_size > small_copy) {
       stop_polling();
       hand_over();

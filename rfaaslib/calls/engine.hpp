@@ -130,7 +130,8 @@ class Engine {
            must_ring_sleeper();
   }
   [[nodiscard]] bool must_ring_sleeper() RFAAS_REQUIRES(lock_) {
-    return sleeper_ != nullptr && sleeper_->now() != Phase::InFlight;
+    return sleeper_ != nullptr &&
+           (sleeper_->now() != Phase::InFlight || sleeper_->state.moves != sleeper_moves_);
   }
   [[nodiscard]] bool needs_handover() RFAAS_REQUIRES(lock_) {
     return pollers_.load(std::memory_order_relaxed) == 0 &&
@@ -181,6 +182,7 @@ class Engine {
 
   alignas(128) rdmalib::SpinLock lock_;
   const Call* sleeper_ RFAAS_GUARDED_BY(lock_) = nullptr;  // Its thread sleeps on its connection.
+  std::uint8_t sleeper_moves_ RFAAS_GUARDED_BY(lock_) = 0;
   bool sleeper_bell_in_use_ RFAAS_GUARDED_BY(lock_) = false;
   // These three are written under the lock.
   std::atomic<unsigned> pollers_{0};  // Waiting threads that poll for all.

@@ -11,7 +11,8 @@ using detail::Phase;
 using rdmalib::Clock;
 using rdmalib::never;
 
-/// How long the calls of futures that are dropped one after the other get to finish, in all.
+/// How long the calls of futures that are dropped one after the other get to finish, in all. Each
+/// lease has its own, since its calls run on while those of another are dropped.
 constexpr Clock::duration grace_period = 1s;
 
 /// Brief calls end sooner than they could be withdrawn.
@@ -45,32 +46,38 @@ void cancel_and_wait(Call& call, bool wants) {
 }
 
 /// Ends a call that nobody wants any more. Its caller's other calls are held back meanwhile and for
-/// a moment after, because a batch of futures is dropped one by one, and the rest may be next.
+/// a moment after, because a batch of futures is dropped one by one, and the rest may be next. A
+/// single drop holds nothing back while a callback or a sleeping thread waits for some call.
 [[gnu::noinline]] void abandon(Call& call) {
   detail::Engine& engine = *call.engine;
   detail::Caller& caller = detail::this_caller;
   const auto now = Clock::now();
-  if (now > caller.last_drop + longest_gap) caller.dropping_since = now;
-  const auto grace_end = caller.dropping_since + grace_period;
+  const bool in_series = now <= caller.last_drop + longest_gap;
+  if (!in_series) caller.dropping_since = now;
   caller.last_drop = now;
 
-  const bool was_sent = engine.update([&](Dispatcher& dispatcher) {
+  bool holds = false;
+  const std::optional<Clock::time_point> grace_start = engine.update([&](Dispatcher& dispatcher) {
     detail::Scheduler& scheduler = dispatcher.scheduler();
     const bool sent = call.now() == Phase::InFlight;
-    scheduler.hold(call.terms.caller, sent ? never : now + longest_gap);
+    holds = in_series || !dispatcher.completions().has_watchers();
+    if (holds) scheduler.hold(call.terms.caller, sent ? never : now + longest_gap);
     if (!sent) scheduler.abort(call, ErrorCode::Cancelled);
-    return sent;
+    Clock::time_point& since = dispatcher.dropping_since(caller.id);
+    if (since < caller.dropping_since) since = now;
+    return sent ? std::optional(since) : std::nullopt;
   });
-  if (!was_sent) {
+  if (!grace_start) {
     engine.wait(call, never, {}, false);
     return;
   }
 
-  if (!engine.wait(call, caller.dropping_since + time_before_withdrawing, {}, false)) {
+  if (!engine.wait(call, *grace_start + time_before_withdrawing, {}, false)) {
     engine.update([&](Dispatcher& dispatcher) { dispatcher.scheduler().abandon(call); });
-    if (!engine.wait(call, grace_end, {}, false)) cancel_and_wait(call, false);
+    if (!engine.wait(call, *grace_start + grace_period, {}, false)) cancel_and_wait(call, false);
   }
   caller.last_drop = Clock::now();
+  if (!holds) return;
   engine.update([&](Dispatcher& dispatcher) {
     dispatcher.scheduler().hold(call.terms.caller, caller.last_drop + longest_gap);
   });

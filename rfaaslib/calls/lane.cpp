@@ -206,6 +206,7 @@ bool Lane::send_direct_in_place(const Callee& callee, Bytes input, Bytes output)
 void Lane::adopt(Call& call) {
   track(call);
   if (Payload::Large* large = call.payload.large()) {
+    staged_ += call.payload.staged_bytes();
     large->output_is_lent = call.payload.output.size() > wire::copy_limit;
   }
 }

@@ -53,10 +53,11 @@ class alignas(128) Lane {
   }
 
   /// The payload is ready for this connection. The call is in flight even if this throws. Returns
-  /// whether the request waits for `flush`, as a brief call's may while the worker has others.
+  /// whether the request waits for `flush`.
   bool send(Call& call) {
-    const bool batched = batches_ && in_flight() > 0 && !call.terms.blocking &&
+    const bool batched = batches_ && expected_ > 0 && in_flight() > 0 && !call.terms.blocking &&
                          call.callee->is_brief() && call.payload.large() == nullptr;
+    if (expected_ > 0) --expected_;
     track(call);
     if (call.payload.large() != nullptr) [[unlikely]] {
       send_large(call);
@@ -68,6 +69,10 @@ class alignas(128) Lane {
     if (!batched) unflushed_ = 0;
     return unflushed_ != 0;
   }
+
+  /// A pipeline replaces the calls that it has just collected, so that many may wait for each
+  /// other.
+  void expect_requests(std::size_t count) { expected_ = static_cast<std::uint8_t>(count); }
 
   void flush() {
     if (std::exchange(unflushed_, 0) != 0) connection_->flush();
@@ -176,7 +181,7 @@ class alignas(128) Lane {
     wire::Request batched = request(sent_, *call.callee, input.size(), call.payload.output.size());
     batched.operation = wire::Operation::BatchedCall;
     connection_->post(batched.head(), input);
-    if (++unflushed_ == wire::batch_size) flush();
+    if (++unflushed_ == wire::batch_size || expected_ == 0) flush();
   }
 
   void send_large(Call& call);
@@ -209,6 +214,7 @@ class alignas(128) Lane {
   std::atomic<Holder> holder_{Holder::Dispatcher};
   bool batches_ = false;
   std::uint8_t unflushed_ = 0;
+  std::uint8_t expected_ = 0;
   wire::Cpu cpu_ = 0;
   std::unique_ptr<rdmalib::Connection> connection_;
   std::uint64_t sent_ = 0;

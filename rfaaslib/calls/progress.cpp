@@ -35,7 +35,7 @@ Clock::duration spin_time(const Call& call) {
 bool Engine::poll(Call& call) {
   if (!call.has_ended() && lock_.try_lock()) {
     polled_.store(true, std::memory_order_relaxed);
-    dispatcher_.scheduler().resume(call.terms.caller);
+    dispatcher_.scheduler().resume(call);
     dispatcher_.poll(&call);
     unlock(nullptr);
   }
@@ -78,7 +78,7 @@ bool Engine::spin(Call* call, Done done, Clock::duration limit, Backoff& backoff
     } else if (lock_.try_lock()) {
       start_polling(role);
       polled_.store(true, std::memory_order_relaxed);
-      if (wanted != nullptr) dispatcher_.scheduler().resume(wanted->terms.caller);
+      if (wanted != nullptr) dispatcher_.scheduler().resume(*wanted);
       dispatcher_.poll(call);
       const bool in_the_way = !done() && dispatcher_.has_slow_call_on_this_cpu();
       while (!done() && !in_the_way && !has_chores() && !lock_.wanted() &&
@@ -107,11 +107,12 @@ bool Engine::sleep_on_connection(Call& call) {
     {
       const Section section(*this, &call);
       if (sleeper_bell_in_use_ || pollers_ != 0 || dispatcher_.completions().has_watchers()) break;
-      dispatcher_.scheduler().resume(call.terms.caller);
+      dispatcher_.scheduler().resume(call);
       sources[0].fd = dispatcher_.arm_for(call);
       if (sources[0].fd < 0) break;
       sources[1].fd = sleeper_bell_.get();
       sleeper_ = &call;
+      sleeper_moves_ = call.state.moves;
       sleeper_bell_in_use_ = true;
     }
     ::poll(sources.data(), sources.size(), -1);
@@ -145,7 +146,7 @@ bool Engine::wait(Call& call, Deadline deadline, Backoff backoff, bool wants) {
   }
   update(
       [&](Dispatcher& dispatcher) {
-        if (wants) dispatcher.scheduler().resume(call.terms.caller);
+        if (wants) dispatcher.scheduler().resume(call);
         dispatcher.completions().begin_sleep(call);
       },
       own);
@@ -189,10 +190,6 @@ CallList Engine::collect(CompletionQueue& queue) {
 /// For a sleeper's sake it is woken by the very next reply. Otherwise it only looks in every
 /// millisecond, since a caller that is about to poll is served faster without it.
 void Engine::hand_over() {
-  if (must_ring_sleeper()) {
-    sleeper_ = nullptr;
-    ::eventfd_write(sleeper_bell_.get(), 1);
-  }
   bool nudge = false;
   if (pollers_.load(std::memory_order_relaxed) == 0) {
     if (dispatcher_.completions().has_watchers()) dispatcher_.arm(false);
@@ -202,6 +199,11 @@ void Engine::hand_over() {
       expiry < planned_expiry_.load()) {
     planned_expiry_ = expiry;
     nudge = true;
+  }
+  // Last, since arming takes replies.
+  if (must_ring_sleeper()) {
+    sleeper_ = nullptr;
+    ::eventfd_write(sleeper_bell_.get(), 1);
   }
   if (nudge && nudge_) ::eventfd_write(nudge_.get(), 1);
 }

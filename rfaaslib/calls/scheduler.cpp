@@ -52,7 +52,7 @@ inline void Scheduler::set_deadline(Call& call, Deadline deadline) {
 
 inline void Scheduler::add_in_flight(Worker& worker, Call& call) {
   if (MapTimeout* map = call.terms.map_timeout) [[unlikely]] {
-    ++map->in_flight;
+    ++map->under_way;
     const bool behind_own =
         !worker.in_flight.empty() && worker.in_flight.back().terms.map_timeout == map;
     call.terms.deadline = behind_own ? never : driver_.now() + map->length;
@@ -77,7 +77,7 @@ void Scheduler::start_next_in_map(Worker& worker, Call& call) {
         std::prev(CallList::s_iterator_to(call))->terms.map_timeout == &map;
     if (!still_behind_own) set_deadline(*next, driver_.now() + map.length);
   }
-  if (--map.in_flight == 0) map.idle_until = driver_.now() + map.length;
+  map.leave(driver_.now());
 }
 
 /// The call is in no list. False, with the worker blocked, if it was refused.
@@ -96,6 +96,10 @@ inline bool Scheduler::offer(Worker& worker, Call& call) {
     } else {
       preparing_ |= only(call.terms.caller);
     }
+    if (MapTimeout* map = call.terms.map_timeout) {
+      ++map->under_way;
+      call.terms.deadline = never;  // Its timeout starts afresh.
+    }
     call.enter(Phase::Preparing);
     add_waiting(call);
   }
@@ -105,7 +109,7 @@ inline bool Scheduler::offer(Worker& worker, Call& call) {
 void Scheduler::submit(Call& call) {
   const Callers caller = only(call.terms.caller);
   call.state.sequence = ++submitted_;
-  resume(call.terms.caller);
+  resume(call);
   if (call.names_worker()) {
     Worker& worker = *workers_[call.terms.worker];
     if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && offer(worker, call)) {
@@ -157,6 +161,7 @@ void Scheduler::remove_waiting(Call& call) {
     fail(call, *refusal);
     return;
   }
+  if (again) ++call.state.moves;
   call.enter(Phase::Queued);
   add_waiting(call);
   if (call.names_worker()) {
@@ -222,6 +227,7 @@ void Scheduler::unblock(unsigned index) {
 
 void Scheduler::prepared(Call& call) {
   remove_waiting(call);
+  if (MapTimeout* map = call.terms.map_timeout) map->leave(driver_.now());
   Worker* named = call.names_worker() ? workers_[call.terms.worker].get() : nullptr;
   if (named != nullptr) {
     named->preparing = false;
@@ -240,12 +246,22 @@ void Scheduler::prepared(Call& call) {
 }
 
 void Scheduler::hold(std::uint8_t caller, Deadline until) {
+  Deadline earliest = deadlines_.empty() ? never : deadlines_.begin()->terms.deadline;
+  if (until == never) {  // A brief hold is not worth the search.
+    for (const auto& worker : workers_) {
+      for (const Call& call : worker->in_flight) earliest = std::min(earliest, call.terms.deadline);
+    }
+  }
+  if (const Deadline now = driver_.now(); earliest != never) {
+    until = std::min(until, now + (earliest - now) / 4);
+  }
   held_ |= only(caller);
   held_until_[caller] = until;
   next_expiry_ = std::min(next_expiry_, until);
 }
 
 [[gnu::noinline]] void Scheduler::release_held(Callers callers) {
+  if ((held_ & callers) == 0) return;
   held_ &= ~callers;
   if (!has_waiting()) return;
   for (const auto& worker : workers_) dispatch(*worker);

@@ -83,13 +83,15 @@ class Scheduler {
   /// Ends the call with Timeout or Cancelled, or sets about it.
   void abort(Call& call, ErrorCode reason);
 
-  /// Cancels the call unless it has started, and takes back its caller's other unstarted calls.
+  /// Cancels the call unless it has started. If its caller is held, that caller's other unstarted
+  /// calls are taken back.
   void abandon(Call& call);
 
-  /// Sends none of a caller's calls until that time, its next call or `resume`.
+  /// Sends none of a caller's calls until that time, or until a call that may be behind them turns
+  /// out to be wanted. A hold takes at most a quarter of the time that any call has left.
   void hold(std::uint8_t caller, rdmalib::Deadline until);
-  void resume(std::uint8_t caller) {
-    if ((held_ & only(caller)) != 0) release_held(only(caller));
+  void resume(const Call& wanted) {
+    if (held_ != 0) release_held(wanted.names_worker() ? held_ : only(wanted.terms.caller));
   }
 
   // --- What the driver has learnt.

@@ -49,21 +49,21 @@ void Scheduler::abandon(Call& call) {
   }
   if (call.state.abort_reason) return;
   call.state.abort_reason = ErrorCode::Cancelled;
-  for (const auto& worker : workers_) recall(*worker, call.terms.caller);
+  if ((held_ & only(call.terms.caller)) != 0) {
+    for (const auto& worker : workers_) recall(*worker, call.terms.caller);
+  }
   const Worker& worker = *workers_[call.state.worker];
   if (&worker.in_flight.front() != &call) {
     driver_.withdraw(worker.index, call.state.number, call.state.number);
   }
 }
 
-/// Asks for the caller's calls back, from the last that the worker has as far as they go unbroken.
-/// The first one stays, as it has started or is about to.
+/// Asks for the caller's calls back, and for all behind them, which must not overtake. The worker's
+/// first call stays, as it has started or is about to.
 void Scheduler::recall(Worker& worker, std::uint8_t caller) {
   if (worker.link != Link::Open || worker.recalling || worker.in_flight.empty()) return;
-  auto first = worker.in_flight.end();
-  while (std::prev(first) != worker.in_flight.begin() && std::prev(first)->terms.caller == caller) {
-    --first;
-  }
+  const auto first = std::find_if(std::next(worker.in_flight.begin()), worker.in_flight.end(),
+                                  [&](const Call& call) { return call.terms.caller == caller; });
   if (first == worker.in_flight.end()) return;
   worker.recalling = true;
   worker.recalled_from = first->state.number;
@@ -167,8 +167,8 @@ void Scheduler::expire_waiting(Deadline now) {
     Deadline later = never;
     const MapTimeout* map = call.terms.map_timeout;
     const bool behind_own = map != nullptr && call.now() == Phase::Queued &&
-                            (map->in_flight > 0 || map->idle_until > now);
-    if (behind_own) later = map->in_flight > 0 ? now + map->length : map->idle_until;
+                            (map->under_way > 0 || map->idle_until > now);
+    if (behind_own) later = map->under_way > 0 ? now + map->length : map->idle_until;
 
     // A call that is being prepared goes on waiting for a moment, with no deadline.
     deadlines_.erase(deadlines_.begin());

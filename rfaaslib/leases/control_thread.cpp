@@ -2,12 +2,18 @@
 
 #include <future>
 
+#include "rfaaslib/calls/caller.hpp"
 #include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
 
 ControlThread::ControlThread()
-    : thread_(start_thread("rfaas-control", [this] { loop_.run(); })), id_(thread_.get_id()) {}
+    : thread_(start_thread("rfaas-control",
+                           [this] {
+                             this_caller.may_copy = false;
+                             loop_.run();
+                           })),
+      id_(thread_.get_id()) {}
 
 ControlThread::~ControlThread() {
   post([this] { loop_.stop(); });

@@ -102,7 +102,8 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   if (report && report->reason == ExitReason::OutOfMemory && !had_finished) {
     return {Final, Error(ErrorCode::OutOfMemory, text)};
   }
-  return {other_is_guilty ? Bystander : Suspect, Error(ErrorCode::ExecutorLost, text)};
+  return {other_is_guilty || (had_finished && guilty) ? Bystander : Suspect,
+          Error(ErrorCode::ExecutorLost, text)};
 }
 
 }  // namespace rfaas::detail

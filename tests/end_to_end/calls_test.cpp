@@ -103,6 +103,19 @@ TEST_P(EndToEnd, QueuedAndLargeCallsRunWhileNobodyWaitsForThem) {
   EXPECT_TRUE(same_bytes(outputs[1], large));
 }
 
+TEST_P(EndToEnd, AWorkerStillTakesAFullRingAfterABlockingCallWhoseInputWasStaged) {
+  const Lease lease = lease_of("helpful");
+  std::array<std::uint64_t, 1> both{5000};
+  lease.function("nap").execute(both, both, {.retries = 1});
+  const Gate gate;
+  std::string room(kib, '\0');
+  std::vector<Future> calls(rdmalib::ring_slots);
+  for (Future& call : calls) call = lease.function("gated").async(gate.input(), room);
+  calls.back().cancel();
+  EXPECT_TRUE(fails_with(std::move(calls.back()), ErrorCode::Cancelled, {"before it had started"}));
+  gate.open();
+}
+
 TEST_P(EndToEnd, CallbacksGetResultsAndFailuresWithNobodyWaiting) {
   const Lease lease = lease_of("misbehaving", {.cores = 2});
   constexpr std::size_t calls = 300;

@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "rdmalib/os/mapping.hpp"
-#include "tests/end_to_end/counting.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace rfaas::test {
@@ -115,7 +114,7 @@ TEST_P(EndToEnd, NoDeadlineRecoveryOrOtherCallerWaitsForACopy) {
 }
 
 TEST_P(EndToEnd, TheBuffersOfACallThatHasEndedDoNotCountAgainstTheLeasesMemory) {
-  const Lease lease = lease_of("helpful", {.memory_mib = sanitized ? 600 : 200});
+  const Lease lease = lease_of("helpful", {.memory_mib = 200});
   const pid_t executor = executor_of(lease);
   const std::uint64_t before_kib = status_figure(executor, "RssAnon");
   std::string data((emulated() ? 8 : 40) * mib, 'x');

@@ -1,7 +1,13 @@
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
 #include <ctime>
+#include <future>
 #include <random>
 #include <thread>
 
+#include "rdmalib/os/descriptor.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace rfaas::test {
@@ -26,6 +32,63 @@ bool come_to_rest(const std::vector<pid_t>& processes) {
     std::this_thread::sleep_for(1100ms);
     return std::ranges::all_of(processes, is_asleep) && switches() == before;
   });
+}
+
+/// Runs `calling` on a thread that gets no core while `meanwhile` runs, and so wakes up late.
+void with_a_late_sleeper(const std::function<void()>& calling, const Gate& gate,
+                         const std::function<void()>& meanwhile,
+                         const std::function<void()>& afterwards) {
+  std::jthread([&] {
+    cpu_set_t one{};
+    CPU_SET(static_cast<unsigned>(::sched_getcpu()), &one);
+    ::sched_setaffinity(0, sizeof one, &one);
+    auto sleeper = std::async(std::launch::async, [&] {
+      const sched_param none{};
+      ::sched_setscheduler(0, SCHED_IDLE, &none);
+      calling();
+    });
+    EXPECT_TRUE(gate.reached());
+    std::this_thread::sleep_for(10ms);
+    meanwhile();
+    EXPECT_EQ(sleeper.wait_for(patience), std::future_status::ready);
+    afterwards();
+  }).join();
+}
+
+TEST_P(EndToEnd, ASleeperIsWokenThoughAnotherThreadTakesItsReply) {
+  const Lease lease = lease_of("helpful");
+  const Function gated = lease.function("gated");
+  lease.function("echo").async({}, {}).then([](Future /*call*/) {});
+  const Gate first;
+  const Gate second;
+  std::string out(kib, '\0');
+  with_a_late_sleeper([&] { gated.execute(first.input(), out); }, first,
+                      [&] {
+                        Future later = gated.async(second.input(), {});
+                        first.open();
+                        while (second.arrivals() == 0) spin_for(100us);
+                        later.then([](Future /*call*/) {});
+                      },
+                      [&] { second.open(); });
+}
+
+TEST_P(EndToEnd, ASleeperIsWokenThoughItsCallMovesAndItsDescriptorIsReused) {
+  const Lease lease = lease_of("helpful", {.cores = 2, .process_per_worker = true});
+  const pid_t executor = executor_of(lease, 0);
+  const Gate gate;
+  std::string out(kib, '\0');
+  std::vector<rdmalib::Descriptor> opened;
+  with_a_late_sleeper([&] { lease.function("gated").execute(gate.input(), out, {.retries = 1}); },
+                      gate,
+                      [&] {
+                        ::kill(executor, SIGKILL);
+                        while (opened.size() < 200) {
+                          opened.emplace_back(::eventfd(0, EFD_CLOEXEC));
+                          spin_for(200us);
+                        }
+                        gate.open();
+                      },
+                      [&] { EXPECT_TRUE(echoes(lease, {.worker = 1})); });
 }
 
 TEST_P(EndToEnd, CallsThatRaceWithAWorkerFallingAsleepAreNeverLost) {

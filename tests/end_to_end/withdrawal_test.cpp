@@ -186,6 +186,41 @@ TEST_P(EndToEnd, DroppingABatchOfFuturesRunsNoneThatHadNotStarted) {
   }
 }
 
+TEST_P(EndToEnd, DroppingABatchDoesNotRunItThoughAnotherThreadHasACallBehindIt) {
+  const Lease lease = lease_of("helpful");
+  const std::array<Number, 1> microseconds{100'000};
+  std::vector<Number> out(20);
+  std::vector<Future> batch;
+  for (Number& room : out) {
+    batch.push_back(lease.function("nap").async(microseconds, std::span(&room, 1)));
+  }
+  Future others;
+  std::jthread([&] { others = lease.function("echo").async({}, {}); }).join();
+  for (Future& call : batch) call = {};
+  EXPECT_EQ(others.get(), 0);
+  EXPECT_LT(std::ranges::count(out, microseconds[0]), 8);
+}
+
+TEST_P(EndToEnd, ACallWithACallbackIsNotHeldBackWhileAnotherIsDropped) {
+  const Lease lease = lease_of("helpful", {.cores = 2});
+  const pid_t executor = executor_of(lease);
+  const Gate gate;
+  std::string room(kib, '\0');
+  Future dropped = lease.function("gated").async(gate.input(), room, {.worker = 0});
+  ASSERT_TRUE(gate.reached());
+  const std::array<Number, 1> microseconds{10'000};
+  std::array<Number, 3> out{};
+  for (Number& result : out) {
+    lease.function("nap")
+        .async(microseconds, std::span(&result, 1), {.worker = 1})
+        .then([&, last = &result == &out.back()](Future /*call*/) {
+          if (last) gate.open();
+        });
+  }
+  dropped = {};
+  EXPECT_EQ(executor_of(lease), executor);
+}
+
 TEST_P(EndToEnd, AReplyThatWaitsForCompanyLeavesThoughTheNextCallNeverEnds) {
   const Lease lease = lease_of("helpful");
   const Function gated = lease.function("maybe_gated");
@@ -193,7 +228,10 @@ TEST_P(EndToEnd, AReplyThatWaitsForCompanyLeavesThoughTheNextCallNeverEnds) {
     warm_up(gated);
     const Gate gate;
     std::string room(kib, '\0');
-    std::vector<Future> quick(5);
+    std::vector<Future> quick(20);
+    for (Future& call : quick) call = gated.async({}, {});
+    quick.back().get();  // As many calls may now be batched.
+    quick.resize(5);
     for (Future& call : quick) call = gated.async({}, {});
     Future slow = gated.async(gate.input(), room);
     EXPECT_TRUE(gate.reached());

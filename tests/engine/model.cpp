@@ -79,6 +79,7 @@ Model::Offer Model::offer(unsigned index, Call& call) {
   if (worker.requests.size() == credits) return Offer::Refused;
   if (std::exchange(tracked.needs_preparing, false)) {
     preparing_.push_back(&tracked);
+    tracked.preparing_since = now_;
     return Offer::Preparing;
   }
   call.state.number = worker.answered + worker.requests.size() + 1;
@@ -87,6 +88,9 @@ Model::Offer Model::offer(unsigned index, Call& call) {
 }
 
 bool Model::cancel_preparation(Call& call) {
+  require(call.terms.map_timeout == nullptr || call.state.abort_reason != ErrorCode::Timeout ||
+              now_ - static_cast<Tracked&>(call).preparing_since >= map_.length,
+          "a map's call has its whole timeout to be prepared in");
   ++seen_["aborted while preparing"];
   return one_in(2) && std::erase(preparing_, &call) == 1;
 }

@@ -26,6 +26,7 @@ class Model final : private Scheduler::Driver {
     bool needs_preparing = false;
     bool cancelled = false;
     bool has_timeout = false;
+    rdmalib::Deadline preparing_since{};
     unsigned runs = 0;
     unsigned ends = 0;
   };

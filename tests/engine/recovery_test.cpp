@@ -88,6 +88,12 @@ TEST_F(PostMortemOfACrash, TellsTheCulpritFromBystandersAndFromCallsThatHadNotSt
   EXPECT_EQ(judge(2, 5), NotStarted);
 }
 
+TEST_F(PostMortemOfACrash, DoesNotBlameACallThatHadFinishedForALaterOnesExit) {
+  post_mortem.report = {.progress = {Progress::running(7)}};
+  EXPECT_EQ(judge(0, 6), Bystander);
+  EXPECT_EQ(judge(0, 7), Suspect);
+}
+
 TEST_F(PostMortemOfACrash, CountsEveryCallAsStartedWithNoReport) {
   post_mortem.report.reset();
   EXPECT_EQ(judge(0, 30), Suspect);
