@@ -40,18 +40,23 @@ program::CommandLine& add_client_flags(program::CommandLine& command_line) {
       .option("fabric-provider", "NAME", "libfabric's provider (default: the node's)")
       .option("fabric-domain", "NAME", "Its domain on this machine (default: one that suits)")
       .option("executors-database", "FILE", "Lease from these nodes, and not from this machine")
-      .option("resource-manager", "HOST:PORT", "Lease from this cluster")
+      .option("resource-manager", "HOST:PORT",
+              "Lease from this cluster (default: $RFAAS_RESOURCE_MANAGER, if set)")
       .option("key-file", "FILE",
               "The cluster's key (default: $RFAAS_KEY_FILE, or rfaas/key in the XDG config folder)")
       .flag("v,verbose", "Log details, such as why a transport was picked");
 }
 
-ClientFlags read_client_flags(const program::Arguments& arguments) {
+ClientFlags read_client_flags(const program::Arguments& arguments,
+                              const std::optional<settings::Address>& in_settings) {
   arguments.at_most_one_of({"executors-database", "resource-manager"});
   ClientFlags flags{.executors_database = file_flag(arguments, "executors-database"),
                     .resource_manager = arguments.address("resource-manager"),
                     .transport = read_transport(arguments),
                     .options = {.key_file = file_flag(arguments, "key-file")}};
+  if (flags.is_local()) {
+    flags.resource_manager = in_settings ? in_settings : settings::cluster_of_environment();
+  }
   flags.options.fabric_provider = arguments.text("fabric-provider").value_or("");
   flags.options.fabric_domain = arguments.text("fabric-domain").value_or("");
   if (flags.transport != Transport::Fabric &&

@@ -22,7 +22,10 @@ struct ClientFlags {
 /// --executors-database, --resource-manager, --key-file, --transport, --fabric-provider,
 /// --fabric-domain and --verbose.
 program::CommandLine& add_client_flags(program::CommandLine& command_line);
-ClientFlags read_client_flags(const program::Arguments& arguments);
+
+/// With no cluster in the flags, it is the one `in_settings`, or else that of the environment.
+ClientFlags read_client_flags(const program::Arguments& arguments,
+                              const std::optional<settings::Address>& in_settings = {});
 
 /// The file that a flag names, or an empty path if it was left out. An empty value is wrong usage.
 std::filesystem::path file_flag(const program::Arguments& arguments, std::string_view name);

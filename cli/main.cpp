@@ -23,7 +23,7 @@ constexpr std::array subcommands{
     Subcommand{"usage", usage, "Show what the leases that have ended used"},
     Subcommand{"keys", keys, "Issue and revoke tenants' keys, and print the HTTP token"},
     Subcommand{"doctor", doctor, "Check this machine or a cluster, and say how to mend it"},
-    Subcommand{"slurm", slurm, "Start, list and stop executor managers as Slurm jobs"},
+    Subcommand{"slurm", slurm, "Run a cluster inside a Slurm job, or executor managers as jobs"},
 };
 
 std::string help() {

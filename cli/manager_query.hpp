@@ -14,6 +14,7 @@ program::CommandLine& add_query_flags(program::CommandLine& command_line);
 class ManagerQuery {
  public:
   explicit ManagerQuery(const program::Arguments& arguments);
+  ManagerQuery(const settings::Address& address, const std::filesystem::path& key_file);
 
   /// The rows of all pages. Throws Error.
   template <class Request>

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/settings/address.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rfaaslib/leases/lease_state.hpp"
 
@@ -53,6 +54,11 @@ Client Client::connect(std::string_view address, const ClientOptions& options) {
   return Client(make_client(options, [&](auto& thread, const auto& checked) {
     return detail::cluster_source(thread, address, checked);
   }));
+}
+
+Client Client::from_environment(const ClientOptions& options) {
+  const auto cluster = settings::cluster_of_environment();
+  return cluster ? connect(to_string(*cluster), options) : local(options);
 }
 
 const std::shared_ptr<ClientState>& Client::state() const {

@@ -86,15 +86,14 @@ Workload workload_of(const program::Arguments& arguments, const settings::Benchm
 Benchmarker::Benchmarker(program::CommandLine command_line, const Defaults& defaults,
                          program::Words words)
     : arguments_(parse(command_line, defaults, words)),
-      client_(cli::read_client_flags(arguments_)),
       stats_file_(cli::file_flag(arguments_, "output-stats")) {
   const fs::path config = cli::file_flag(arguments_, "config");
   const auto file =
       config.empty() ? settings::BenchmarkSettings{} : settings::load_benchmark_settings(config);
+  client_ = cli::read_client_flags(arguments_, file.resource_manager);
   workload_ = workload_of(arguments_, file, defaults);
   workload_.lease.transport = client_.transport;
 
-  if (client_.is_local()) client_.resource_manager = file.resource_manager;
   const std::string source =
       settings::device_address(file.rdma_device, cli::file_flag(arguments_, "device-database"));
   if (!file.rdma_device.empty()) client_.options.source_address = source;

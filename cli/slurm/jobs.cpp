@@ -21,19 +21,7 @@ namespace {
 constexpr std::string_view job_name = "rfaas-node";
 constexpr std::string_view mark = "rfaas-slurm-1=";
 
-/// Whatever a user wrote arrives as its arguments, so that neither the shell nor sbatch reads it.
-/// The manager takes the shell's place, and so gets Slurm's SIGTERM itself. On a wildcard address
-/// it registers under the address by which it reached the resource manager.
-constexpr std::string_view script = R"(#!/bin/sh
-program=$1
-shift
-memory=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_ON_NODE))}
-[ "$memory" = 0 ] || set -- "--memory=$memory" "$@"
-everywhere=0.0.0.0
-if grep -qsx 0 /proc/sys/net/ipv6/bindv6only; then everywhere='[::]'; fi
-exec "$program" "--listen=$everywhere:0" "--cores=$SLURM_CPUS_ON_NODE" \
-  "--name=$SLURMD_NODENAME-$SLURM_JOB_ID" "$@"
-)";
+constexpr std::string_view job_preamble = "#!/bin/sh\nname=$SLURMD_NODENAME-$SLURM_JOB_ID\n";
 
 std::optional<std::uint32_t> leading_number(std::string_view text) {
   std::uint32_t number = 0;
@@ -82,7 +70,8 @@ JobId submit(const Submission& submission) {
                  submission.manager_options.end());
 
   // A site's wrapper around sbatch may print a notice first.
-  const std::string output = run_tool(std::move(command), script);
+  const std::string output =
+      run_tool(std::move(command), fmt::format("{}{}", job_preamble, manager_script));
   std::optional<JobId> id;
   std::istringstream lines(output);
   for (std::string line; std::getline(lines, line);) {

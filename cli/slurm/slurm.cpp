@@ -6,6 +6,7 @@
 
 #include "cli/client_flags.hpp"
 #include "cli/slurm/jobs.hpp"
+#include "cli/slurm/run_in_job.hpp"
 #include "cli/subcommands.hpp"
 #include "common/control/key_file.hpp"
 #include "common/program/log.hpp"
@@ -27,9 +28,23 @@ using program::UsageError;
 constexpr unsigned max_jobs = 10'000;
 
 /// What makes a job one manager that can be found again.
-constexpr std::array<std::string_view, 11> reserved_options{
-    "--job-name", "-J",      "--comment", "--nodes", "-N",        "--ntasks",
-    "-n",         "--array", "-a",        "--wrap",  "--clusters"};
+constexpr std::array<std::string_view, 8> reserved_options{
+    "--job-name", "--comment", "--nodes", "--ntasks", "--array", "--wrap", "--clusters", "--wait"};
+constexpr std::string_view reserved_letters = "JNnaMW";
+
+/// sbatch takes any unique start of a long option, and bundles of letters that have no value.
+std::optional<std::string> reserved_in(std::string_view option) {
+  if (option[1] != '-') {
+    const std::size_t at = option.find_first_not_of("hHkOQsvV", 1);
+    const bool reserved =
+        at != std::string_view::npos && reserved_letters.find(option[at]) != std::string_view::npos;
+    return reserved ? std::optional(std::string{'-', option[at]}) : std::nullopt;
+  }
+  const std::string_view name = option.substr(0, option.find('='));
+  const auto* found = std::ranges::find_if(
+      reserved_options, [&](std::string_view reserved) { return reserved.starts_with(name); });
+  return found != reserved_options.end() ? std::optional(std::string(*found)) : std::nullopt;
+}
 
 void check_sbatch_option(std::string_view option) {
   if (option.size() < 2 || option[0] != '-' || option == "--") {
@@ -37,11 +52,12 @@ void check_sbatch_option(std::string_view option) {
         "--sbatch-option takes one option with its value, as in --sbatch-option=--qos=low, not {}",
         settings::shown(option)));
   }
-  const std::string_view name = option.substr(0, option[1] == '-' ? option.find('=') : 2);
-  if (std::ranges::count(reserved_options, name) > 0) {
-    throw UsageError(fmt::format(
-        "--sbatch-option cannot set {}: list and stop would not find one manager in each job",
-        name));
+  if (const auto name = reserved_in(option)) {
+    throw UsageError(
+        fmt::format("--sbatch-option cannot set {}: each job must be one manager, which start does "
+                    "not wait for "
+                    "and which list and stop can find",
+                    *name));
   }
 }
 
@@ -178,14 +194,15 @@ int stop(program::Words words) {
 
 int slurm(program::Words words) {
   const std::string_view action = words.empty() ? std::string_view() : words.front();
+  if (action == "run") return batch::run_in_job(words.subspan(1));
   if (action == "start") return start(words.subspan(1));
   if (action == "list") return list(words.subspan(1));
   if (action == "stop") return stop(words.subspan(1));
   const Arguments arguments =
-      CommandLine("rfaas slurm", "Runs executor managers as Slurm jobs.")
-          .positional("ACTION", "start, list or stop; each has its own --help")
+      CommandLine("rfaas slurm", "Runs a cluster inside a Slurm job, or executor managers as jobs.")
+          .positional("ACTION", "run, start, list or stop; each has its own --help")
           .parse(words.first(std::min<std::size_t>(words.size(), 1)));
-  throw UsageError(fmt::format("{} is not an action; they are start, list and stop",
+  throw UsageError(fmt::format("{} is not an action; they are run, start, list and stop",
                                settings::shown(arguments.text("ACTION").value_or(""))));
 }
 

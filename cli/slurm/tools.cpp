@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -17,21 +18,6 @@ namespace rfaas::cli::batch {
 namespace {
 
 using rdmalib::Descriptor;
-
-/// The first two would hide jobs, or change what cancelling one means. The last describes the job
-/// that this program may be running in, and would pass for the memory of a new one.
-std::vector<char*> environment() {
-  std::vector<char*> kept;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (!text.starts_with("SQUEUE_") && !text.starts_with("SCANCEL_") &&
-        !text.starts_with("SLURM_MEM_PER_")) {
-      kept.push_back(*entry);
-    }
-  }
-  kept.push_back(nullptr);
-  return kept;
-}
 
 Descriptor file_with(std::string_view content) {
   Descriptor file = rdmalib::own(::memfd_create("rfaas", MFD_CLOEXEC), "make a file in memory");
@@ -53,21 +39,26 @@ std::string content_of(const Descriptor& file) {
   }
 }
 
-pid_t spawn(std::vector<std::string>& command, const Descriptor& in, const Descriptor& out) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  const std::vector<char*> variables = environment();
+pid_t spawn(std::vector<std::string>& command, std::vector<std::string>& environment,
+            const Descriptor& in, const Descriptor& out) {
+  const std::vector<char*> words = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(environment);
 
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, in.get(), STDIN_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, out.get(), STDOUT_FILENO);
   pid_t child = 0;
   const int failure =
-      ::posix_spawnp(&child, words[0], &actions, nullptr, words.data(), variables.data());
+      ::posix_spawnp(&child, words[0], &actions, &attributes, words.data(), variables.data());
   ::posix_spawn_file_actions_destroy(&actions);
+  ::posix_spawnattr_destroy(&attributes);
   if (failure == ENOENT) {
     throw std::runtime_error(fmt::format(
         "cannot find {} in PATH: run this on a machine that submits Slurm jobs", command[0]));
@@ -79,11 +70,37 @@ pid_t spawn(std::vector<std::string>& command, const Descriptor& in, const Descr
 
 }  // namespace
 
-std::string run_tool(std::vector<std::string> command, std::string_view input) {
+std::vector<std::string> environment_without(std::initializer_list<std::string_view> starts) {
+  std::vector<std::string> kept;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (std::ranges::none_of(starts,
+                             [&](std::string_view start) { return text.starts_with(start); })) {
+      kept.emplace_back(text);
+    }
+  }
+  return kept;
+}
+
+/// They would hide jobs, change what cancelling one means, or set options that `start` refuses. The
+/// last describes the job that this program may be running in, and would pass for a new one's.
+std::vector<std::string> tool_environment() {
+  return environment_without({"SQUEUE_", "SCANCEL_", "SBATCH_CLUSTERS=", "SBATCH_ARRAY_INX=",
+                              "SBATCH_WAIT=", "SLURM_MEM_PER_"});
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+std::string run_tool(std::vector<std::string> command, std::string_view input,
+                     std::vector<std::string> environment) {
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it is ignored, the status is lost.
   const Descriptor in = file_with(input);
   const Descriptor out = file_with({});
-  const pid_t child = spawn(command, in, out);
+  const pid_t child = spawn(command, environment, in, out);
   int status = 0;
   while (::waitpid(child, &status, 0) < 0) {
     if (errno != EINTR) rdmalib::throw_errno("wait for " + command[0]);

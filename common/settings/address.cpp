@@ -67,6 +67,17 @@ bool is_host(std::string_view text) {
   return is_plain_name(text);
 }
 
+std::optional<Address> cluster_of_environment() {
+  const char* text = ::secure_getenv("RFAAS_RESOURCE_MANAGER");
+  if (text == nullptr || *text == '\0') return std::nullopt;
+  try {
+    return parse_address(text);
+  } catch (const Error& error) {
+    throw Error(ErrorCode::InvalidSettings,
+                fmt::format("$RFAAS_RESOURCE_MANAGER: {}", error.what()));
+  }
+}
+
 bool is_node_name(std::string_view text) {
   return !text.empty() && text.size() <= longest_name &&
          std::ranges::none_of(text, [](unsigned char letter) { return std::iscntrl(letter) != 0; });

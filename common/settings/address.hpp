@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,10 @@ std::string to_string(const Address& address);
 
 /// Reads "host:port" or "[IPv6]:port". Throws Error with InvalidArgument.
 Address parse_address(std::string_view text);
+
+/// The resource manager that $RFAAS_RESOURCE_MANAGER names, unless that is unset or empty. Throws
+/// Error with InvalidSettings.
+std::optional<Address> cluster_of_environment();
 
 /// Whether it has the form of a host's name or of an IP address. Looks nothing up.
 bool is_host(std::string_view text);

@@ -119,7 +119,7 @@ rfaas::Client Flags::client() const {
   if (has("executors-database")) {
     return rfaas::Client::from_database(text("executors-database"), options);
   }
-  return rfaas::Client::local(options);
+  return rfaas::Client::from_environment(options);
 }
 
 std::string cores_here(int least) {

@@ -6,6 +6,7 @@ shopt -s inherit_errexit nullglob
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 export PATH=$PATH:/usr/sbin:/sbin
+unset RFAAS_RESOURCE_MANAGER # Tests and benchmarks use no cluster but their own.
 # shellcheck disable=SC2034 # scripts/lib/make-venv makes it.
 venv=$root/.cache/venv
 

@@ -56,8 +56,12 @@ void Capacity::give_back(const std::string& tenant, const Allotment& allotment) 
   if (held_[tenant] == 0) held_.erase(tenant);
 }
 
-CpuPool::CpuPool(std::span<const std::uint32_t> allowed, std::span<const std::uint32_t> preferred) {
-  for (const std::uint32_t number : allowed) cpus_.push_back({number});
+CpuPool::CpuPool(std::span<const std::uint32_t> allowed, std::span<const std::uint32_t> preferred,
+                 const Siblings& siblings) {
+  for (const std::uint32_t number : allowed) {
+    const std::vector<std::uint32_t> threads = siblings(number);
+    cpus_.push_back({number, threads.empty() ? number : threads.front()});
+  }
   std::ranges::stable_partition(cpus_, [preferred](const Cpu& cpu) {
     return std::ranges::find(preferred, cpu.number) != preferred.end();
   });
@@ -66,17 +70,22 @@ CpuPool::CpuPool(std::span<const std::uint32_t> allowed, std::span<const std::ui
 std::vector<std::uint32_t> CpuPool::take(std::size_t count) {
   std::vector<std::uint32_t> taken;
   if (static_cast<std::size_t>(std::ranges::count(cpus_, false, &Cpu::taken)) < count) return taken;
-  for (Cpu& cpu : cpus_) {
-    if (cpu.taken || taken.size() == count) continue;
-    cpu.taken = true;
-    taken.push_back(cpu.number);
+  for (unsigned sharers = 0; taken.size() < count; ++sharers) {
+    for (Cpu& cpu : cpus_) {
+      if (cpu.taken || taken.size() == count || workers_on_core_[cpu.core] > sharers) continue;
+      cpu.taken = true;
+      ++workers_on_core_[cpu.core];
+      taken.push_back(cpu.number);
+    }
   }
   return taken;
 }
 
 void CpuPool::give_back(std::span<const std::uint32_t> cpus) {
   for (const std::uint32_t number : cpus) {
-    std::ranges::find(cpus_, number, &Cpu::number)->taken = false;
+    Cpu& cpu = *std::ranges::find(cpus_, number, &Cpu::number);
+    cpu.taken = false;
+    --workers_on_core_[cpu.core];
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -45,8 +46,12 @@ class Capacity {
 /// The CPUs that workers may be pinned to, one worker to each.
 class CpuPool {
  public:
-  /// Those of `allowed` that are also `preferred` go first.
-  CpuPool(std::span<const std::uint32_t> allowed, std::span<const std::uint32_t> preferred);
+  using Siblings = std::function<std::vector<std::uint32_t>(std::uint32_t cpu)>;
+
+  /// A CPU on a core with fewer workers goes first, and then one that is `preferred`. `siblings`
+  /// gives the hardware threads of a CPU's core.
+  CpuPool(std::span<const std::uint32_t> allowed, std::span<const std::uint32_t> preferred,
+          const Siblings& siblings);
 
   /// None unless that many are free.
   std::vector<std::uint32_t> take(std::size_t count);
@@ -55,10 +60,12 @@ class CpuPool {
  private:
   struct Cpu {
     std::uint32_t number = 0;
+    std::uint32_t core = 0;  ///< Named by its first thread.
     bool taken = false;
   };
 
   std::vector<Cpu> cpus_;
+  std::map<std::uint32_t, unsigned> workers_on_core_;
 };
 
 }  // namespace rfaas::node

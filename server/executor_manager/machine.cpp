@@ -1,11 +1,13 @@
 #include "server/executor_manager/machine.hpp"
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <sstream>
 
 #include "rdmalib/os/descriptor.hpp"
 #include "rdmalib/os/mapping.hpp"
@@ -18,23 +20,48 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_cpus = 8192;
 
-/// The lowest limit from a cgroup up to its hierarchy's root.
-std::uint64_t lowest_limit(const fs::path& mount, std::string_view cgroup, const char* file) {
-  std::uint64_t lowest = UINT64_MAX;
-  for (fs::path path = fs::path(cgroup).relative_path();; path = path.parent_path()) {
-    lowest = std::min(lowest, leading_number(read_text(mount / path / file)).value_or(lowest));
-    if (path.empty()) return lowest;
+/// The folders of this process's cgroup and those above it, in the hierarchy with this controller.
+std::vector<fs::path> cgroup_folders(std::string_view controller) {
+  fs::path mount = "/sys/fs/cgroup";
+  const std::string groups = read_text("/proc/self/cgroup");
+  fs::path own = line_after(groups, "0::");
+  std::istringstream lines(groups);
+  for (std::string id, names, path; std::getline(lines, id, ':') &&
+                                    std::getline(lines, names, ':') && std::getline(lines, path);) {
+    if (fmt::format(",{},", names).find(fmt::format(",{},", controller)) == std::string::npos)
+      continue;
+    mount /= controller;
+    own = path;
+  }
+  std::vector<fs::path> folders;
+  for (fs::path path = own.relative_path();; path = path.parent_path()) {
+    folders.push_back(mount / path);
+    if (path.empty()) return folders;
   }
 }
 
 std::uint64_t cgroup_memory_limit() {
-  const std::string groups = read_text("/proc/self/cgroup");
-  constexpr std::string_view version_1 = ":memory:";
-  if (const std::size_t at = groups.find(version_1); at != std::string::npos) {
-    return lowest_limit("/sys/fs/cgroup/memory", line_after(groups.substr(at), version_1),
-                        "memory.limit_in_bytes");
+  std::uint64_t lowest = UINT64_MAX;
+  for (const fs::path& folder : cgroup_folders("memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      lowest = std::min(lowest, leading_number(read_text(folder / file)).value_or(lowest));
+    }
   }
-  return lowest_limit("/sys/fs/cgroup", line_after(groups, "0::"), "memory.max");
+  return lowest;
+}
+
+/// Version 2 has "QUOTA PERIOD" in one file, and version 1 a file for each.
+std::uint64_t cgroup_cpu_limit() {
+  std::uint64_t lowest = UINT64_MAX;
+  for (const fs::path& folder : cgroup_folders("cpu")) {
+    std::istringstream words(read_text(folder / "cpu.max") +
+                             read_text(folder / "cpu.cfs_quota_us") +
+                             read_text(folder / "cpu.cfs_period_us"));
+    if (std::int64_t quota = 0, period = 0; words >> quota >> period && quota > 0 && period > 0) {
+      lowest = std::min(lowest, static_cast<std::uint64_t>((quota + period - 1) / period));
+    }
+  }
+  return lowest;
 }
 
 }  // namespace
@@ -55,6 +82,16 @@ std::vector<std::uint32_t> allowed_cpus() {
     if (CPU_ISSET_S(cpu, sizeof set, set.data())) cpus.push_back(cpu);
   }
   return cpus;
+}
+
+std::uint32_t usable_cores() {
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(allowed_cpus().size(), cgroup_cpu_limit()));
+}
+
+std::vector<std::uint32_t> threads_of_core(std::uint32_t cpu) {
+  return parse_cpu_list(
+      read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
 }
 
 std::uint64_t usable_memory_mib() {

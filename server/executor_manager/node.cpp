@@ -16,7 +16,7 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
       facilities_{
           loop,
           {options_.cores, options_.memory_mib},
-          {allowed_cpus(), options_.card.near_cpus},
+          {allowed_cpus(), options_.card.near_cpus, threads_of_core},
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
           {loop, sandbox, options_.spares, options_.cores},
           options_.card.address,

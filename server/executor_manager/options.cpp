@@ -25,7 +25,7 @@ Arguments parse(program::Words words) {
       .option("name", "NAME", "What the node is called (the host's name)")
       .option("resource-manager", "HOST:PORT", "Register with this resource manager")
       .flag("skip-resource-manager", "Do not register with the settings' resource manager")
-      .option("cores", "N", "Cores to lend (those that this process may use)")
+      .option("cores", "N", "Cores to lend (those that this process may use, within its CPU quota)")
       .option("memory", "MIB", "Memory to lend (the machine's, or its cgroup's limit)")
       .option("key-file", "FILE", "Created if missing ($RFAAS_KEY_FILE, or ~/.config/rfaas/key)")
       .option("fabric-provider", "NAME", "libfabric's provider, which spares then load ahead")
@@ -52,7 +52,10 @@ NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettin
     throw program::UsageError("--name must be a name of 1 to 255 printable bytes");
   }
   const auto cores = arguments.integer<std::uint32_t>("cores", 1, wire::max_lease_cores);
-  node.cores = cores ? *cores : static_cast<std::uint32_t>(allowed_cpus().size());
+  // A program that asks its own machine for a worker on each CPU gets them, quota or not.
+  node.cores = cores.value_or(arguments.has("client-socket")
+                                  ? static_cast<std::uint32_t>(allowed_cpus().size())
+                                  : usable_cores());
   const auto memory = arguments.integer<std::uint64_t>("memory", 1, max_memory_mib);
   node.memory_mib = memory ? *memory : usable_memory_mib();
   node.pin_threads = file.pin_threads;

@@ -5,4 +5,4 @@ set_target_properties(scripted_library PROPERTIES
 rfaas_test(executor_manager_test GUEST
   SOURCES bookkeeping_test.cpp harness.cpp leases_test.cpp sandbox_test.cpp
   LIBRARIES rfaas_node test_support
-  NEEDS rfaas_cli scripted_library)
+  NEEDS parallel_invocations rfaas_cli scripted_library)

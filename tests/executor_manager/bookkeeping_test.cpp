@@ -57,11 +57,21 @@ TEST(Capacities, RefuseNonsenseAndSizesThatWouldWrap) {
 }
 
 TEST(CpuPools, HandOutEachCpuOnceAndThoseNearTheCardFirst) {
-  CpuPool pool(Cpus{2, 3, 8, 9}, parse_cpu_list("0,8-15\n"));
+  CpuPool pool(Cpus{2, 3, 8, 9}, parse_cpu_list("0,8-15\n"),
+               [](std::uint32_t cpu) { return Cpus{cpu}; });
   EXPECT_EQ(pool.take(3), (Cpus{8, 9, 2}));
   EXPECT_EQ(pool.take(2), Cpus{});
   pool.give_back(Cpus{9});
   EXPECT_EQ(pool.take(2), (Cpus{9, 3}));
+}
+
+TEST(CpuPools, HandOutWholeCoresBeforeTheirOtherThreads) {
+  CpuPool pool(Cpus{0, 1, 2, 3, 5}, Cpus{2, 3},
+               [](std::uint32_t cpu) { return Cpus{cpu & ~1U, cpu | 1U}; });
+  EXPECT_EQ(pool.take(2), (Cpus{2, 0}));
+  EXPECT_EQ(pool.take(2), (Cpus{5, 3}));
+  pool.give_back(Cpus{0, 3});
+  EXPECT_EQ(pool.take(3), (Cpus{0, 3, 1}));
 }
 
 TEST(Cards, AreThoseAtTheListeningAddressOrForLoopbackTheFirstThatIsUp) {

@@ -200,6 +200,38 @@ TEST_F(Sandboxes, UseADelegatedCgroupAndLeaveItAsItWasInGuest) {
   EXPECT_EQ(::rmdir(cgroup.c_str()), 0);
 }
 
+TEST(CpuQuotas, LimitTheCoresThatAManagerLendsUnlessItIsToldOtherwiseInGuest) {
+  const rfaas::test::TemporaryFolder folder;
+  const fs::path outer = "/sys/fs/cgroup" / folder.path().filename();
+  ASSERT_TRUE(write_text("/sys/fs/cgroup/cgroup.subtree_control", "+cpu"));
+  fs::create_directories(outer / "inner");
+  const auto in_cgroup = [&](rfaas::test::Words command) {
+    command.insert(command.begin(),
+                   {"sh", "-c", R"(echo $$ >"$0/cgroup.procs" && exec "$@")", outer / "inner"});
+    return command;
+  };
+  for (const auto& [quota, flag, cores] : {std::tuple{"100000 100000", "-v", "lends 1 cores"},
+                                           {"20000 50000", "-v", "lends 1 cores"},
+                                           {"110000 100000", "-v", "lends 2 cores"},
+                                           {"900000 100000", "-v", "lends 2 cores"},
+                                           {"max 100000", "-v", "lends 2 cores"},
+                                           {"100000 100000", "--cores=3", "lends 3 cores"}}) {
+    ASSERT_TRUE(write_text(outer / "cpu.max", quota));
+    rfaas::test::Process manager(in_cgroup(
+        {rfaas::test::program("executor_manager"), "--listen=127.0.0.1:0", "--spares=0", flag}));
+    manager.wait_for_line("listening on ");
+    EXPECT_TRUE(contains(manager.errors(), cores)) << quota;
+    manager.signal(SIGTERM);
+    manager.wait();
+  }
+  EXPECT_EQ(rfaas::test::run(in_cgroup({rfaas::test::program("parallel_invocations"), "--cores=2",
+                                        "--repetitions=1"}))
+                .status,
+            0);
+  EXPECT_EQ(::rmdir((outer / "inner").c_str()), 0);
+  EXPECT_EQ(::rmdir(outer.c_str()), 0);
+}
+
 using Tenants = ManagerTest;
 
 TEST_F(Tenants, AreNotAdmittedToANodeWithNoSandbox) {

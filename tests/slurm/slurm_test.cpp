@@ -194,6 +194,12 @@ TEST_F(Slurm, StopTouchesOnlyWhatStartMade) {
   EXPECT_EQ(state_of(namesake), "PENDING");
 }
 
+TEST_F(Slurm, VariablesCannotSetWhatStartRefuses) {
+  const Words jobs = start({"--sbatch-option=--hold", "--sbatch-option=--wait-all-nodes=1"},
+                           {"SBATCH_ARRAY_INX=1-3", "SBATCH_CLUSTERS=other", "SBATCH_WAIT=1"});
+  EXPECT_EQ(run({"squeue", "--noheader", "--array", "--format=%i"}).output, jobs.at(0) + "\n");
+}
+
 TEST_F(Slurm, TextStaysTextAndTheSecretStaysInItsFile) {
   const std::string odd = "it's \"$(touch ran)\" `touch ran`; *";
   std::filesystem::copy_file(home / "key", home / (odd + "\n#SBATCH --hold"));
@@ -222,6 +228,10 @@ TEST_F(Slurm, WhatCannotWorkIsRefusedWithTheReason) {
   expect(try_start({"--nodes", "0"}), 2, "--nodes");
   expect(try_start({"--sbatch-option", "script.sh"}), 2, "one option with its value");
   expect(try_start({"--sbatch-option=-Jother"}), 2, "cannot set -J");
+  for (const std::string option :
+       {"-Mother", "-HM", "--clusters=other", "--clust=other", "-W", "--wait", "--arr=1-3"}) {
+    expect(try_start({"--sbatch-option=" + option}), 2, "cannot set");
+  }
   expect(try_start({"--key-file", "missing"}), 1, "does not exist");
   expect(try_start({"--key-file", "tenant.key"}), 1, "only the owner's");
   expect(try_start({"--partition", "nowhere"}), 1, "invalid partition");

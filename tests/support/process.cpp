@@ -24,6 +24,7 @@ Words environment_with(const Words& settings, const TemporaryFolder& home) {
   for (const char* name : {"HOME=", "XDG_CONFIG_HOME=", "XDG_STATE_HOME="})
     set(name + home.path().string());
   by_name.erase("RFAAS_KEY_FILE");
+  by_name.erase("RFAAS_RESOURCE_MANAGER");
   for (const std::string& setting : settings) set(setting);
   Words all;
   for (const auto& entry : by_name) all.push_back(entry.second);

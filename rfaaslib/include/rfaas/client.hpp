@@ -65,6 +65,10 @@ class Client {
   /// The cluster of the resource manager at "host:port".
   RFAAS_API static Client connect(std::string_view address, const ClientOptions& options = {});
 
+  /// The cluster that $RFAAS_RESOURCE_MANAGER names, as it does under `rfaas slurm run`. If that is
+  /// unset or empty, this machine.
+  RFAAS_API static Client from_environment(const ClientOptions& options = {});
+
   /// Returns when every worker is ready for calls. Throws Error.
   [[nodiscard]] RFAAS_API Lease lease(const LeaseOptions& options) const;
 
