@@ -29,14 +29,10 @@ constexpr std::size_t read_size = std::size_t{16} << 10;
 /// Enough to empty the largest pipe or socket that a user may make.
 constexpr int reads_to_drain = 128;
 
-fs::path make_scratch() {
+fs::path name_scratch() {
   const char* named = ::secure_getenv("TMPDIR");
   const fs::path parent = named != nullptr && *named != '\0' ? fs::absolute(named) : "/tmp";
-  fs::path folder = parent / ("rfaas-" + control::to_hex(control::random_id()));
-  if (::mkdir(folder.c_str(), S_IRWXU) != 0) {
-    rdmalib::throw_errno(fmt::format("make a scratch folder in {} (TMPDIR)", parent.string()));
-  }
-  return folder;
+  return parent / ("rfaas-" + control::to_hex(control::random_id()));
 }
 
 /// The end to read from comes first.
@@ -66,7 +62,7 @@ Descriptor listen_in(const fs::path& folder) {
 }  // namespace
 
 Process::Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers)
-    : loop_(loop), status_(max_workers), scratch_(make_scratch()) {
+    : loop_(loop), status_(max_workers), scratch_(name_scratch()) {
   try {
     launch(sandbox);
   } catch (...) {
@@ -87,10 +83,7 @@ void Process::launch(const Sandbox& sandbox) {
     watch_output(channel);
   }
   Descriptor their_socket;
-  if (sandbox.isolates()) {
-    listener_.emplace(loop_, listen_in(scratch_));
-    listener_->watch.when_readable([this] { accept(); });
-  } else {
+  if (!sandbox.isolates()) {
     auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
     their_socket = std::move(theirs);
     attach(std::move(ours));
@@ -99,6 +92,17 @@ void Process::launch(const Sandbox& sandbox) {
   lifeline_ = std::move(lifeline);
   keeper_id_ = start_keeper(sandbox.plan(scratch_), {their_pipes[0].get(), their_pipes[1].get(),
                                                      their_socket.get(), their_lifeline.get()});
+
+  // Only now is there someone to remove the folder if this process is killed.
+  if (::mkdir(scratch_.c_str(), S_IRWXU) != 0) {
+    rdmalib::throw_errno(
+        fmt::format("make a scratch folder in {} (TMPDIR)", scratch_.parent_path().string()));
+  }
+  if (sandbox.isolates()) {
+    listener_.emplace(loop_, listen_in(scratch_));
+    listener_->watch.when_readable([this] { accept(); });
+  }
+  order({});
   keeper_.emplace(loop_, rdmalib::own(open_process(keeper_id_).release(),
                                       "open a pidfd, which needs Linux 5.3"));
   keeper_->watch.when_readable([this] { reap(); });

@@ -180,6 +180,18 @@ TEST_F(Sandboxes, DoNotCountSharedMemoryWhenTheyPoll) {
 }
 
 // The guest's kernel backs the child's memory with huge pages.
+TEST_F(Sandboxes, LeaveNoFolderBehindAManagerThatIsKilledWhileItStartsSpares) {
+  for (int round = 0; round < 30; ++round) {
+    spawn({"--listen", "127.0.0.1:0", "--spares", "8"});
+    for (const auto deadline = rdmalib::after(60s); scratch_is_empty();) {
+      ASSERT_LT(rdmalib::Clock::now(), deadline);
+    }
+    ::kill(manager->id(), SIGKILL);
+    EXPECT_EQ(exit_status(), 128 + SIGKILL);
+    wait_until([&] { return scratch_is_empty(); });
+  }
+}
+
 TEST_F(Sandboxes, HoldAChildToItsMemoryByPollingInGuest) {
   start({"--spares", "0"}, "hog-in-child");
   expect_out_of_memory(*connect());

@@ -196,7 +196,10 @@ class Keeper {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     arrange_descriptors(descriptors);
     reply_to = lifeline;
-    report = Keeper(launch).run();
+    rdmalib::wait_for(lifeline, POLLIN, rdmalib::never);
+    if (KeeperOrder first; ::recv(lifeline, &first, sizeof first, 0) == sizeof first) {
+      report = Keeper(launch).run();
+    }
   } catch (const std::exception& error) {
     ::dprintf(STDERR_FILENO, "%s\n", error.what());
   }

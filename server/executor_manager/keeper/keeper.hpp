@@ -12,7 +12,8 @@
 /// exits or the lifeline closes. So nothing remains even if the manager is killed.
 namespace rfaas::node {
 
-/// From the manager, on the lifeline. A field that is 0 stays as it was.
+/// From the manager, on the lifeline. A field that is 0 stays as it was. The first one only says
+/// that the scratch folder is there, and the keeper starts nothing before it.
 struct KeeperOrder {
   std::uint64_t memory_limit = 0;
   std::int64_t wrapped_executor = 0;  ///< Its process id, once it has dialled.
