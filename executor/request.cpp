@@ -1,5 +1,7 @@
 #include "executor/request.hpp"
 
+#include <utility>
+
 namespace rfaas::executor {
 namespace {
 

@@ -175,8 +175,10 @@ TEST_F(Reservations, ShowWhatTheirExecutorsHaveUsedWhileThoseRun) {
                               client);
   share.add_library_piece(library);
   share.start_executor(start_order(id), 0);
+  // The kernel books a running process's time only at its next tick.
+  run_until(loop, [this] { return node.shares().at(0).usage.cpu_time > 0ns; });
   run_until(loop, [this] { return node.shares().at(0).usage.peak_memory_bytes > 1 << 20; });
-  EXPECT_GT(node.shares().at(0).usage.cpu_time, 0ns);
+  EXPECT_TRUE(ended.empty());
 }
 
 TEST_F(Reservations, AreEndedAndRefusedByADrainUntilItIsCalledOff) {
