@@ -6,7 +6,7 @@ channels:
 dependencies:
   - gcc_linux-64 >=12
   - gxx_linux-64 >=12
-  - sysroot_linux-64 >=2.34
+  - sysroot_linux-64 >=2.28
   - cmake >=3.22
   - ninja
   - pkg-config

@@ -7,7 +7,7 @@ add_executable(rfaas_cli devices.cpp keys.cpp main.cpp run.cpp)
 target_sources(rfaas_cli PRIVATE manager_query.cpp status.cpp usage.cpp)
 set_target_properties(rfaas_cli PROPERTIES OUTPUT_NAME rfaas)
 target_link_libraries(rfaas_cli PRIVATE rfaas::rfaaslib rfaas_client_flags rfaas_control
-                      rdmalib_transport)
+                      rdmalib_devices)
 
 add_subdirectory(doctor)
 add_subdirectory(slurm)

@@ -6,7 +6,9 @@
 #include <cerrno>
 
 #include "common/program/log.hpp"
+#include "common/program/transport_flags.hpp"
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -36,19 +38,18 @@ Client ClientFlags::connect() const {
 }
 
 program::CommandLine& add_client_flags(program::CommandLine& command_line) {
-  return command_line.option("transport", "NAME", "auto (the default), shm, tcp, verbs or fabric")
-      .option("fabric-provider", "NAME", "libfabric's provider (default: the node's)")
-      .option("fabric-domain", "NAME", "Its domain on this machine (default: one that suits)")
+  command_line.option("transport", "NAME", "auto (the default), " + rdmalib::backend_names())
       .option("executors-database", "FILE", "Lease from these nodes, and not from this machine")
       .option("resource-manager", "HOST:PORT",
               "Lease from this cluster (default: $RFAAS_RESOURCE_MANAGER, if set)")
       .option("key-file", "FILE",
               "The cluster's key (default: $RFAAS_KEY_FILE, or rfaas/key in the XDG config folder)")
       .flag("v,verbose", "Log details, such as why a transport was picked");
+  return program::add_transport_flags(command_line);
 }
 
 ClientFlags read_client_flags(const program::Arguments& arguments,
-                              const std::optional<settings::Address>& in_settings) {
+                              const std::optional<settings::Address>& in_settings, std::vector<rdmalib::Settings> in_files) {
   arguments.at_most_one_of({"executors-database", "resource-manager"});
   ClientFlags flags{.executors_database = file_flag(arguments, "executors-database"),
                     .resource_manager = arguments.address("resource-manager"),
@@ -57,12 +58,7 @@ ClientFlags read_client_flags(const program::Arguments& arguments,
   if (flags.is_local()) {
     flags.resource_manager = in_settings ? in_settings : settings::cluster_of_environment();
   }
-  flags.options.fabric_provider = arguments.text("fabric-provider").value_or("");
-  flags.options.fabric_domain = arguments.text("fabric-domain").value_or("");
-  if (flags.transport != Transport::Fabric &&
-      (arguments.has("fabric-provider") || arguments.has("fabric-domain"))) {
-    log::warning("calls use libfabric only with --transport fabric");
-  }
+  flags.options.transport_settings = program::read_transport_flags(arguments, std::move(in_files));
   if (arguments.has("verbose")) flags.options.log = log_everything;
   return flags;
 }

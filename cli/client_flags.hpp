@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "common/program/command_line.hpp"
+#include "rdmalib/transport/settings.hpp"
 #include "rfaas/client.hpp"
 
 namespace rfaas::cli {
@@ -19,13 +20,15 @@ struct ClientFlags {
   [[nodiscard]] Client connect() const;
 };
 
-/// --executors-database, --resource-manager, --key-file, --transport, --fabric-provider,
-/// --fabric-domain and --verbose.
+/// --executors-database, --resource-manager, --key-file, --transport, --verbose and the
+/// transports' settings.
 program::CommandLine& add_client_flags(program::CommandLine& command_line);
 
 /// With no cluster in the flags, it is the one `in_settings`, or else that of the environment.
+/// See read_transport_flags for `in_files`.
 ClientFlags read_client_flags(const program::Arguments& arguments,
-                              const std::optional<settings::Address>& in_settings = {});
+                              const std::optional<settings::Address>& in_settings = {},
+ std::vector<rdmalib::Settings> in_files = {});
 
 /// The file that a flag names, or an empty path if it was left out. An empty value is wrong usage.
 std::filesystem::path file_flag(const program::Arguments& arguments, std::string_view name);

@@ -12,7 +12,7 @@
 #include "common/program/table.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executor_manager.hpp"
-#include "rdmalib/transport/fabric/fabric.hpp"
+#include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -37,41 +37,47 @@ std::vector<settings::DeviceEntry> entries_for(const Addresses& addresses) {
   return entries;
 }
 
-/// Where a manager might listen whose provider has no IP address of its own.
+/// Where a manager might listen whose device has no IP address of its own.
 std::string any_address(const Addresses& addresses) {
   const auto found = std::ranges::find_if(
       addresses, [](const auto& address) { return address.up && address.interface != "lo"; });
   return found != addresses.end() ? found->ip_address : std::string(settings::loopback);
 }
 
-/// One entry for each of libfabric's domains, named "provider@domain". They stand apart from the
-/// others, because a node that uses one has its spares load libfabric.
-std::vector<settings::DeviceEntry> fabric_entries(const Addresses& addresses) {
+/// What the transports add: each selects a device by its settings.
+std::vector<settings::DeviceEntry> named_entries(const rdmalib::Host& host) {
   std::vector<settings::DeviceEntry> entries;
-  std::set<std::string> taken;
-  try {
-    for (const rdmalib::fabric::Device& device : rdmalib::fabric::devices()) {
-      const std::string name = device.provider + "@" + device.domain;
-      if (!taken.insert(name).second) continue;
+  for (const rdmalib::Backend& backend : rdmalib::backends()) {
+    if (backend.devices == nullptr) continue;
+    for (const rdmalib::NamedDevice& device : backend.devices(host)) {
       entries.push_back(
-          {.name = name,
-           .ip_address = device.ip_address.empty() ? any_address(addresses) : device.ip_address,
+          {.name = device.name,
+           .ip_address = device.ip_address.empty() ? any_address(host.addresses) : device.ip_address,
            .port = settings::ExecutorManagerSettings{}.port,
-           .fabric = {device.provider, device.domain}});
+           .transport_settings = device.settings});
     }
-  } catch (const rdmalib::TransportError&) {
-    // Most machines do without libfabric, and rfaas doctor says why it is missing.
   }
   return entries;
 }
 
-std::string fabric_table(std::span<const settings::DeviceEntry> entries) {
-  if (entries.empty()) return {};
-  program::Table table({"name", "address", "fabric provider", "fabric domain"});
+std::string named_table(std::span<const settings::DeviceEntry> entries) {
+  program::Table table({"name", "address", "settings"});
   for (const auto& entry : entries) {
-    table.add({entry.name, entry.ip_address, entry.fabric.provider, entry.fabric.domain});
+    table.add({entry.name, entry.ip_address, rdmalib::to_string(entry.transport_settings)});
   }
-  return "\n" + table.text();
+  return entries.empty() ? "" : "\n" + table.text();
+}
+
+std::string cards_table(rdmalib::Cards cards) {
+  std::ranges::stable_sort(cards, std::greater<>(), &rdmalib::Card::rate);
+  program::Table table({"card", "port", "network", "rate", "transport", "address", "state"});
+  for (const rdmalib::Card& card : cards) {
+    table.add({card.device, card.port, card.network, rdmalib::format_rate(card.rate),
+               rdmalib::find_backend(card.transport)->name,
+               card.ip_address.empty() ? program::Cell() : program::Cell(card.ip_address),
+               card.usable() ? "usable" : card.obstacle});
+  }
+  return cards.empty() ? "" : "\n" + table.text();
 }
 
 std::string table_of(const Addresses& addresses, std::span<const settings::DeviceEntry> entries) {
@@ -94,17 +100,17 @@ int devices(program::Words words) {
           .flag("json", "Print the database on a terminal too")
           .parse(words);
   const auto output = file_flag(arguments, "output");
-  const Addresses addresses = rdmalib::network_addresses();
-  auto entries = entries_for(addresses);
-  const auto on_fabric = fabric_entries(addresses);
-  entries.insert(entries.end(), on_fabric.begin(), on_fabric.end());
+  const rdmalib::Host host = rdmalib::Host::current();
+  auto entries = entries_for(host.addresses);
+  const auto named = named_entries(host);
+  entries.insert(entries.end(), named.begin(), named.end());
 
   if (!output.empty()) {
     program::write_file_atomically(output, settings::format_device_database(entries));
   } else if (arguments.has("json") || ::isatty(STDOUT_FILENO) == 0) {
     program::print(settings::format_device_database(entries));
   } else {
-    program::print(table_of(addresses, entries) + fabric_table(on_fabric));
+    program::print(table_of(host.addresses, entries) + cards_table(rdmalib::find_cards(host, {})) + named_table(named));
   }
   return 0;
 }

@@ -14,6 +14,7 @@
 #include "common/program/log.hpp"
 #include "common/settings/executors_database.hpp"
 #include "rdmalib/os/mapping.hpp"
+#include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -73,11 +74,11 @@ std::string read_input(const std::filesystem::path& file) {
   return read_all(opened.get(), action);
 }
 
-/// Room costs only addresses until it is written, except on verbs, where all of it is pinned.
+/// Room costs only addresses until it is written, except on a card, where all of it is pinned.
 std::size_t default_room(std::size_t input_size, Transport transport) {
   const std::size_t generous = std::max(256 * mebibyte, 2 * input_size);
   rlimit pinnable{};
-  const bool may_pin = transport == Transport::Verbs || transport == Transport::Fabric;
+  const bool may_pin = rdmalib::find_backend(static_cast<rdmalib::TransportKind>(transport))->pins_memory;
   if (!may_pin || ::getrlimit(RLIMIT_MEMLOCK, &pinnable) != 0) return generous;
   // The other half is for the connection's rings and queues, and for the pool's rounding.
   const std::size_t half = pinnable.rlim_cur / 2;

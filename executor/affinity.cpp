@@ -16,6 +16,9 @@ class CpuSet {
  public:
   void add(std::size_t cpu) { CPU_SET_S(cpu, sizeof sets_, sets_.data()); }
   void remove(std::size_t cpu) { CPU_CLR_S(cpu, sizeof sets_, sets_.data()); }
+  void keep_only(const CpuSet& other) {
+    CPU_AND_S(sizeof sets_, sets_.data(), sets_.data(), other.sets_.data());
+  }
   [[nodiscard]] bool empty() const { return CPU_COUNT_S(sizeof sets_, sets_.data()) == 0; }
 
   bool load_affinity() { return ::sched_getaffinity(0, sizeof sets_, sets_.data()) == 0; }
@@ -31,6 +34,15 @@ void pin_to_cpu(std::uint32_t cpu) {
   CpuSet set;
   set.add(cpu);
   if (!set.set_affinity()) rdmalib::throw_errno(fmt::format("pin a worker to CPU {}", cpu));
+}
+
+void move_among(std::span<const std::uint32_t> cpus) {
+  CpuSet allowed;
+  CpuSet target;
+  for (const std::uint32_t cpu : cpus) target.add(cpu);
+  if (!allowed.load_affinity()) return;
+  target.keep_only(allowed);
+  if (!target.empty() && target.set_affinity()) allowed.set_affinity();
 }
 
 // The scheduler would part two spinning threads by itself, but only after milliseconds. It never

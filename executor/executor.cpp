@@ -2,18 +2,18 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
+#include <map>
 
 #include "executor/affinity.hpp"
 #include "executor/faults.hpp"
-#include "rdmalib/transport/fabric/fabric.hpp"
+#include "rdmalib/os/process.hpp"
+#include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -43,15 +43,13 @@ void or_give_up(Step step) {
   }
 }
 
-/// Loading libfabric takes as long as hundreds of leases, so it is done before one comes.
-void prepare_fabric() {
-  const char* provider = std::getenv(wire::fabric_variable);
-  if (provider == nullptr) return;
-  try {
-    rdmalib::fabric::devices({.provider = provider});
-  } catch (const TransportError&) {
-    // A lease that needs it will fail with the reason. The others can still be served.
+std::map<TransportKind, rdmalib::Prepared> prepare_transports() {
+  const rdmalib::Settings settings = rdmalib::complete_settings({}, wire::settings_prefix);
+  std::map<TransportKind, rdmalib::Prepared> prepared;
+  for (const rdmalib::Backend& backend : rdmalib::backends()) {
+    prepared[backend.kind] = rdmalib::prepare(backend.kind, settings);
   }
+  return prepared;
 }
 
 rdmalib::Descriptor make_eventfd() {
@@ -64,12 +62,6 @@ eventfd_t read_eventfd(const rdmalib::Descriptor& descriptor) {
     rdmalib::throw_errno("read the executor's own descriptor, which a function has closed");
   }
   return count;
-}
-
-unsigned present_numa_node() {
-  unsigned node = 0;
-  ::getcpu(nullptr, &node);
-  return node;
 }
 
 /// The status page stays mapped until the process ends, for a fault may come at any time.
@@ -101,13 +93,11 @@ int Executor::run() {
 }
 
 void Executor::run_first_thread() {
-  const unsigned home = present_numa_node();
+  const unsigned home = rdmalib::current_numa_node();
   auto worker = std::make_unique<Worker>(0);
-  rdmalib::Groundwork groundwork;
+  std::map<TransportKind, rdmalib::Prepared> prepared;
   if (!rdmalib::wait_for(manager_.descriptor(), POLLIN, rdmalib::Deadline{})) {
-    prepare_fabric();
-    static_cast<void>(rdmalib::prepare(TransportKind::Verbs));
-    groundwork = rdmalib::prepare(TransportKind::Shm);
+    prepared = prepare_transports();
     Library::rehearse();
   }
   if (!take_order()) {
@@ -117,16 +107,16 @@ void Executor::run_first_thread() {
   for (std::uint32_t index = 1; index < order_.workers; ++index) {
     other_threads_.emplace_back([this, index] {
       or_give_up([&] {
-        pin(index);
+        place(index);
         work(index, std::make_unique<Worker>(index));
       });
     });
   }
   order_taken_.release();
 
-  pin(0);
-  const bool moved = present_numa_node() != home;
-  if (moved || order_.transport != TransportKind::Shm) groundwork.reset();
+  place(0);
+  const bool moved = rdmalib::current_numa_node() != home;
+  std::erase_if(prepared, [&](const auto& one) { return moved || one.first != order_.transport; });
   if (moved) {
     worker.reset();
     worker = std::make_unique<Worker>(0);
@@ -134,8 +124,13 @@ void Executor::run_first_thread() {
   work(0, std::move(worker));
 }
 
-void Executor::pin(std::uint32_t index) const {
-  if (index < order_.cpus.size()) pin_to_cpu(order_.cpus[index]);
+/// An unpinned worker at least starts near its card, and so has its buffers there.
+void Executor::place(std::uint32_t index) const {
+  if (index < order_.cpus.size()) {
+    pin_to_cpu(order_.cpus[index]);
+  } else if (index < order_.card_of_worker.size()) {
+    move_among(order_.cards.at(order_.card_of_worker[index]).near_cpus);
+  }
 }
 
 /// Answers the manager. False if there is nothing to serve.
@@ -174,10 +169,15 @@ void Executor::load(ManagerLink::Frame frame) {
     controls_.emplace_back(status, flush_timer_);
   }
   wire::Loaded loaded{.functions = library_.emplace(std::move(frame.descriptors[0])).names()};
+  // One group, since a connection that fails ends the whole process.
+  rdmalib::TransportOptions options{
+      .settings = order_.settings, .group = 1, .expected_connections = order_.workers};
   for (std::uint32_t i = 0; i < order_.workers; ++i) {
-    listeners_.push_back(rdmalib::listen(order_.transport, order_.listen_address, order_.fabric));
+    const std::uint32_t card = i < order_.card_of_worker.size() ? order_.card_of_worker[i] : 0;
+    if (card < order_.cards.size()) options.card = order_.cards[card];
+    listeners_.push_back(rdmalib::listen(order_.transport, order_.listen_address, options));
     const rdmalib::Endpoint& endpoint = listeners_.back()->endpoint();
-    loaded.workers.push_back({endpoint.address, endpoint.port});
+    loaded.workers.push_back({endpoint.address, endpoint.port, endpoint.tcp, card});
   }
   manager_.send(loaded);
   token_expiry_ = rdmalib::after(order_.token_lifetime);

@@ -28,7 +28,7 @@ class Executor {
   void run_first_thread();
   bool take_order();
   void load(ManagerLink::Frame frame);
-  void pin(std::uint32_t index) const;
+  void place(std::uint32_t index) const;
   void work(std::uint32_t index, std::unique_ptr<Worker> worker);
   std::uint64_t attend();
   void answer_manager();

@@ -16,7 +16,7 @@ add_library(rfaaslib STATIC
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp
   leases/descriptor_limit.cpp leases/executor_failure.cpp leases/launch.cpp leases/lease_state.cpp
   leases/library_file.cpp leases/local_manager.cpp leases/local_source.cpp leases/node.cpp
-  leases/post_mortem.cpp leases/process.cpp leases/recovery.cpp leases/refusals.cpp
+  leases/post_mortem.cpp leases/recovery.cpp leases/refusals.cpp
   leases/remote_executor.cpp leases/route.cpp leases/session.cpp leases/share.cpp leases/source.cpp
   leases/supervisor.cpp
   error.cpp)

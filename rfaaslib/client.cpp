@@ -11,7 +11,7 @@ namespace {
 
 using detail::ClientState;
 
-ClientOptions without_log(ClientOptions options) {
+ClientOptions checked(ClientOptions options) {
   if (options.peer_timeout < control::min_peer_timeout ||
       options.peer_timeout > control::max_peer_timeout) {
     throw Error(ErrorCode::InvalidArgument,
@@ -20,6 +20,10 @@ ClientOptions without_log(ClientOptions options) {
                             rdmalib::format_duration(control::max_peer_timeout),
                             options.peer_timeout.count()));
   }
+  rdmalib::Settings& settings = options.transport_settings;
+  if (!options.fabric_provider.empty()) settings["fabric_provider"] = options.fabric_provider;
+  if (!options.fabric_domain.empty()) settings["fabric_domain"] = options.fabric_domain;
+  settings = rdmalib::complete_settings(settings);
   options.log = nullptr;
   return options;
 }
@@ -36,7 +40,7 @@ std::shared_ptr<ClientState> make_client(const ClientOptions& options, MakeSourc
 }  // namespace
 
 ClientState::ClientState(const ClientOptions& given)
-    : options(without_log(given)), log(given.log) {}
+    : options(checked(given)), log(given.log) {}
 
 Client::Client(std::shared_ptr<ClientState> state) : state_(std::move(state)) {}
 
@@ -45,14 +49,14 @@ Client Client::local(const ClientOptions& options) {
 }
 
 Client Client::from_database(const std::filesystem::path& file, const ClientOptions& options) {
-  return Client(make_client(options, [&](auto& thread, const auto& checked) {
-    return detail::database_source(thread, file, checked);
+  return Client(make_client(options, [&](auto& thread, const auto& sound) {
+    return detail::database_source(thread, file, sound);
   }));
 }
 
 Client Client::connect(std::string_view address, const ClientOptions& options) {
-  return Client(make_client(options, [&](auto& thread, const auto& checked) {
-    return detail::cluster_source(thread, address, checked);
+  return Client(make_client(options, [&](auto& thread, const auto& sound) {
+    return detail::cluster_source(thread, address, sound);
   }));
 }
 

@@ -6,34 +6,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <csignal>
-
+#include "rdmalib/os/signals.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::detail {
-namespace {
-
-/// A new thread inherits its creator's mask, so blocking in the thread itself would be too late.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    ::sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) ::sigdelset(&blocked, fault);
-    ::pthread_sigmask(SIG_BLOCK, &blocked, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
 
 std::thread start_thread(const char* name, std::function<void()> body) {
-  const SignalsBlocked blocked;
+  const rdmalib::BlockedSignals blocked;
   try {
     return std::thread([name, body = std::move(body)] {
       ::pthread_setname_np(::pthread_self(), name);

@@ -38,34 +38,31 @@ std::string advice_on(const Error& error, std::string_view program) {
   }
 }
 
-Finding judge(const Target& node, const Outcome<wire::NodeInfo>& answer, bool wants_verbs) {
+Finding judge(const Target& node, const Outcome<wire::NodeInfo>& answer, bool wants_card) {
   const std::string name = fmt::format("{} at {}", node.name, to_string(node.address));
   if (const auto* error = std::get_if<Error>(&answer)) {
-    return {"node", Verdict::Broken, fmt::format("{} cannot be used: {}", name, error->what()),
+    return {"node", Status::Broken, fmt::format("{} cannot be used: {}", name, error->what()),
             advice_on(*error, "executor_manager")};
   }
   const auto& info = std::get<wire::NodeInfo>(answer);
   if (node.down) {
-    return {"node", Verdict::Broken,
+    return {"node", Status::Broken,
             fmt::format("{} answers, but its resource manager has lost it: {}", name, *node.down),
             "check the network between the two, and that they have the same key"};
   }
   if (info.draining) {
-    return {"node", Verdict::Warning, name + " is draining, and takes no new leases",
+    return {"node", Status::Warning, name + " is draining, and takes no new leases",
             "start it again, or add it to its resource manager again, if it should stay"};
   }
   std::string state = fmt::format("{} has {} of {} cores free", name, info.free_cores, info.cores);
-  if (const auto& [provider, domain] = info.fabric; !info.fabric.empty()) {
-    state += fmt::format(" and is set up for fabric with {} on {}",
-                         provider.empty() ? "any provider" : provider,
-                         domain.empty() ? "any domain" : domain);
-    state += " (--transport fabric tries that)";
+  const rdmalib::Cards best = rdmalib::fastest_cards(info.cards);
+  for (const rdmalib::Card& card : best) state += ", " + to_string(card);
+  if (!info.settings.empty()) state += ", and is set up with " + rdmalib::to_string(info.settings);
+  if (wants_card && best.empty()) {
+    return {"node", Status::Warning, state + ", but has no card that can be used",
+            "run rfaas doctor there"};
   }
-  if (wants_verbs && info.verbs_address.empty()) {
-    return {"node", Verdict::Warning, state + ", but does not serve verbs",
-            "run rfaas doctor there, and have it listen on its RDMA device's address"};
-  }
-  return {"node", Verdict::Ok, state};
+  return {"node", Status::Ok, state};
 }
 
 class Surveyor {
@@ -137,11 +134,11 @@ std::vector<Target> from_database(const std::filesystem::path& file, Findings& f
       nodes.push_back({entry.node, {entry.address, entry.port}});
     }
     if (nodes.empty()) {
-      findings.push_back({"database", Verdict::Broken, file.string() + " lists no node",
+      findings.push_back({"database", Status::Broken, file.string() + " lists no node",
                           "add an entry for each executor manager"});
     }
   } catch (const Error& error) {
-    findings.push_back({"database", Verdict::Broken, error.what(),
+    findings.push_back({"database", Status::Broken, error.what(),
                         "correct the file, or name another with --executors-database"});
   }
   return nodes;
@@ -149,7 +146,7 @@ std::vector<Target> from_database(const std::filesystem::path& file, Findings& f
 
 std::vector<Target> from_manager(Surveyor& surveyor, const settings::Address& address,
                                  Findings& findings) {
-  Finding& finding = findings.emplace_back(Finding{"resource-manager", Verdict::Broken, {}});
+  Finding& finding = findings.emplace_back(Finding{"resource-manager", Status::Broken, {}});
   try {
     std::vector<Target> nodes = surveyor.nodes_of(address);
     finding.detail = fmt::format("{} knows of {} node{}", to_string(address), nodes.size(),
@@ -157,7 +154,7 @@ std::vector<Target> from_manager(Surveyor& surveyor, const settings::Address& ad
     if (nodes.empty()) {
       finding.advice = "start some, with executor_manager --resource-manager or rfaas slurm start";
     } else {
-      finding.verdict = Verdict::Ok;
+      finding.status = Status::Ok;
     }
     return nodes;
   } catch (const Error& error) {
@@ -169,17 +166,19 @@ std::vector<Target> from_manager(Surveyor& surveyor, const settings::Address& ad
 
 }  // namespace
 
-Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bool wants_verbs) {
+Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bool wants_card) {
   Surveyor surveyor(key, flags.options.peer_timeout);
   Survey survey;
   const std::vector<Target> nodes =
       flags.resource_manager ? from_manager(surveyor, *flags.resource_manager, survey.findings)
                              : from_database(flags.executors_database, survey.findings);
   for (const auto& [place, answer] : surveyor.describe(nodes)) {
-    survey.findings.push_back(judge(nodes[place], answer, wants_verbs));
+    survey.findings.push_back(judge(nodes[place], answer, wants_card));
+    SurveyedNode& node = survey.nodes.emplace_back(SurveyedNode{nodes[place].name, nodes[place].address});
     if (const auto* info = std::get_if<wire::NodeInfo>(&answer)) {
-      survey.any_answered = true;
-      if (!info->verbs_address.empty()) survey.nodes_on_rdma.insert(nodes[place].name);
+      node.cards = info->cards;
+    } else {
+      node.failure = std::get<Error>(answer);
     }
   }
   return survey;

@@ -1,22 +1,29 @@
 #pragma once
 
-#include <chrono>
-#include <set>
-
 #include "cli/client_flags.hpp"
-#include "cli/doctor/finding.hpp"
 #include "common/control/key_file.hpp"
+#include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli::checks {
 
+using rdmalib::Finding;
+using rdmalib::Findings;
+using Status = Finding::Status;
+
+struct SurveyedNode {
+  std::string name;
+  settings::Address address;
+  rdmalib::Cards cards{};
+  std::optional<Error> failure{};  ///< Why it did not answer, if it did not.
+};
+
 struct Survey {
   Findings findings;
-  bool any_answered = false;
-  std::set<std::string> nodes_on_rdma;
+  std::vector<SurveyedNode> nodes;
 };
 
 /// Asks every node of the database or resource manager in `flags` how it is, many at a time.
-/// `wants_verbs` makes it a warning if one cannot serve verbs.
-Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bool wants_verbs);
+/// `wants_card` makes it a warning if one has none that can be used.
+Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bool wants_card);
 
 }  // namespace rfaas::cli::checks

@@ -12,6 +12,12 @@ std::size_t mirror(std::span<const char> in, std::span<char> out) {
   return in.size();
 }
 
+std::size_t size_of(std::span<const char> in, std::span<std::uint64_t> out) {
+  if (!out.empty()) out[0] = in.size();
+  return 1;
+}
+
 }  // namespace
 
 RFAAS_EXPORT(mirror);
+RFAAS_EXPORT(size_of);

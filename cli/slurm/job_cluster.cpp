@@ -32,6 +32,7 @@ constexpr std::string_view step_mark = "rfaas step ";
 
 /// A manager that found no key would make one of its own. The usage journal stays with the job.
 constexpr std::string_view step_preamble = R"(echo "rfaas step $SLURM_STEP_ID on $SLURMD_NODENAME"
+[ -z "$SLINGSHOT_VNIS" ] || env | sed -n "s/^SLINGSHOT_/rfaas on $SLURMD_NODENAME has &/p"
 if [ ! -r "$RFAAS_KEY_FILE" ]; then
   echo "cannot read $RFAAS_KEY_FILE: name a folder that every node sees, with --folder"
   exit 1
@@ -79,6 +80,14 @@ std::vector<std::string> step_environment() {
        "SLURM_EXACT=", "SLURM_EXCLUSIVE=", "SLURM_HINT=", "RFAAS_KEY_FILE="});
 }
 
+/// On Slingshot, steps can talk to each other only on the job's own virtual network, and each has
+/// to ask for it. Empty on other networks.
+std::string network_options() {
+  if (run_tool({"scontrol", "show", "config"}).find("switch/hpe_slingshot") == std::string::npos) return {};
+  const std::string given = variable("SLURM_NETWORK");
+  return given + (given.empty() ? "" : ",") + "job_vni,single_node_vni";
+}
+
 std::vector<std::string> srun_on(std::size_t nodes) {
   return {"srun",
           "--overlap",
@@ -101,6 +110,7 @@ JobCluster::JobCluster(JobClusterOptions options, SignalQueue& signals)
   }
   nodes_ = lines_of(std::istringstream(run_tool({"scontrol", "show", "hostnames", node_list})));
   if (nodes_.empty()) throw std::runtime_error("Slurm names no node in " + node_list);
+  network_ = network_options();
 }
 
 // --- Starting.
@@ -170,6 +180,7 @@ void JobCluster::start_nodes() {
   // One node that ends takes no other with it.
   command.insert(command.end(), {"--job-name=rfaas-nodes", "--cpu-bind=none", "--label",
                                  "--kill-on-bad-exit=0", "--wait=0", "--no-kill"});
+  if (!network_.empty()) command.push_back("--network=" + network_);
   command.insert(command.end(), options_.srun_options.begin(), options_.srun_options.end());
   command.insert(command.end(), {"sh", "-c", fmt::format("{}{}", step_preamble, manager_script),
                                  "sh", rdmalib::installation_root() / "bin/executor_manager",
@@ -230,6 +241,19 @@ std::string JobCluster::explain(const Lines& missing) const {
 std::vector<std::string> JobCluster::client_environment() const {
   std::vector<std::string> environment =
       environment_without({"RFAAS_RESOURCE_MANAGER=", "RFAAS_KEY_FILE="});
+  const auto set = [&](const std::string& assignment) {
+    const std::string start = assignment.substr(0, assignment.find('=') + 1);
+    std::erase_if(environment, [&](const std::string& old) { return old.starts_with(start); });
+    environment.push_back(assignment);
+  };
+  if (!network_.empty()) {
+    set("SLURM_NETWORK=" + network_);  // For a command that starts steps of its own.
+    // A batch script has no access to the network. It borrows that of the manager on its node.
+    const std::string mark = fmt::format("rfaas on {} has ", variable("SLURMD_NODENAME"));
+    for (const std::string& line : lines_of(std::ifstream(options_.folder / "nodes.log"))) {
+      if (const std::size_t at = line.find(mark); at != std::string::npos) set(line.substr(at + mark.size()));
+    }
+  }
   environment.push_back("RFAAS_RESOURCE_MANAGER=" + to_string(address_));
   environment.push_back("RFAAS_KEY_FILE=" + (options_.folder / "key").string());
   return environment;

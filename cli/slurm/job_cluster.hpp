@@ -51,6 +51,7 @@ class JobCluster {
   JobClusterOptions options_;
   SignalQueue& signals_;
   std::string job_;
+  std::string network_;  ///< For srun --network, if it is needed.
   std::vector<std::string> nodes_;
   bool owns_folder_ = false;
   settings::Address address_;

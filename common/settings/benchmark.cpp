@@ -1,7 +1,7 @@
 #include "common/settings/benchmark.hpp"
 
 #include "common/settings/executors_database.hpp"
-#include "common/settings/section.hpp"
+#include "common/settings/transports.hpp"
 
 namespace rfaas::settings {
 
@@ -12,7 +12,8 @@ BenchmarkSettings load_benchmark_settings(const std::filesystem::path& file) {
 
   const Section config = top.section(
       "config",
-      {"rdma_device", "rdma_device_port", "resource_manager_address", "resource_manager_port"});
+      with_transport_keys({"rdma_device", "rdma_device_port", "resource_manager_address", "resource_manager_port"}));
+  settings.transport_settings = read_transport_settings(config);
   settings.rdma_device = config.text("rdma_device").value_or("");
   settings.resource_manager = config.address("resource_manager_address", "resource_manager_port");
 

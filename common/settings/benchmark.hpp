@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/settings/address.hpp"
+#include "rdmalib/transport/settings.hpp"
 
 namespace rfaas::settings {
 
@@ -20,6 +21,7 @@ struct BenchmarkSettings {
   std::optional<std::uint64_t> warmup_repetitions{};
   std::optional<std::uint32_t> cores{};
   std::optional<std::chrono::milliseconds> hot_timeout{};  ///< -1 for always hot.
+  rdmalib::Settings transport_settings{};
 };
 
 /// Throws Error with InvalidSettings.

@@ -7,6 +7,7 @@
 #include "common/settings/address.hpp"
 #include "common/settings/section.hpp"
 #include "common/settings/spelling.hpp"
+#include "common/settings/transports.hpp"
 #include "rdmalib/transport/devices.hpp"
 #include "rfaas/error.hpp"
 
@@ -22,8 +23,7 @@ DeviceEntry read_entry(const Section& section) {
       section.integer<std::uint32_t>("max_inline_data").value_or(entry.max_inline_data);
   entry.default_receive_buffer_size = section.integer<std::uint32_t>("default_receive_buffer_size")
                                           .value_or(entry.default_receive_buffer_size);
-  entry.fabric = {section.text("fabric_provider").value_or(""),
-                  section.text("fabric_domain").value_or("")};
+  entry.transport_settings = read_transport_settings(section);
   return entry;
 }
 
@@ -49,8 +49,8 @@ std::vector<DeviceEntry> load_device_database(const std::filesystem::path& file)
   std::vector<DeviceEntry> entries;
   std::set<std::string> names;
   for (const Section& section :
-       top.list("devices", {"name", "ip_address", "port", "max_inline_data",
-                            "default_receive_buffer_size", "fabric_provider", "fabric_domain"})) {
+       top.list("devices", with_transport_keys({"name", "ip_address", "port", "max_inline_data",
+                            "default_receive_buffer_size"}))) {
     const std::string& name = entries.emplace_back(read_entry(section)).name;
     if (!names.insert(name).second) {
       section.fail("name", shown(name) + " is listed twice; remove or rename one of the two");
@@ -67,9 +67,10 @@ std::string format_device_database(std::span<const DeviceEntry> entries) {
                         &entry == entries.data() ? "\n" : ",\n", json_string(entry.name),
                         json_string(entry.ip_address), entry.port, entry.max_inline_data,
                         entry.default_receive_buffer_size);
-    if (!entry.fabric.empty()) {
-      text += fmt::format(R"(, "fabric_provider": {}, "fabric_domain": {})",
-                          json_string(entry.fabric.provider), json_string(entry.fabric.domain));
+    for (const rdmalib::Setting& setting : rdmalib::all_settings()) {
+      const std::string value = rdmalib::text_setting(entry.transport_settings, std::string(setting.key));
+      if (value.empty()) continue;
+      text += fmt::format(R"(, "{}": {})", setting.key, setting.most == 0 ? json_string(value) : value);
     }
     text += '}';
   }
@@ -97,11 +98,11 @@ std::string device_address(std::string_view rdma_device, const std::filesystem::
                                   : "it lists " + (names.empty() ? "none" : listed(names))));
 }
 
-rdmalib::FabricChoice device_fabric(std::string_view rdma_device,
+rdmalib::Settings device_settings(std::string_view rdma_device,
                                     const std::filesystem::path& database) {
   if (rdma_device.empty() || database.empty()) return {};
   for (const DeviceEntry& entry : load_device_database(database)) {
-    if (entry.name == rdma_device) return entry.fabric;
+    if (entry.name == rdma_device) return entry.transport_settings;
   }
   return {};
 }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "rdmalib/transport/transport.hpp"
+#include "rdmalib/transport/settings.hpp"
 
 namespace rfaas::settings {
 
@@ -18,7 +18,7 @@ struct DeviceEntry {
   std::uint16_t port = 0;
   std::uint32_t max_inline_data = 0;
   std::uint32_t default_receive_buffer_size = 32;
-  rdmalib::FabricChoice fabric{};  ///< What the fabric transport uses there.
+  rdmalib::Settings transport_settings{};
 
   bool operator==(const DeviceEntry&) const = default;
 };
@@ -34,8 +34,8 @@ std::string format_device_database(std::span<const DeviceEntry> entries);
 /// interface of that name. Throws Error with InvalidSettings.
 std::string device_address(std::string_view rdma_device, const std::filesystem::path& database);
 
-/// What the entry for `rdma_device` says of the fabric transport. Empty if there is no such entry.
-rdmalib::FabricChoice device_fabric(std::string_view rdma_device,
+/// The transport settings in the entry for `rdma_device`. Empty if there is no such entry.
+rdmalib::Settings device_settings(std::string_view rdma_device,
                                     const std::filesystem::path& database);
 
 }  // namespace rfaas::settings

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "common/settings/address.hpp"
+#include "rdmalib/transport/settings.hpp"
 
 namespace rfaas::settings {
 
@@ -22,6 +23,7 @@ struct ExecutorManagerSettings {
   SandboxKind sandbox = SandboxKind::Process;
   std::string container_image{};
   bool pin_threads = false;
+  rdmalib::Settings transport_settings{};
 };
 
 /// Throws Error with InvalidSettings.

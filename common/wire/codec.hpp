@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -15,7 +16,7 @@
 ///
 ///     static auto fields(auto& self, auto&& visit) { return visit(self.name, self.cores); }
 ///
-/// Integers, enums and durations are little-endian at their own width. Strings, vectors and nested
+/// Integers, enums and durations are little-endian at their own width. Strings, vectors, maps and nested
 /// records start with a 32-bit length, and an optional with one byte. New fields go at the end of
 /// a record: a reader skips those it does not know, and keeps the defaults of those it misses.
 namespace rfaas::wire {
@@ -62,6 +63,11 @@ class Writer {
     } else {
       for (const T& value : values) put(value);
     }
+  }
+  template <class Key, class Value>
+  void put(const std::map<Key, Value>& values) {
+    put(static_cast<std::uint32_t>(values.size()));
+    for (const auto& [key, value] : values) (*this)(key, value);
   }
   void put(const std::string& value) {
     put(static_cast<std::uint32_t>(value.size()));
@@ -122,6 +128,15 @@ class Reader {
       values.assign(bytes.begin(), bytes.end());
     } else {
       for (std::size_t i = 0; i < count; ++i) get(values.emplace_back());
+    }
+  }
+  template <class Key, class Value>
+  void get(std::map<Key, Value>& values) {
+    values.clear();
+    for (std::size_t left = length(); left > 0; --left) {
+      Key key{};
+      get(key);
+      get(values[key]);
     }
   }
   void get(std::string& value) {

@@ -14,9 +14,9 @@ inline constexpr std::size_t executor_frame_prefix = 6;
 /// The socket's descriptor in the executor, unless its one argument is a socket's path to dial.
 inline constexpr int executor_socket = 3;
 
-/// Set on a node that is set up for the fabric transport, to its provider, which may be empty. The
-/// executor then loads libfabric while it is still a spare.
-inline constexpr const char* fabric_variable = "RFAAS_EXECUTOR_FABRIC";
+/// The node's transport settings are in the variables that start with this, so that a spare can
+/// prepare for them.
+inline constexpr const char* settings_prefix = "RFAAS_EXECUTOR_";
 
 /// The first message to a spare executor. Two descriptors come with it: the library, and a zeroed,
 /// sealed memfd with room for an ExecutorStatus and then a WorkerStatus for each worker. Answered
@@ -31,12 +31,13 @@ struct Load {
   rdmalib::Token token{};
   std::chrono::milliseconds token_lifetime{};  ///< Counted from Loaded.
   std::chrono::milliseconds hot_timeout{};
-  rdmalib::FabricChoice fabric{};
+  rdmalib::Settings settings{};
   std::uint64_t memory_mib_per_worker = 0;
+  rdmalib::Cards cards{};
+  std::vector<std::uint32_t> card_of_worker{};  ///< Empty if there are no cards.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.version, self.workers, self.cpus, self.transport, self.listen_address,
-                 self.token, self.token_lifetime, self.hot_timeout, self.fabric.provider,
-                 self.fabric.domain, self.memory_mib_per_worker);
+                 self.token, self.token_lifetime, self.hot_timeout, self.settings, self.memory_mib_per_worker, self.cards, self.card_of_worker);
   }
 };
 

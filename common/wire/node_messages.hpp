@@ -15,17 +15,16 @@ struct NodeInfo {
   static constexpr MessageType type{100};
   std::string name{};
   std::string host_identity{};
-  std::string verbs_address{};  ///< Where its workers listen on verbs. Empty if they cannot.
+  rdmalib::Cards cards{};
   std::uint32_t cores = 0;
   std::uint32_t free_cores = 0;
   std::uint64_t memory_mib = 0;
   std::uint64_t free_memory_mib = 0;
   bool draining = false;
-  rdmalib::FabricChoice fabric{};  ///< What it is set up for, if anything.
+  rdmalib::Settings settings{};  ///< Of its transports.
   static auto fields(auto& self, auto&& visit) {
-    return visit(self.name, self.host_identity, self.verbs_address, self.cores, self.free_cores,
-                 self.memory_mib, self.free_memory_mib, self.draining, self.fabric.provider,
-                 self.fabric.domain);
+    return visit(self.name, self.host_identity, self.cards, self.cores, self.free_cores,
+                 self.memory_mib, self.free_memory_mib, self.draining, self.settings);
   }
 };
 
@@ -73,7 +72,6 @@ struct LibraryPiece {
 struct ExecutorStarted {
   static constexpr MessageType type{105};
   rdmalib::Token token{};
-  /// On tcp and fabric the client dials the port at the address where it reached the manager.
   std::vector<WorkerAddress> workers{};
   std::vector<std::string> functions{};  ///< Sorted. A call names a function by its place here.
   static auto fields(auto& self, auto&& visit) {
@@ -91,9 +89,11 @@ struct StartExecutor {
   rdmalib::TransportKind transport = rdmalib::TransportKind::Shm;
   std::chrono::milliseconds hot_timeout{};
   std::chrono::milliseconds load_timeout{};
+  rdmalib::Cards cards{};        ///< Those of the node's that the workers may choose from.
+  rdmalib::Settings settings{};  ///< The client's, of those that hold at both ends.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.share, self.executor, self.workers, self.transport, self.hot_timeout,
-                 self.load_timeout);
+                 self.load_timeout, self.cards, self.settings);
   }
 };
 

@@ -1,6 +1,7 @@
 // The sample functions, which the demo and the benchmarkers call.
 
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,7 +43,7 @@ std::size_t worker_info(std::span<const std::byte> /*in*/, std::span<std::int64_
   rusage usage{};
   ::getrusage(RUSAGE_THREAD, &usage);
   if (out.size() >= 2) {
-    out[0] = ::gettid();
+    out[0] = static_cast<pid_t>(::syscall(SYS_gettid));
     out[1] = usage.ru_nvcsw;
   }
   return 2;

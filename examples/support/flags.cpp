@@ -19,7 +19,7 @@ std::vector<Flag> all_flags(const Usage& usage) {
                {{"executors-database", "FILE", "Lease from these nodes, and not from this machine"},
                 {"resource-manager", "HOST:PORT", "Lease from this cluster"},
                 {"key-file", "FILE", "The cluster's key, if it is not in the usual place"},
-                {"transport", "NAME", "shm, tcp, verbs or fabric", "auto"},
+                {"transport", "NAME", "Such as shm, tcp or verbs", "auto"},
                 {"json", nullptr, "Print the report as one JSON object"},
                 {"help", nullptr, "Show this text"},
                 {"version", nullptr, "Show the version"}});

@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/os/kernel.hpp"
 #include "rdmalib/os/mapping.hpp"
 
 namespace rdmalib {

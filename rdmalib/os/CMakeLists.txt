@@ -1,5 +1,5 @@
 add_library(rdmalib_os STATIC
-  backoff.cpp descriptor.cpp installation.cpp locks.cpp mapping.cpp
+  backoff.cpp descriptor.cpp installation.cpp locks.cpp mapping.cpp process.cpp sysfs.cpp
   text.cpp)
 target_include_directories(rdmalib_os PUBLIC ../include)
 target_link_libraries(rdmalib_os PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

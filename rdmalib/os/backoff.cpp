@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 constexpr Clock::duration shortest_spin = 1us;
 constexpr Clock::duration longest_spin = 500us;
 
+/// A hint would delay an answer that comes within this by a noticeable part of it.
+constexpr Clock::duration eager_spin = 1us;
+
 /// One yield that lasts this long is chance. Two in a row make the core contested.
 constexpr Clock::duration long_yield = 700us;
 
@@ -93,6 +96,7 @@ bool Backoff::check_clock(Clock::duration limit, Policy policy) {
   latest_ = Clock::now();
   if (!has_read_clock()) start_ = last_yield_ = latest_;
   if (spent() >= limit) return false;
+  relaxed_ = spent() >= eager_spin;
   if (policy != Policy::Yield && latest_ < core_use.contested_until) {
     if (spent() >= contested_spin) return false;
   } else if (latest_ - last_yield_ >= std::min(core_use.between_yields, limit / 4)) {

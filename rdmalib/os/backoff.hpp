@@ -6,6 +6,16 @@
 
 namespace rdmalib {
 
+/// Leaves the core to its sibling thread for some tens of cycles. On aarch64, `yield` does nothing
+/// on most cores.
+inline void spin_hint() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb" ::: "memory");
+#endif
+}
+
 /// Paces one polling loop. With a core to itself, a thread spins and rarely enters the kernel.
 /// Once it finds that it shares its core, it yields often, because whoever it waits for may be the
 /// one that needs the core. What it has found is kept per thread.
@@ -15,18 +25,18 @@ class Backoff {
  public:
   /// Returns false once the loop has run for `limit`.
   bool keep_spinning(Clock::duration limit) {
-    return --polls_left_ != 0 || check_clock(limit, Policy::Yield);
+    return count_poll() || check_clock(limit, Policy::Yield);
   }
 
   /// For a loop that can sleep instead. It also returns false while the core is contested.
   bool worth_spinning(Clock::duration limit) {
-    return --polls_left_ != 0 || check_clock(limit, Policy::YieldOrSleep);
+    return count_poll() || check_clock(limit, Policy::YieldOrSleep);
   }
 
   /// For a loop that holds a lock. It also returns false when it is time to yield, and leaves that
   /// to the next call of one of the others.
   bool keep_core(Clock::duration limit) {
-    return --polls_left_ != 0 || check_clock(limit, Policy::NeverYield);
+    return count_poll() || check_clock(limit, Policy::NeverYield);
   }
 
   /// Yields to a thread that is known to want this core. False if it is better to sleep: the core
@@ -38,6 +48,9 @@ class Backoff {
 
   /// Whether the wait has been long enough for the thread to have yielded.
   [[nodiscard]] bool has_read_clock() const { return start_ != Clock::time_point{}; }
+
+  /// Whether it has waited for long enough to put a `spin_hint` between its polls.
+  [[nodiscard]] bool is_relaxed() const { return relaxed_; }
 
   /// How many polls a loop may make before it needs one of these objects at all.
   static unsigned free_polls() { return core_use.polls_per_check; }
@@ -81,10 +94,16 @@ class Backoff {
   };
   [[gnu::tls_model("initial-exec")]] static constinit thread_local CoreUse core_use;
 
+  /// True until the clock is to be read.
+  bool count_poll() {
+    if (relaxed_) spin_hint();
+    return --polls_left_ != 0;
+  }
   bool check_clock(Clock::duration limit, Policy policy);
   static Clock::time_point yield_and_learn(Clock::time_point before);
 
   unsigned polls_left_ = core_use.polls_per_check;
+  bool relaxed_ = false;
   Clock::time_point start_;
   Clock::time_point latest_;
   Clock::time_point last_yield_;

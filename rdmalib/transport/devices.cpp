@@ -3,77 +3,26 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <ifaddrs.h>
+#include <linux/capability.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
+#include <bit>
 #include <memory>
-#include <set>
 #include <tuple>
 
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/os/sysfs.hpp"
 #include "rdmalib/transport/rdma_ports.hpp"
 
 namespace rdmalib {
 namespace {
-
-namespace fs = std::filesystem;
-
-/// Empty if the file cannot be read, which is how sysfs marks an unused table entry.
-std::string first_line(const fs::path& file) {
-  std::string line;
-  std::getline(std::ifstream(file), line);
-  return line;
-}
-
-std::set<fs::path> children(const fs::path& folder) {
-  std::error_code missing;
-  return {fs::directory_iterator(folder, missing), fs::directory_iterator()};
-}
-
-std::string hex_digits(const fs::path& file) {
-  std::string text = first_line(file);
-  std::erase(text, ':');
-  return text;
-}
-
-/// RoCE names the interface of each GID, VLANs and bonds included. The table is long and fills
-/// from the front, so a long gap is its end.
-std::set<std::string> interfaces_in_gid_table(const fs::path& port) {
-  constexpr int longest_gap = 32;
-  std::set<std::string> names;
-  for (int index = 0, gap = 0; gap < longest_gap; ++index) {
-    const std::string name = first_line(port / "gid_attrs/ndevs" / std::to_string(index));
-    gap = name.empty() ? gap + 1 : 0;
-    if (!name.empty()) names.insert(name);
-  }
-  return names;
-}
-
-/// An IPoIB interface's 20-byte address ends with its port's GUID, as the port's GID does. An iWARP
-/// port's GID is its interface's MAC address followed by zeros.
-bool same_link(const std::string& gid, const std::string& link_address) {
-  constexpr std::size_t gid_digits = 32;
-  constexpr std::size_t guid_digits = 16;
-  constexpr std::size_t ipoib_digits = 40;
-  constexpr std::size_t mac_digits = 12;
-  if (gid.size() != gid_digits || gid == std::string(gid_digits, '0')) return false;
-  if (link_address.size() == ipoib_digits) return link_address.ends_with(gid.substr(guid_digits));
-  return gid == link_address + std::string(gid_digits - mac_digits, '0');
-}
-
-std::set<std::string> interfaces_of(const fs::path& port, const fs::path& sysfs) {
-  std::set<std::string> names = interfaces_in_gid_table(port);
-  const std::string gid = hex_digits(port / "gids/0");
-  for (const fs::path& interface : children(sysfs / "class/net")) {
-    if (same_link(gid, hex_digits(interface / "address"))) names.insert(interface.filename());
-  }
-  return names;
-}
 
 /// Empty for anything but an IP address that is valid beyond one link.
 std::string routable_address(const sockaddr* address) {
@@ -91,6 +40,32 @@ std::string routable_address(const sockaddr* address) {
   return text.data();
 }
 
+/// The address is IPv4 or IPv6.
+std::string subnet_of(const ifaddrs& entry) {
+  if (entry.ifa_netmask == nullptr) return {};
+  const bool v4 = entry.ifa_addr->sa_family == AF_INET;
+  const std::size_t at = v4 ? offsetof(sockaddr_in, sin_addr) : offsetof(sockaddr_in6, sin6_addr);
+  std::array<unsigned char, sizeof(in6_addr)> network{};
+  int length = 0;
+  for (std::size_t i = 0; i < (v4 ? sizeof(in_addr) : sizeof(in6_addr)); ++i) {
+    const unsigned char mask = reinterpret_cast<const unsigned char*>(entry.ifa_netmask)[at + i];
+    network.at(i) = reinterpret_cast<const unsigned char*>(entry.ifa_addr)[at + i] & mask;
+    length += std::popcount(mask);
+  }
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(entry.ifa_addr->sa_family, network.data(), text.data(), text.size());
+  return fmt::format("{}/{}", text.data(), length);
+}
+
+/// The capability counts only in the first user namespace, which alone maps every id.
+bool may_lock_any_amount() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0 &&
+         sysfs::first_line("/proc/self/uid_map").ends_with(" 4294967295");
+}
+
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   if (gethostname(name.data(), name.size() - 1) != 0) throw_errno("read this machine's name");
@@ -98,19 +73,6 @@ std::string host_name() {
 }
 
 }  // namespace
-
-std::map<std::string, RdmaPort> rdma_ports(const fs::path& sysfs) {
-  std::map<std::string, RdmaPort> ports;
-  for (const fs::path& device : children(sysfs / "class/infiniband")) {
-    for (const fs::path& port : children(device / "ports")) {
-      const bool active = first_line(port / "state").ends_with(" ACTIVE");
-      for (const std::string& interface : interfaces_of(port, sysfs)) {
-        if (!ports[interface].active) ports[interface] = {device.filename(), active};
-      }
-    }
-  }
-  return ports;
-}
 
 std::vector<NetworkAddress> network_addresses() {
   ifaddrs* first = nullptr;
@@ -125,9 +87,11 @@ std::vector<NetworkAddress> network_addresses() {
     if (found.ip_address.empty()) continue;
     const std::string label = entry->ifa_name;  // "eth0:1" is an alias on eth0.
     found.interface = label.substr(0, label.find(':'));
+    found.subnet = subnet_of(*entry);
     found.up = (entry->ifa_flags & IFF_UP) != 0 && (entry->ifa_flags & IFF_RUNNING) != 0;
     if (const auto port = ports.find(found.interface); port != ports.end()) {
       found.rdma_device = port->second.device;
+      found.rdma_port = port->second.number;
       found.up = found.up && port->second.active;
     }
     addresses.push_back(std::move(found));
@@ -139,9 +103,19 @@ std::vector<NetworkAddress> network_addresses() {
   return addresses;
 }
 
+Host Host::current() {
+  Host host{.addresses = network_addresses()};
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+      !may_lock_any_amount()) {
+    host.lockable_bytes = limit.rlim_cur;
+  }
+  return host;
+}
+
 // Abstract Unix sockets belong to one network namespace of one running kernel.
 std::string host_identity() {
-  const std::string boot = first_line("/proc/sys/kernel/random/boot_id");
+  const std::string boot = sysfs::first_line("/proc/sys/kernel/random/boot_id");
   struct stat network{};
   if (stat("/proc/thread-self/ns/net", &network) != 0) network.st_ino = 0;
   return fmt::format("{}/{}", boot.empty() ? host_name() : boot, network.st_ino);

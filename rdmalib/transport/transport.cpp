@@ -5,17 +5,21 @@
 #include <system_error>
 
 #include "rdmalib/os/text.hpp"
-#include "rdmalib/transport/fabric/fabric.hpp"
-#include "rdmalib/transport/shm/shm.hpp"
-#include "rdmalib/transport/tcp/tcp.hpp"
-#include "rdmalib/transport/verbs/verbs.hpp"
+#include "rdmalib/transport/backend.hpp"
 
 namespace rdmalib {
 namespace {
 
-[[noreturn]] void throw_unknown(TransportKind kind) {
-  throw TransportError(TransportError::Cause::Unavailable,
-                       fmt::format("there is no transport number {}", static_cast<int>(kind)));
+Driver driver_of(TransportKind kind) {
+  const Backend* backend = find_backend(kind);
+  if (backend == nullptr) {
+    throw TransportError(TransportError::Cause::Unavailable,
+                         fmt::format("there is no transport number {}", static_cast<int>(kind)));
+  }
+#define RFAAS_DRIVER(folder) folder::driver(),
+  const std::array drivers{RFAAS_FOR_EACH_BACKEND(RFAAS_DRIVER)};
+#undef RFAAS_DRIVER
+  return drivers.at(static_cast<std::size_t>(backend - backends().data()));
 }
 
 [[noreturn]] void throw_unavailable(std::string_view action, const std::string& address,
@@ -26,50 +30,28 @@ namespace {
 
 }  // namespace
 
-Groundwork prepare(TransportKind kind) noexcept {
+Prepared prepare(TransportKind kind, const Settings& settings) noexcept {
   try {
-    if (kind == TransportKind::Shm) return shm::prepare();
-    if (kind == TransportKind::Verbs) verbs::open_devices();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    const Driver driver = driver_of(kind);
+    return driver.prepare != nullptr ? driver.prepare(settings) : nullptr;
+  } catch (const std::exception&) {
+    return nullptr;
   }
-  return nullptr;
 }
 
 std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
-                                 const FabricChoice& fabric) {
+                                 const TransportOptions& options) {
   try {
-    switch (kind) {
-      case TransportKind::Shm:
-        return shm::listen();
-      case TransportKind::Tcp:
-        return tcp::listen(address);
-      case TransportKind::Verbs:
-        return verbs::listen(address);
-      case TransportKind::Fabric:
-        return fabric::listen(address, fabric);
-      default:
-        throw_unknown(kind);
-    }
+    return driver_of(kind).listen(address, options);
   } catch (const std::system_error& error) {
     throw_unavailable("listen at", address, error);
   }
 }
 
 std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address, const FabricChoice& fabric) {
+                                    const TransportOptions& options) {
   try {
-    switch (endpoint.kind) {
-      case TransportKind::Shm:
-        return shm::connect(endpoint, token, deadline);
-      case TransportKind::Tcp:
-        return tcp::connect(endpoint, token, deadline, source_address);
-      case TransportKind::Verbs:
-        return verbs::connect(endpoint, token, deadline, source_address);
-      case TransportKind::Fabric:
-        return fabric::connect(endpoint, token, deadline, source_address, fabric);
-      default:
-        throw_unknown(endpoint.kind);
-    }
+    return driver_of(endpoint.kind).connect(endpoint, token, deadline, options);
   } catch (const std::system_error& error) {
     throw_unavailable("connect to", endpoint.address, error);
   }

@@ -3,25 +3,14 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "rdmalib/transport/cards.hpp"
 #include "rdmalib/transport/connection.hpp"
+#include "rdmalib/transport/settings.hpp"
 
 namespace rdmalib {
-
-/// The numbers are on the wire.
-enum class TransportKind : std::uint8_t { Shm = 1, Tcp = 2, Verbs = 3, Fabric = 4 };
-
-/// Which of libfabric's providers the fabric transport uses, and which of its domains. For an empty
-/// field a listener takes what suits its address, and the end that connects what suits the
-/// listener.
-struct FabricChoice {
-  std::string provider{};
-  std::string domain{};
-
-  [[nodiscard]] bool empty() const { return provider.empty() && domain.empty(); }
-  bool operator==(const FabricChoice&) const = default;
-};
 
 /// The secret that a listener demands before it reveals anything.
 using Token = std::array<std::byte, 16>;
@@ -31,6 +20,20 @@ struct Endpoint {
   TransportKind kind = TransportKind::Shm;
   std::string address;  ///< An IPv4 or IPv6 address; on shm, the name of an abstract Unix socket.
   std::uint16_t port = 0;
+  bool tcp = false;  ///< It is a TCP port, which any route to that host leads to.
+};
+
+/// How one end makes its connections. Each back end uses what applies to it.
+struct TransportOptions {
+  std::string source_address{};  ///< For the end that connects. By default the routes decide.
+  std::optional<Card> card{};    ///< By default one that suits the addresses and the settings.
+  Settings settings{};
+
+  /// Connections of one process that have the same `group`, other than 0, may share what a card has
+  /// few of. Abandoning one may then end them all, and whoever destroys one without abandoning it
+  /// knows that the peer has no transfer under way.
+  std::uint64_t group = 0;
+  std::size_t expected_connections = 1;  ///< Of all groups.
 };
 
 class Listener {
@@ -50,16 +53,30 @@ class Listener {
 
 /// Does ahead of time some of what this thread's next `accept` or `connect` would do. Dropping the
 /// result frees what has not been used. It never fails: the later step does, with the reason.
-using Groundwork = std::shared_ptr<void>;
-[[nodiscard]] Groundwork prepare(TransportKind kind) noexcept;
+using Prepared = std::shared_ptr<void>;
+[[nodiscard]] Prepared prepare(TransportKind kind, const Settings& settings = {}) noexcept;
 
-/// Listens at a free port of the IP `address`, which shm ignores. Throws TransportError.
+/// Listens at a free port of the IP `address`, or of the card's own. Throws TransportError.
 std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
-                                 const FabricChoice& fabric = {});
+                                 const TransportOptions& options = {});
 
-/// Goes out from `source_address` if there is one. Throws TransportError or OutOfMemory.
+/// Throws TransportError or OutOfMemory.
 std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address = {},
-                                    const FabricChoice& fabric = {});
+                                    const TransportOptions& options = {});
+
+/// A back end's part in those three.
+struct Driver {
+  std::unique_ptr<Listener> (*listen)(const std::string& address, const TransportOptions& options);
+  std::unique_ptr<Connection> (*connect)(const Endpoint& endpoint, const Token& token,
+                                         Deadline deadline, const TransportOptions& options);
+  Prepared (*prepare)(const Settings& settings) = nullptr;
+};
+
+#define RFAAS_DECLARE_DRIVER(folder) \
+  namespace folder {                 \
+  Driver driver();                   \
+  }
+RFAAS_FOR_EACH_BACKEND(RFAAS_DECLARE_DRIVER)
+#undef RFAAS_DECLARE_DRIVER
 
 }  // namespace rdmalib

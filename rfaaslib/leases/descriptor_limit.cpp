@@ -5,14 +5,10 @@
 #include <algorithm>
 
 #include "rdmalib/os/locks.hpp"
+#include "rfaaslib/leases/route.hpp"
 
 namespace rfaas::detail {
 namespace {
-
-/// With a process for each worker. On fabric most of them are the provider's.
-std::size_t descriptors_per_worker(Transport transport) {
-  return transport == Transport::Fabric ? 32 : 6;
-}
 
 /// Below this many, no limit that people choose is in the way.
 constexpr std::size_t few_descriptors = 32;
@@ -29,7 +25,7 @@ constinit Reserves reserves;
 }  // namespace
 
 DescriptorReserve::DescriptorReserve(std::size_t workers, Transport transport)
-    : descriptors_(workers * descriptors_per_worker(transport)) {
+    : descriptors_(workers * backend_of(transport).descriptors) {
   const std::size_t total = reserves.total += descriptors_;
   if (total <= few_descriptors) return;
   const rdmalib::Lock lock(reserves.mutex);

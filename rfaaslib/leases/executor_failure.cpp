@@ -46,7 +46,7 @@ void RemoteExecutor::open() {
   const Lock lock(mutex_);
   opened_ = Clock::now();
   const LeaseOptions& options = context_->options;
-  WorkerRoute route{.transport = transport_,
+  WorkerRoute route{.transport = route_.transport,
                     .node = share_->node_name(),
                     .executor = std::make_shared<Control>(*context_->control, weak_from_this()),
                     .may_migrate = share_->is_on_this_host() && !options.pin_threads &&

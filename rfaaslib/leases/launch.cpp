@@ -41,6 +41,7 @@ Executors Launcher::launch(std::span<const unsigned> workers, unsigned least,
                             .library_size = library_->bytes.size(),
                             .pin_threads = options.pin_threads},
                 .transport = options.transport,
+                .client = &context_->client,
                 .wait_until = wait_until,
                 .avoid = {},
                 .on_asked = {}};
@@ -99,7 +100,7 @@ Executors Launcher::start_on(const std::shared_ptr<Share>& share,
 Executors Launcher::start_all(const Shares& shares, Executors executors,
                               std::span<const unsigned> workers, StartupTimes& times,
                               std::string& at_node) {
-  rdmalib::Groundwork groundwork;
+  rdmalib::Prepared prepared;
   {
     const Stopwatch stopwatch(times.submit);
     if (executors.empty() || executors.front()->share() != shares.front()) {
@@ -112,7 +113,8 @@ Executors Launcher::start_all(const Shares& shares, Executors executors,
     }
     context_->engine->start();
     context_->supervisor->start();
-    groundwork = rdmalib::prepare(kind_of(executors.front()->transport()));
+    prepared = rdmalib::prepare(backend_of(executors.front()->route().transport).kind,
+ context_->client.transport_settings);
     for (const auto& share : shares) {
       at_node = share->node_name();
       share->confirm_library(stop_);
@@ -139,7 +141,7 @@ void Launcher::set_functions(const std::vector<std::string>& names) {
   }
 }
 
-/// Returns the executor, or another in its place if its transport had to give way to the next.
+/// Returns the executor, or another in its place if its route had to give way to the next.
 std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecutor> executor,
                                                    StartupTimes& times) {
   const std::shared_ptr<Share> share = executor->share();
@@ -151,9 +153,9 @@ std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecuto
       }
       const Stopwatch stopwatch(times.initialize);
       executor->connect(stop_);
-      context_->log(LogLevel::Detail,
-                    fmt::format("node {}: using {}, since {}", share->node_name(),
-                                to_string(executor->transport()), share->route().reason));
+      const Route& route = executor->route();
+      context_->log(route.is_slow && !has_warned_.exchange(true) ? LogLevel::Warning : LogLevel::Detail,
+                    fmt::format("node {}: using {}, since {}", share->node_name(), route.name(), route.reason));
       return executor;
     } catch (const Error& error) {
       if (error.code() == ErrorCode::LibraryNotLoadable) {
@@ -161,12 +163,11 @@ std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecuto
                                               share->node_name(), error.what()));
       }
       if (error.code() != ErrorCode::TransportUnavailable ||
-          (executor->transport() == share->route().transport && !share->take_next_route())) {
+          (executor->route().same_way(share->route()) && !share->take_next_route(error))) {
         throw;
       }
-      context_->log(LogLevel::Warning,
-                    fmt::format("node {}: {}; trying {}", share->node_name(), error.what(),
-                                to_string(share->route().transport)));
+      context_->log(LogLevel::Detail, fmt::format("node {}: {}; trying {}", share->node_name(),
+                                                  error.what(), share->route().name()));
     }
     executor = RemoteExecutor::start(context_, share, executor->workers());
   }
@@ -174,6 +175,7 @@ std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecuto
 
 std::shared_ptr<RemoteExecutor> Launcher::replace(RemoteExecutor& ended) {
   ended.stop();
+  ended.share()->choose_routes_anew(stop_);
   const auto executor = RemoteExecutor::start(context_, ended.share(), ended.workers());
   try {
     StartupTimes unused;

@@ -41,6 +41,7 @@ class Launcher {
   std::shared_ptr<const LibraryFile> library_;
   wire::Id lease_;
   bool has_functions_ = false;
+  std::atomic<bool> has_warned_{false};  // Of a slow route.
 };
 
 }  // namespace rfaas::detail

@@ -79,13 +79,15 @@ LeaseState::~LeaseState() {
 
 // --- What the user asks for.
 
+void LeaseState::hold(const std::shared_ptr<Share>& share) {
+  if (std::find(shares_.rbegin(), shares_.rend(), share) == shares_.rend()) shares_.push_back(share);
+}
+
 /// Returns how many workers they serve.
 unsigned LeaseState::adopt(const Executors& executors) {
   std::size_t served = 0;
   for (const auto& executor : executors) {
-    if (shares_.empty() || shares_.back() != executor->share()) {
-      shares_.push_back(executor->share());
-    }
+    hold(executor->share());
     slots_.push_back({.executor = executor});
     executor->open();
     served += executor->workers().size();
@@ -126,6 +128,7 @@ void LeaseState::shrink(unsigned cores) {
     lock.lock();
   }
 
+  discard_successors();
   std::erase_if(homeless_, [&](unsigned worker) { return worker >= cores; });
   for (const Slot& slot : slots_) slot.executor->shrink(cores);
   std::erase_if(slots_, [](const Slot& slot) { return slot.executor->workers().empty(); });
@@ -149,6 +152,7 @@ Usage LeaseState::release() {
   {
     const Lock lock(mutex_);
     engine()->update([](Dispatcher& dispatcher) { dispatcher.refuse_all(lease_released()); });
+    discard_successors();
     for (const Slot& slot : slots_) slot.executor->begin_release();
     release_all(shares_, usage_, exit_grace);
     for (const Slot& slot : slots_) slot.executor->finish();
@@ -168,6 +172,8 @@ Deadline LeaseState::recover() {
   Deadline next = never;
   for (Slot& slot : slots_) next = std::min(next, recover(slot));
   std::erase_if(slots_, [](const Slot& slot) { return !slot.executor; });
+  adopt_successors();
+  next = std::min(next, prepare_successors());
 
   // A lease that still holds its old cores goes ahead of others that wait, but a quota may leave
   // no room for new ones until the old are back. So it asks both before and after.
@@ -175,13 +181,13 @@ Deadline LeaseState::recover() {
     if (!unused.front()->node().closed()) place_homeless({});
     release_all(unused, usage_, exit_grace);
   }
-  if (!homeless_.empty() && Clock::now() >= placement_retry_.due()) {
+  if (!without_successor(homeless_).empty() && Clock::now() >= placement_retry_.due()) {
     const bool stranded = slots_.empty() && placement_retry_.is_first_try();
     if (const auto error =
             place_homeless(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
       if (placement_retry_.is_first_try()) {
         refuse(
-            homeless_,
+            without_successor(homeless_),
             Error(ErrorCode::ExecutorLost,
                   fmt::format("a node is lost or draining, and its workers have found no other: {}",
                               error->what())));
@@ -189,7 +195,7 @@ Deadline LeaseState::recover() {
       placement_retry_.put_off(Clock::now());
     }
   }
-  return std::min(next, homeless_.empty() ? never : placement_retry_.due());
+  return std::min(next, without_successor(homeless_).empty() ? never : placement_retry_.due());
 }
 
 /// Empties the slot if its workers have to move.
@@ -236,18 +242,69 @@ void LeaseState::restart(Slot& slot) {
 
 /// Returns why some are left, if they are.
 std::optional<Error> LeaseState::place_homeless(Deadline wait_until) {
-  std::ranges::sort(homeless_);
   try {
-    while (!homeless_.empty()) {
+    for (WorkerIndexes left; !(left = without_successor(homeless_)).empty();) {
       StartupTimes unused;
-      const unsigned placed =
-          adopt(launcher_.launch(homeless_, 1, std::exchange(wait_until, {}), unused));
-      homeless_.erase(homeless_.begin(), homeless_.begin() + placed);
+      left.resize(adopt(launcher_.launch(left, 1, std::exchange(wait_until, {}), unused)));
+      std::erase_if(homeless_, [&](unsigned worker) { return std::ranges::binary_search(left, worker); });
     }
     return std::nullopt;
   } catch (const Error& error) {
     return error;
   }
+}
+
+/// In rising order.
+WorkerIndexes LeaseState::without_successor(WorkerIndexes workers) const {
+  std::set<unsigned> taken;
+  for (const auto& executor : successors_) std::ranges::copy(executor->workers(), std::inserter(taken, taken.end()));
+  std::erase_if(workers, [&](unsigned worker) { return taken.contains(worker); });
+  std::ranges::sort(workers);
+  return workers;
+}
+
+/// Calls on a draining node may run on for long, and others could take the free cores meanwhile. So
+/// their workers get new executors at once, which wait until the old have ended.
+Deadline LeaseState::prepare_successors() {
+  WorkerIndexes leaving;
+  for (const Slot& slot : slots_) {
+    const Share& share = *slot.executor->share();
+    if (share.usable() || share.node().closed()) continue;
+    std::ranges::copy(slot.executor->workers(), std::back_inserter(leaving));
+  }
+  leaving = without_successor(leaving);
+  if (leaving.empty()) {
+    successor_retry_ = {};
+    return never;
+  }
+  if (Clock::now() < successor_retry_.due()) return successor_retry_.due();
+  try {
+    StartupTimes unused;
+    for (auto& executor : launcher_.launch(leaving, 1, {}, unused)) {
+      hold(executor->share());
+      successors_.push_back(std::move(executor));
+    }
+  } catch (const Error&) {
+    successor_retry_.put_off(Clock::now());  // It is reported if they still have none in the end.
+  }
+  return successor_retry_.due();
+}
+
+void LeaseState::adopt_successors() {
+  std::ranges::sort(homeless_);
+  for (auto& executor : successors_) {
+    const WorkerIndexes workers = executor->workers();
+    if (!std::ranges::includes(homeless_, workers)) continue;
+    std::erase_if(homeless_, [&](unsigned worker) { return std::ranges::binary_search(workers, worker); });
+    adopt({std::exchange(executor, nullptr)});
+  }
+  std::erase(successors_, nullptr);
+}
+
+void LeaseState::discard_successors() {
+  if (successors_.empty()) return;
+  for (const auto& executor : std::exchange(successors_, {})) executor->discard();
+  context_->supervisor->wake();
 }
 
 void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
@@ -261,6 +318,7 @@ void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
 Shares LeaseState::take_unused_shares() {
   std::set<const Share*> used;
   for (const Slot& slot : slots_) used.insert(slot.executor->share().get());
+  for (const auto& executor : successors_) used.insert(executor->share().get());
   const auto unused = std::ranges::stable_partition(
       shares_, [&](const auto& share) { return used.contains(share.get()); });
   Shares taken(unused.begin(), unused.end());

@@ -33,6 +33,7 @@ class LeaseState {
     RestartPolicy restarts{};
   };
 
+  void hold(const std::shared_ptr<Share>& share) RFAAS_REQUIRES(mutex_);
   unsigned adopt(const Executors& executors) RFAAS_REQUIRES(mutex_);
   void grow(unsigned cores, unsigned least, StartupTimes& times) RFAAS_EXCLUDES(mutex_);
   void shrink(unsigned cores) RFAAS_EXCLUDES(mutex_);
@@ -41,6 +42,10 @@ class LeaseState {
   rdmalib::Deadline recover(Slot& slot) RFAAS_REQUIRES(mutex_);
   void restart(Slot& slot) RFAAS_REQUIRES(mutex_);
   std::optional<Error> place_homeless(rdmalib::Deadline wait_until) RFAAS_REQUIRES(mutex_);
+  rdmalib::Deadline prepare_successors() RFAAS_REQUIRES(mutex_);
+  void adopt_successors() RFAAS_REQUIRES(mutex_);
+  void discard_successors() RFAAS_REQUIRES(mutex_);
+  [[nodiscard]] WorkerIndexes without_successor(WorkerIndexes workers) const RFAAS_REQUIRES(mutex_);
   void refuse(const WorkerIndexes& workers, const Error& error);
   Shares take_unused_shares() RFAAS_REQUIRES(mutex_);
 
@@ -57,6 +62,8 @@ class LeaseState {
   WorkerIndexes homeless_
       RFAAS_GUARDED_BY(mutex_);  // Their node has gone, and they have no other yet.
   RetryTimer placement_retry_ RFAAS_GUARDED_BY(mutex_);
+  Executors successors_ RFAAS_GUARDED_BY(mutex_);  // Not open: their workers still serve elsewhere.
+  RetryTimer successor_retry_ RFAAS_GUARDED_BY(mutex_);
   Usage usage_ RFAAS_GUARDED_BY(mutex_);
 };
 

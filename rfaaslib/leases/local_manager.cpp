@@ -12,6 +12,7 @@
 
 #include "rdmalib/os/installation.hpp"
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/settings.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -34,8 +35,8 @@ std::string find_manager() {
                   folder.string()));
 }
 
-/// The child gets the socket, the user's stderr, and none of the user's other descriptors or
-/// signal settings. In a process group of its own it hears nothing from the terminal. A session of
+/// The child gets the socket and the user's stderr, and closes the user's other descriptors as it
+/// starts. It has none of the user's signal settings. In a process group of its own it hears nothing from the terminal. A session of
 /// its own would be a scheduling group too, and the kernel passes over yields from one to another.
 class SpawnSettings {
  public:
@@ -44,7 +45,6 @@ class SpawnSettings {
     ::posix_spawn_file_actions_adddup2(&actions, socket, child_socket);
     ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    ::posix_spawn_file_actions_addclosefrom_np(&actions, child_socket + 1);
     ::posix_spawnattr_init(&attributes);
     sigset_t signals;
     ::sigemptyset(&signals);
@@ -74,22 +74,25 @@ LocalManager::LocalManager(const rdmalib::Descriptor& socket, const ClientOption
   if (options.local_memory_mib != 0) {
     words.insert(words.end(), {"--memory", std::to_string(options.local_memory_mib)});
   }
-  if (!options.fabric_provider.empty())
-    words.push_back("--fabric-provider=" + options.fabric_provider);
-  if (!options.fabric_domain.empty()) words.push_back("--fabric-domain=" + options.fabric_domain);
+  for (const auto& [key, value] : options.transport_settings) {
+    words.push_back(fmt::format("--{}={}", rdmalib::Setting{key, {}, {}}.flag(), value));
+  }
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
 
-  const SpawnSettings settings(socket.get());
+  // Before 2.29, glibc leaves a descriptor that is copied onto itself to be closed on exec.
+  const rdmalib::Descriptor copy =
+      rdmalib::own(::fcntl(socket.get(), F_DUPFD_CLOEXEC, child_socket + 1), "copy a socket");
+  const SpawnSettings settings(copy.get());
   pid_t child = 0;
   if (const int code = ::posix_spawn(&child, arguments[0], &settings.actions, &settings.attributes,
                                      arguments.data(), environ)) {
     throw Error(ErrorCode::SystemError,
                 fmt::format("cannot start {}: {}", words[0], rdmalib::errno_text(code)));
   }
-  process_ = ProcessHandle(child);
+  process_ = rdmalib::ProcessHandle(child);
 }
 
 LocalManager::~LocalManager() {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rfaas/client.hpp"
-#include "rfaaslib/leases/process.hpp"
+#include "rdmalib/os/process.hpp"
 
 namespace rfaas::detail {
 
@@ -17,7 +17,7 @@ class LocalManager {
   ~LocalManager();
 
  private:
-  ProcessHandle process_;
+  rdmalib::ProcessHandle process_;
 };
 
 }  // namespace rfaas::detail

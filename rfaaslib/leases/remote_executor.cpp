@@ -19,11 +19,11 @@ RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
                                std::shared_ptr<Share> share, WorkerIndexes workers)
     : context_(std::move(context)),
       share_(std::move(share)),
-      transport_(share_->route().transport),
+      route_(share_->route()),
       id_(control::random_id()),
       started_workers_(workers.size()),
-      descriptors_(workers.size(), transport_),
-      recovery_(share_->node_name(), transport_ == Transport::Shm, context_->client.peer_timeout),
+      descriptors_(workers.size(), route_.transport),
+      recovery_(share_->node_name(), backend_of(route_.transport).needs == rdmalib::Backend::Needs::SameHost, context_->client.peer_timeout),
       workers_(std::move(workers)) {}
 
 RemoteExecutor::~RemoteExecutor() { share_->node().forget(id_); }
@@ -34,15 +34,19 @@ std::shared_ptr<RemoteExecutor> RemoteExecutor::start(std::shared_ptr<const Leas
   auto self =
       std::make_shared<RemoteExecutor>(std::move(context), std::move(share), std::move(workers));
   const LeaseOptions& options = self->context_->options;
+  rdmalib::Cards cards;
+  for (const rdmalib::CardPair& pair : self->route_.cards) cards.push_back(pair.node);
   Node& node = self->share_->node();
   node.listen(self->id_, self);
   self->answer_ = node.session().ask(
       wire::StartExecutor{.share = self->share_->id(),
                           .executor = self->id_,
                           .workers = static_cast<std::uint32_t>(self->started_workers_),
-                          .transport = kind_of(self->transport_),
+                          .transport = backend_of(self->route_.transport).kind,
                           .hot_timeout = options.hot_timeout,
-                          .load_timeout = options.load_timeout},
+                          .load_timeout = options.load_timeout,
+.cards = std::move(cards),
+.settings = rdmalib::agree_settings({}, {}, self->share_->settings())},
       options.load_timeout);
   return self;
 }
@@ -63,20 +67,24 @@ std::vector<std::string> RemoteExecutor::wait_until_loaded(const std::stop_token
 
 RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& stop) const {
   Connections connections(started_workers_);
+  const rdmalib::Backend& backend = backend_of(route_.transport);
+  // They are one group, since an executor's connections are abandoned together.
+  const rdmalib::TransportOptions common{.source_address = context_->client.source_address,
+                                         .settings = share_->settings(),
+                                         .group = rdmalib::load<std::uint64_t>(id_.data()) | 1,
+                                         .expected_connections = context_->options.cores};
   const auto dial_every = [&](std::size_t first, std::size_t step) {
+    rdmalib::TransportOptions options = common;
+    if (started_workers_ == 1) options.group = 0;
     for (std::size_t i = first; i < connections.size() && !stop.stop_requested(); i += step) {
       const wire::WorkerAddress& worker = started_.workers[i];
-      const bool at_node = transport_ == Transport::Tcp || transport_ == Transport::Fabric;
-      const rdmalib::Endpoint endpoint{
-          kind_of(transport_), at_node ? share_->node_address() : worker.address, worker.port};
-      connections[i] =
-          rdmalib::connect(endpoint, started_.token, rdmalib::after(context_->client.peer_timeout),
-                           context_->client.source_address,
-                           {context_->client.fabric_provider, context_->client.fabric_domain});
+      if (worker.card < route_.cards.size()) options.card = route_.cards[worker.card].client;
+      connections[i] = rdmalib::connect(
+          {backend.kind, worker.tcp ? share_->node_address() : worker.address, worker.port, worker.tcp},
+          started_.token, rdmalib::after(context_->client.peer_timeout), options);
     }
   };
-  // A connection through rdma_cm or libfabric takes milliseconds, many of them spent waiting.
-  const bool slow = transport_ == Transport::Verbs || transport_ == Transport::Fabric;
+  const bool slow = backend.slow_to_connect;
   const std::size_t threads = std::clamp<std::size_t>(connections.size() / (slow ? 1 : 8), 1, 8);
   std::vector<std::future<void>> others;
   for (std::size_t i = 1; i < threads; ++i) {
@@ -102,12 +110,12 @@ void RemoteExecutor::connect(const std::stop_token& stop) {
         known.node_lost || (known.report && known.report->reason != wire::ExitReason::Stopped);
     throw Error(
         lost ? ErrorCode::ExecutorLost : ErrorCode::TransportUnavailable,
-        fmt::format("cannot connect to a worker on {}: {}", to_string(transport_), error.what()));
+        fmt::format("cannot connect to a worker on {}: {}", to_string(route_.transport), error.what()));
   }
   if (stop.stop_requested()) throw lease_released();
   const Lock lock(mutex_);
   connections_ = std::move(connections);
-  if (const auto process = connections_.front()->peer_process()) process_ = ProcessHandle(*process);
+  if (const auto process = connections_.front()->peer_process()) process_ = rdmalib::ProcessHandle(*process);
 }
 
 bool RemoteExecutor::ended() {
@@ -218,6 +226,11 @@ void RemoteExecutor::finish() {
     lock.lock();
   }
   connections_.clear();
+}
+
+void RemoteExecutor::discard() {
+  stop();
+  share_->shrink(id_, static_cast<unsigned>(started_workers_));
 }
 
 void RemoteExecutor::stop() {

@@ -5,7 +5,7 @@
 
 #include "rfaaslib/calls/engine.hpp"
 #include "rfaaslib/leases/descriptor_limit.hpp"
-#include "rfaaslib/leases/process.hpp"
+#include "rdmalib/os/process.hpp"
 #include "rfaaslib/leases/recovery.hpp"
 #include "rfaaslib/leases/share.hpp"
 #include "rfaaslib/leases/supervisor.hpp"
@@ -42,7 +42,7 @@ class RemoteExecutor final : public ExecutorListener,
 
   [[nodiscard]] const std::shared_ptr<Share>& share() const { return share_; }
   [[nodiscard]] WorkerIndexes workers() RFAAS_EXCLUDES(mutex_);
-  [[nodiscard]] Transport transport() const { return transport_; }
+  [[nodiscard]] const Route& route() const { return route_; }
 
   /// The steps to being ready. The first returns the names of the library's functions. It and the
   /// second throw Error.
@@ -67,6 +67,9 @@ class RemoteExecutor final : public ExecutorListener,
   /// follows when the node has answered the release.
   void begin_release() RFAAS_EXCLUDES(mutex_);
   void finish() RFAAS_EXCLUDES(mutex_);
+
+  /// Stops one that was never opened, and gives its cores back.
+  void discard();
 
   /// Returns once the node has reaped the process, or is lost.
   void stop();
@@ -102,7 +105,7 @@ class RemoteExecutor final : public ExecutorListener,
 
   std::shared_ptr<const LeaseContext> context_;
   std::shared_ptr<Share> share_;
-  Transport transport_;
+  Route route_;
   wire::Id id_;
   std::size_t started_workers_;
   DescriptorReserve descriptors_;
@@ -113,7 +116,7 @@ class RemoteExecutor final : public ExecutorListener,
   ExecutorRecovery recovery_ RFAAS_GUARDED_BY(mutex_);
   WorkerIndexes workers_ RFAAS_GUARDED_BY(mutex_);
   Connections connections_ RFAAS_GUARDED_BY(mutex_);  // Before `open`, and after a goodbye.
-  ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);    // If it shares memory with this one.
+  rdmalib::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);    // If it shares memory with this one.
   rdmalib::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
   rdmalib::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = rdmalib::never;
   bool died_young_ RFAAS_GUARDED_BY(mutex_) = false;

@@ -4,25 +4,31 @@
 #include <string>
 #include <vector>
 
-#include "common/wire/node_messages.hpp"
-#include "rfaas/lease.hpp"
+#include "rdmalib/transport/backend.hpp"
+#include "rfaas/client.hpp"
 
 namespace rfaas::detail {
 
-/// A transport to try for a node, and why.
+/// A way to try for a node's calls, and why.
 struct Route {
   Transport transport;
   std::string reason;
+  std::vector<rdmalib::CardPair> cards{};  ///< Equally good. Each worker uses one pair.
+  bool is_slow = false;                    ///< A faster one should have been possible.
+
+  /// "verbs on mlx5_0 port 1 (InfiniBand, 200 Gb/s)", by the node's cards.
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool same_way(const Route& other) const {
+    return transport == other.transport && cards == other.cards;
+  }
 };
 
 /// The routes to a node, best first. Throws Error if a transport that was named cannot work.
-/// `has_rdma` says whether this machine has a device, and is asked only if that matters.
-std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node, bool same_host,
-                                 const std::function<bool()>& has_rdma);
+/// `own_cards` is asked only if they matter.
+std::vector<Route> choose_routes(Transport wanted, const rdmalib::Cards& node_cards, bool same_host,
+                                 const std::function<rdmalib::Cards()>& own_cards);
 
-/// The same for this process.
-std::vector<Route> choose_routes(Transport wanted, const wire::NodeInfo& node, bool same_host);
-
-rdmalib::TransportKind kind_of(Transport transport);
+/// Throws Error for Auto, and for a number that names none.
+const rdmalib::Backend& backend_of(Transport transport);
 
 }  // namespace rfaas::detail

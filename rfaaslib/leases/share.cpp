@@ -1,18 +1,30 @@
 #include "rfaaslib/leases/share.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 namespace rfaas::detail {
 
 Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Acquire& request,
-             Transport transport, const std::stop_token& stop)
+             Transport transport, const ClientOptions& client, const std::stop_token& stop)
     : node_(std::move(node)),
       description_(node_->describe(stop)),
+      transport_(transport),
+      own_settings_(client.transport_settings),
+      source_address_(client.source_address),
       id_(request.share),
       drains_(node_->drains()),
       cores_(request.cores),
       min_cores_(request.min_cores) {
   if (!name.empty()) description_.info.name = name;
   try {
-    routes_ = choose_routes(transport, description_.info, description_.same_host);
+    // The description is as old as the connection. A card that has gone since fails by itself.
+    if (std::ranges::all_of(description_.info.cards, &rdmalib::Card::usable)) {
+      choose_routes_by(description_.info.cards);
+    } else {
+      choose_routes_anew(stop);
+    }
     acquired_ = node_->session().ask(request);
   } catch (const Error&) {
     begin_release({});  // A resource manager may have reserved it.
@@ -46,9 +58,28 @@ Share::~Share() {
   }
 }
 
-bool Share::take_next_route() {
+rdmalib::Settings Share::settings() const {
+  return rdmalib::agree_settings(own_settings_, description_.info.settings, own_settings_);
+}
+
+void Share::choose_routes_by(const rdmalib::Cards& node_cards) {
+  routes_ = choose_routes(transport_, node_cards, description_.same_host,
+                          [this] { return rdmalib::local_cards(settings(), source_address_); });
+}
+
+void Share::choose_routes_anew(const std::stop_token& stop) {
+  choose_routes_by(description_.info.cards.empty()
+                       ? rdmalib::Cards{}
+                       : node_->session().ask(wire::DescribeNode{}).get(stop).cards);
+}
+
+bool Share::take_next_route(const Error& failure) {
   if (routes_.size() == 1) return false;
+  const Route failed = std::move(routes_.front());
   routes_.erase(routes_.begin());
+  routes_.front().reason =
+      failed.is_slow ? failed.reason : fmt::format("{} failed: {}", failed.name(), failure.what());
+  routes_.front().is_slow = true;
   return true;
 }
 

@@ -18,7 +18,7 @@ class Share {
   /// Asks for it. A database or a resource manager may know the node by a `name` other than its
   /// own. Throws Error.
   Share(std::shared_ptr<Node> node, const std::string& name, const wire::Acquire& request,
-        Transport transport, const std::stop_token& stop);
+        Transport transport, const ClientOptions& client, const std::stop_token& stop);
   Share(const Share&) = delete;
   Share& operator=(const Share&) = delete;
   ~Share();
@@ -39,7 +39,13 @@ class Share {
   [[nodiscard]] const Route& route() const { return routes_.front(); }
 
   /// Gives up on the present route. False if there is no other.
-  bool take_next_route();
+  bool take_next_route(const Error& failure);
+
+  /// Starts from the best route again, by the cards as they are now. Throws Error.
+  void choose_routes_anew(const std::stop_token& stop);
+
+  /// This end's transport settings, with those that the node has a say in.
+  [[nodiscard]] rdmalib::Settings settings() const;
 
   /// Unless the node is known to have it. The last pieces may still be under way, but they arrive
   /// before any later request.
@@ -58,8 +64,13 @@ class Share {
   wire::UsageFigures release();
 
  private:
+  void choose_routes_by(const rdmalib::Cards& node_cards);
+
   std::shared_ptr<Node> node_;
   Node::Description description_;
+  Transport transport_;
+  rdmalib::Settings own_settings_;
+  std::string source_address_;
   std::vector<Route> routes_;
   wire::Id id_;
   unsigned drains_;

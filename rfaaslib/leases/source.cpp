@@ -12,7 +12,7 @@ using rdmalib::Clock;
 
 std::shared_ptr<Share> Demand::take(std::shared_ptr<Node> node, const std::string& name,
                                     const wire::Acquire& part, const std::stop_token& stop) const {
-  auto share = std::make_shared<Share>(std::move(node), name, part, transport, stop);
+  auto share = std::make_shared<Share>(std::move(node), name, part, transport, *client, stop);
   if (on_asked && part.min_cores == request.cores) on_asked(share);
   share->confirm(stop);
   return share;

@@ -14,6 +14,7 @@ namespace rfaas::detail {
 struct Demand {
   wire::Acquire request;  ///< For all the cores. It names no share yet.
   Transport transport = Transport::Auto;
+  const ClientOptions* client = nullptr;
   rdmalib::Deadline wait_until{};
   std::vector<std::string> avoid;  ///< The names of nodes that have let this lease down.
 

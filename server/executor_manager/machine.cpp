@@ -11,6 +11,7 @@
 
 #include "rdmalib/os/descriptor.hpp"
 #include "rdmalib/os/mapping.hpp"
+#include "rdmalib/os/sysfs.hpp"
 #include "server/executor_manager/kernel_files.hpp"
 
 namespace rfaas::node {
@@ -18,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t max_cpus = 8192;
+using rdmalib::sysfs::max_cpus;
 
 /// The folders of this process's cgroup and those above it, in the hierarchy with this controller.
 std::vector<fs::path> cgroup_folders(std::string_view controller) {
@@ -90,39 +91,13 @@ std::uint32_t usable_cores() {
 }
 
 std::vector<std::uint32_t> threads_of_core(std::uint32_t cpu) {
-  return parse_cpu_list(
+  return rdmalib::sysfs::parse_cpu_list(
       read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
 }
 
 std::uint64_t usable_memory_mib() {
   const auto pages = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES));
   return std::min(pages * rdmalib::page_size(), cgroup_memory_limit()) >> 20;
-}
-
-Card find_card(std::string_view listening, std::span<const rdmalib::NetworkAddress> addresses) {
-  const bool any_will_do = listening.starts_with("127.") || listening == "::1" ||
-                           listening == "0.0.0.0" || listening == "::";
-  for (const rdmalib::NetworkAddress& address : addresses) {
-    if (address.rdma_device.empty()) continue;
-    if (any_will_do ? address.up : address.ip_address == listening) {
-      const fs::path device = fs::path("/sys/class/infiniband") / address.rdma_device / "device";
-      return {address.ip_address, parse_cpu_list(read_text(device / "local_cpulist"))};
-    }
-  }
-  return {};
-}
-
-std::vector<std::uint32_t> parse_cpu_list(std::string_view text) {
-  std::vector<std::uint32_t> cpus;
-  while (const std::optional<std::uint64_t> first = leading_number(text)) {
-    const std::string_view range = text.substr(0, text.find(','));
-    const std::uint64_t last = leading_number(range.substr(range.find('-') + 1)).value_or(*first);
-    for (std::uint64_t cpu = *first; cpu <= last && cpu < max_cpus; ++cpu) {
-      cpus.push_back(static_cast<std::uint32_t>(cpu));
-    }
-    text.remove_prefix(std::min(range.size() + 1, text.size()));
-  }
-  return cpus;
 }
 
 }  // namespace rfaas::node

@@ -10,6 +10,7 @@
 
 #include "common/control/server.hpp"
 #include "common/program/log.hpp"
+#include "rdmalib/os/process.hpp"
 #include "server/executor_manager/delegated_cgroup.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 #include "server/executor_manager/membership.hpp"
@@ -34,6 +35,14 @@ std::unique_ptr<Sandbox> working_sandbox(control::EventLoop& loop, const Sandbox
   return sandbox;
 }
 
+std::string describe(const rdmalib::Cards& cards) {
+  std::string text;
+  for (const rdmalib::Card& card : cards) {
+    text += (text.empty() ? "" : ", ") + to_string(card) + (card.usable() ? "" : " " + card.obstacle);
+  }
+  return text.empty() ? "none" : text;
+}
+
 int serve_network(Options options) {
   const control::Keyring keys(options.key_file);
   const DelegatedCgroup cgroup;
@@ -51,7 +60,6 @@ int serve_network(Options options) {
        },
        [&service](std::unique_ptr<control::Peer> peer) { service->serve(std::move(peer)); },
        [](const Error& error) { log::warning("{}", error.what()); }});
-  options.node.card = find_card(server.address().host, rdmalib::network_addresses());
   Node node(loop, options.node, *sandbox, &keys);
   service.emplace(loop, node, &keys);
   Membership membership(loop, node, *service, keys, options, server.address());
@@ -60,9 +68,9 @@ int serve_network(Options options) {
   const control::Signals signals(loop, {SIGTERM, SIGINT},
                                  [&](int /*signal*/) { shutdown.on_signal(options.drain_grace); });
   log::info(
-      "node {} lends {} cores and {} MiB, held by {}; verbs: {}; key: {}", options.node.name,
+      "node {} lends {} cores and {} MiB, held by {}; cards: {}; key: {}", options.node.name,
       options.node.cores, options.node.memory_mib, cgroup.folder().empty() ? "polling" : "cgroups",
-      options.node.card.address.empty() ? "none" : options.node.card.address, keys.file().string());
+      describe(node.info().cards), keys.file().string());
   program::print(fmt::format("listening on {}\n", to_string(server.address())));
   loop.run();
   membership.finish();
@@ -88,6 +96,30 @@ void leave_terminal() {
   if (terminal) ::ioctl(terminal.get(), TIOCNOTTY);
 }
 
+/// Calls back once a process has ended. Where the kernel cannot tell, it looks now and then.
+class ParentWatch {
+ public:
+  ParentWatch(control::EventLoop& loop, pid_t parent, std::function<void()> on_ended)
+      : parent_(parent), on_ended_(std::move(on_ended)), timer_(loop) {
+    if (parent_.descriptor() >= 0) {
+      watch_.emplace(loop, parent_.descriptor()).when_readable(on_ended_);
+    } else if (parent_.known()) {
+      look_later();
+    }
+  }
+
+ private:
+  void look_later() {
+    timer_.at(rdmalib::after(std::chrono::seconds(1)),
+              [this] { parent_.wait({}) ? on_ended_() : look_later(); });
+  }
+
+  rdmalib::ProcessHandle parent_;
+  std::function<void()> on_ended_;
+  std::optional<control::Watch> watch_;
+  control::Timer timer_;
+};
+
 int serve_parent(Options options) {
   for (const int signal : {SIGINT, SIGQUIT, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU}) {
     static_cast<void>(std::signal(signal, SIG_IGN));
@@ -97,7 +129,6 @@ int serve_parent(Options options) {
   rdmalib::Descriptor socket = keep_only(*options.client_socket, parent);
   control::EventLoop loop;
   const std::unique_ptr<Sandbox> sandbox = working_sandbox(loop, options.sandbox);
-  options.node.card = find_card(settings::loopback, rdmalib::network_addresses());
   Node node(loop, options.node, *sandbox, nullptr);
   Service service(loop, node, nullptr);
 
@@ -108,12 +139,7 @@ int serve_parent(Options options) {
                 [&shutdown] { shutdown.begin({}); });
 
   // A child that the parent forked may hold the socket open after the parent has gone.
-  const rdmalib::Descriptor parent_process = open_process(parent.pid);
-  std::optional<control::Watch> parent_watch;
-  if (parent_process) {
-    parent_watch.emplace(loop, parent_process.get());
-    parent_watch->when_readable([&shutdown] { shutdown.begin({}); });
-  }
+  ParentWatch parent_watch(loop, parent.pid, [&shutdown] { shutdown.begin({}); });
   loop.run();
   return 0;
 }

@@ -5,6 +5,7 @@
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/devices.hpp"
 
 namespace rfaas::node {
 
@@ -16,23 +17,22 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
       facilities_{
           loop,
           {options_.cores, options_.memory_mib},
-          {allowed_cpus(), options_.card.near_cpus, threads_of_core},
+          {options_.transport_settings, options_.card_address},
+          {allowed_cpus(), facilities_.cards.near_cpus(), threads_of_core},
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
-          {loop, sandbox, options_.spares, options_.cores},
-          options_.card.address,
-          options_.fabric},
+          {loop, sandbox, options_.spares, options_.cores}},
       eviction_(loop) {}
 
 wire::NodeInfo Node::info() const {
   return {.name = options_.name,
           .host_identity = host_identity_,
-          .verbs_address = options_.card.address,
+          .cards = facilities_.cards.cards(),
           .cores = options_.cores,
           .free_cores = facilities_.capacity.free_cores(),
           .memory_mib = options_.memory_mib,
           .free_memory_mib = facilities_.capacity.free_memory_mib(),
           .draining = evict_at_.has_value(),
-          .fabric = options_.fabric};
+          .settings = options_.transport_settings};
 }
 
 std::vector<ShareInfo> Node::shares() const {

@@ -13,8 +13,8 @@ struct NodeOptions {
   std::string name;
   std::uint32_t cores = 1;
   std::uint64_t memory_mib = 1;
-  Card card;
-  rdmalib::FabricChoice fabric{};
+  rdmalib::Settings transport_settings{};
+  std::string card_address{};  ///< See NodeCards.
   bool pin_threads = false;  ///< For every lease, whether or not it asks.
   unsigned spares = 0;
   std::uint64_t library_cache_bytes = 0;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/program/command_line.hpp"
+#include "common/program/transport_flags.hpp"
 #include "common/settings/device_database.hpp"
 #include "rdmalib/os/installation.hpp"
 
@@ -17,9 +18,9 @@ constexpr std::uint64_t max_memory_mib = std::uint64_t{1} << 40;
 constexpr unsigned max_spares = 1024;
 
 Arguments parse(program::Words words) {
-  return program::CommandLine("executor_manager",
-                              "Lends this machine's cores and memory to rFaaS clients.")
-      .option("c,config", "FILE", "Settings file")
+  program::CommandLine command_line("executor_manager",
+                                    "Lends this machine's cores and memory to rFaaS clients.");
+  command_line.option("c,config", "FILE", "Settings file")
       .option("device-database", "FILE", "Where the settings' rdma_device is looked up")
       .option("listen", "HOST:PORT", "Where to listen; port 0 picks one (127.0.0.1:10005)")
       .option("name", "NAME", "What the node is called (the host's name)")
@@ -28,8 +29,6 @@ Arguments parse(program::Words words) {
       .option("cores", "N", "Cores to lend (those that this process may use, within its CPU quota)")
       .option("memory", "MIB", "Memory to lend (the machine's, or its cgroup's limit)")
       .option("key-file", "FILE", "Created if missing ($RFAAS_KEY_FILE, or ~/.config/rfaas/key)")
-      .option("fabric-provider", "NAME", "libfabric's provider, which spares then load ahead")
-      .option("fabric-domain", "NAME", "Its domain (one that suits the address)")
       .option("spares", "N", "Executors to start ahead of their leases (2)")
       .option("library-cache", "MIB", "Memory for libraries between leases (1024)")
       .option("drain-grace", "SECONDS", "How long leases may run on after SIGTERM (20)")
@@ -40,8 +39,8 @@ Arguments parse(program::Words words) {
       .option("container-engine", "PROGRAM", "podman or docker (whichever is installed)")
       .option("container-option", "OPTION", "Passed to the engine's run command; repeatable")
       .option("client-socket", "FD", "Serve only this socket, as Client::local() asks")
-      .flag("v,verbose", "Log every lease")
-      .parse(words);
+      .flag("v,verbose", "Log every lease");
+  return program::add_transport_flags(command_line).parse(words);
 }
 
 NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
@@ -101,16 +100,16 @@ Options read_options(program::Words words) {
   options.node = node_options(arguments, file);
   options.sandbox = sandbox_options(arguments, file);
   const fs::path database = arguments.text("device-database").value_or("");
-  const auto listed = settings::device_fabric(file.rdma_device, database);
-  options.node.fabric = {arguments.text("fabric-provider").value_or(listed.provider),
-                         arguments.text("fabric-domain").value_or(listed.domain)};
-  if (!options.node.fabric.empty()) options.sandbox.fabric_provider = options.node.fabric.provider;
+  options.sandbox.transport_settings = options.node.transport_settings =
+      program::read_transport_flags(
+          arguments, {file.transport_settings, settings::device_settings(file.rdma_device, database)});
   if (const auto listen = arguments.address("listen")) {
     options.listen = *listen;
-    // A mistyped name would quietly lose the entry's provider.
+    // A mistyped name would quietly lose the entry's settings.
     if (!database.empty()) static_cast<void>(settings::device_address(file.rdma_device, database));
   } else {
     options.listen = {settings::device_address(file.rdma_device, database), file.port};
+    options.node.card_address = options.listen.host;
   }
   arguments.at_most_one_of({"resource-manager", "skip-resource-manager"});
   if (!arguments.has("skip-resource-manager")) options.resource_manager = file.resource_manager;

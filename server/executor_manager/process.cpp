@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <map>
 
 #include "common/control/ids.hpp"
 #include "server/executor_manager/executor_frames.hpp"
@@ -103,16 +104,21 @@ void Process::launch(const Sandbox& sandbox) {
     listener_->watch.when_readable([this] { accept(); });
   }
   order({});
-  keeper_.emplace(loop_, rdmalib::own(open_process(keeper_id_).release(),
-                                      "open a pidfd, which needs Linux 5.3"));
-  keeper_->watch.when_readable([this] { reap(); });
+  keeper_.emplace(loop_, lifeline_.get());
+  watch_keeper();
+}
+
+/// The lifeline closes as the keeper exits.
+void Process::watch_keeper() {
+  keeper_->when_readable([this] { read_lifeline() ? watch_keeper() : reap(); });
 }
 
 Process::~Process() {
   if (!keeper_) return;
   stop();
-  rdmalib::wait_for(keeper_->descriptor.get(), POLLIN, rdmalib::after(std::chrono::seconds(30)));
-  ::waitpid(keeper_id_, nullptr, WNOHANG);
+  const bool ended =
+      rdmalib::wait_for(lifeline_.get(), POLLRDHUP, rdmalib::after(std::chrono::seconds(30)));
+  ::waitpid(keeper_id_, nullptr, ended ? 0 : WNOHANG);
 }
 
 void Process::accept() {
@@ -206,7 +212,7 @@ void Process::stop() {
   if (!keeper_) return;
   listener_.reset();
   ::shutdown(lifeline_.get(), SHUT_WR);
-  signal_process(keeper_->descriptor, SIGCONT);
+  ::kill(keeper_id_, SIGCONT);  // The number is its own until it is reaped here.
 }
 
 void Process::add_consumption(wire::UsageFigures& usage) {
@@ -216,8 +222,8 @@ void Process::add_consumption(wire::UsageFigures& usage) {
   usage.peak_memory_bytes += peak_memory_of(executor_id_);
 }
 
-// The loop does not watch the lifeline: nothing on it is worth a wake-up.
-void Process::read_lifeline() {
+/// False once it has closed.
+bool Process::read_lifeline() {
   std::array<std::byte, sizeof(KeeperReport)> bytes{};
   while (true) {
     const ssize_t size = ::recv(lifeline_.get(), bytes.data(), bytes.size(), 0);
@@ -227,7 +233,7 @@ void Process::read_lifeline() {
       report_ = std::bit_cast<KeeperReport>(bytes);
     } else if (size >= 0 || errno != ECONNRESET) {
       // A reset, for an order that was left unread, comes once and ahead of what was sent.
-      return;
+      return size != 0;
     }
   }
 }
@@ -236,7 +242,6 @@ void Process::reap() {
   ::waitpid(keeper_id_, nullptr, 0);
   keeper_.reset();
   listener_.reset();
-  read_lifeline();
   if (!report_) remove_scratch(scratch_);
   // Without a report the keeper was killed, and the executor with it.
   const KeeperReport report = report_.value_or(KeeperReport{.signal = SIGKILL});
@@ -255,9 +260,18 @@ void Process::reap() {
 
 std::string describe_end(int signal, int exit_status) {
   if (signal == 0) return fmt::format("exit status {}", exit_status);
-  const char* name = ::sigabbrev_np(signal);
-  if (name == nullptr) return fmt::format("signal {}", signal);
-  return fmt::format("SIG{} ({})", name, ::sigdescr_np(signal));
+  // Those that end a process. glibc can name them only from 2.32 on.
+#define RFAAS_NAMED(signal) {signal, #signal}
+  static const std::map<int, const char*> names{
+      RFAAS_NAMED(SIGHUP),  RFAAS_NAMED(SIGINT),  RFAAS_NAMED(SIGQUIT), RFAAS_NAMED(SIGILL),
+      RFAAS_NAMED(SIGTRAP), RFAAS_NAMED(SIGABRT), RFAAS_NAMED(SIGBUS),  RFAAS_NAMED(SIGFPE),
+      RFAAS_NAMED(SIGKILL), RFAAS_NAMED(SIGUSR1), RFAAS_NAMED(SIGSEGV), RFAAS_NAMED(SIGUSR2),
+      RFAAS_NAMED(SIGPIPE), RFAAS_NAMED(SIGALRM), RFAAS_NAMED(SIGTERM), RFAAS_NAMED(SIGXCPU),
+      RFAAS_NAMED(SIGXFSZ), RFAAS_NAMED(SIGPROF), RFAAS_NAMED(SIGSYS),  RFAAS_NAMED(SIGVTALRM)};
+#undef RFAAS_NAMED
+  const auto name = names.find(signal);
+  if (name == names.end()) return fmt::format("signal {}", signal);
+  return fmt::format("{} ({})", name->second, ::strsignal(signal));
 }
 
 }  // namespace rfaas::node

@@ -74,7 +74,8 @@ class Process {
   void watch_output(Channel channel);
   void pass_on_output();
   void order(const KeeperOrder& order) const;
-  void read_lifeline();
+  void watch_keeper();
+  bool read_lifeline();
   void reap();
 
   control::EventLoop& loop_;
@@ -82,8 +83,8 @@ class Process {
   StatusPage status_;
   std::filesystem::path scratch_;
   pid_t keeper_id_ = 0;
-  std::optional<Watched> keeper_;
   rdmalib::Descriptor lifeline_;
+  std::optional<control::Watch> keeper_;  ///< Of the lifeline, until the keeper is reaped.
   pid_t executor_id_ = 0;
   std::optional<KeeperReport> report_;
   std::optional<Watched> listener_;

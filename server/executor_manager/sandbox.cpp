@@ -10,6 +10,8 @@
 #include <sstream>
 
 #include "common/wire/executor_messages.hpp"
+#include "rdmalib/os/sysfs.hpp"
+#include "rdmalib/transport/backend.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::node {
@@ -18,10 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-// Laid out as an install is, so that the executor finds the module.
+// Laid out as an install is, so that the executor finds the transports' modules.
 constexpr const char* executor_inside = "/rfaas/libexec/rfaas/executor";
-constexpr const char* fabric_module_inside = "/rfaas/libexec/rfaas/fabric.so";
-constexpr const char* rdma_devices = "/dev/infiniband";
 
 void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
@@ -32,11 +32,12 @@ Words allowed_variables(const Words& extra) {
   Words names{"LD_LIBRARY_PATH", "LANG",         "LC_ALL",       "TZ",
               "ASAN_OPTIONS",    "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"};
   append(names, extra);
-  // libfabric's settings, and the credentials that Slurm gives a job for Slingshot.
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
-    if (text.starts_with("FI_") || text.starts_with("SLINGSHOT_")) {
-      names.emplace_back(text.substr(0, text.find('=')));
+    for (const rdmalib::Backend& backend : rdmalib::backends()) {
+      if (std::ranges::any_of(backend.variables, [&](auto start) { return text.starts_with(start); })) {
+        names.emplace_back(text.substr(0, text.find('=')));
+      }
     }
   }
   std::ranges::sort(names);
@@ -48,24 +49,35 @@ Words allowed_variables(const Words& extra) {
   return variables;
 }
 
-/// What tells an executor to load libfabric ahead, if it should.
-Words fabric_variables(const SandboxOptions& options) {
-  if (!options.fabric_provider) return {};
-  return {fmt::format("{}={}", wire::fabric_variable, *options.fabric_provider)};
+Words settings_variables(const SandboxOptions& options) {
+  Words variables;
+  for (const auto& [key, value] : options.transport_settings) {
+    variables.push_back(fmt::format("{}{}={}", wire::settings_prefix,
+                                    rdmalib::Setting{key, {}, {}}.variable(), value));
+  }
+  return variables;
 }
 
-fs::path fabric_module(const SandboxOptions& options) {
-  return options.executor.parent_path() / fs::path(fabric_module_inside).filename();
+/// The executor and the modules that are there, each with its place in a sandbox.
+std::map<fs::path, fs::path> program_files(const SandboxOptions& options) {
+  std::map<fs::path, fs::path> files{{options.executor, executor_inside}};
+  for (const rdmalib::Backend& backend : rdmalib::backends()) {
+    const fs::path module = options.executor.parent_path() / backend.module;
+    if (!fs::is_regular_file(module)) continue;
+    files[module] = fs::path(executor_inside).parent_path() / backend.module;
+  }
+  return files;
 }
 
-/// Slingshot's and Omni-Path's. EFA's are among the RDMA devices.
-std::vector<fs::path> fabric_devices() {
+std::vector<fs::path> card_devices() {
   std::vector<fs::path> devices;
-  std::error_code unreadable;
-  for (const fs::path& path : fs::directory_iterator("/dev", unreadable)) {
+  for (const fs::path& path : rdmalib::sysfs::children("/dev")) {
     const std::string name = path.filename();
-    const bool is_card = name.starts_with("cxi") || name.starts_with("hfi1_");
-    if (is_card && name.back() >= '0' && name.back() <= '9') devices.push_back(path);
+    const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+    const auto uses_it = [&](const rdmalib::Backend& backend) {
+      return std::ranges::count(backend.device_files, stem) > 0;
+    };
+    if (std::ranges::any_of(rdmalib::backends(), uses_it)) devices.push_back(path);
   }
   return devices;
 }
@@ -74,7 +86,7 @@ Words clean_environment(const SandboxOptions& options, const std::string& scratc
   Words extra = options.passed_variables;
   extra.emplace_back("PATH");
   Words variables = allowed_variables(extra);
-  append(variables, fabric_variables(options));
+  append(variables, settings_variables(options));
   append(variables, {"HOME=" + scratch, "TMPDIR=" + scratch});
   return variables;
 }
@@ -154,12 +166,11 @@ class BubblewrapSandbox final : public Sandbox {
                   "--new-session", "--cap-drop",    "ALL"};
     for (const fs::path& path : system_) append(command, {"--ro-bind-try", path, path});
     append(command, {"--proc", "/proc", "--dev", "/dev"});
-    append(command, {"--dev-bind-try", rdma_devices, rdma_devices});
-    for (const fs::path& path : devices_) append(command, {"--dev-bind-try", path, path});
+    for (const fs::path& path : card_devices()) append(command, {"--dev-bind-try", path, path});
     append(command, {"--bind", scratch, "/tmp", "--chdir", "/tmp"});
     for (const fs::path& path : options_.exposed) append(command, {"--ro-bind", path, path});
-    append(command, {"--ro-bind-try", fabric_module(options_), fabric_module_inside});
-    append(command, {"--ro-bind", options_.executor, executor_inside, "--remount-ro", "/"});
+    for (const auto& [file, inside] : program_files(options_)) append(command, {"--ro-bind", file, inside});
+    append(command, {"--remount-ro", "/"});
     append(command, {executor_inside, fs::path("/tmp") / manager_socket_name});
     return {.command = std::move(command),
             .environment = clean_environment(options_, "/tmp"),
@@ -171,7 +182,6 @@ class BubblewrapSandbox final : public Sandbox {
  private:
   SandboxOptions options_;
   fs::path program_;
-  std::vector<fs::path> devices_ = fabric_devices();
   std::vector<fs::path> system_{"/usr",
                                 "/bin",
                                 "/sbin",
@@ -211,11 +221,14 @@ class ContainerSandbox final : public Sandbox {
     const std::string name = scratch.filename();
     Words command{engine_, "run", "--rm", "--pull=never", "--name=" + name, "--network=host"};
     append(command, {"--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"});
+    // SELinux would deny it the volumes, the cards and the manager's socket. Relabelling is no
+    // cure: it would change installed files and the user's own, and does not cover the socket.
+    command.emplace_back("--security-opt=label=disable");
     append(command, {"--workdir=/tmp", "--env=HOME=/tmp", "--env=TMPDIR=/tmp"});
     for (const std::string& variable : allowed_variables(options_.passed_variables)) {
       command.push_back("--env=" + variable.substr(0, variable.find('=')));
     }
-    for (const std::string& variable : fabric_variables(options_)) {
+    for (const std::string& variable : settings_variables(options_)) {
       command.push_back("--env=" + variable);
     }
     // Rootless Podman maps the container's root to this user by itself.
@@ -227,10 +240,8 @@ class ContainerSandbox final : public Sandbox {
     for (const fs::path& path : options_.exposed) {
       command.push_back(fmt::format("--volume={0}:{0}:ro", path.string()));
     }
-    command.push_back(
-        fmt::format("--volume={}:{}:ro", options_.executor.string(), executor_inside));
-    if (const fs::path module = fabric_module(options_); fs::exists(module)) {
-      command.push_back(fmt::format("--volume={}:{}:ro", module.string(), fabric_module_inside));
+    for (const auto& [file, inside] : program_files(options_)) {
+      command.push_back(fmt::format("--volume={}:{}:ro", file.string(), inside.string()));
     }
     append(command, options_.container_options);
     append(command, {fmt::format("--entrypoint={}", executor_inside), options_.container_image,
@@ -246,8 +257,7 @@ class ContainerSandbox final : public Sandbox {
 
  private:
   static Words rdma_options() {
-    std::vector<fs::path> devices = fabric_devices();
-    if (fs::exists(rdma_devices)) devices.emplace_back(rdma_devices);
+    const std::vector<fs::path> devices = card_devices();
     rlimit locked{};
     if (devices.empty() || ::getrlimit(RLIMIT_MEMLOCK, &locked) != 0) return {};
     Words options;

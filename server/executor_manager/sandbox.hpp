@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,7 +22,7 @@ struct SandboxOptions {
   std::string container_image{};
   std::string container_engine{};  ///< Empty for whichever is installed.
   std::vector<std::string> container_options{};
-  std::optional<std::string> fabric_provider{};  ///< Set if executors load libfabric ahead.
+  rdmalib::Settings transport_settings{};
   std::filesystem::path cgroup{};  ///< A delegated one in which to make executors' own, if any.
 };
 

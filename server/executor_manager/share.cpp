@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "rdmalib/transport/backend.hpp"
+
 namespace rfaas::node {
 namespace {
 
@@ -11,6 +13,7 @@ using namespace std::chrono_literals;
 using rdmalib::Clock;
 
 constexpr std::size_t remembered_shares = 256;
+constexpr std::size_t most_cards = 256;
 constexpr std::size_t max_release_requests = 1024;
 constexpr std::chrono::milliseconds min_token_lifetime = 30s;
 
@@ -83,23 +86,11 @@ void Share::check_order(const wire::StartExecutor& order) {
   if (find_executor(order.executor) != nullptr) {
     throw Error(ErrorCode::InvalidArgument, "an executor with that id is already running");
   }
-}
-
-std::string Share::listen_address(rdmalib::TransportKind transport) const {
-  switch (transport) {
-    case rdmalib::TransportKind::Shm:
-      return {};
-    case rdmalib::TransportKind::Tcp:
-    case rdmalib::TransportKind::Fabric:
-      return client_.lock()->peer->local_address();
-    case rdmalib::TransportKind::Verbs:
-      if (!facilities_.verbs_address.empty()) return facilities_.verbs_address;
-      throw Error(ErrorCode::TransportUnavailable,
-                  "the node has no RDMA device at the address where its manager listens (rfaas "
-                  "devices lists them)");
+  if (rdmalib::find_backend(order.transport) == nullptr || order.cards.size() > most_cards) {
+    throw Error(ErrorCode::TransportUnavailable,
+                fmt::format("the node knows no transport number {} with {} cards",
+                            static_cast<int>(order.transport), order.cards.size()));
   }
-  throw Error(ErrorCode::TransportUnavailable,
-              fmt::format("the node knows no transport number {}", static_cast<int>(transport)));
 }
 
 void Share::start_executor(const wire::StartExecutor& order, std::uint64_t request) {
@@ -112,10 +103,9 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
                         .request = request,
                         .load = {.workers = order.workers,
                                  .transport = order.transport,
-                                 .listen_address = listen_address(order.transport),
+                                 .listen_address = client_.lock()->peer->local_address(),
                                  .token_lifetime = token_lifetime,
                                  .hot_timeout = order.hot_timeout,
-                                 .fabric = facilities_.fabric,
                                  .memory_mib_per_worker = info_.allotment.memory_mib_per_core},
                         .library = library_->file.get(),
                         .load_timeout = order.load_timeout,
@@ -127,6 +117,7 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
   const auto place =
       oldest_first_.insert(oldest_first_.end(), {nullptr, order.workers, assignment.load.cpus});
   try {
+    facilities_.cards.assign(order, assignment.load);
     place->executor = std::make_unique<Executor>(
         facilities_.loop, facilities_.spares, client_, std::move(assignment),
         [this, place](const KeeperReport& report) { remove_executor(place, report); });

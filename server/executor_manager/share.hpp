@@ -6,6 +6,7 @@
 #include "server/executor_manager/executor.hpp"
 #include "server/executor_manager/library_cache.hpp"
 #include "server/executor_manager/machine.hpp"
+#include "server/executor_manager/node_cards.hpp"
 
 namespace rfaas::node {
 
@@ -13,11 +14,10 @@ namespace rfaas::node {
 struct Facilities {
   control::EventLoop& loop;
   Capacity capacity;
+  NodeCards cards;
   CpuPool cpus;
   LibraryCache libraries;
   Spares spares;
-  std::string verbs_address;
-  rdmalib::FabricChoice fabric;
 };
 
 struct ShareInfo {
@@ -74,7 +74,6 @@ class Share {
 
   [[nodiscard]] Place place_of(const wire::Id& executor);
   [[nodiscard]] std::uint32_t idle_cores() const;
-  [[nodiscard]] std::string listen_address(rdmalib::TransportKind transport) const;
   [[nodiscard]] std::chrono::nanoseconds core_time(rdmalib::Deadline now) const;
   void check_order(const wire::StartExecutor& order);
   void remove_executor(Place place, const KeeperReport& report);

@@ -153,6 +153,7 @@ class Draining : public Cluster {
     EXPECT_TRUE(eventually([&] { return read_file(gate + ".started").size() == 2; }));
     take_back();
     EXPECT_TRUE(eventually([&] { return status().find("old draining") != std::string::npos; }));
+    EXPECT_TRUE(status_becomes("new up 0/2, old draining 0/2")) << "it waits to ask for new cores";
     home.write("gate", "");
 
     mapped.get();
@@ -190,6 +191,23 @@ TEST_F(Draining, ACallThatOutlastsTheGraceIsEndedAndItsShareRecorded) {
   EXPECT_TRUE(throws([&] { call.get(); }, ErrorCode::ExecutorLost, ""));
   EXPECT_TRUE(status_becomes(""));
   EXPECT_EQ(recorded(1).size(), 1U);
+}
+
+TEST_F(Draining, CoresThatWereAskedForAheadGoBackWhenTheLeaseShrinksOrEnds) {
+  start_manager();
+  join_node("old");
+  Lease lease = client().lease(cores(2));
+  const std::string gate = home / "gate";
+  std::string out = gate;
+  Future call = lease.function("gated").async(gate, out, {.worker = 0});
+  ASSERT_TRUE(eventually([&] { return !read_file(gate + ".started").empty(); }));
+  EXPECT_EQ(http("/remove?node=old&grace=600", "").status, 200);
+  join_node("new");
+  EXPECT_TRUE(status_becomes("new up 0/2, old draining 0/2"));
+  lease.resize(1);
+  EXPECT_TRUE(status_becomes("new up 1/2, old draining 1/2"));
+  lease.release();
+  EXPECT_TRUE(status_becomes("new up 2/2"));
 }
 
 TEST_F(Draining, AddingANodeAgainCallsItsDrainOff) {

@@ -1,90 +1,14 @@
 #include <fmt/core.h>
 
-#include "cli/doctor/machine.hpp"
 #include "tests/cluster/cluster.hpp"
+#include "tests/support/fake_host.hpp"
 
 namespace rfaas::test {
 namespace {
 
 namespace fs = std::filesystem;
-using cli::checks::Verdict;
 using testing::ContainsRegex;
 using testing::Not;
-
-/// A machine with one card, as sysfs shows it.
-class Card : public testing::Test {
- protected:
-  Card() {
-    put("sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
-    put("sys/class/infiniband/mlx5_0/ports/1/phys_state", "5: LinkUp\n");
-    put("sys/class/infiniband_verbs/abi_version", "6\n");
-    put("sys/class/infiniband_verbs/uverbs0/ibdev", "mlx5_0\n");
-    put("dev/infiniband/rdma_cm", "");
-    put("dev/infiniband/uverbs0", "");
-  }
-
-  void put(const std::string& file, std::string_view content) const {
-    fs::create_directories(fs::path(root / file).parent_path());
-    root.write(file, content);
-  }
-
-  /// A line for each finding with this verdict.
-  [[nodiscard]] std::string found(Verdict verdict, bool needs_verbs = false) const {
-    std::string text;
-    for (const auto& finding : check_machine(machine, needs_verbs)) {
-      if (finding.verdict == verdict) text += finding.detail + ": " + finding.advice + "\n";
-    }
-    return text;
-  }
-
-  TemporaryFolder root;
-  cli::checks::Machine machine{root.path(), {{"ib0", "192.0.2.1", "mlx5_0", true}}};
-};
-
-TEST_F(Card, ThatWorksNeedsNoMending) {
-  EXPECT_THAT(found(Verdict::Ok), HasSubstr("mlx5_0 has the address 192.0.2.1 on ib0"));
-  EXPECT_EQ(found(Verdict::Warning) + found(Verdict::Broken, true), "");
-}
-
-TEST_F(Card, ThatIsAbsentIsFineUnlessVerbsIsAskedFor) {
-  machine = {root / "empty", {{"lo", "127.0.0.1", "", true}}, 65536};
-  EXPECT_EQ(found(Verdict::Warning) + found(Verdict::Broken), "");
-  EXPECT_THAT(found(Verdict::Broken, true), HasSubstr("no RDMA device"));
-}
-
-TEST_F(Card, WithNoLinkIsToldApartFromOneWithNoSubnetManager) {
-  machine.addresses[0].up = false;
-  put("sys/class/infiniband/mlx5_0/ports/1/state", "2: INIT\n");
-  EXPECT_THAT(found(Verdict::Warning), ContainsRegex("port 1 is INIT.*opensm"));
-  put("sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n");
-  put("sys/class/infiniband/mlx5_0/ports/1/phys_state", "2: Polling\n");
-  EXPECT_THAT(found(Verdict::Broken, true), ContainsRegex("is DOWN .physically Polling.*cable"));
-  EXPECT_EQ(found(Verdict::Broken), "");
-}
-
-TEST_F(Card, WithASparePortIsNotBroken) {
-  put("sys/class/infiniband/mlx5_0/ports/2/state", "1: DOWN\n");
-  EXPECT_THAT(found(Verdict::Warning, true), HasSubstr("port 2 is DOWN"));
-  EXPECT_EQ(found(Verdict::Broken, true), "");
-}
-
-TEST_F(Card, WithNoAddressIsReported) {
-  machine.addresses.clear();
-  EXPECT_THAT(found(Verdict::Warning), ContainsRegex("no IP address.*ib_ipoib"));
-}
-
-TEST_F(Card, WithNoDeviceFilesNamesTheirModules) {
-  fs::remove_all(root / "dev");
-  EXPECT_THAT(found(Verdict::Broken), ContainsRegex("rdma_cm.*modprobe rdma_ucm"));
-  EXPECT_THAT(found(Verdict::Broken), ContainsRegex("uverbs0.*modprobe ib_uverbs"));
-}
-
-TEST_F(Card, NeedsLockedMemory) {
-  machine.lockable_bytes = 8 << 20;
-  EXPECT_THAT(found(Verdict::Warning), ContainsRegex("8 MiB.*ulimit -l"));
-  machine.lockable_bytes = 64 << 10;
-  EXPECT_THAT(found(Verdict::Broken), ContainsRegex("64 KiB.*ulimit -l"));
-}
 
 class Doctor : public Cluster {
  protected:
@@ -214,6 +138,37 @@ TEST_F(Doctor, ReportsACallThatFails) {
   EXPECT_THAT(doctor.output, ContainsRegex("broken +call: .*probe.so.*install rFaaS again"));
 }
 
+TEST_F(Doctor, MeasuresEachNodeAndSaysWhichAreSlowOrDead) {
+  const FakeHost far({{.device = "mlx0", .up = false}});
+  const Manager distant(home, "distant", {}, {.launcher = far.launcher()});
+  Manager& dead = start_node("dead");
+  dead.process().signal(SIGKILL);
+  dead.process().wait();
+  Words words = in_database({&start_node("near"), &distant, &dead});
+  words.insert(words.begin(), {program("rfaas"), "doctor", "--measure"});
+  EXPECT_THAT(run(words).output, ContainsRegex("ROUND TRIP.*\nnear +shm +- +- +[0-9.]+ +[0-9.]+ +ok"));
+  words.emplace_back("--json");
+  const Finished doctor = run(words);
+  EXPECT_EQ(doctor.status, 1);
+  const Rows rows = rows_in(doctor.output, "nodes");
+  ASSERT_EQ(rows.size(), 3U);
+  EXPECT_EQ(rows[1].at("transport") + " " + rows[1].at("status"), "tcp slow");
+  EXPECT_THAT(rows[1].at("problem"), HasSubstr("mlx0 port 1 is down"));
+  EXPECT_GT(std::stod(rows[1].at("round_trip_us")) * std::stod(rows[1].at("bandwidth_gbit_per_s")), 0);
+  EXPECT_EQ(rows[2].at("status"), "failed");
+  EXPECT_THAT(examine(0, in_database({&distant})), ContainsRegex("warning call: .*mlx0 port 1 is down"));
+}
+
+TEST_F(Doctor, MeasuresThisMachineOrTheNodesOfAResourceManager) {
+  EXPECT_THAT(run({program("rfaas"), "doctor", "--measure"}).output, HasSubstr(" shm "));
+  start_manager();
+  EXPECT_THAT(command({"doctor", "--measure"}).errors, HasSubstr("knows of 0 nodes"));
+  join_node("a");
+  const Finished doctor = command({"doctor", "--measure", "--transport", "tcp"});
+  EXPECT_EQ(doctor.status, 0);
+  EXPECT_THAT(doctor.output, ContainsRegex("\na +tcp "));
+}
+
 TEST_F(Doctor, InGuestCallsThroughTheDeviceAndSeesWhatKeepsItFromWorking) {
   ASSERT_NE(::secure_getenv("RFAAS_TEST_GUEST"), nullptr) << "run it through scripts/guest";
   const Words slowly{"--timeout", "60"};
@@ -221,6 +176,9 @@ TEST_F(Doctor, InGuestCallsThroughTheDeviceAndSeesWhatKeepsItFromWorking) {
   EXPECT_THAT(report, HasSubstr("ok link: rxe0 port 1 is active"));
   EXPECT_THAT(report, HasSubstr("over verbs gave the right result"));
   EXPECT_THAT(report, Not(HasSubstr("warning")));
+
+  const Finished measured = run({program("rfaas"), "doctor", "--measure", "--transport", "verbs", "--timeout", "60"});
+  EXPECT_THAT(measured.output, ContainsRegex("verbs +rxe0:1 +2.5 .* of its link's rate"));
 
   const Words confined{"prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"};
   report = examine(1, slowly, confined);

@@ -7,8 +7,14 @@ set_target_properties(counting PROPERTIES
 rfaas_test(end_to_end_test RDMA TIMEOUT 900
   SOURCES calls_test.cpp errors_test.cpp fixture.cpp functions_test.cpp leases_test.cpp
           limits_test.cpp memory_test.cpp misbehaviour_test.cpp payloads_test.cpp peers_test.cpp
-          vocabulary_test.cpp waiting_test.cpp withdrawal_test.cpp
+          routes_test.cpp vocabulary_test.cpp waiting_test.cpp withdrawal_test.cpp
   LIBRARIES counting test_support rdmalib_transport rdmalib_devices)
+
+# As on InfiniBand with no IP address.
+add_test(NAME end_to_end_test.verbs_direct
+  COMMAND ${PROJECT_SOURCE_DIR}/tests/support/without-rdma-cm $<TARGET_FILE:end_to_end_test>
+          --gtest_filter=*verbs*)
+set_tests_properties(end_to_end_test.verbs_direct PROPERTIES LABELS guest TIMEOUT 1800)
 
 add_executable(victim victim.cpp)
 target_link_libraries(victim PRIVATE rfaas::rfaaslib)

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "rfaaslib/leases/library_file.hpp"
-#include "rfaaslib/leases/route.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace rfaas::test {
@@ -140,36 +139,6 @@ TEST_P(EndToEnd, LeaseCyclesLeaveNoDescriptorOrThreadBehind) {
   for (int i = 0; i < (emulated() || GetParam() == Transport::Fabric ? 3 : 30); ++i) cycle();
   EXPECT_EQ(open_descriptors(::getpid()), descriptors);
   EXPECT_TRUE(eventually([&] { return status_figure(::getpid(), "Threads") <= threads; }));
-}
-
-TEST(Transports, AutoPicksSharedMemoryOnThisHostAndSaysWhy) {
-  LogBook log;
-  const Lease lease = Client::local({.log = log.sink()}).lease({.library = library("functions")});
-  EXPECT_EQ(lease.transport(), Transport::Shm);
-  EXPECT_TRUE(log.gets(LogLevel::Detail, "using shm, since the node is this host"));
-}
-
-TEST(Transports, BetweenHostsAutoPrefersRdmaAndANamedOneNeverFallsBack) {
-  const auto routes = [](Transport wanted, bool node_has_rdma, bool client_has_rdma) {
-    std::vector<Transport> transports;
-    const wire::NodeInfo node{.verbs_address = node_has_rdma ? "192.0.2.1" : ""};
-    for (const auto& route :
-         detail::choose_routes(wanted, node, false, [&] { return client_has_rdma; })) {
-      transports.push_back(route.transport);
-    }
-    return transports;
-  };
-  using enum Transport;
-  EXPECT_EQ(routes(Auto, true, true), (std::vector{Verbs, Tcp}));
-  EXPECT_EQ(routes(Auto, false, true), std::vector{Tcp});
-  EXPECT_EQ(routes(Auto, true, false), std::vector{Tcp});
-  EXPECT_EQ(routes(Verbs, true, true), std::vector{Verbs});
-  EXPECT_TRUE(fails_with([&] { routes(Verbs, false, true); }, ErrorCode::TransportUnavailable,
-                         {"the node"}));
-  EXPECT_TRUE(fails_with([&] { routes(Verbs, true, false); }, ErrorCode::TransportUnavailable,
-                         {"this machine"}));
-  EXPECT_TRUE(fails_with([&] { routes(Shm, true, true); }, ErrorCode::TransportUnavailable,
-                         {"another host"}));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "server/executor_manager/node.hpp"
 #include "tests/executor_manager/harness.hpp"
 #include "tests/support/folder.hpp"
+#include "rdmalib/os/sysfs.hpp"
 
 namespace rfaas::node::test {
 namespace {
@@ -57,7 +58,7 @@ TEST(Capacities, RefuseNonsenseAndSizesThatWouldWrap) {
 }
 
 TEST(CpuPools, HandOutEachCpuOnceAndThoseNearTheCardFirst) {
-  CpuPool pool(Cpus{2, 3, 8, 9}, parse_cpu_list("0,8-15\n"),
+  CpuPool pool(Cpus{2, 3, 8, 9}, rdmalib::sysfs::parse_cpu_list("0,8-15\n"),
                [](std::uint32_t cpu) { return Cpus{cpu}; });
   EXPECT_EQ(pool.take(3), (Cpus{8, 9, 2}));
   EXPECT_EQ(pool.take(2), Cpus{});
@@ -72,16 +73,6 @@ TEST(CpuPools, HandOutWholeCoresBeforeTheirOtherThreads) {
   EXPECT_EQ(pool.take(2), (Cpus{5, 3}));
   pool.give_back(Cpus{0, 3});
   EXPECT_EQ(pool.take(3), (Cpus{0, 3, 1}));
-}
-
-TEST(Cards, AreThoseAtTheListeningAddressOrForLoopbackTheFirstThatIsUp) {
-  const std::vector<rdmalib::NetworkAddress> addresses{{"ib0", "192.0.2.1", "card0", false},
-                                                       {"ib1", "192.0.2.2", "card1", true},
-                                                       {"ib2", "192.0.2.3", "card2", true},
-                                                       {"eth0", "192.0.2.4", "", true}};
-  EXPECT_EQ(find_card("192.0.2.3", addresses).address, "192.0.2.3");
-  EXPECT_EQ(find_card("192.0.2.4", addresses).address, "");
-  EXPECT_EQ(find_card("127.0.0.1", addresses).address, "192.0.2.2");
 }
 
 std::shared_ptr<const Library> library_of(const std::string& tenant, std::size_t size) {

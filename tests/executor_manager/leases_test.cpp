@@ -10,6 +10,7 @@
 #include "server/executor_manager/kernel_files.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "tests/executor_manager/harness.hpp"
+#include "rdmalib/os/sysfs.hpp"
 
 namespace rfaas::node::test {
 namespace {
@@ -221,7 +222,7 @@ TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
     return std::ranges::count_if(
         fs::directory_iterator(fmt::format("/proc/{}/task", descendants("executor").at(0))),
         [](const fs::path& thread) {
-          return parse_cpu_list(line_after(read_text(thread / "status"), "Cpus_allowed_list:")) !=
+          return rdmalib::sysfs::parse_cpu_list(line_after(read_text(thread / "status"), "Cpus_allowed_list:")) !=
                  allowed_cpus();
         });
   };

@@ -8,17 +8,21 @@ set_target_properties(strict_provider PROPERTIES
   OUTPUT_NAME strict-fi LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/providers)
 
 # The shm provider crashes when it touches an endpoint that its own process has closed.
-set(left_out *AfterTheOwnerHasClosed/shm *FreesBorrowedMemoryAtOnce/shm)
+set(left_out *AfterTheOwnerHasClosed/shm *FreesBorrowedMemoryAtOnce/shm *ALargeLease*)
 if(RFAAS_SANITIZE)
-  list(APPEND left_out */net */shm */like_efa Nodes.* *64MiB* *LargeTransfer*)
+  list(APPEND left_out */net */shm */like_efa Nodes.* CardsOfLibfabric.* *64MiB* *LargeTransfer*)
 endif()
 rfaas_test(fabric_test EXCEPT ${left_out}
-  SOURCES backends.cpp nodes_test.cpp protocol_test.cpp providers_test.cpp
+  SOURCES backends.cpp cards_test.cpp nodes_test.cpp protocol_test.cpp providers_test.cpp
+          sharing_test.cpp
   LIBRARIES transport_conformance test_support
-  NEEDS strict_provider rfaas_cli warm_benchmarker)
+  NEEDS strict_provider parallel_invocations rfaas_cli warm_benchmarker)
 set(known_leaks "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt'")
 set_tests_properties(fabric_test PROPERTIES ENVIRONMENT "${known_leaks}")
 target_include_directories(fabric_test SYSTEM PRIVATE $<TARGET_PROPERTY:PkgConfig::libfabric,INTERFACE_INCLUDE_DIRECTORIES>)
+
+add_test(NAME large_lease.fabric COMMAND fabric_test --gtest_filter=*ALargeLease*)
+set_tests_properties(large_lease.fabric PROPERTIES LABELS extended TIMEOUT 1800)
 
 # The end-to-end suite and the soak, on two providers.
 add_library(quick_start MODULE quick_start.cpp)

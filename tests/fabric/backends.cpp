@@ -20,8 +20,8 @@ class ProviderSettings : public testing::Environment {
 [[maybe_unused]] const auto* const provider_settings =
     testing::AddGlobalTestEnvironment(new ProviderSettings);
 
-Backend on_loopback(const std::string& name, const FabricChoice& choice) {
-  return {name, TransportKind::Fabric, [] { return loopback_ip; }, {}, choice};
+Backend on_loopback(const std::string& name, const fabric::Choice& choice) {
+  return {name, TransportKind::Fabric, [] { return loopback_ip; }, {}, options_for(choice)};
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ INSTANTIATE_TEST_SUITE_P(
                     on_loopback("like_efa", {"strict", "like_efa"}),
                     on_loopback("like_cxi", {"strict", "like_cxi"}),
                     on_loopback("least", {"strict", "least"}),
-                    Backend{"verbs", TransportKind::Fabric, rdma_address, {}, {"verbs;ofi_rxm"}}),
+                    Backend{"verbs", TransportKind::Fabric, rdma_address, {}, options_for({"verbs;ofi_rxm"})}),
     backend_name);
 
 }  // namespace rdmalib::test

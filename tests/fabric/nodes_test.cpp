@@ -54,10 +54,10 @@ TEST(Nodes, AClientLoadsLibfabricOnlyToUseIt) {
 TEST(Nodes, OneTakesItsProviderFromTheDatabaseThatDevicesWritesAndDoctorShowsIt) {
   const TemporaryFolder home;
   ASSERT_EQ(run({program("rfaas"), "devices", "--output", home / "devices"}).status, 0);
-  EXPECT_EQ(settings::device_fabric("net@lo", home / "devices"),
-            (rdmalib::FabricChoice{"net", "lo"}));
+  EXPECT_EQ(settings::device_settings("net@lo", home / "devices"),
+            (rdmalib::Settings{{"fabric_provider", "net"}, {"fabric_domain", "lo"}}));
   EXPECT_EQ(settings::device_address("net@lo", home / "devices"), "127.0.0.1");
-  EXPECT_TRUE(settings::device_fabric("lo", home / "devices").empty());
+  EXPECT_TRUE(settings::device_settings("lo", home / "devices").empty());
 
   const Manager node(home, "node",
                      {"--config", home.write("config", R"({"config": {"rdma_device": "net@lo"}})"),
@@ -66,7 +66,7 @@ TEST(Nodes, OneTakesItsProviderFromTheDatabaseThatDevicesWritesAndDoctorShowsIt)
                                key_file(home), "--executors-database", database_of(home, {&node})});
   EXPECT_EQ(doctor.status, 0) << doctor.output;
   EXPECT_THAT(doctor.output, ContainsRegex("fabric: libfabric has .*tcp;ofi_rxm on lo"));
-  EXPECT_THAT(doctor.output, HasSubstr("set up for fabric with net on lo"));
+  EXPECT_THAT(doctor.output, HasSubstr("set up with fabric_domain=lo, fabric_provider=net"));
   EXPECT_THAT(doctor.output, HasSubstr("over fabric gave the right result"));
 }
 

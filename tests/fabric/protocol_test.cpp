@@ -30,14 +30,17 @@ struct Sender {
       fi_cq_msg_entry entry{};
       if (fi_cq_read(port.completions(), &entry, 1) == 1) {
         const auto* context = static_cast<const fabric::Context*>(entry.op_context);
-        if (!context->is_receive) queue.complete(context->index);
+        if (context->seat != fabric::Context::receive) queue.complete(context->index);
       }
       return queue.completed(ticket);
     });
   }
 
-  fabric::Port port = open_port({"net", "lo"});
-  fabric::SendQueue queue{port};
+  void set_peer(Bytes name) const { place.seat->peer = port.add_peer(name); }
+
+  fabric::PortSeat place = open_port({"net", "lo"});
+  fabric::Port& port = *place.port;
+  fabric::SendQueue queue{port, *place.seat};
 };
 
 /// A real listener's end, and a peer that has shown the token and then follows a script.
@@ -49,11 +52,11 @@ class ScriptedPeer : public testing::Test {
     auto accepted = std::async(std::launch::async, [&] { return door->accept(token, deadline); });
     socket = tcp::dial_listener(door->endpoint(), token, deadline, {});
     side.emplace(socket.get());
-    side->send_address({inbox_.secret(), peer_.port.name()});
+    side->send_address({peer_.place.seat->secret, peer_.port.name()});
     side->await(deadline, [&] { return side->peer().address.has_value(); });
-    peer_.port.set_peer(side->peer().address->name);
+    peer_.set_peer(side->peer().address->name);
     secret = side->peer().address->secret;
-    inbox_.replenish();
+    peer_.port.replenish(true);
     send({secret}, 0);
     side->send_ready();
     end = accepted.get();
@@ -84,13 +87,12 @@ class ScriptedPeer : public testing::Test {
 
  private:
   Sender peer_;
-  fabric::Inbox inbox_{peer_.port};
 };
 
 TEST_F(ScriptedPeer, AStrangersMessagesAreDroppedAndUseUpNoSlot) {
   Sender stranger;
-  stranger.port.set_peer(side->peer().address->name);
-  for (std::size_t i = 0; i < 3 * fabric::receive_slots; ++i) {
+  stranger.set_peer(side->peer().address->name);
+  for (std::size_t i = 0; i < 3 * fabric::max_receives; ++i) {
     stranger.send({secret + 1, 0, 0}, head_size, end.get());
   }
   stranger.send({secret + 1, 0, 0}, max_message_size + 1, end.get());
@@ -155,7 +157,7 @@ std::vector<std::byte> record(std::uint16_t kind, std::size_t size, std::uint32_
 
 TEST(SideChannel, RecordsThatAreMalformedOrOfAnotherVersionBreakTheProtocol) {
   for (const auto& bytes :
-       {record(0, 0), record(8, 0), record(1, 8, 1), record(1, 12, 2), record(2, 4),
+       {record(0, 0), record(8, 0), record(1, 12, 2), record(1, 16, 1), record(2, 4),
         record(3, 1025), record(5, 47), record(6, 9), record(7, 0)}) {
     EXPECT_EQ(failure_of([&] { fabric::PeerRecords().take(bytes); }), Cause::Protocol)
         << load<std::uint16_t>(bytes.data());
@@ -181,12 +183,12 @@ TEST(SideChannel, OffersOutlastAFullSocket) {
             Cause::AccessDenied);
 }
 
-class EachKindOfProvider : public testing::TestWithParam<FabricChoice> {};
+class EachKindOfProvider : public testing::TestWithParam<fabric::Choice> {};
 
 INSTANTIATE_TEST_SUITE_P(, EachKindOfProvider,
-                         testing::Values(FabricChoice{"tcp", "lo"}, FabricChoice{"net", "lo"},
-                                         FabricChoice{"strict", "like_cxi"},
-                                         FabricChoice{"strict", "least"}));
+                         testing::Values(fabric::Choice{"tcp", "lo"}, fabric::Choice{"net", "lo"},
+                                         fabric::Choice{"strict", "like_cxi"},
+                                         fabric::Choice{"strict", "least"}));
 
 TEST_P(EachKindOfProvider, AWriteThatIsUnderWayStopsWhenItsTargetCloses) {
   Pair pair(*fabric_listener(GetParam()));

@@ -25,7 +25,7 @@ std::string unavailable(const std::function<void()>& action) {
 }
 
 TEST(Choosing, LeftAloneItTakesTheInterfaceOfTheAddress) {
-  for (const FabricChoice& choice : {FabricChoice{}, FabricChoice{"tcp"}, FabricChoice{"net"}}) {
+  for (const fabric::Choice& choice : {fabric::Choice{}, fabric::Choice{"tcp"}, fabric::Choice{"net"}}) {
     for (const std::string address : {"127.0.0.1", "127.0.0.2"}) {
       const fabric::Device device = fabric::describe(*fabric::choose_provider(choice, address));
       // A card that has no IP address, such as EFA, suits any.
@@ -51,8 +51,8 @@ TEST(Choosing, ACallerThatWantsAnotherProviderIsToldSoAndTheNextGetsIn) {
   const auto door = fabric_listener({"net", "lo"});
   auto accepted =
       std::async(std::launch::async, [&] { return door->accept(token, after(patience)); });
-  const auto dial = [&](const FabricChoice& choice) {
-    return connect(door->endpoint(), token, after(patience), {}, choice);
+  const auto dial = [&](const fabric::Choice& choice) {
+    return connect(door->endpoint(), token, after(patience), options_for(choice));
   };
   EXPECT_THAT(unavailable([&] { dial({"tcp"}); }), HasSubstr("provider 'net', not 'tcp'"));
   EXPECT_THAT(unavailable([&] { dial({"", "cxi7"}); }), HasSubstr("domain 'cxi7'"));
@@ -72,9 +72,7 @@ TEST(Choosing, OrderIsUsedOnlyWhereItIsGrantedForDataToo) {
 
 TEST(Loading, AProcessKeepsItsSignalsAndLeavesNoFileWhenTheyEndIt) {
   const auto door = fabric_listener({"shm"});
-  rfaas::test::Process peer({rfaas::test::built_file("tests/transport_peer"),
-                             std::to_string(static_cast<int>(TransportKind::Fabric)), loopback_ip,
-                             std::to_string(door->endpoint().port)});
+  rfaas::test::Process peer(peer_command(door->endpoint()));
   const auto connection = door->accept(Token{}, after(patience));
   ASSERT_NE(connection, nullptr);
   connection->send({}, {});
@@ -93,11 +91,12 @@ TEST(Loading, AProcessKeepsItsSignalsAndLeavesNoFileWhenTheyEndIt) {
 }
 
 TEST(StrictProvider, AbortsACallerThatBreaksARule) {
-  const fabric::Port port = open_port({"strict", "least"});
-  const fabric::Port other = open_port({"strict", "least"});
+  const std::array places{open_port({"strict", "least"}), open_port({"strict", "least"})};
+  const fabric::Port& port = *places[0].port;
+  const fabric::Port& other = *places[1].port;
   fabric::Context context{};
   std::array<iovec, 4> vectors{};
-  vectors.fill({port.receive_slot(0), 4000});
+  vectors.fill({places[0].seat->send_slots, 4000});
   std::array<void*, 4> descriptors{};
   descriptors.fill(port.slots_descriptor());
   const auto receive = [&](const fabric::Port& on, void** described, std::size_t count) {

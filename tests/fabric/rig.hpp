@@ -8,12 +8,16 @@ namespace rdmalib::test {
 
 inline constexpr const char* loopback_ip = "127.0.0.1";
 
-inline std::unique_ptr<Listener> fabric_listener(const FabricChoice& choice) {
-  return listen(TransportKind::Fabric, loopback_ip, choice);
+inline TransportOptions options_for(const fabric::Choice& choice) {
+  return {.settings = complete_settings({{"fabric_provider", choice.provider}, {"fabric_domain", choice.domain}})};
 }
 
-inline fabric::Port open_port(const FabricChoice& choice) {
-  return fabric::Port(fabric::FabricDomain::of(fabric::choose_provider(choice, loopback_ip)));
+inline std::unique_ptr<Listener> fabric_listener(const fabric::Choice& choice) {
+  return listen(TransportKind::Fabric, loopback_ip, options_for(choice));
+}
+
+inline fabric::PortSeat open_port(const fabric::Choice& choice) {
+  return fabric::PortSeat::find(fabric::FabricDomain::of(choice, loopback_ip), {});
 }
 
 }  // namespace rdmalib::test

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <vector>
 
@@ -189,6 +190,7 @@ int close_endpoint(fid* id) {
   }
   if (endpoint->queue != nullptr) endpoint->queue->endpoint = nullptr;
   fi_close(&endpoint->real->fid);
+  --domain.endpoints;
   delete endpoint;
   return 0;
 }
@@ -249,8 +251,13 @@ int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** made, void* 
 }
 
 int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** made, void* context) {
+  Domain& owner = *static_cast<Domain*>(domain);
+  const std::lock_guard lock(owner.mutex);
+  if (owner.endpoints == owner.profile->endpoints) return -FI_ENOMEM;
+  ++owner.endpoints;
+  if (const char* notes = std::getenv("FI_STRICT_NOTES")) std::ofstream(notes, std::ios::app) << owner.note;
   auto* endpoint = new Endpoint{};
-  endpoint->domain = static_cast<Domain*>(domain);
+  endpoint->domain = &owner;
   endpoint->fid = {FI_CLASS_EP, context, table<fi_ops>([](auto& t) {
                      t.close = close_endpoint;
                      t.bind = bind_endpoint;

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -23,6 +24,22 @@ void demand(bool kept, const char* rule) {
 namespace {
 
 constexpr std::uint32_t api = FI_VERSION(1, 11);
+
+const char* provider_name() {
+  const char* posed = std::getenv("FI_STRICT_POSES_AS");
+  return posed != nullptr ? posed : "strict";
+}
+
+bool poses_as(std::string_view name) { return name == provider_name(); }
+
+/// Each domain's name, and its profile.
+std::map<std::string, const Profile*> domains() {
+  if (poses_as("efa")) return {{"efa0-rdm", profiles.data()}, {"efa1-rdm", profiles.data()}};
+  if (poses_as("cxi")) return {{"cxi0", &profiles[1]}, {"cxi1", &profiles[1]}};
+  std::map<std::string, const Profile*> all;
+  for (const Profile& profile : profiles) all.emplace(profile.name, &profile);
+  return all;
+}
 
 fi_info* real_info(const Profile& profile) {
   fi_info* hints = fi_allocinfo();
@@ -42,9 +59,9 @@ fi_info* real_info(const Profile& profile) {
   return first;
 }
 
-fi_info* advertise(const Profile& profile) {
+fi_info* advertise(const std::string& name, const Profile& profile, const fi_info& hints) {
   fi_info* info = fi_allocinfo();
-  info->caps = FI_MSG | FI_RMA;
+  info->caps = hints.caps;
   info->mode = profile.mode;
   info->addr_format = FI_ADDR_STR + 100;  // Nothing that a caller could interpret.
   info->ep_attr->type = FI_EP_RDM;
@@ -53,7 +70,7 @@ fi_info* advertise(const Profile& profile) {
   info->tx_attr->iov_limit = info->rx_attr->iov_limit = profile.vectors;
   info->tx_attr->rma_iov_limit = 1;
   info->tx_attr->size = info->rx_attr->size = profile.queue_size;
-  info->domain_attr->name = ::strdup(std::string(profile.name).c_str());
+  info->domain_attr->name = ::strdup(name.c_str());
   info->domain_attr->threading = FI_THREAD_SAFE;
   info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   info->domain_attr->mr_mode = profile.mr_mode;
@@ -62,22 +79,26 @@ fi_info* advertise(const Profile& profile) {
   return info;
 }
 
-int get_info(std::uint32_t /*version*/, const char* /*node*/, const char* /*service*/,
+int get_info(std::uint32_t version, const char* /*node*/, const char* /*service*/,
              std::uint64_t /*flags*/, const fi_info* hints, fi_info** list) {
   *list = nullptr;
-  const char* wanted = hints != nullptr ? hints->fabric_attr->prov_name : nullptr;
-  if (wanted == nullptr || std::string_view(wanted) != "strict" ||
-      hints->ep_attr->type != FI_EP_RDM || (hints->caps & ~(FI_MSG | FI_RMA)) != 0) {
+  if (hints == nullptr) return -FI_ENODATA;
+  const char* wanted = hints->fabric_attr->prov_name;
+  if ((wanted != nullptr ? !poses_as(wanted) : poses_as("strict")) || hints->ep_attr->type != FI_EP_RDM ||
+      (hints->caps & ~(FI_MSG | FI_RMA | FI_REMOTE_COMM)) != 0) {
     return -FI_ENODATA;
   }
-  for (const Profile& profile : profiles) {
+  demand(!poses_as("efa") || version >= std::min<std::uint32_t>(fi_version(), FI_VERSION(1, 18)),
+         "the card's RDMA is off for a caller that asks for an older interface");
+  for (const auto& [name, known] : domains()) {
+    const Profile& profile = *known;
     if ((profile.mode & ~hints->mode) != 0 || hints->tx_attr->msg_order != 0 ||
         (profile.mr_mode & ~hints->domain_attr->mr_mode) != 0 ||
         hints->domain_attr->cq_data_size != 0 ||
         hints->domain_attr->data_progress == FI_PROGRESS_AUTO) {
       continue;
     }
-    fi_info* info = advertise(profile);
+    fi_info* info = advertise(name, profile, *hints);
     info->next = *list;
     *list = info;
     if (profile.name != "like_efa") continue;
@@ -154,8 +175,21 @@ int close_domain(fid* id) {
 }
 
 int open_domain(fid_fabric* /*fabric*/, fi_info* info, fid_domain** made, void* /*context*/) {
+  demand(!poses_as("efa") || (info->caps & FI_REMOTE_COMM) != 0,
+         "the shm path stays on unless only other hosts are asked for");
   auto* domain = new Domain{};
-  domain->profile = std::ranges::find(profiles, info->domain_attr->name, &Profile::name);
+  domain->profile = domains().at(info->domain_attr->name);
+  domain->note = info->domain_attr->name;
+  if (const std::uint8_t* key = info->domain_attr->auth_key) {
+    struct {
+      std::uint32_t service;
+      std::uint16_t vni;
+    } read{};
+    demand(info->domain_attr->auth_key_size == sizeof read, "an authorization key is a cxi_auth_key");
+    std::memcpy(&read, key, sizeof read);
+    domain->note += " service " + std::to_string(read.service) + " vni " + std::to_string(read.vni);
+  }
+  domain->note += '\n';
   domain->real_info = real_info(*domain->profile);
   demand(fi_fabric(domain->real_info->fabric_attr, &domain->real_fabric, nullptr) == 0 &&
              fi_domain(domain->real_fabric, domain->real_info, &domain->real, nullptr) == 0,
@@ -190,10 +224,10 @@ int open_fabric(fi_fabric_attr* attributes, fid_fabric** made, void* /*context*/
 }  // namespace strict
 
 extern "C" __attribute__((visibility("default"))) fi_provider* fi_prov_ini() {
-  static fi_provider provider{FI_VERSION(1, 0),
+  static fi_provider provider{FI_VERSION(9999, 0),  // The latest of a name is the one that counts.
                               FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
                               {},
-                              "strict",
+                              strict::provider_name(),
                               strict::get_info,
                               strict::open_fabric,
                               nullptr};

@@ -19,6 +19,7 @@
 #include "server/resource_manager/http_api.hpp"
 #include "tests/fuzz/decoders.hpp"
 #include "tests/support/folder.hpp"
+#include "rdmalib/os/sysfs.hpp"
 
 namespace rfaas::fuzz {
 namespace {
@@ -185,7 +186,7 @@ bool http_target(Bytes input) {
 
 /// Only the kernel writes these, so a few ranges will do: each may stand for thousands of CPUs.
 bool cpu_list(Bytes input) {
-  const std::vector<std::uint32_t> cpus = node::parse_cpu_list(as_text(take(input, 32)));
+  const std::vector<std::uint32_t> cpus = rdmalib::sysfs::parse_cpu_list(as_text(take(input, 32)));
   require(std::ranges::all_of(cpus, [](std::uint32_t cpu) { return cpu < 8192; }),
           "a CPU fits an affinity mask");
   return !cpus.empty();

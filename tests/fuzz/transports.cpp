@@ -27,6 +27,16 @@ bool socket_hello(Bytes input) {
   return verdict == Verdict::Welcome;
 }
 
+bool pair_address(Bytes input) {
+  verbs::IntroductionBytes bytes{};
+  std::ranges::copy(take(input, bytes.size()), bytes.begin());
+  const auto introduction = verbs::decode_introduction(bytes);
+  if (!introduction) return false;
+  bytes = encode_introduction(*introduction);
+  require(encode_introduction(verbs::decode_introduction(bytes).value()) == bytes, "it survives a round trip");
+  return true;
+}
+
 bool private_data(Bytes input) {
   const std::optional<verbs::Handshake> handshake = verbs::decode_handshake(input);
   if (!handshake) return false;
@@ -181,7 +191,8 @@ std::vector<Decoder> transport_decoders() {
           {"transports", "shm_offer", shm_offer},
           {"transports", "shm_ring", shm_ring},
           {"transports", "tcp_stream", tcp_stream},
-          {"transports", "fabric_records", fabric_records}};
+          {"transports", "fabric_records", fabric_records},
+          {"transports", "pair_address", pair_address}};
 }
 
 }  // namespace rfaas::fuzz

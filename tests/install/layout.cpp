@@ -14,7 +14,7 @@ static_assert(sizeof(rdmalib::PoolStatistics) == 48);
 
 static_assert(sizeof(rfaas::CallOptions) == 32);
 static_assert(sizeof(rfaas::Client) == 16);
-static_assert(sizeof(rfaas::ClientOptions) == 192);
+static_assert(sizeof(rfaas::ClientOptions) == 240);
 static_assert(sizeof(rfaas::Error) == 32);
 static_assert(sizeof(rfaas::Function) == 24);
 static_assert(sizeof(rfaas::Future) == 8);

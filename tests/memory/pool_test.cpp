@@ -11,6 +11,7 @@
 #include "rdmalib/os/mapping.hpp"
 #include "rdmalib/os/text.hpp"
 #include "tests/memory/support.hpp"
+#include "rdmalib/os/kernel.hpp"
 
 namespace rdmalib::test {
 namespace {

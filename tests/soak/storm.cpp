@@ -8,6 +8,7 @@
 #include "rdmalib/os/text.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/support/inspect.hpp"
+#include "rdmalib/os/kernel.hpp"
 
 namespace rfaas::soak {
 namespace {

@@ -20,6 +20,8 @@ struct ProcessOptions {
   /// NAME=VALUE, on top of the test's own environment. HOME, RFAAS_KEY_FILE and the XDG folders
   /// lie in a temporary folder unless they are given here.
   Words environment{};
+
+  Words launcher{};  ///< Goes before the command, which it is to exec.
 };
 
 /// A child whose output goes to files. It is killed with this object, or with the test's thread.

@@ -21,6 +21,11 @@ Backend tcp_backend() {
   return {"tcp", TransportKind::Tcp, [] { return "127.0.0.1"; }};
 }
 
+std::vector<std::string> peer_command(const Endpoint& endpoint) {
+  return {TRANSPORT_PEER, std::to_string(static_cast<int>(endpoint.kind)), endpoint.address,
+          std::to_string(endpoint.port), endpoint.tcp ? "tcp" : "own"};
+}
+
 std::string rdma_address() {
   for (const NetworkAddress& address : network_addresses()) {
     if (!address.rdma_device.empty()) return address.ip_address;
@@ -100,9 +105,9 @@ Buffer::Buffer(Connection& owner, std::size_t size, std::uint64_t seed, Access a
   region = owner.domain().register_memory({bytes, access, file.get()});
 }
 
-Pair::Pair(Listener& listener) {
+Pair::Pair(Listener& listener, const TransportOptions& options) {
   auto dialled = std::async(std::launch::async,
-                            [&] { return connect(listener.endpoint(), token, after(patience)); });
+                            [&] { return connect(listener.endpoint(), token, after(patience), options); });
   server = listener.accept(token, after(patience));
   client = dialled.get();
   if (!server) throw std::runtime_error("the listener accepted nobody");

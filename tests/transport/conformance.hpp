@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "rdmalib/os/mapping.hpp"
+#include "rdmalib/transport/backend.hpp"
 #include "rdmalib/transport/transport.hpp"
 
 /// A back end joins the suite with
@@ -27,7 +28,7 @@ struct Backend {
   std::function<std::string()> address;
   /// Runs before each test, which keeps what it returns until its end.
   std::function<std::shared_ptr<void>()> prepare{};
-  FabricChoice fabric{};
+  TransportOptions options{};  ///< The listener's.
 };
 
 std::string backend_name(const testing::TestParamInfo<Backend>& info);
@@ -35,6 +36,9 @@ void PrintTo(const Backend& backend, std::ostream* out);
 
 Backend shm_backend();
 Backend tcp_backend();
+
+/// The words that make tests/transport/peer.cpp connect there.
+std::vector<std::string> peer_command(const Endpoint& endpoint);
 
 /// The first address with an RDMA device. Throws if there is none.
 std::string rdma_address();
@@ -81,7 +85,7 @@ inline RemoteAddress operator+(RemoteAddress start, std::uint64_t offset) {
 
 /// Both ends of a connection, driven by one thread.
 struct Pair {
-  explicit Pair(Listener& listener);
+  explicit Pair(Listener& listener, const TransportOptions& options = {});
 
   /// Each of these keeps the other end going while it waits.
   MutableBytes receive(Connection& end) const;
@@ -103,14 +107,13 @@ struct Pair {
 class Conformance : public testing::TestWithParam<Backend> {
  protected:
   [[nodiscard]] static std::unique_ptr<Listener> listener() {
-    return listen(GetParam().kind, GetParam().address(), GetParam().fabric);
+    return listen(GetParam().kind, GetParam().address(), GetParam().options);
   }
   [[nodiscard]] static Pair connected() { return Pair(*listener()); }
 
   /// How often to repeat: less on the back ends that are slow here, and that run several times.
   [[nodiscard]] static std::uint64_t scaled(std::uint64_t usual, std::uint64_t reduced) {
-    const TransportKind kind = GetParam().kind;
-    return kind == TransportKind::Verbs || kind == TransportKind::Fabric ? reduced : usual;
+    return find_backend(GetParam().kind)->slow_to_connect ? reduced : usual;
   }
 
  private:

@@ -16,11 +16,9 @@ namespace {
 class PeerProcess {
  public:
   explicit PeerProcess(const Endpoint& endpoint) {
-    std::array<std::string, 4> words{TRANSPORT_PEER,
-                                     std::to_string(static_cast<int>(endpoint.kind)),
-                                     endpoint.address, std::to_string(endpoint.port)};
-    const std::array<char*, 5> arguments{words[0].data(), words[1].data(), words[2].data(),
-                                         words[3].data(), nullptr};
+    std::vector<std::string> words = peer_command(endpoint);
+    std::vector<char*> arguments(words.size() + 1);
+    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
     errno = ::posix_spawn(&id_, arguments[0], nullptr, nullptr, arguments.data(), environ);
     if (errno != 0) throw_errno("start the peer");
   }
@@ -63,7 +61,7 @@ TEST_P(Conformance, AWrongTokenIsRefusedAndTheRightOneStillGetsIn) {
     EXPECT_EQ(failure_of([&] { connect(door->endpoint(), wrong, after(patience)); }),
               Cause::Refused);
   }
-  const auto client = connect(door->endpoint(), token, after(patience), GetParam().address());
+  const auto client = connect(door->endpoint(), token, after(patience), {GetParam().address()});
   const auto server = accepted.get();
   ASSERT_NE(server, nullptr);
   client->send(head_of(1), {});

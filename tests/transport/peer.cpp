@@ -1,4 +1,4 @@
-// A peer in a process of its own, for tests to kill: transport_peer KIND ADDRESS PORT.
+// A peer in a process of its own, for tests to kill: transport_peer KIND ADDRESS PORT tcp|own.
 // It connects with a token of zeros and echoes every message.
 
 #include <algorithm>
@@ -8,9 +8,9 @@
 
 int main(int count, char** arguments) {
   using namespace rdmalib;
-  if (count != 4) return 2;
+  if (count != 5) return 2;
   const Endpoint endpoint{static_cast<TransportKind>(std::stoi(arguments[1])), arguments[2],
-                          static_cast<std::uint16_t>(std::stoi(arguments[3]))};
+                          static_cast<std::uint16_t>(std::stoi(arguments[3])), std::string(arguments[4]) == "tcp"};
   try {
     const auto connection = connect(endpoint, Token{}, after(std::chrono::minutes(1)));
     while (true) {

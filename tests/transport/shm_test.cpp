@@ -11,6 +11,7 @@
 #include "rdmalib/transport/shm/shm_connection.hpp"
 #include "tests/transport/conformance.hpp"
 #include "tests/transport/raw_socket.hpp"
+#include "rdmalib/os/process.hpp"
 
 namespace rdmalib::test {
 namespace {
@@ -154,7 +155,7 @@ unsigned run_on(unsigned cpu, const std::function<void()>& action) {
     CPU_SET(cpu, &only);
     unsigned node = 0;
     if (::sched_setaffinity(0, sizeof only, &only) != 0) throw_errno("pin a thread");
-    ::getcpu(nullptr, &node);
+    node = current_numa_node();
     action();
     return node;
   };

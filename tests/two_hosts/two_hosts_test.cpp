@@ -150,7 +150,7 @@ class TwoHosts : public Cluster {
 
     restore(kind);
     EXPECT_TRUE(eventually([&] { return serves(lease); }));
-    EXPECT_TRUE(kind == Cut::InterfaceDown || lease.transport() == expected);
+    EXPECT_EQ(lease.transport(), expected);
     EXPECT_TRUE(status_becomes("far up 0/2"));
   }
 
@@ -214,9 +214,6 @@ TEST_F(TwoHosts, AutoPicksTheBestTransportToEachHostAndPayloadsCrossTheLink) {
 
 TEST_F(TwoHosts, AnIdleLeaseOutlivesASilentCut) { cut(Cut::Silent, 0); }
 TEST_F(TwoHosts, ASilentCutEndsRunningAndQueuedCalls) { cut(Cut::Silent, 100); }
-
-// Once its interface has been down under a connection, Soft-RoCE on Linux 6.1 may make no new one.
-// So this comes last, and the lease may come back over tcp.
 TEST_F(TwoHosts, AnInterfaceThatGoesDownEndsRunningAndQueuedCalls) { cut(Cut::InterfaceDown, 100); }
 
 }  // namespace

@@ -57,6 +57,8 @@ struct Ledger {
   std::map<std::uint32_t, Registered> regions;  ///< By local key.
   std::map<ibv_cq*, Queue> queues;
   std::set<ibv_pd*> domains;
+  std::map<ibv_pd*, ibv_pd*> parent_domains;  ///< Each imitation, and the real domain in it.
+  int thread_domains = 0;
   std::deque<ibv_async_event> scripted_events;
   int unacknowledged_async_events = 0;
 

@@ -1,6 +1,7 @@
 // How connections and registrations begin, fail and end on a real device.
 
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -27,9 +28,9 @@ class VerbsHandshake : public testing::Test {
   LinkEvent call(const HandshakeBytes& words) {
     VerbsConnection& caller =
         *callers_.emplace_back(std::make_unique<VerbsConnection>(resolved_link(door_->endpoint())));
-    rdma_conn_param parameters = caller.parameters(words);
-    EXPECT_EQ(rdma_connect(caller.pair().id(), &parameters), 0);
-    return next_event(caller.pair().link_events(), after(patience)).value();
+    rdma_conn_param wishes = parameters(caller.offer(), words);
+    EXPECT_EQ(rdma_connect(cm_link(caller.pair()).id(), &wishes), 0);
+    return cm_link(caller.pair()).next_event(after(patience)).value();
   }
 
   void TearDown() override {
@@ -85,22 +86,29 @@ TEST(VerbsFailure, AnEndThatOnlyPollsSeesItsPeerGo) {
             Cause::Disconnected);
 }
 
-TEST(VerbsFailure, AnEventThatAnotherConnectionReadsWakesAndEndsItsOwn) {
+TEST(VerbsFailure, AnEventWakesAndEndsItsOwnConnectionAndNoOther) {
   for (const ibv_event_type type : {IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL}) {
     const Rig rig({.scripted_events = true});
     const Pair other(*open_listener());
     const QueuePair& victim = internals(rig.client());
-    ibv_async_event event{.element = {.qp = victim.id()->qp}, .event_type = type};
-    if (type == IBV_EVENT_CQ_ERR) event.element.cq = victim.completions();
+    ibv_async_event event{.element = {.qp = victim.get()}, .event_type = type};
+    if (type == IBV_EVENT_CQ_ERR) event.element.cq = victim.completions().get();
     rig.client().arm();
     StrictCard::raise({.element = {.port_num = 1}, .event_type = IBV_EVENT_PORT_ERR});
     StrictCard::raise(event);
-    other.client->arm();
-    EXPECT_TRUE(wait_for(rig.client().wake_descriptor(), POLLIN, Clock::now()));
+    EXPECT_TRUE(wait_for(rig.client().wake_descriptor(), POLLIN, after(patience)));
     const std::string message = await_failure(rig.client()).what();
     EXPECT_TRUE(message.ends_with(ibv_event_type_str(type))) << message;
     expect_working(other);
   }
+}
+
+// The kernel lets one file wake only 500 epoll sets that are watched in turn.
+TEST(VerbsFailure, NoConnectionWatchesTheDevicesOwnDescriptor) {
+  const Rig rig;
+  const int shared = internals(rig.client()).device().context()->async_fd;
+  EXPECT_EQ(::epoll_ctl(rig.client().wake_descriptor(), EPOLL_CTL_DEL, shared, nullptr), -1);
+  EXPECT_EQ(errno, ENOENT);
 }
 
 TEST(VerbsFailure, ADeviceThatFailsEndsEverySleep) {

@@ -8,7 +8,8 @@ namespace {
 Backend strict(const std::string& name, verbs::test::Profile profile) {
   profile.max_msg_sz = std::min(profile.max_msg_sz, 1U << 20);  // The suite goes past this limit.
   return {name, TransportKind::Verbs, rdma_address,
-          [profile] { return std::make_shared<verbs::test::StrictCard>(profile); }};
+          [profile] { return std::make_shared<verbs::test::StrictCard>(profile); },
+ {.settings = {{"verbs_connect", profile.infiniband ? "direct" : "auto"}}}};
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -16,7 +17,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(strict("no_inline", {.max_inline = 0}),
                     strict("no_immediates", {.max_inline = 64, .max_sge_rd = 1, .iwarp = true}),
                     strict("no_atomics", {.max_rd_atom = 1, .atomics = false}),
-                    strict("one_scatter_entry", {.max_sge = 1}),
+                    strict("one_scatter_entry", {.max_sge = 1, .thread_domains = 3}),
+                    strict("by_lid", {.infiniband = true}),
                     strict("small_messages", {.max_msg_sz = 8192}),
                     strict("small_send_queue", {.max_send_wr = 4, .max_qp_wr = ring_slots + 1})),
     backend_name);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "rdmalib/transport/tcp/tcp.hpp"
+#include "rdmalib/transport/verbs/cm_link.hpp"
 #include "rdmalib/transport/verbs/verbs_connection.hpp"
 #include "tests/transport/conformance.hpp"
 #include "tests/verbs/strict_card.hpp"
@@ -8,9 +10,11 @@ namespace rdmalib::verbs::test {
 
 using namespace rdmalib::test;
 
-inline std::unique_ptr<Listener> open_listener() {
-  return rdmalib::listen(TransportKind::Verbs, rdma_address());
+inline std::unique_ptr<Listener> open_listener(const Settings& settings = {}) {
+  return rdmalib::listen(TransportKind::Verbs, rdma_address(), {.settings = settings});
 }
+
+inline const CmLink& cm_link(const QueuePair& pair) { return dynamic_cast<const CmLink&>(pair.link()); }
 
 inline const QueuePair& internals(const Connection& end) {
   return dynamic_cast<const VerbsConnection&>(end).pair();
@@ -18,7 +22,8 @@ inline const QueuePair& internals(const Connection& end) {
 
 /// A connection on a strict card.
 struct Rig {
-  explicit Rig(const Profile& profile = {}) : card(profile), pair(*open_listener()) {}
+  explicit Rig(const Profile& profile = {}, const Settings& settings = {})
+ : card(profile), pair(*open_listener(settings), {.settings = settings}) {}
 
   [[nodiscard]] Connection& client() const { return *pair.client; }
   [[nodiscard]] Connection& server() const { return *pair.server; }
@@ -40,7 +45,7 @@ struct Rig {
   /// Behind the back of the client's connection.
   int post(ibv_send_wr request) const {
     ibv_send_wr* refused = nullptr;
-    return ibv_post_send(internals(client()).id()->qp, &request, &refused);
+    return ibv_post_send(internals(client()).get(), &request, &refused);
   }
 
   StrictCard card;
@@ -49,14 +54,14 @@ struct Rig {
 };
 
 /// A link with a route to the endpoint.
-inline Link resolved_link(const Endpoint& endpoint) {
+inline std::unique_ptr<CmLink> resolved_link(const Endpoint& endpoint) {
   constexpr int timeout_ms = 60000;
-  Link link = Link::open();
-  SocketAddress address(endpoint.address, endpoint.port);
-  EXPECT_EQ(rdma_resolve_addr(link.id.get(), nullptr, address.get(), timeout_ms), 0);
-  EXPECT_EQ(next_event(*link.channel, after(patience)).value().type, RDMA_CM_EVENT_ADDR_RESOLVED);
-  EXPECT_EQ(rdma_resolve_route(link.id.get(), timeout_ms), 0);
-  EXPECT_EQ(next_event(*link.channel, after(patience)).value().type, RDMA_CM_EVENT_ROUTE_RESOLVED);
+  auto link = std::make_unique<CmLink>();
+  SocketAddress address = tcp::ip_address(endpoint.address, endpoint.port);
+  EXPECT_EQ(rdma_resolve_addr(link->id(), nullptr, address.get(), timeout_ms), 0);
+  EXPECT_EQ(link->next_event(after(patience)).value().type, RDMA_CM_EVENT_ADDR_RESOLVED);
+  EXPECT_EQ(rdma_resolve_route(link->id(), timeout_ms), 0);
+  EXPECT_EQ(link->next_event(after(patience)).value().type, RDMA_CM_EVENT_ROUTE_RESOLVED);
   return link;
 }
 

@@ -1,5 +1,5 @@
 // The linker's --wrap sends this program's calls of each function F to __wrap_F, and __real_F is
-// rdma-core's. The data path is inline and goes through the context's table, which is patched.
+// rdma-core's. card_tables.cpp has the functions that are inline.
 #include "tests/verbs/strict_card.hpp"
 
 #include <gtest/gtest.h>
@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "rdmalib/os/descriptor.hpp"
-#include "tests/verbs/ledger.hpp"
+#include "tests/verbs/card_state.hpp"
 
 extern "C" {
 decltype(epoll_ctl) __real_epoll_ctl;
@@ -27,6 +27,9 @@ decltype(ibv_get_cq_event) __real_ibv_get_cq_event;
 decltype(ibv_ack_cq_events) __real_ibv_ack_cq_events;
 decltype(ibv_get_async_event) __real_ibv_get_async_event;
 decltype(ibv_ack_async_event) __real_ibv_ack_async_event;
+decltype(ibv_create_qp) __real_ibv_create_qp;
+decltype(ibv_modify_qp) __real_ibv_modify_qp;
+decltype(ibv_destroy_qp) __real_ibv_destroy_qp;
 decltype(rdma_create_qp) __real_rdma_create_qp;
 decltype(rdma_destroy_qp) __real_rdma_destroy_qp;
 decltype(rdma_connect) __real_rdma_connect;
@@ -40,98 +43,47 @@ decltype(rdma_destroy_id) __real_rdma_destroy_id;
 namespace rdmalib::verbs::test {
 namespace {
 
-/// The patched context as it was.
-struct Original {
-  ibv_context* context = nullptr;
-  ibv_context_ops operations{};
-  decltype(verbs_context::query_port) query_port = nullptr;
-  ibv_transport_type transport{};
-};
-
-std::mutex mutex;
-std::optional<Ledger> ledger;
-Original original;
 Descriptor script_bell;
 std::set<rdma_cm_event*> link_events;
 std::map<rdma_cm_id*, rdma_conn_param> requests;
 bool fork_safe = false;
 
-/// Runs `check` under the lock, unless no card exists. Returns what it does, or true.
-template <class Check>
-bool with_ledger(Check check) {
-  const int code = errno;
-  const std::scoped_lock lock(mutex);
-  bool passed = true;
-  if constexpr (std::is_void_v<decltype(check(*ledger))>) {
-    if (ledger) check(*ledger);
-  } else {
-    passed = !ledger || check(*ledger);
-  }
-  errno = code;
-  return passed;
-}
-
-template <class Result>
-Result invalid(Result result) {
-  errno = EINVAL;
-  return result;
-}
-
-template <class Request>
-bool admit_chain(const ibv_qp& pair, Request* chain, Request** refused,
-                 std::uint64_t Counts::* calls) {
-  return with_ledger([&](Ledger& card) {
-    ++(card.counts.*calls);
-    *refused = chain;
-    for (; chain != nullptr; chain = chain->next) {
-      if (!card.admit(card.pairs.at(pair.qp_num), *chain)) return false;
+/// `create` is given the real protection domain.
+template <class Create>
+ibv_qp* create_pair(ibv_pd* domain, ibv_qp_init_attr& wish, Create create) {
+  const ibv_qp_cap asked = wish.cap;
+  const bool valid = with_ledger([&](Ledger& card) {
+    const Profile& profile = card.profile;
+    if (const auto parent = card.parent_domains.find(domain); parent != card.parent_domains.end()) {
+      domain = parent->second;
+    } else {
+      card.require(card.thread_domains == profile.thread_domains, Fault::OutsideThreadDomain);
     }
-    return true;
+    return asked.max_inline_data <= profile.max_inline &&
+           asked.max_send_wr <= profile.max_send_wr &&
+           std::cmp_less_equal(std::max(asked.max_send_wr, asked.max_recv_wr), profile.max_qp_wr) &&
+           std::cmp_less_equal(asked.max_send_sge, profile.max_sge);
   });
-}
-
-int post_send(ibv_qp* pair, ibv_send_wr* chain, ibv_send_wr** refused) {
-  if (!admit_chain(*pair, chain, refused, &Counts::doorbells)) return EINVAL;
-  return original.operations.post_send(pair, chain, refused);
-}
-
-int post_recv(ibv_qp* pair, ibv_recv_wr* chain, ibv_recv_wr** refused) {
-  if (!admit_chain(*pair, chain, refused, &Counts::receive_batches)) return EINVAL;
-  return original.operations.post_recv(pair, chain, refused);
-}
-
-int poll_cq(ibv_cq* queue, int room, ibv_wc* completions) {
-  const int count = original.operations.poll_cq(queue, room, completions);
-  for (int i = 0; i < count; ++i) with_ledger([&](Ledger& card) { card.complete(completions[i]); });
-  return count;
-}
-
-int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* limits, std::size_t size) {
-  const int code = original.query_port(context, port, limits, size);
+  ibv_qp* const made = valid ? create(domain) : invalid(nullptr);
+  if (made == nullptr) return nullptr;
   with_ledger([&](Ledger& card) {
-    limits->max_msg_sz = card.profile.max_msg_sz =
-        std::min(limits->max_msg_sz, card.profile.max_msg_sz);
+    wish.cap = asked;  // Soft-RoCE rounds up, and a card need not.
+    Ledger::Pair& pair = card.pairs[made->qp_num];
+    pair.cap = asked;
+    pair.queue = wish.send_cq;
+    pair.requests.resize(asked.max_send_wr);
+    const auto left_for_sends = card.queues.at(wish.send_cq).room -= asked.max_send_wr;
+    const auto left_for_receives = card.queues.at(wish.recv_cq).room -= asked.max_recv_wr;
+    card.require(std::min(left_for_sends, left_for_receives) >= 0, Fault::CompletionQueueTooSmall);
   });
-  return code;
+  return made;
 }
 
-void patch(ibv_context* context, const Profile& profile) {
-  if (original.context != nullptr) return;
-  original = {context, context->ops, verbs_get_ctx(context)->query_port,
-              context->device->transport_type};
-  context->ops.post_send = post_send;
-  context->ops.post_recv = post_recv;
-  context->ops.poll_cq = poll_cq;
-  verbs_get_ctx(context)->query_port = query_port;
-  if (profile.iwarp) context->device->transport_type = IBV_TRANSPORT_IWARP;
-}
-
-void unpatch() {
-  ibv_context* context = std::exchange(original.context, nullptr);
-  if (context == nullptr) return;
-  context->ops = original.operations;
-  verbs_get_ctx(context)->query_port = original.query_port;
-  context->device->transport_type = original.transport;
+void forget_pair(const ibv_qp& pair) {
+  with_ledger([&](Ledger& card) {
+    card.require(!card.pairs.at(pair.qp_num).connected, Fault::DestroyedWhileConnected);
+    card.pairs.erase(pair.qp_num);
+  });
 }
 
 bool may_connect(rdma_cm_id* id, const rdma_conn_param& asked, bool passive) {
@@ -180,7 +132,7 @@ Counts StrictCard::take_counts() {
 
 void StrictCard::look_for_leaks() {
   with_ledger([](Ledger& card) {
-    card.require(card.domains.empty() && card.queues.empty(), Fault::Leaked);
+    card.require(card.domains.empty() && card.queues.empty() && card.thread_domains == 0, Fault::Leaked);
     card.require(card.unacknowledged_async_events == 0, Fault::UnacknowledgedEvent);
   });
 }
@@ -216,6 +168,10 @@ ibv_pd* __wrap_ibv_alloc_pd(ibv_context* context) {
 }
 
 int __wrap_ibv_dealloc_pd(ibv_pd* domain) {
+  if (!with_ledger([&](Ledger& card) { return card.parent_domains.erase(domain) == 0; })) {
+    delete domain;
+    return 0;
+  }
   const int code = __real_ibv_dealloc_pd(domain);
   with_ledger([&](Ledger& card) {
     if (card.require(code == 0, Fault::DestroyedOutOfOrder)) card.domains.erase(domain);
@@ -253,6 +209,7 @@ ibv_mr* __wrap_ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t size, s
     if (region == nullptr) return;
     card.regions[region->lkey] = {iova, size, flags};
     card.counts.pinned_bytes += size;
+    if ((flags & IBV_ACCESS_RELAXED_ORDERING) != 0) card.counts.relaxed_bytes += size;
   });
   return region;
 }
@@ -265,7 +222,11 @@ int __wrap_ibv_dereg_mr(ibv_mr* region) {
 ibv_cq* __wrap_ibv_create_cq(ibv_context* context, int size, void* user, ibv_comp_channel* channel,
                              int vector) {
   ibv_cq* queue = __real_ibv_create_cq(context, size, user, channel, vector);
-  if (queue != nullptr) with_ledger([&](Ledger& card) { card.queues[queue] = {.room = size}; });
+  if (queue == nullptr) return nullptr;
+  with_ledger([&](Ledger& card) {
+    card.queues[queue] = {.room = size};
+    card.require(card.thread_domains == card.profile.thread_domains, Fault::OutsideThreadDomain);
+  });
   return queue;
 }
 
@@ -292,8 +253,8 @@ void __wrap_ibv_ack_cq_events(ibv_cq* queue, unsigned count) {
 
 int __wrap_epoll_ctl(int watcher, int operation, int descriptor, epoll_event* wanted) {
   with_ledger([&](const Ledger& card) {
-    const bool scripted = card.profile.scripted_events && original.context != nullptr;
-    if (scripted && descriptor == original.context->async_fd) descriptor = script_bell.get();
+    const bool scripted = card.profile.scripted_events && patched_context() != nullptr;
+    if (scripted && descriptor == patched_context()->async_fd) descriptor = script_bell.get();
   });
   return __real_epoll_ctl(watcher, operation, descriptor, wanted);
 }
@@ -322,35 +283,48 @@ void __wrap_ibv_ack_async_event(ibv_async_event* event) {
 }
 
 int __wrap_rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* wish) {
-  const ibv_qp_cap asked = wish->cap;
-  const bool valid = with_ledger([&](const Ledger& card) {
-    const Profile& profile = card.profile;
-    return asked.max_inline_data <= profile.max_inline &&
-           asked.max_send_wr <= profile.max_send_wr &&
-           std::cmp_less_equal(std::max(asked.max_send_wr, asked.max_recv_wr), profile.max_qp_wr) &&
-           std::cmp_less_equal(asked.max_send_sge, profile.max_sge);
-  });
-  if (!valid) return invalid(-1);
-  if (__real_rdma_create_qp(id, domain, wish) != 0) return -1;
-  with_ledger([&](Ledger& card) {
-    wish->cap = asked;  // Soft-RoCE rounds up, and a card need not.
-    Ledger::Pair& pair = card.pairs[id->qp->qp_num];
-    pair.cap = asked;
-    pair.queue = wish->send_cq;
-    pair.requests.resize(asked.max_send_wr);
-    const auto left_for_sends = card.queues.at(wish->send_cq).room -= asked.max_send_wr;
-    const auto left_for_receives = card.queues.at(wish->recv_cq).room -= asked.max_recv_wr;
-    card.require(std::min(left_for_sends, left_for_receives) >= 0, Fault::CompletionQueueTooSmall);
-  });
-  return 0;
+  const auto create = [&](ibv_pd* real) { return __real_rdma_create_qp(id, real, wish) == 0 ? id->qp : nullptr; };
+  return create_pair(domain, *wish, create) != nullptr ? 0 : -1;
+}
+
+ibv_qp* __wrap_ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wish) {
+  return create_pair(domain, *wish, [&](ibv_pd* real) { return __real_ibv_create_qp(real, wish); });
 }
 
 void __wrap_rdma_destroy_qp(rdma_cm_id* id) {
-  with_ledger([&](Ledger& card) {
-    card.require(!card.pairs.at(id->qp->qp_num).connected, Fault::DestroyedWhileConnected);
-    card.pairs.erase(id->qp->qp_num);
-  });
+  forget_pair(*id->qp);
   __real_rdma_destroy_qp(id);
+}
+
+int __wrap_ibv_destroy_qp(ibv_qp* pair) {
+  forget_pair(*pair);
+  return __real_ibv_destroy_qp(pair);
+}
+
+int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
+  ibv_qp_attr real = *wish;
+  bool by_lid = false;
+  const bool valid = with_ledger([&](Ledger& card) {
+    Ledger::Pair& known = card.pairs.at(pair->qp_num);
+    if ((mask & IBV_QP_STATE) != 0) known.connected = wish->qp_state == IBV_QPS_RTS;
+    if ((mask & IBV_QP_RNR_RETRY) != 0) {
+      return card.require(wish->rnr_retry == 0, Fault::ReceiveRetriesAllowed) &&
+             card.require(wish->max_rd_atomic <= card.profile.max_rd_atom, Fault::ReadDepthTooLarge);
+    }
+    if ((mask & IBV_QP_AV) == 0) return true;
+    card.counts.paths.push_back(wish->ah_attr);
+    by_lid = card.profile.infiniband;
+    return card.require(!by_lid || wish->ah_attr.dlid == strict_lid, Fault::WrongLid) &&
+           card.require(known.receives != 0, Fault::ConnectedWithoutReceives);
+  });
+  if (!valid) return EINVAL;
+  if (by_lid) {  // That LID is this port's own, and its IPv4 address is how Soft-RoCE gets there.
+    real.ah_attr.is_global = 1;
+    real.ah_attr.grh.hop_limit = 1;
+    real.ah_attr.grh.sgid_index = 1;
+    ibv_query_gid(pair->context, real.ah_attr.port_num, 1, &real.ah_attr.grh.dgid);
+  }
+  return __real_ibv_modify_qp(pair, &real, mask);
 }
 
 int __wrap_rdma_connect(rdma_cm_id* id, rdma_conn_param* asked) {

@@ -6,8 +6,11 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace rdmalib::verbs::test {
+
+inline constexpr std::uint16_t strict_lid = 77;
 
 /// What the device claims to be. No limit is raised above the real device's.
 struct Profile {
@@ -21,6 +24,8 @@ struct Profile {
   bool atomics = true;
   bool iwarp = false;            ///< No immediates, and iWARP's other demands.
   bool scripted_events = false;  ///< Asynchronous events come from `raise` alone.
+  bool infiniband = false;       ///< Its port has the LID `strict_lid`, and packets go by that.
+  int thread_domains = 0;        ///< How many it has. While one is free, queues must be in one.
 };
 
 /// Ways to misuse a card. Soft-RoCE forgives most of them.
@@ -44,6 +49,8 @@ enum class Fault {
   ConnectedWithoutReceives,
   ReceiveRetriesAllowed,
   PrivateDataTooLong,
+  WrongLid,
+  OutsideThreadDomain,
   CompletionQueueTooSmall,
   RemoteWriteWithoutLocalWrite,
   RegisteredBeforeForkInit,
@@ -62,6 +69,9 @@ struct Counts {
   std::uint64_t receive_batches = 0;
   std::uint64_t protection_domains = 0;
   std::uint64_t pinned_bytes = 0;
+  std::uint64_t relaxed_bytes = 0;   ///< Those pinned with relaxed ordering.
+  std::uint64_t lockless_polls = 0;  ///< That found something.
+  std::vector<ibv_ah_attr> paths{};  ///< As they were asked for, without rdma_cm.
 };
 
 /// While one exists, this program's calls to rdma-core are checked on their way to the real device,

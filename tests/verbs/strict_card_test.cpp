@@ -46,7 +46,7 @@ TEST(StrictVerbsCard, CatchesWhatIwarpLacks) {
   expect_refused(rig, with_opcode(request, IBV_WR_RDMA_READ), Fault::ReadSinkNotRemotelyWritable);
   ibv_recv_wr receive{};
   ibv_recv_wr* refused = nullptr;
-  EXPECT_EQ(ibv_post_recv(internals(rig.client()).id()->qp, &receive, &refused), EINVAL);
+  EXPECT_EQ(ibv_post_recv(internals(rig.client()).get(), &receive, &refused), EINVAL);
   expect_fault(Fault::ReceiveWithoutBuffer);
 }
 
@@ -95,7 +95,7 @@ TEST(StrictVerbsCard, CatchesBadConnectionParameters) {
   const auto listener = open_listener();
   const QueuePair pair(resolved_link(listener->endpoint()));
   const auto expect_refusal = [&](rdma_conn_param parameters, Fault fault) {
-    EXPECT_EQ(rdma_connect(pair.id(), &parameters), -1);
+    EXPECT_EQ(rdma_connect(cm_link(pair).id(), &parameters), -1);
     expect_fault(fault);
   };
   expect_refusal({}, Fault::ConnectedWithoutReceives);
@@ -111,21 +111,21 @@ TEST(StrictVerbsCard, CatchesBadConnectionParameters) {
 
 TEST(StrictVerbsCard, CatchesThePassiveSideSpeakingFirstAndLeavingWithoutDisconnecting) {
   const StrictCard card;
-  const Link door = Link::open();
-  ASSERT_EQ(rdma_bind_addr(door.id.get(), SocketAddress(rdma_address(), 0).get()), 0);
-  ASSERT_EQ(rdma_listen(door.id.get(), 1), 0);
+  const CmLink door;
+  ASSERT_EQ(rdma_bind_addr(door.id(), tcp::ip_address(rdma_address(), 0).get()), 0);
+  ASSERT_EQ(rdma_listen(door.id(), 1), 0);
   const Endpoint endpoint{TransportKind::Verbs, rdma_address(),
-                          be16toh(rdma_get_src_port(door.id.get()))};
+                          be16toh(rdma_get_src_port(door.id()))};
   auto client = std::async(std::launch::async, [&] {
     return failure_of([&] { rdmalib::connect(endpoint, token, after(patience)); });
   });
   {
-    const LinkEvent request = next_event(*door.channel, after(patience)).value();
-    const QueuePair pair(Link::adopt(Owned<rdma_cm_id>(request.id)));
+    const LinkEvent request = door.next_event(after(patience)).value();
+    const QueuePair pair(std::make_unique<CmLink>(Owned<rdma_cm_id>(request.id)));
     const Inbox inbox(pair);
     rdma_conn_param parameters{};
-    ASSERT_EQ(rdma_accept(pair.id(), &parameters), 0);
-    SendQueue sends(pair.id()->qp, pair.shape());
+    ASSERT_EQ(rdma_accept(cm_link(pair).id(), &parameters), 0);
+    SendQueue sends(pair.get(), pair.shape());
     sends.add(IBV_WR_SEND, 0, 0);
     EXPECT_EQ(sends.flush(), EINVAL);
     expect_fault(Fault::PassiveSideSpokeFirst);
@@ -134,43 +134,59 @@ TEST(StrictVerbsCard, CatchesThePassiveSideSpeakingFirstAndLeavingWithoutDisconn
   expect_fault(Fault::DestroyedWhileConnected);
 }
 
+TEST(StrictVerbsCard, CatchesAPathThatLacksThePeersLid) {
+  Rig rig({.infiniband = true}, {{"verbs_connect", "direct"}});
+  ibv_qp_attr attributes{};
+  EXPECT_EQ(ibv_modify_qp(internals(rig.client()).get(), &attributes, IBV_QP_AV), EINVAL);
+  expect_fault(Fault::WrongLid);
+}
+
+TEST(StrictVerbsCard, CatchesQueuesThatKeepTheirLocks) {
+  const StrictCard card({.thread_domains = 1});
+  const auto link = resolved_link(open_listener()->endpoint());
+  const auto device = Device::of(link->context());
+  const Owned<ibv_cq> queue(ibv_create_cq(link->context(), 16, nullptr, nullptr, 0));
+  expect_fault(Fault::OutsideThreadDomain);
+}
+
 TEST(StrictVerbsCard, CatchesAnUndersizedCompletionQueueAndAWrongOrderOfTeardown) {
   const StrictCard card;
-  const Link link = resolved_link(open_listener()->endpoint());
-  const auto device = Device::of(link.id->verbs);
-  const Owned<ibv_cq> queue(ibv_create_cq(link.id->verbs, 15, nullptr, nullptr, 0));
+  const auto resolved = resolved_link(open_listener()->endpoint());
+  const CmLink& link = *resolved;
+  const auto device = Device::of(link.context());
+  const Owned<ibv_cq> queue(ibv_create_cq(link.context(), 15, nullptr, nullptr, 0));
   ibv_qp_init_attr wish{};
   wish.send_cq = wish.recv_cq = queue.get();
   wish.qp_type = IBV_QPT_RC;
   wish.cap = {8, 8, 1, 1, 0};
-  ASSERT_EQ(rdma_create_qp(link.id.get(), device->protection_domain(), &wish), 0);
+  ASSERT_EQ(rdma_create_qp(link.id(), device->protection_domain(), &wish), 0);
   expect_fault(Fault::CompletionQueueTooSmall);
   EXPECT_NE(ibv_destroy_cq(queue.get()), 0);
   expect_fault(Fault::DestroyedOutOfOrder);
-  EXPECT_NE(rdma_destroy_id(link.id.get()), 0);
+  EXPECT_NE(rdma_destroy_id(link.id()), 0);
   expect_fault(Fault::DestroyedOutOfOrder);
   EXPECT_NE(ibv_dealloc_pd(device->protection_domain()), 0);
   expect_fault(Fault::DestroyedOutOfOrder);
   StrictCard::look_for_leaks();
   expect_fault(Fault::Leaked);
-  rdma_destroy_qp(link.id.get());
+  rdma_destroy_qp(link.id());
 }
 
 TEST(StrictVerbsCard, CatchesAnUnacknowledgedConnectionEvent) {
   const StrictCard card;
-  const Link link = Link::open();
+  const CmLink link;
   ASSERT_EQ(
-      rdma_resolve_addr(link.id.get(), nullptr, SocketAddress(rdma_address(), 1).get(), 60000), 0);
+      rdma_resolve_addr(link.id(), nullptr, tcp::ip_address(rdma_address(), 1).get(), 60000), 0);
   rdma_cm_event* event = nullptr;
-  eventually([&] { return rdma_get_cm_event(link.channel.get(), &event) == 0; });
-  EXPECT_NE(rdma_destroy_id(link.id.get()), 0);
+  eventually([&] { return rdma_get_cm_event(link.channel(), &event) == 0; });
+  EXPECT_NE(rdma_destroy_id(link.id()), 0);
   expect_fault(Fault::UnacknowledgedEvent);
   rdma_ack_cm_event(event);
 }
 
-TEST(StrictVerbsCard, CatchesUnacknowledgedCompletionAndAsynchronousEvents) {
-  const Rig rig({.scripted_events = true});
-  ibv_cq* queue = internals(rig.server()).completions();
+TEST(StrictVerbsCard, CatchesAnUnacknowledgedCompletionEvent) {
+  const Rig rig;
+  ibv_cq* queue = internals(rig.server()).completions().get();
   rig.server().arm();
   rig.client().send({}, {});
   void* user = nullptr;
@@ -178,10 +194,13 @@ TEST(StrictVerbsCard, CatchesUnacknowledgedCompletionAndAsynchronousEvents) {
   EXPECT_NE(ibv_destroy_cq(queue), 0);
   expect_fault(Fault::UnacknowledgedEvent);
   ibv_ack_cq_events(queue, 1);
+}
 
+TEST(StrictVerbsCard, CatchesAnUnacknowledgedAsynchronousEvent) {
+  const StrictCard card({.scripted_events = true});
   ibv_async_event event{.element = {.port_num = 1}, .event_type = IBV_EVENT_PORT_ACTIVE};
   StrictCard::raise(event);
-  ASSERT_EQ(ibv_get_async_event(queue->context, &event), 0);
+  ASSERT_EQ(ibv_get_async_event(nullptr, &event), 0);
   StrictCard::look_for_leaks();
   EXPECT_TRUE(StrictCard::take_faults().contains(Fault::UnacknowledgedEvent));
   ibv_ack_async_event(&event);

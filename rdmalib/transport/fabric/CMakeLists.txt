@@ -1,3 +1,4 @@
+target_sources(rdmalib_devices PRIVATE slingshot.cpp)
 target_sources(rdmalib_transport PRIVATE side_channel.cpp)  # Fuzzed in every build.
 
 if(RFAAS_FABRIC)
@@ -5,16 +6,19 @@ if(RFAAS_FABRIC)
 endif()
 if(NOT RFAAS_FABRIC OR NOT libfabric_FOUND)
   message(STATUS "Building without the fabric transport")
-  target_sources(rdmalib_transport PRIVATE absent.cpp)
+  target_sources(rdmalib_devices PRIVATE absent.cpp)
   return()
 endif()
 
 # The transport needs only libfabric's headers: nearly all of its calls go through function tables.
+target_sources(rdmalib_devices PRIVATE library.cpp providers.cpp)
 target_sources(rdmalib_transport PRIVATE
-  alarm.cpp fabric.cpp fabric_connection.cpp fabric_domain.cpp inbox.cpp library.cpp port.cpp
-  providers.cpp send_queue.cpp sending.cpp)
-target_include_directories(rdmalib_transport SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
-target_link_libraries(rdmalib_transport PRIVATE ${CMAKE_DL_LIBS})
+  alarm.cpp fabric.cpp fabric_connection.cpp fabric_domain.cpp inbox.cpp port.cpp receives.cpp
+  send_queue.cpp sending.cpp)
+foreach(part IN ITEMS rdmalib_devices rdmalib_transport)
+  target_include_directories(${part} SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
+endforeach()
+target_link_libraries(rdmalib_devices PRIVATE ${CMAKE_DL_LIBS})
 
 # This alone links the library, and hands over the rest.
 add_library(rfaas_fabric MODULE module.cpp)

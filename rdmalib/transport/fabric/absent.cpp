@@ -13,16 +13,11 @@ namespace {
 
 }  // namespace
 
-std::vector<Device> devices(const FabricChoice& /*choice*/) { throw_absent(); }
+std::vector<Device> devices(const Choice& /*choice*/) { throw_absent(); }
 
-std::unique_ptr<Listener> listen(const std::string& /*address*/, const FabricChoice& /*choice*/) {
-  throw_absent();
-}
-
-std::unique_ptr<Connection> connect(const Endpoint& /*endpoint*/, const Token& /*token*/,
-                                    Deadline /*deadline*/, const std::string& /*source_address*/,
-                                    const FabricChoice& /*choice*/) {
-  throw_absent();
+Driver driver() {
+  return {[](auto&, auto&) -> std::unique_ptr<Listener> { throw_absent(); },
+          [](auto&, auto&, auto, auto&) -> std::unique_ptr<Connection> { throw_absent(); }};
 }
 
 }  // namespace rdmalib::fabric

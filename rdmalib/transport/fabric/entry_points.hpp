@@ -13,6 +13,7 @@ struct EntryPoints {
   decltype(&fi_freeinfo) freeinfo;
   decltype(&fi_fabric) fabric;
   decltype(&fi_strerror) strerror;
+  decltype(&fi_version) version;
 };
 
 /// What the module calls its EntryPoints.

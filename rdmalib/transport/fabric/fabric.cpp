@@ -6,7 +6,9 @@
 #include <strings.h>
 
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/backend.hpp"
 #include "rdmalib/transport/fabric/fabric_connection.hpp"
+#include "rdmalib/transport/fabric/slingshot.hpp"
 #include "rdmalib/transport/tcp/tcp.hpp"
 
 namespace rdmalib::fabric {
@@ -15,11 +17,15 @@ namespace {
 /// For a caller that has shown the token, and then neither answers nor hangs up.
 constexpr auto meeting_time = std::chrono::seconds(30);
 
+std::uint32_t vni_of(const FabricDomain& domain) {
+  return slingshot_key(describe(domain.info()).domain).value_or(SlingshotKey{}).vni;
+}
+
 /// Tells the peer why, if this end cannot have an endpoint.
 template <class FindDomain>
-Port open_port(SideChannel& side, FindDomain find_domain) {
+PortSeat find_seat(SideChannel& side, const TransportOptions& options, FindDomain find_domain) {
   try {
-    return Port(find_domain());
+    return PortSeat::find(find_domain(), options);
   } catch (const std::exception& error) {
     side.refuse(error.what());
     throw;
@@ -28,23 +34,26 @@ Port open_port(SideChannel& side, FindDomain find_domain) {
 
 class FabricListener final : public SocketListener {
  public:
-  FabricListener(Descriptor socket, Endpoint endpoint, std::shared_ptr<FabricDomain> domain)
-      : SocketListener(std::move(socket), std::move(endpoint)), domain_(std::move(domain)) {}
+  FabricListener(std::pair<Descriptor, Endpoint> socket, std::shared_ptr<FabricDomain> domain,
+                 TransportOptions options)
+      : SocketListener(std::move(socket.first), std::move(socket.second)),
+        domain_(std::move(domain)),
+        options_(std::move(options)) {}
 
  private:
   std::unique_ptr<Connection> admit(Descriptor socket,
                                     std::vector<Descriptor> /*passed*/) override {
     SideChannel side(socket.get());
     if (!welcome(socket.get(), {})) return nullptr;
-    side.introduce({domain_->info().addr_format, describe(domain_->info()).provider});
-    Port port = open_port(side, [&] { return domain_; });
-    auto connection =
-        std::make_unique<FabricConnection>(std::move(socket), std::move(side), std::move(port));
+    side.introduce({domain_->info().addr_format, describe(domain_->info()).provider, vni_of(*domain_)});
+    const PortSeat place = find_seat(side, options_, [&] { return domain_; });
+    auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
     connection->meet(FabricConnection::Role::Accepted, after(meeting_time));
     return connection;
   }
 
   std::shared_ptr<FabricDomain> domain_;
+  TransportOptions options_;
 };
 
 /// As libfabric matches them: "tcp" and "ofi_rxm" each name "tcp;ofi_rxm".
@@ -52,15 +61,16 @@ bool names(const std::string& wanted, const std::string& provider) {
   return ::strcasestr((";" + provider + ";").c_str(), (";" + wanted + ";").c_str()) != nullptr;
 }
 
-std::shared_ptr<FabricDomain> domain_for(const Introduction& peer, const FabricChoice& choice,
+std::shared_ptr<FabricDomain> domain_for(const Introduction& peer, const Choice& choice,
                                          const std::string& address) {
   if (!choice.provider.empty() && !names(choice.provider, peer.provider)) {
     throw TransportError(TransportError::Cause::Unavailable,
                          printable(fmt::format("the listener uses the provider '{}', not '{}'",
                                                peer.provider, choice.provider)));
   }
-  return FabricDomain::of(
-      choose_provider({peer.provider, choice.domain}, address, peer.address_format));
+  auto domain = FabricDomain::of({peer.provider, choice.domain, choice.card}, address, peer.address_format);
+  check_same_vni(vni_of(*domain), peer.vni);
+  return domain;
 }
 
 std::string local_ip(int socket) {
@@ -69,30 +79,28 @@ std::string local_ip(int socket) {
   return ip_text(*address.get());
 }
 
-}  // namespace
-
-std::unique_ptr<Listener> listen(const std::string& address, const FabricChoice& choice) {
-  SocketAddress bound = tcp::ip_address(address, 0);
-  Descriptor socket = listen_at(bound, SOCK_STREAM);
+std::unique_ptr<Listener> listen_on_fabric(const std::string& address,
+                                           const TransportOptions& options) {
+  auto socket = tcp::open_listener(TransportKind::Fabric, address);
   return std::make_unique<FabricListener>(
-      std::move(socket), Endpoint{TransportKind::Fabric, address, tcp::port_of(bound)},
-      FabricDomain::of(choose_provider(choice, address)));
+      std::move(socket), FabricDomain::of(Choice::of(options.settings, options.card), address), options);
 }
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address, const FabricChoice& choice) {
-  Descriptor socket = tcp::dial_listener(endpoint, token, deadline, source_address);
+std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const Token& token,
+                                              Deadline deadline, const TransportOptions& options) {
+  const Choice choice = Choice::of(options.settings, options.card);
+  Descriptor socket = tcp::dial_listener(endpoint, token, deadline, options.source_address);
   try {
     SideChannel side(socket.get());
     side.await(deadline, [&] { return side.peer().introduction.has_value(); });
     const Clock::time_point start = Clock::now();
-    Port port = open_port(side, [&] {
+    const PortSeat place = find_seat(side, options, [&] {
       return domain_for(*side.peer().introduction, choice, local_ip(socket.get()));
     });
     // The deadline is for the peer, and the first use of libfabric in a process is slow.
     if (deadline != never) deadline += Clock::now() - start;
     auto connection =
-        std::make_unique<FabricConnection>(std::move(socket), std::move(side), std::move(port));
+        std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
     connection->meet(FabricConnection::Role::Dialled, deadline);
     return connection;
   } catch (const TransportError& error) {
@@ -101,5 +109,18 @@ std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token
                                    format_address(endpoint.address, endpoint.port), error.what()));
   }
 }
+
+/// Loading libfabric takes as long as hundreds of leases. It is done ahead where it will be needed.
+Prepared load_ahead(const Settings& settings) {
+  if (const Choice choice = Choice::of(settings);
+      choice.is_named() || std::ranges::count(local_cards(settings), TransportKind::Fabric, &Card::transport) > 0) {
+    devices({.provider = choice.provider});
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Driver driver() { return {listen_on_fabric, connect_on_fabric, load_ahead}; }
 
 }  // namespace rdmalib::fabric

@@ -2,7 +2,6 @@
 
 #include "rdmalib/transport/fabric/fabric_connection.hpp"
 
-#include <fmt/core.h>
 #include <poll.h>
 
 #include <thread>
@@ -15,17 +14,21 @@ namespace {
 /// How long either end of a connection that is closing waits for what was sent.
 constexpr auto closing_time = std::chrono::milliseconds(250);
 
+/// The same where to give up would end other connections too.
+constexpr auto shared_closing_time = std::chrono::seconds(2);
+
 /// Looking at the side channel is a system call, which a busy connection never makes.
 constexpr unsigned idle_polls_per_look = 4096;
 
 }  // namespace
 
-FabricConnection::FabricConnection(Descriptor socket, SideChannel side, Port port)
+FabricConnection::FabricConnection(Descriptor socket, SideChannel side, const PortSeat& place)
     : SocketConnection(std::move(socket)),
       side_(std::move(side)),
-      port_(std::move(port)),
-      inbox_(port_),
-      queue_(port_),
+      port_owner_(place.port),
+      port_(*place.port),
+      seat_(*place.seat),
+      queue_(port_, seat_),
       alarm_(this->socket()),
       inject_size_(port_.terms().inject_size) {
   const Terms& terms = port_.terms();
@@ -33,17 +36,21 @@ FabricConnection::FabricConnection(Descriptor socket, SideChannel side, Port por
               .needs_polling = true,
               .inline_size = std::max(terms.inject_size, Stamp::size) - Stamp::size,
               .max_transfer = terms.max_transfer});
+  const Port::Turn turn(port_);
+  seat_.user = this;
+  if (!port_.is_open()) failure_.emplace(TransportError::Cause::Unreachable, "its endpoint has closed");
 }
 
 FabricConnection::~FabricConnection() {
-  if (!abandoned_ && !port_.domain().inherited()) {
+  if (port_.domain().inherited()) return;
+  if (!abandoned_) {
     try {
-      guarded([this] { linger(); });
+      in_turn([this] { linger(); });
     } catch (const std::exception&) {
       // The peer then sees a death and not a goodbye.
     }
   }
-  port_.close();
+  leave_port();
   hang_up();
 }
 
@@ -53,6 +60,22 @@ void FabricConnection::linger() {
     advance();
   }
   side_.say_goodbye(sent_);
+}
+
+/// The others keep a shared port only if nothing of this connection's can be left in it.
+void FabricConnection::leave_port() {
+  const Port::Turn turn(port_);
+  const bool may_stay = port_.is_shared() && !abandoned_;
+  for (Backoff backoff;
+       may_stay && queue_.has_posted() && !failure_ && backoff.keep_spinning(shared_closing_time);) {
+    port_.replenish(!port_.reap());
+  }
+  seat_.user = nullptr;
+  if (may_stay && !queue_.has_posted()) {
+    seat_.bindings->release();
+  } else {
+    port_.close();
+  }
 }
 
 void FabricConnection::meet(Role role, Deadline deadline) {
@@ -65,15 +88,21 @@ void FabricConnection::meet(Role role, Deadline deadline) {
 }
 
 void FabricConnection::exchange_greetings(Role role, Deadline deadline) {
-  require(inbox_.replenish(), "post receives");
-  side_.send_address({inbox_.secret(), port_.name()});
+  const auto alone = [this](auto step) {
+    const Port::Turn turn(port_);
+    if (failure_) throw TransportError(TransportError::Cause::Unreachable, failure_->what());
+    return step();
+  };
+  alone([&] {
+    port_.replenish(true);
+    side_.send_address({seat_.secret, port_.name()});
+  });
   side_.await(deadline, [&] { return side_.peer().address.has_value(); });
   peer_secret_ = side_.peer().address->secret;
-  port_.set_peer(side_.peer().address->name);
+  alone([&] { seat_.peer = port_.add_peer(side_.peer().address->name); });
 
   const auto advance_until = [&](auto done) {
-    for (advance(); !done(); advance()) {
-      if (failure_) throw TransportError(TransportError::Cause::Unreachable, failure_->what());
+    while (!alone([&] { return advance(), done(); })) {
       side_.wait(Deadline{}, deadline);
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       side_.exchange();
@@ -81,75 +110,41 @@ void FabricConnection::exchange_greetings(Role role, Deadline deadline) {
   };
   if (role == Role::Accepted) advance_until([&] { return inbox_.greeted(); });
   Step greeting{.slot = ring_slots - 1};
-  greeting.add(port_.send_slot(greeting.slot), Stamp::size, port_.slots_descriptor());
-  Stamp{.secret = peer_secret_}.write(port_.send_slot(greeting.slot));
-  queue_.push(greeting);
-  if (role == Role::Accepted) {
-    advance_until([&] { return side_.peer().ready; });
-    port_.hide();
-  } else {
-    advance_until([&] { return inbox_.greeted(); });
-    port_.hide();  // First, since a peer that is ready may kill this process.
-    side_.send_ready();
-  }
+  greeting.add(send_slot(greeting.slot), Stamp::size, port_.slots_descriptor());
+  Stamp{.secret = peer_secret_}.write(send_slot(greeting.slot));
+  alone([&] { queue_.push(greeting); });
+  advance_until([&] { return role == Role::Accepted ? side_.peer().ready : inbox_.greeted(); });
+
+  const Port::Turn turn(port_);
+  port_.hide();  // First, since a peer that is ready may kill this process.
+  if (role == Role::Dialled) side_.send_ready();
   try_wait_descriptor();
   abandoned_ = false;
 }
 
-/// Reading the queue is also what moves a provider with manual progress. True if it had anything.
-bool FabricConnection::reap() {
-  std::array<fi_cq_msg_entry, 16> entries;
-  const auto count = fi_cq_read(port_.completions(), entries.data(), entries.size());
-  if (count == -FI_EAGAIN || count == 0) return false;
-  if (count < 0) [[unlikely]] {
-    if (count != -FI_EAVAIL) {
-      note_failure(count, "the completion queue");
-      return false;
-    }
-    return take_error();
-  }
+void FabricConnection::on_message(const Stamp& stamp, Bytes message) {
   alarm_.stir();
-  for (const auto& entry : std::span(entries).first(static_cast<std::size_t>(count))) {
-    const auto* context = static_cast<const Context*>(entry.op_context);
-    if (context == nullptr) continue;  // Some providers report an injected message too.
-    if (context->is_receive) {
-      inbox_.arrive(context->index, entry.len);
-    } else {
-      queue_.complete(context->index);
-    }
+  try {
+    inbox_.arrive(stamp, message);
+  } catch (const TransportError& error) {
+    on_failure(error);
   }
-  return true;
 }
 
-bool FabricConnection::take_error() {
-  fi_cq_err_entry error{};
-  if (fi_cq_readerr(port_.completions(), &error, 0) != 1) return false;
-  const auto* context = static_cast<const Context*>(error.op_context);
-  if (std::abs(error.err) == FI_ETRUNC && context != nullptr && context->is_receive) {
-    inbox_.discard(context->index);
-  } else {
-    note_failure(error.err, "a transfer");
-  }
-  return true;
+void FabricConnection::on_completion(std::uint32_t request) {
+  alarm_.stir();
+  queue_.complete(request);
 }
 
-void FabricConnection::note_failure(std::ptrdiff_t code, std::string_view what) {
+void FabricConnection::on_failure(const TransportError& error) {
   alarm_.stir();
-  if (failure_) return;
-  const auto number = std::abs(code);
-  const bool denied = number == FI_EACCES || number == FI_ENOKEY || number == FI_EKEYREJECTED;
-  failure_.emplace(
-      denied ? TransportError::Cause::AccessDenied : TransportError::Cause::Disconnected,
-      fmt::format("{} failed on the fabric{}: {}", what,
-                  denied ? "" : ", perhaps since the peer has closed or died", error_text(code)));
+  if (!failure_) failure_ = error;
 }
 
 /// Returns whether the provider had anything to report.
 bool FabricConnection::advance() {
-  const bool reaped = reap();
-  if (inbox_.has_free_slots() && (!reaped || inbox_.runs_low())) {
-    if (const auto result = inbox_.replenish()) note_failure(result, "posting a receive");
-  }
+  const bool reaped = port_.reap();
+  port_.replenish(!reaped);
   if (queue_.has_waiting() && !ending()) {
     const auto result = queue_.flush();
     if (result != 0 && result != -FI_EAGAIN) note_failure(result, "a transfer");
@@ -180,7 +175,7 @@ void FabricConnection::throw_unless_messages_remain() {
 }
 
 MutableBytes FabricConnection::poll() {
-  return guarded([this] {
+  return in_turn([this] {
     if (has_message() && !queue_.idle()) advance();
     // A message may lie behind any number of other completions.
     while (!has_message() && advance()) {
@@ -191,7 +186,7 @@ MutableBytes FabricConnection::poll() {
 }
 
 bool FabricConnection::completed(Ticket ticket) {
-  return guarded([&] {
+  return in_turn([&] {
     advance();
     if (queue_.completed(ticket)) return true;
     if (!ending()) return false;
@@ -232,19 +227,19 @@ void FabricConnection::get_ready_to_sleep() {
 }
 
 void FabricConnection::arm() {
-  guarded([this] { get_ready_to_sleep(); });
+  in_turn([this] { get_ready_to_sleep(); });
 }
 
 void FabricConnection::sleep(Deadline deadline) {
-  guarded([&] {
-    while (!has_message()) {
-      get_ready_to_sleep();
-      if (has_message() || ending()) return;
-      if (!wait_for(alarm_.descriptor(), POLLIN, deadline) || Clock::now() >= deadline) return;
-      alarm_.disarm();
-      advance();
-    }
-  });
+  const auto has_news = [this] {
+    alarm_.disarm();
+    if (!has_message()) advance();
+    if (!has_message()) get_ready_to_sleep();
+    return has_message() || ending();
+  };
+  while (!in_turn(has_news) && wait_for(alarm_.descriptor(), POLLIN, deadline) &&
+         Clock::now() < deadline) {
+  }
 }
 
 }  // namespace rdmalib::fabric

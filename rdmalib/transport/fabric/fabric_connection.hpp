@@ -7,12 +7,12 @@
 
 namespace rdmalib::fabric {
 
-class FabricConnection final : public SocketConnection {
+class FabricConnection final : public SocketConnection, private PortUser {
  public:
   enum class Role { Dialled, Accepted };
 
   /// `side` is on `socket`.
-  FabricConnection(Descriptor socket, SideChannel side, Port port);
+  FabricConnection(Descriptor socket, SideChannel side, const PortSeat& place);
   ~FabricConnection() override;
 
   /// Swaps addresses, and then a greeting each way on the fabric: that proves the path, and lets a
@@ -39,6 +39,29 @@ class FabricConnection final : public SocketConnection {
  private:
   void before_hanging_up() override {}
 
+  void on_message(const Stamp& stamp, Bytes message) override;
+  void on_completion(std::uint32_t request) override;
+  void on_failure(const TransportError& error) override;
+  void on_disarmed() override { alarm_.stir(); }
+
+  /// Runs one operation with the port to itself.
+  template <class Operation>
+  [[gnu::always_inline]] decltype(auto) in_turn(Operation operation) {
+    return guarded([&]() -> decltype(auto) {
+      const Port::Turn turn(port_);
+      return operation();
+    });
+  }
+
+  [[nodiscard]] std::byte* send_slot(std::size_t index) const {
+    return seat_.send_slots + index * slot_size;
+  }
+  void throw_if_port_closed() const {
+    if (!port_.is_open()) [[unlikely]] {
+      throw TransportError(failure_.value());
+    }
+  }
+
   Stamp next_stamp();
   bool inject(const std::byte* packet, std::size_t size);
   Step begin_message(std::size_t size);
@@ -50,10 +73,10 @@ class FabricConnection final : public SocketConnection {
 
   void exchange_greetings(Role role, Deadline deadline);
   bool advance();
-  bool reap();
-  bool take_error();
   void announce_ended_regions();
-  void note_failure(std::ptrdiff_t code, std::string_view what);
+  void note_failure(std::ptrdiff_t code, std::string_view what) {
+    on_failure(provider_failure(code, what));
+  }
   void try_wait_descriptor();
   void get_ready_to_sleep();
   [[nodiscard]] bool has_message() const { return inbox_.ready(side_.peer()); }
@@ -65,9 +88,12 @@ class FabricConnection final : public SocketConnection {
   }
   void throw_unless_messages_remain();
   void linger();
+  void leave_port();
 
   SideChannel side_;
-  Port port_;
+  std::shared_ptr<Port> port_owner_;
+  Port& port_;
+  Port::Seat& seat_;
   Inbox inbox_;
   SendQueue queue_;
   Alarm alarm_;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <map>
-#include <tuple>
 #include <typeinfo>
 
 #include "rdmalib/os/descriptor.hpp"
@@ -71,16 +70,25 @@ bool needs_pin(const Memory& memory, const Terms& terms) {
 
 }  // namespace
 
-std::shared_ptr<FabricDomain> FabricDomain::of(Info info) {
-  using Name = std::tuple<std::string, std::string, std::string>;
+std::shared_ptr<FabricDomain> FabricDomain::of(const Choice& choice, const std::string& address,
+                                               std::uint32_t address_format) {
   static Mutex mutex;
-  static std::map<Name, std::weak_ptr<FabricDomain>> open;
-  const Device device = describe(*info);
+  static std::map<std::vector<std::string>, std::weak_ptr<FabricDomain>> open;
+  const auto still_open = [](const std::weak_ptr<FabricDomain>& known) {
+    auto domain = known.lock();
+    return domain && !domain->inherited() ? domain : nullptr;
+  };
   const Lock lock(mutex);
-  auto& known = open[{device.provider, device.domain, device.ip_address}];
-  auto domain = known.lock();
-  if (!domain || domain->inherited())
-    known = domain = std::make_shared<FabricDomain>(std::move(info));
+  auto& by_question =
+      open[{choice.provider, choice.domain, choice.card, address, std::to_string(address_format)}];
+  if (auto domain = still_open(by_question)) return domain;
+
+  Info info = choose_provider(choice, address, address_format);
+  const Device device = describe(*info);
+  auto& by_answer = open[{device.provider, device.domain, device.ip_address}];
+  auto domain = still_open(by_answer);
+  if (!domain) domain = std::make_shared<FabricDomain>(std::move(info));
+  by_question = by_answer = domain;
   return domain;
 }
 

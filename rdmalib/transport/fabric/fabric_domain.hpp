@@ -15,8 +15,10 @@ namespace rdmalib::fabric {
 /// One provider's domain, which all of a process's connections there share.
 class FabricDomain final : public Domain {
  public:
-  /// The one that is open for `info` already, if there is one.
-  static std::shared_ptr<FabricDomain> of(Info info);
+  /// The one that choose_provider picks, which may be open already. Asking libfabric takes
+  /// milliseconds, so the answer is kept for as long as the domain is.
+  static std::shared_ptr<FabricDomain> of(const Choice& choice, const std::string& address,
+                                          std::uint32_t address_format = FI_FORMAT_UNSPEC);
 
   explicit FabricDomain(Info info);
 
@@ -31,6 +33,8 @@ class FabricDomain final : public Domain {
   [[nodiscard]] fid_fabric* fabric() const { return fabric_.get(); }
   [[nodiscard]] fid_domain* get() const { return domain_.get(); }
   [[nodiscard]] bool inherited() const { return mark_.inherited(); }
+
+  std::atomic<std::size_t> endpoints{0};  ///< How many are open. Ports keep the count.
 
  private:
   ForkMark mark_;

@@ -6,7 +6,7 @@
 namespace rdmalib::fabric {
 
 /// Covers the side channel's records and the messages.
-inline constexpr std::uint16_t protocol_version = 1;
+inline constexpr std::uint16_t protocol_version = 2;
 
 /// In front of every message. A greeting is this alone.
 struct Stamp {
@@ -38,10 +38,16 @@ inline constexpr std::size_t max_packet_size = Stamp::size + max_message_size;
 inline constexpr std::size_t slot_size = round_up(max_packet_size, 64);
 static_assert((Stamp::size + head_size) % 16 == 0);
 
-/// The caller may hold one ring of messages while another is on its way. The few more let a slot
-/// be posted again when there is nothing else to do.
-inline constexpr std::size_t spare_receive_slots = 4;
-inline constexpr std::size_t receive_slots = 2 * ring_slots + spare_receive_slots;
+/// An endpoint has a receive for each credit of one connection, and a few more so that they can be
+/// posted again when there is nothing else to do. One that is shared has more, but need not have
+/// enough for all: a provider holds back a message that finds none.
+inline constexpr std::size_t spare_receives = 4;
+inline constexpr std::size_t max_receives = 128;
+
+/// An EFA card has 256 endpoints for all its processes, and a Slingshot card 511. A process aims to
+/// take no more than this, by letting up to `max_seats` connections share each.
+inline constexpr std::size_t endpoint_budget = 128;
+inline constexpr std::size_t max_seats = 16;
 
 /// The most that is asked of a provider at once.
 inline constexpr std::size_t max_requests = 64;

@@ -69,10 +69,6 @@ void require(std::ptrdiff_t result, std::string_view action) {
 }
 
 SignalKeeper::SignalKeeper() {
-  sigset_t all;
-  ::sigfillset(&all);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) ::sigdelset(&all, fault);
-  ::pthread_sigmask(SIG_BLOCK, &all, &mask_);
   for (std::size_t i = 0; i < signals.size(); ++i) ::sigaction(signals[i], nullptr, &actions_[i]);
 }
 
@@ -84,7 +80,6 @@ SignalKeeper::~SignalKeeper() {
       ::sigaction(signals[i], &actions_[i], nullptr);
     }
   }
-  ::pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
 }
 
 }  // namespace rdmalib::fabric

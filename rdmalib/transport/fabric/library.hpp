@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "rdmalib/os/fork.hpp"
+#include "rdmalib/os/signals.hpp"
 #include "rdmalib/transport/connection.hpp"
 #include "rdmalib/transport/fabric/entry_points.hpp"
 
@@ -68,7 +69,7 @@ class SignalKeeper {
   static constexpr std::array signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
 
   std::array<struct sigaction, signals.size()> actions_{};
-  sigset_t mask_{};
+  BlockedSignals blocked_;
 };
 
 }  // namespace rdmalib::fabric

@@ -5,4 +5,4 @@
 
 extern "C" __attribute__((visibility("default")))
 const rdmalib::fabric::EntryPoints rfaas_fabric_entry_points{
-    RFAAS_VERSION, fi_getinfo, fi_dupinfo, fi_freeinfo, fi_fabric, fi_strerror};
+    RFAAS_VERSION, fi_getinfo, fi_dupinfo, fi_freeinfo, fi_fabric, fi_strerror, fi_version};

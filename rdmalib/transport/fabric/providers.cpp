@@ -10,12 +10,13 @@
 
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/transport/fabric/layout.hpp"
+#include "rdmalib/transport/fabric/slingshot.hpp"
 
 namespace rdmalib::fabric {
 namespace {
 
-/// The oldest interface that has all that is used here.
-constexpr std::uint32_t api_version = FI_VERSION(1, 11);
+/// 1.11 has all that is used here, but below 1.18 efa leaves the RDMA of its older cards off.
+std::uint32_t api_version() { return std::min<std::uint32_t>(libfabric().version(), FI_VERSION(1, 18)); }
 
 /// Asks for little and offers to do much, so that every provider can answer. No order is asked
 /// for, since that can slow a card down: what comes unasked is used.
@@ -37,10 +38,13 @@ Info make_hints(const std::string& provider) {
   if (provider == "shm") hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_WAW | FI_ORDER_RAW;
   // cxi reuses both its addresses and its keys, so a late write could find a later region.
   if (provider == "cxi") hints->domain_attr->mr_mode &= ~FI_MR_PROV_KEY;
+  // Unless it is asked for other hosts alone, efa adds an shm endpoint to each of its own. That has
+  // no wait descriptor, leaves a file behind when it is killed, and may read after it has closed.
+  if (provider == "efa") hints->caps |= FI_REMOTE_COMM;
   return hints;
 }
 
-bool has_own_hints(const std::string& provider) { return provider == "shm" || provider == "cxi"; }
+bool has_own_hints(const std::string& provider) { return provider == "shm" || provider == "cxi" || provider == "efa"; }
 
 /// Null if there is none. Providers disagree on what a node or a domain in the hints means, so
 /// those are looked for in the answer.
@@ -48,7 +52,7 @@ Info list_all(const std::string& provider) {
   const Info hints = make_hints(provider);
   const SignalKeeper signals;
   fi_info* first = nullptr;
-  const int result = libfabric().getinfo(api_version, nullptr, nullptr, 0, hints.get(), &first);
+  const int result = libfabric().getinfo(api_version(), nullptr, nullptr, 0, hints.get(), &first);
   if (result != -FI_ENODATA) require(result, "list libfabric's providers");
   return Info(first);
 }
@@ -83,10 +87,12 @@ std::vector<const fi_info*> in_domain(const Info& list, const std::string& domai
   return found;
 }
 
-[[noreturn]] void throw_no_match(const FabricChoice& choice, const std::string& address) {
+[[noreturn]] void throw_no_match(const Choice& choice, const std::string& address) {
   std::string wanted = choice.provider.empty() ? "provider" : "provider '" + choice.provider + "'";
   if (!choice.domain.empty()) {
     wanted += " with the domain '" + choice.domain + "'";
+  } else if (choice.provider.empty() && !choice.card.empty()) {
+    wanted += " for the card " + choice.card;
   } else if (choice.provider.empty() && !address.empty()) {
     wanted += " at " + address;
   }
@@ -128,7 +134,7 @@ Terms::Terms(const fi_info& info)
       vectors(std::clamp<std::size_t>(info.tx_attr->iov_limit, 1, max_vectors)),
       max_transfer(std::min(info.ep_attr->max_msg_size, std::size_t{1} << 30)),
       requests(std::clamp<std::size_t>(info.tx_attr->size, 1, max_requests)),
-      receives(std::clamp<std::size_t>(info.rx_attr->size, 1, receive_slots)),
+      receives(std::clamp<std::size_t>(info.rx_attr->size, 1, max_receives)),
       writes_keep_order(grants_write_order(info, max_transfer)) {}
 
 std::string ip_text(const sockaddr& address) {
@@ -147,19 +153,22 @@ Device describe(const fi_info& info) {
   return {text_of(info.fabric_attr->prov_name), text_of(info.domain_attr->name), ip_of(info)};
 }
 
-Info choose_provider(const FabricChoice& choice, const std::string& address,
+Info choose_provider(const Choice& choice, const std::string& address,
                      std::uint32_t address_format) {
   const Info list = list_all(choice.provider);
   const auto elsewhere = [&](const fi_info* info) {
     return has_ip_format(*info) && !same_interface(ip_of(*info), address);
   };
   std::vector<const fi_info*> found = in_domain(list, choice.domain);
+  const auto off_card = [&](const fi_info* info) {
+    return !is_domain_of(describe(*info).domain, choice.card);
+  };
   std::erase_if(found, [&](const fi_info* info) {
     if (address_format != FI_FORMAT_UNSPEC && info->addr_format != address_format) return true;
+    if (!choice.is_named() && !choice.card.empty()) return off_card(info);
     // Unless it is named, an interface other than the address's own is never opened, and neither
     // is a provider that cannot leave this host.
-    return choice.provider.empty() && choice.domain.empty() &&
-           (elsewhere(info) || describe(*info).provider == "shm");
+    return !choice.is_named() && (elsewhere(info) || describe(*info).provider == "shm");
   });
   if (found.empty()) throw_no_match(choice, address);
   const fi_info* best = *std::ranges::min_element(found, {}, [&](const fi_info* info) {
@@ -167,7 +176,7 @@ Info choose_provider(const FabricChoice& choice, const std::string& address,
         ::strcasecmp(describe(*info).provider.c_str(), choice.provider.c_str()) != 0;
     // ofi_rxd makes plain datagrams reliable in software, and is far slower than the others.
     const bool last_resort = describe(*info).provider.ends_with(";ofi_rxd");
-    return std::tuple(last_resort, elsewhere(info), layered);
+    return std::tuple(off_card(info), last_resort, elsewhere(info), layered);
   });
   if (const Device device = describe(*best);
       has_own_hints(device.provider) && choice.provider != device.provider) {
@@ -180,10 +189,17 @@ Info choose_provider(const FabricChoice& choice, const std::string& address,
   const Terms terms(*chosen);
   chosen->tx_attr->size = std::min(chosen->tx_attr->size, 2 * max_requests);  // Injected ones too.
   chosen->rx_attr->size = std::min(chosen->rx_attr->size, std::bit_ceil(terms.receives));
+  if (const auto key = slingshot_key(describe(*chosen).domain)) {
+    fi_domain_attr& domain = *chosen->domain_attr;
+    std::free(domain.auth_key);  // NOLINT(*-no-malloc): fi_freeinfo frees it, as it does the next.
+    domain.auth_key = static_cast<std::uint8_t*>(std::malloc(sizeof *key));  // NOLINT(*-no-malloc)
+    if (domain.auth_key == nullptr) throw std::bad_alloc();
+    std::memcpy(domain.auth_key, &*key, domain.auth_key_size = sizeof *key);
+  }
   return chosen;
 }
 
-std::vector<Device> devices(const FabricChoice& choice) {
+std::vector<Device> devices(const Choice& choice) {
   const Info list = list_all(choice.provider);
   std::vector<Device> found;
   for (const fi_info* info : in_domain(list, choice.domain)) found.push_back(describe(*info));

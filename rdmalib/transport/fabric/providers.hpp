@@ -27,7 +27,7 @@ struct Terms {
 
 /// The best match for `choice`, for an end at the IP `address`. With an `address_format`, only
 /// those that have it. Throws TransportError that says what there is instead.
-Info choose_provider(const FabricChoice& choice, const std::string& address,
+Info choose_provider(const Choice& choice, const std::string& address,
                      std::uint32_t address_format = FI_FORMAT_UNSPEC);
 
 Device describe(const fi_info& info);

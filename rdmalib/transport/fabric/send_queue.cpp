@@ -10,8 +10,8 @@ bool overlap(const fi_rma_iov& left, const fi_rma_iov& right) {
 
 }  // namespace
 
-SendQueue::SendQueue(const Port& port) : port_(port) {
-  for (std::uint32_t i = 0; i < max_requests; ++i) requests_[i].context.index = i;
+SendQueue::SendQueue(const Port& port, const Port::Seat& seat) : port_(port), seat_(seat) {
+  for (std::uint32_t i = 0; i < max_requests; ++i) requests_[i].context = {{}, seat.index, i};
 }
 
 Ticket SendQueue::push(const Step& step) {
@@ -53,11 +53,11 @@ std::ptrdiff_t SendQueue::post(Request& request) {
   Step& step = request.step;
   if (step.kind == Step::Kind::Message) {
     const fi_msg message{step.vectors.data(), step.descriptors.data(), step.count,
-                         port_.peer(),        &request.context,        0};
+                         seat_.peer,        &request.context,        0};
     return fi_sendmsg(port_.endpoint(), &message, FI_COMPLETION | FI_INJECT_COMPLETE);
   }
   const fi_msg_rma transfer{step.vectors.data(), step.descriptors.data(),
-                            step.count,          port_.peer(),
+                            step.count,          seat_.peer,
                             &step.remote,        1,
                             &request.context,    0};
   if (step.kind == Step::Kind::Read) {

@@ -29,7 +29,7 @@ struct Step {
 /// while the step could overtake an earlier one that it must follow.
 class SendQueue {
  public:
-  explicit SendQueue(const Port& port);
+  SendQueue(const Port& port, const Port::Seat& seat);
 
   /// The ticket completes once this step and all before it have.
   Ticket push(const Step& step);
@@ -45,6 +45,7 @@ class SendQueue {
   }
 
   [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
+  [[nodiscard]] bool has_posted() const { return retired_ != posted_; }
   [[nodiscard]] bool idle() const { return completed(last_ticket()); }
   [[nodiscard]] bool slot_in_use(std::size_t slot) const { return slots_in_use_[slot]; }
   [[nodiscard]] Ticket last_ticket() const { return Ticket{posted_ + waiting_.size()}; }
@@ -62,6 +63,7 @@ class SendQueue {
   std::ptrdiff_t post(Request& request);
 
   const Port& port_;
+  const Port::Seat& seat_;
   std::uint64_t posted_ = 0;
   std::uint64_t retired_ = 0;
   std::size_t reads_ = 0;

@@ -6,7 +6,7 @@
 namespace rdmalib::fabric {
 
 inline Stamp FabricConnection::next_stamp() {
-  if (port_.bindings().has_ended()) [[unlikely]] {
+  if (seat_.bindings->has_ended()) [[unlikely]] {
     announce_ended_regions();
   }
   return {peer_secret_, side_.records(), static_cast<std::uint8_t>(sent_)};
@@ -22,7 +22,7 @@ Step FabricConnection::begin_message(std::size_t size) {
     if (failure_) throw TransportError(*failure_);
     if (side_.closed() && queue_.slot_in_use(step.slot)) throw_disconnected();
   }
-  std::byte* slot = port_.send_slot(step.slot);
+  std::byte* slot = send_slot(step.slot);
   next_stamp().write(slot);
   step.add(slot, Stamp::size + size, port_.slots_descriptor());
   return step;
@@ -31,7 +31,7 @@ Step FabricConnection::begin_message(std::size_t size) {
 /// False if the message has to take its turn in the queue.
 inline bool FabricConnection::inject(const std::byte* packet, std::size_t size) {
   if (size > inject_size_ || !queue_.clear_for_message()) return false;
-  const auto result = fi_inject(port_.endpoint(), packet, size, port_.peer());
+  const auto result = fi_inject(port_.endpoint(), packet, size, seat_.peer);
   if (result == -FI_EAGAIN) return false;
   if (result != 0) note_failure(result, "a message");
   ++sent_;
@@ -40,7 +40,7 @@ inline bool FabricConnection::inject(const std::byte* packet, std::size_t size) 
 
 void FabricConnection::send_packed(std::span<const Piece> message, std::size_t size) {
   const Step step = begin_message(size);
-  std::byte* slot = port_.send_slot(step.slot);
+  std::byte* slot = send_slot(step.slot);
   gather(slot + Stamp::size, message);
   if (inject(slot, step.remote.len)) return;
   ++sent_;
@@ -49,9 +49,10 @@ void FabricConnection::send_packed(std::span<const Piece> message, std::size_t s
 }
 
 void FabricConnection::send(const Head& head, Bytes body) {
-  guarded([&] {
+  in_turn([&] {
     check_message_size(head_size + body.size());
     throw_if_ended();
+    throw_if_port_closed();
     // A small call needs no slot, and this memory is already in the cache.
     alignas(64) std::array<std::byte, 128> packet;
     const std::size_t size = Stamp::size + head_size + body.size();
@@ -68,10 +69,11 @@ void FabricConnection::send(const Head& head, Bytes body) {
 }
 
 Ticket FabricConnection::send(std::span<const Piece> message) {
-  return guarded([&] {
+  return in_turn([&] {
     const std::size_t size = checked_size(message, Access::LocalRead);
     check_message_size(size);
     throw_if_ended();
+    throw_if_port_closed();
     if (size > traits().inline_size) {
       if (const auto ticket = send_in_place(message)) return *ticket;
     }
@@ -89,14 +91,14 @@ std::optional<Ticket> FabricConnection::send_in_place(std::span<const Piece> mes
 
   std::size_t copied = checked_size(leading, Access::LocalRead);
   Step step = begin_message(copied);
-  std::byte* slot = port_.send_slot(step.slot) + Stamp::size;
+  std::byte* slot = send_slot(step.slot) + Stamp::size;
   gather(slot, leading);
   for (const Piece& piece : rest) {
     if (piece.size == 0) continue;
     if (piece.region != nullptr) {
       const bool described = port_.terms().local_regions;
       step.add(piece.data, piece.size,
-               described ? port_.bindings().descriptor(*piece.region) : nullptr);
+               described ? seat_.bindings->descriptor(*piece.region) : nullptr);
     } else {
       copy_bytes(slot + copied, piece.data, piece.size);
       step.add(slot + copied, piece.size, port_.slots_descriptor());
@@ -113,6 +115,7 @@ std::optional<Ticket> FabricConnection::send_in_place(std::span<const Piece> mes
 void FabricConnection::transfer(Step::Kind kind, std::span<const Piece> pieces, std::size_t size,
                                 RemoteAddress at) {
   throw_if_ended();
+  throw_if_port_closed();
   if (size == 0) return;
   const Terms& terms = port_.terms();
   const RemoteAddress start = side_.peer().translate(
@@ -123,7 +126,7 @@ void FabricConnection::transfer(Step::Kind kind, std::span<const Piece> pieces, 
     if (pieces[i].region == nullptr) {
       throw std::invalid_argument("this provider needs every local piece to be registered");
     }
-    descriptors[i] = port_.bindings().descriptor(*pieces[i].region);
+    descriptors[i] = seat_.bindings->descriptor(*pieces[i].region);
   }
 
   Step step{.kind = kind, .remote = {start.address, 0, start.key}};
@@ -145,7 +148,7 @@ void FabricConnection::transfer(Step::Kind kind, std::span<const Piece> pieces, 
 }
 
 Ticket FabricConnection::write(std::span<const Piece> from, RemoteAddress to, const Head* notice) {
-  return guarded([&] {
+  return in_turn([&] {
     transfer(Step::Kind::Write, from, checked_size(from, Access::LocalRead), to);
     if (notice != nullptr) {
       send_packed(std::array{Piece{const_cast<std::byte*>(notice->data()), head_size}}, head_size);
@@ -155,7 +158,7 @@ Ticket FabricConnection::write(std::span<const Piece> from, RemoteAddress to, co
 }
 
 Ticket FabricConnection::read(std::span<const Piece> into, RemoteAddress from) {
-  return guarded([&] {
+  return in_turn([&] {
     transfer(Step::Kind::Read, into, checked_size(into, Access::LocalWrite), from);
     return queue_.last_ticket();
   });
@@ -182,7 +185,7 @@ Ticket FabricConnection::compare_swap(const Piece& /*before*/, RemoteAddress /*w
 void FabricConnection::submit() {
   auto result = queue_.flush();
   while ((result == 0 || result == -FI_EAGAIN) && queue_.has_waiting()) {
-    const bool reaped = reap();
+    const bool reaped = port_.reap();
     result = queue_.flush();
     if (!reaped) break;
   }
@@ -192,9 +195,10 @@ void FabricConnection::submit() {
 }
 
 RemoteAddress FabricConnection::expose(const Region& region) {
-  return guarded([&] {
+  return in_turn([&] {
+    throw_if_port_closed();
     std::optional<Offer> offer;
-    const RemoteAddress start = port_.bindings().expose(region, offer);
+    const RemoteAddress start = seat_.bindings->expose(region, offer);
     if (offer) {
       side_.offer(*offer);
       if (side_.output_pending()) alarm_.stir();
@@ -204,8 +208,8 @@ RemoteAddress FabricConnection::expose(const Region& region) {
 }
 
 void FabricConnection::announce_ended_regions() {
-  if (!port_.bindings().has_ended()) return;
-  for (const std::uint64_t key : port_.bindings().take_ended()) side_.withdraw(key);
+  if (!seat_.bindings->has_ended()) return;
+  for (const std::uint64_t key : seat_.bindings->take_ended()) side_.withdraw(key);
   if (side_.output_pending()) alarm_.stir();
 }
 

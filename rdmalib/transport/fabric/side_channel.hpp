@@ -22,6 +22,7 @@ enum class RecordKind : std::uint16_t {
 struct Introduction {
   std::uint32_t address_format = 0;
   std::string provider;
+  std::uint32_t vni = 0;  ///< See SlingshotKey. 0 for none.
 };
 
 struct PeerAddress {

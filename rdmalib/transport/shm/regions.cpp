@@ -8,6 +8,7 @@
 
 #include "rdmalib/out_of_memory.hpp"
 #include "rdmalib/transport/socket/socket_connection.hpp"
+#include "rdmalib/os/kernel.hpp"
 
 namespace rdmalib::shm {
 namespace {

@@ -42,6 +42,21 @@ class ShmListener final : public SocketListener {
   }
 };
 
+Prepared prepare_end(const Settings& /*settings*/) {
+  auto end = std::make_shared<std::optional<LocalEnd>>(std::in_place);
+  prepared_end = end;
+  return end;
+}
+
+std::unique_ptr<Connection> connect_to(const Endpoint& endpoint, const Token& token, Deadline deadline, const TransportOptions& /*options*/) {
+  const SocketAddress address = abstract_address(endpoint.address);
+  Descriptor socket = open_socket(address, SOCK_SEQPACKET);
+  LocalEnd local = take_local_end();
+  auto passed = dial(socket.get(), address, "@" + printable(endpoint.address), token,
+                     local.passed(), deadline);
+  return join(std::move(socket), local, passed);
+}
+
 }  // namespace
 
 SocketAddress abstract_address(const std::string& name) {
@@ -58,12 +73,6 @@ SocketAddress abstract_address(const std::string& name) {
   return address;
 }
 
-Groundwork prepare() {
-  auto end = std::make_shared<std::optional<LocalEnd>>(std::in_place);
-  prepared_end = end;
-  return end;
-}
-
 std::unique_ptr<Listener> listen() {
   std::array<std::uint64_t, 2> random{};
   fill_random(std::as_writable_bytes(std::span(random)));
@@ -73,14 +82,9 @@ std::unique_ptr<Listener> listen() {
                                        Endpoint{TransportKind::Shm, name, 0});
 }
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token,
-                                    Deadline deadline) {
-  const SocketAddress address = abstract_address(endpoint.address);
-  Descriptor socket = open_socket(address, SOCK_SEQPACKET);
-  LocalEnd local = take_local_end();
-  auto passed = dial(socket.get(), address, "@" + printable(endpoint.address), token,
-                     local.passed(), deadline);
-  return join(std::move(socket), local, passed);
+Driver driver() {
+  return {[](const std::string& /*address*/, const TransportOptions& /*options*/) { return listen(); },
+          connect_to, prepare_end};
 }
 
 }  // namespace rdmalib::shm

@@ -8,9 +8,6 @@ namespace rdmalib::shm {
 /// Throws TransportError for a name that is empty or too long.
 SocketAddress abstract_address(const std::string& name);
 
-Groundwork prepare();
 std::unique_ptr<Listener> listen();
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token,
-                                    Deadline deadline);
 
 }  // namespace rdmalib::shm

@@ -12,6 +12,7 @@
 
 #include <cerrno>
 #include <limits>
+#include "rdmalib/os/process.hpp"
 
 namespace rdmalib::shm {
 namespace {
@@ -41,8 +42,8 @@ void prefetch_for_writing(const Slot& slot) {
 void prefer_this_node(const Mapping& shared) {
   constexpr unsigned max_nodes = 1024;
   constexpr unsigned word_bits = std::numeric_limits<unsigned long>::digits;
-  unsigned node = 0;
-  if (::getcpu(nullptr, &node) != 0 || node >= max_nodes) return;
+  const unsigned node = current_numa_node();
+  if (node >= max_nodes) return;
   std::array<unsigned long, max_nodes / word_bits> nodes{};
   nodes[node / word_bits] = 1UL << node % word_bits;
   ::syscall(SYS_mbind, shared.data(), shared.size(), MPOL_PREFERRED, nodes.data(), max_nodes + 1UL,

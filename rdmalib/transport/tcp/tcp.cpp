@@ -47,11 +47,15 @@ std::uint16_t port_of(const SocketAddress& address) {
                    : reinterpret_cast<const sockaddr_in6&>(address.storage).sin6_port);
 }
 
-std::unique_ptr<Listener> listen(const std::string& address) {
+std::pair<Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address) {
   SocketAddress bound = ip_address(address, 0);
   Descriptor socket = listen_at(bound, SOCK_STREAM);
-  return std::make_unique<TcpListener>(std::move(socket),
-                                       Endpoint{TransportKind::Tcp, address, port_of(bound)});
+  return {std::move(socket), Endpoint{kind, address, port_of(bound), true}};
+}
+
+std::unique_ptr<Listener> listen(const std::string& address) {
+  auto [socket, endpoint] = open_listener(TransportKind::Tcp, address);
+  return std::make_unique<TcpListener>(std::move(socket), std::move(endpoint));
 }
 
 Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline deadline,
@@ -67,9 +71,13 @@ Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline 
   return socket;
 }
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address) {
-  return std::make_unique<TcpConnection>(dial_listener(endpoint, token, deadline, source_address));
+Driver driver() {
+  return {[](const std::string& address, const TransportOptions& /*options*/) { return listen(address); },
+          [](const Endpoint& endpoint, const Token& token, Deadline deadline,
+             const TransportOptions& options) -> std::unique_ptr<Connection> {
+            return std::make_unique<TcpConnection>(
+                dial_listener(endpoint, token, deadline, options.source_address));
+          }};
 }
 
 }  // namespace rdmalib::tcp

@@ -1,13 +1,16 @@
 #include "rdmalib/transport/verbs/device.hpp"
 
 #include <fmt/core.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <cerrno>
 #include <map>
 
 #include "rdmalib/os/locks.hpp"
+#include "rdmalib/os/signals.hpp"
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/socket/wake_set.hpp"
 
 namespace rdmalib::verbs {
 namespace {
@@ -30,9 +33,9 @@ bool overruns(RemoteAddress remote, std::uint64_t size) {
          size > (((remote.key >> end_shift) - remote.address) & end_mask);
 }
 
-Mailbox::Mailbox(Device& device, const rdma_cm_id& id, const ibv_cq& queue)
+Mailbox::Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue)
     : device_(device),
-      pair_(id.qp),
+      pair_(&pair),
       queue_(&queue),
       bell_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
   if (!bell_) throw_cannot_create("an eventfd");
@@ -105,6 +108,38 @@ Device::Device(ibv_context* context)
     throw_error(Cause::Unavailable, "query the RDMA device " + name(), code);
   }
   make_nonblocking(context->async_fd);
+  stop_ = make_bell();
+  events_ = make_wake_set(stop_, EPOLLIN);
+  epoll_event wanted{EPOLLIN, {.u64 = 1}};
+  if (::epoll_ctl(events_.get(), EPOLL_CTL_ADD, context->async_fd, &wanted) != 0) {
+    throw_errno("watch an RDMA device");
+  }
+  const BlockedSignals blocked;
+  watcher_ = std::make_unique<std::thread>([this] { watch_events(); });
+}
+
+Device::~Device() {
+  if (inherited()) {
+    [[maybe_unused]] const std::thread* in_the_parent = watcher_.release();
+    return;
+  }
+  rdmalib::ring(stop_);
+  watcher_->join();
+}
+
+/// A device that has been removed hangs up, once it has had its last word.
+void Device::watch_events() {
+  ::pthread_setname_np(::pthread_self(), "rfaas-device");
+  while (true) {
+    epoll_event event{};
+    if (::epoll_wait(events_.get(), &event, 1, -1) != 1) {
+      if (errno == EINTR) continue;
+      return;
+    }
+    if (event.data.u64 == 0) return;
+    route_events();
+    if ((event.events & (EPOLLHUP | EPOLLERR)) != 0) return;
+  }
 }
 
 unsigned Device::access_flags(Access access) const {
@@ -117,6 +152,10 @@ unsigned Device::access_flags(Access access) const {
   if (allows(access, Access::RemoteAtomic)) {
     flags |= IBV_ACCESS_LOCAL_WRITE;
     if (has_atomics()) flags |= IBV_ACCESS_REMOTE_ATOMIC;
+  } else {
+    // PCIe may then reorder the device's writes, which some processors need for full bandwidth. A
+    // completion still makes them visible. A kernel or a device that lacks this ignores it.
+    flags |= IBV_ACCESS_RELAXED_ORDERING;
   }
   return flags;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "rdmalib/os/descriptor.hpp"
@@ -14,11 +15,11 @@ namespace rdmalib::verbs {
 
 class Device;
 
-/// Receives the asynchronous events of one connection. The device has a single stream of them, so
-/// the thread that reads one is often another connection's.
+/// Receives the asynchronous events of one connection. The device has a single stream of them, which
+/// other threads read.
 class Mailbox {
  public:
-  Mailbox(Device& device, const rdma_cm_id& id, const ibv_cq& queue);
+  Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue);
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
   ~Mailbox();
@@ -71,10 +72,14 @@ constexpr std::uint32_t device_key(RemoteAddress remote) {
 bool overruns(RemoteAddress remote, std::uint64_t size);
 
 /// An RDMA device with this process's one protection domain on it.
+///
+/// A thread of its own sleeps on the asynchronous events. Connections cannot each watch that one
+/// descriptor, since the kernel lets a file wake no more than 500 nested epoll sets.
 class Device final : public Domain {
  public:
   static std::shared_ptr<Device> of(ibv_context* context);
   explicit Device(ibv_context* context);
+  ~Device() override;
 
   /// Null for pages that the kernel will not pin with this access, such as some mapped files.
   std::unique_ptr<Region> register_memory(const Memory& memory) override;
@@ -96,12 +101,16 @@ class Device final : public Domain {
   friend class Mailbox;
 
   [[nodiscard]] unsigned access_flags(Access access) const;
+  void watch_events();
 
   Owned<ibv_pd> domain_;
   ibv_device_attr limits_{};
   bool is_iwarp_;
   Mutex mutex_;
   std::vector<Mailbox*> mailboxes_ RFAAS_GUARDED_BY(mutex_);
+  Descriptor stop_;
+  Descriptor events_;  ///< An epoll set of the device and of `stop_`.
+  std::unique_ptr<std::thread> watcher_;
 };
 
 }  // namespace rdmalib::verbs

@@ -24,15 +24,6 @@ const ForkMark& first_use() {
 }  // namespace
 
 void prepare_process() {
-  // Looking first keeps rdma-core from printing its own complaints.
-  constexpr const char* manager = "/dev/infiniband/rdma_cm";
-  if (::access(manager, R_OK | W_OK) != 0) {
-    throw TransportError(
-        Cause::Unavailable,
-        fmt::format("cannot use verbs: {}: {} (it needs an RDMA device and the kernel module "
-                    "rdma_ucm; the transports shm and tcp need neither)",
-                    manager, errno_text(errno)));
-  }
   static std::once_flag once;
   std::call_once(once, [] {
     // This fails if other code has registered memory already, which is then its choice to make.
@@ -55,6 +46,14 @@ void Release::operator()(rdma_cm_id* id) const {
   if (inherited()) return;
   if (id->qp != nullptr) rdma_destroy_qp(id);
   rdma_destroy_id(id);
+}
+
+void Release::operator()(ibv_qp* pair) const {
+  if (!inherited()) ibv_destroy_qp(pair);
+}
+
+void Release::operator()(ibv_td* domain) const {
+  if (!inherited()) ibv_dealloc_td(domain);
 }
 
 void Release::operator()(ibv_pd* domain) const {
@@ -97,6 +96,15 @@ void throw_cannot_create(std::string_view what) {
   const int code = errno;
   if (is_out_of_memory(code)) throw_cannot_pin(what);
   throw_error(Cause::Unavailable, fmt::format("create {}", what), code);
+}
+
+ibv_port_attr query_port(ibv_context* context, std::uint8_t port) {
+  ibv_port_attr attributes{};
+  if (const int code = ibv_query_port(context, port, &attributes); code != 0) {
+    throw_error(Cause::Unavailable,
+                fmt::format("query port {} of {}", port, ibv_get_device_name(context->device)), code);
+  }
+  return attributes;
 }
 
 void make_nonblocking(int descriptor) {

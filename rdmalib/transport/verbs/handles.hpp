@@ -23,6 +23,8 @@ bool inherited();
 struct Release {
   void operator()(rdma_event_channel* channel) const;
   void operator()(rdma_cm_id* id) const;
+  void operator()(ibv_qp* pair) const;
+  void operator()(ibv_td* domain) const;
   void operator()(ibv_pd* domain) const;
   void operator()(ibv_mr* region) const;
   void operator()(ibv_comp_channel* channel) const;
@@ -51,5 +53,7 @@ Owned<Object> created(Object* object, std::string_view what) {
 }
 
 void make_nonblocking(int descriptor);
+
+ibv_port_attr query_port(ibv_context* context, std::uint8_t port);
 
 }  // namespace rdmalib::verbs

@@ -17,6 +17,15 @@ constexpr unsigned atomics_flag = 2;
 
 static_assert(token_at + sizeof(Token) == sizeof(HandshakeBytes));
 
+constexpr std::size_t gid_at = sizeof(HandshakeBytes);
+constexpr std::size_t number_at = 56;
+constexpr std::size_t first_packet_at = 60;
+constexpr std::size_t lid_at = 64;
+constexpr std::size_t mtu_at = 66;
+constexpr std::size_t needs_gid_at = 67;
+constexpr std::size_t reads_started_at = 68;
+constexpr std::size_t reads_answered_at = 69;
+
 }  // namespace
 
 HandshakeBytes encode(const Handshake& handshake) {
@@ -46,6 +55,40 @@ std::optional<Handshake> decode_handshake(Bytes bytes) {
                      .has_atomics = (flags & atomics_flag) != 0};
   std::ranges::copy(bytes.subspan(token_at, sizeof(Token)), handshake.token.begin());
   return handshake;
+}
+
+IntroductionBytes encode_introduction(const Introduction& introduction) {
+  const PairAddress& address = introduction.address;
+  IntroductionBytes bytes{};
+  std::ranges::copy(encode(introduction.handshake), bytes.begin());
+  std::ranges::copy(address.gid, &bytes[gid_at]);
+  store(&bytes[number_at], address.number);
+  store(&bytes[first_packet_at], address.first_packet);
+  store(&bytes[lid_at], address.lid);
+  store(&bytes[mtu_at], address.mtu);
+  store(&bytes[needs_gid_at], static_cast<std::uint8_t>(address.needs_gid));
+  store(&bytes[reads_started_at], introduction.handshake.offer.reads_started);
+  store(&bytes[reads_answered_at], introduction.handshake.offer.reads_answered);
+  return bytes;
+}
+
+std::optional<Introduction> decode_introduction(const IntroductionBytes& bytes) {
+  std::optional<Handshake> handshake = decode_handshake(bytes);
+  if (!handshake || handshake->version != handshake_version) return std::nullopt;
+  handshake->offer.reads_started = load<std::uint8_t>(&bytes[reads_started_at]);
+  handshake->offer.reads_answered = load<std::uint8_t>(&bytes[reads_answered_at]);
+  PairAddress address{.number = load<std::uint32_t>(&bytes[number_at]),
+                      .first_packet = load<std::uint32_t>(&bytes[first_packet_at]),
+                      .lid = load<std::uint16_t>(&bytes[lid_at]),
+                      .mtu = load<std::uint8_t>(&bytes[mtu_at]),
+                      .needs_gid = bytes[needs_gid_at] != std::byte{0}};
+  std::copy_n(&bytes[gid_at], address.gid.size(), address.gid.begin());
+  // Numbers have 24 bits, the first two are the subnet's own, and there are five MTUs.
+  if ((address.number | address.first_packet) >> 24 != 0 || address.number < 2 ||
+      address.mtu < 1 || address.mtu > 5) {
+    return std::nullopt;
+  }
+  return Introduction{*handshake, address};
 }
 
 }  // namespace rdmalib::verbs

@@ -17,6 +17,8 @@ struct Offer {
   std::uint32_t max_transfer = 0;
   bool has_immediates = false;
   bool has_atomics = false;
+  std::uint8_t reads_started = 0;  ///< At once. rdma_cm carries these two by itself.
+  std::uint8_t reads_answered = 0;
 };
 
 /// The private data of a connection request, and of its acceptance or rejection. A rejection has
@@ -39,5 +41,28 @@ HandshakeBytes encode(const Handshake& handshake);
 /// Ignores padding. Of another version's handshake it reads only the version. Empty if the bytes
 /// are no handshake at all.
 std::optional<Handshake> decode_handshake(Bytes bytes);
+
+/// Where a queue pair is, for ends that meet without rdma_cm.
+struct PairAddress {
+  std::array<std::byte, 16> gid{};
+  std::uint32_t number = 0;
+  std::uint32_t first_packet = 0;  ///< The sequence number that it starts sending with.
+  std::uint16_t lid = 0;           ///< 0 on Ethernet.
+  std::uint8_t mtu = 0;            ///< An ibv_mtu.
+  bool needs_gid = false;          ///< Its packets must have a global route header.
+};
+
+/// What each of those ends sends the other. docs/transports.md has the bytes.
+struct Introduction {
+  Handshake handshake;
+  PairAddress address;
+};
+
+using IntroductionBytes = std::array<std::byte, 72>;
+
+IntroductionBytes encode_introduction(const Introduction& introduction);
+
+/// Empty unless it is of this version, and names a queue pair that could exist.
+std::optional<Introduction> decode_introduction(const IntroductionBytes& bytes);
 
 }  // namespace rdmalib::verbs

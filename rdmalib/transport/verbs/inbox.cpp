@@ -8,7 +8,7 @@ namespace rdmalib::verbs {
 Inbox::Inbox(const QueuePair& pair)
     : ring_(pair.ring().data()),
       spare_(static_cast<std::int32_t>(pair.shape().receive_depth - ring_slots)),
-      pair_(pair.id()->qp),
+      pair_(pair.get()),
       scrap_{address_of(ring_ + scrap_offset), cache_line, pair.ring().keys().lkey} {
   for (std::size_t i = 0; i < ring_slots; ++i) messages_[i] = ring_ + slot_offset(i) + slot_prefix;
   for (ibv_recv_wr& receive : chain_) {

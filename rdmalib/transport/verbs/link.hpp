@@ -1,53 +1,53 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include <optional>
-#include <string>
 
+#include "rdmalib/transport/settings.hpp"
+#include "rdmalib/transport/verbs/backend.hpp"
 #include "rdmalib/transport/verbs/handles.hpp"
-#include "rdmalib/transport/verbs/handshake.hpp"
 
 namespace rdmalib::verbs {
 
-/// A copy of an rdma_cm event, which has been acknowledged.
-struct LinkEvent {
-  rdma_cm_event_type type{};
-  int status = 0;
-  rdma_cm_id* id = nullptr;  ///< A new one, which the reader must own, for a connection request.
-  std::optional<Handshake> handshake;
-  std::uint8_t initiator_depth = 0;      ///< The most reads that the peer will answer at once.
-  std::uint8_t responder_resources = 0;  ///< The most reads that the peer will start at once.
-};
+/// 4.096 µs × 2^17 for each of eight tries: a transfer to a dead host fails after about 4 s.
+inline constexpr std::uint8_t ack_timeout = 17;
+inline constexpr std::uint8_t retry_count = 7;
 
-/// The event's name, and its reason if it has one.
-std::string describe(const LinkEvent& event);
+/// On RoCE the default is DSCP 26 with ECN, which switches are commonly set up to keep lossless.
+inline std::uint8_t traffic_class(const Settings& settings, const ibv_port_attr& port) {
+  const unsigned usual = port.link_layer == IBV_LINK_LAYER_ETHERNET ? 106 : 0;
+  return static_cast<std::uint8_t>(number_setting(settings, traffic_class_setting).value_or(usual));
+}
 
-/// An rdma_cm id with an event channel of its own.
-struct Link {
-  static Link open();
-
-  /// Moves the id of a connection request off its listener's channel.
-  static Link adopt(Owned<rdma_cm_id> request);
-
-  Owned<rdma_event_channel> channel;
-  Owned<rdma_cm_id> id;
-};
-
-/// Waits until the deadline at most. `Deadline{}` only looks.
-std::optional<LinkEvent> next_event(rdma_event_channel& channel, Deadline deadline);
-
-/// A numeric IPv4 or IPv6 address with a port.
-class SocketAddress {
+/// What joins a queue pair to its peer, and hears when the peer has gone. It owns the queue pair.
+class Link {
  public:
-  /// Throws Cause::Unavailable for anything else.
-  SocketAddress(const std::string& ip_address, std::uint16_t port);
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
 
-  [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage_); }
-  [[nodiscard]] bool is_wildcard() const;
+  [[nodiscard]] virtual ibv_context* context() const = 0;
+  [[nodiscard]] virtual std::uint8_t port() const = 0;
 
- private:
-  sockaddr_storage storage_{};
+  /// One that is ready for receives to be posted. Null, with errno set, if the device refuses.
+  /// Throws TransportError if asking for less would not help.
+  virtual ibv_qp* create_queue_pair(ibv_pd* domain, ibv_qp_init_attr& request) = 0;
+
+  /// Readable while `consume_events` has something to do. That returns the error if the connection
+  /// has ended.
+  [[nodiscard]] virtual int descriptor() const = 0;
+  virtual std::optional<TransportError> consume_events() = 0;
+
+  /// The device has had a packet before the peer's word that the connection stands.
+  virtual void on_early_packet() {}
+
+  /// Tells the peer.
+  virtual void disconnect() = 0;
+
+ protected:
+  static TransportError peer_gone() {
+    return {Cause::Disconnected, "the peer closed the connection or died"};
+  }
 };
 
 }  // namespace rdmalib::verbs

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "rdmalib/os/mapping.hpp"
-#include "rdmalib/transport/verbs/device.hpp"
+#include "rdmalib/transport/verbs/completion_queue.hpp"
 #include "rdmalib/transport/verbs/layout.hpp"
 #include "rdmalib/transport/verbs/link.hpp"
 
@@ -26,13 +26,13 @@ class PinnedSlots {
 /// Owns the kernel's objects for one end of a connection, and watches their events.
 class QueuePair {
  public:
-  /// The link's id is bound to a device.
-  explicit QueuePair(Link link);
+  /// The link is bound to a device.
+  explicit QueuePair(std::unique_ptr<Link> link);
 
   [[nodiscard]] Device& device() const { return *device_; }
-  [[nodiscard]] rdma_cm_id* id() const { return link_.id.get(); }
-  [[nodiscard]] rdma_event_channel& link_events() const { return *link_.channel; }
-  [[nodiscard]] ibv_cq* completions() const { return completions_.get(); }
+  [[nodiscard]] ibv_qp* get() const { return pair_; }
+  [[nodiscard]] Link& link() const { return *link_; }
+  [[nodiscard]] const CompletionQueue& completions() const { return completions_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] const PinnedSlots& ring() const { return ring_; }
   [[nodiscard]] const PinnedSlots& staging() const { return staging_; }
@@ -41,7 +41,7 @@ class QueuePair {
   [[nodiscard]] int descriptor() const { return watcher_.get(); }
 
   /// Asks for one notification, of the next completion. Returns 0 or an errno.
-  int arm();
+  int arm() { return completions_.arm(); }
 
   /// Waits for events until the deadline at most, and consumes them. Returns the error if one of
   /// them ends the connection.
@@ -54,26 +54,25 @@ class QueuePair {
   void cut();
 
  private:
-  enum class Source : std::uint32_t { Completions, Link, Device, Mailbox };
+  enum class Source : std::uint32_t { Completions, Link, Mailbox };
 
+  Shape create();
   void add_to_watcher(int descriptor, Source source);
   std::optional<TransportError> consume_events(int timeout_ms, bool with_notifications);
-  void consume_notifications();
-  std::optional<TransportError> consume_link_events();
   std::optional<TransportError> consume_mail();
 
   // Destroyed from the bottom up, which is the order that rdma-core asks for. The queue pair goes
-  // with the id, and from then on the device touches no memory for this connection.
+  // with the link, and from then on the device touches no memory for this connection.
   std::shared_ptr<Device> device_;
-  Owned<ibv_comp_channel> notifications_;
-  Owned<ibv_cq> completions_;
+  ThreadDomain thread_domain_;
+  CompletionQueue completions_;
   PinnedSlots ring_;
   PinnedSlots staging_;
-  Link link_;
+  std::unique_ptr<Link> link_;
+  ibv_qp* pair_ = nullptr;
   Shape shape_;
   Mailbox mailbox_;
   Descriptor watcher_;
-  unsigned armings_ = 0;
 };
 
 }  // namespace rdmalib::verbs

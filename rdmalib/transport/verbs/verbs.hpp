@@ -1,19 +1,21 @@
 #pragma once
 
-#include <memory>
-#include <string>
-
 #include "rdmalib/transport/transport.hpp"
 
-/// InfiniBand, RoCE and iWARP: reliable connections, set up by rdma_cm.
+/// The two ways in which a connection begins.
 namespace rdmalib::verbs {
 
-/// Has rdma-core find and open the devices, which it then keeps. Does nothing if there are none.
-void open_devices();
+/// rdma_cm finds the device, the port and the path from IP addresses.
+std::unique_ptr<Listener> listen_through_cm(const std::string& address);
+std::unique_ptr<Connection> connect_through_cm(const Endpoint& endpoint, const Token& token,
+                                               Deadline deadline, const std::string& source_address,
+                                               const Settings& settings);
 
-std::unique_ptr<Listener> listen(const std::string& address);
-
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address);
+/// The ends swap their queue pairs' addresses over TCP, so the card needs no IP address.
+std::unique_ptr<Listener> listen_directly(const std::string& address, const Card& card,
+                                          const Settings& settings);
+std::unique_ptr<Connection> connect_directly(const Endpoint& endpoint, const Token& token,
+                                             Deadline deadline, const Card& card,
+                                             const TransportOptions& options);
 
 }  // namespace rdmalib::verbs

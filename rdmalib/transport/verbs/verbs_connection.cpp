@@ -61,12 +61,12 @@ std::uint8_t read_depth(int device_limit) {
 
 }  // namespace
 
-VerbsConnection::VerbsConnection(Link link)
-    : pair_(std::move(link)), inbox_(pair_), sends_(pair_.id()->qp, pair_.shape()) {}
+VerbsConnection::VerbsConnection(std::unique_ptr<Link> link)
+    : pair_(std::move(link)), inbox_(pair_), sends_(pair_.get(), pair_.shape()) {}
 
 VerbsConnection::~VerbsConnection() {
   if (inherited()) return;
-  if (started_ && lingers_ && !failure_ && !sends_.is_idle()) linger();
+  if (started_ && lingers_ && !failure_ && !sends_.is_idle()) linger(after(linger_limit));
   fail({Cause::Disconnected, "the connection was closed"});
   drain();  // Flushes that are still to come go with the queue pair.
 }
@@ -77,7 +77,9 @@ Offer VerbsConnection::offer() const {
           .max_transfer = pair_.shape().max_transfer,
           // No attribute tells which iWARP devices have them.
           .has_immediates = !pair_.device().is_iwarp(),
-          .has_atomics = pair_.device().has_atomics()};
+          .has_atomics = pair_.device().has_atomics(),
+          .reads_started = read_depth(pair_.device().limits().max_qp_init_rd_atom),
+          .reads_answered = read_depth(pair_.device().limits().max_qp_rd_atom)};
 }
 
 void VerbsConnection::agree(const Offer& peer) {
@@ -104,21 +106,17 @@ void VerbsConnection::agree(const Offer& peer) {
               .max_transfer = max_transfer});
 }
 
-rdma_conn_param VerbsConnection::parameters(const HandshakeBytes& handshake) const {
-  rdma_conn_param parameters{};
-  parameters.private_data = handshake.data();
-  parameters.private_data_len = sizeof handshake;
-  parameters.responder_resources = read_depth(pair_.device().limits().max_qp_rd_atom);
-  parameters.initiator_depth = read_depth(pair_.device().limits().max_qp_init_rd_atom);
-  parameters.retry_count = 7;
-  parameters.rnr_retry_count = 0;  // Credits rule out a missing receive, so one is an error.
-  return parameters;
-}
-
 void VerbsConnection::say_hello() {
   started_ = true;
   sends_.add(IBV_WR_SEND, 0, 0);
   flush();
+}
+
+void VerbsConnection::await_delivery(Deadline deadline) {
+  linger(deadline);
+  if (sends_.is_idle()) return;
+  if (failure_) report();
+  refuse({Cause::Unreachable, "its card did not answer in time"});
 }
 
 bool VerbsConnection::heard_hello() {
@@ -141,7 +139,7 @@ MutableBytes VerbsConnection::poll() {
   if (!inbox_.empty() || failure_) [[unlikely]] {
     return take_kept();
   }
-  const int count = ibv_poll_cq(pair_.completions(), 1, &polled_);
+  const int count = pair_.completions().poll(1, &polled_);
   if (count == 1 && polled_.status == IBV_WC_SUCCESS && polled_.opcode == IBV_WC_RECV_RDMA_WITH_IMM)
       [[likely]] {
     const std::uint32_t size = be32toh(polled_.imm_data);
@@ -220,7 +218,7 @@ void VerbsConnection::handle(const ibv_wc& completion) {
 void VerbsConnection::drain() {
   std::array<ibv_wc, completion_batch> batch;
   for (int count = completion_batch; count == completion_batch;) {
-    count = ibv_poll_cq(pair_.completions(), completion_batch, batch.data());
+    count = pair_.completions().poll(completion_batch, batch.data());
     if (count < 0) return suspect("poll an RDMA completion queue", EIO);
     for (const ibv_wc& completion : std::span(batch).first(static_cast<std::size_t>(count))) {
       handle(completion);
@@ -276,8 +274,7 @@ void VerbsConnection::watch(Deadline deadline) {
 void VerbsConnection::request_notification() { check("arm a completion queue", pair_.arm()); }
 
 /// The last requests may be unsignalled, so one more goes behind them to tell when they are over.
-void VerbsConnection::linger() {
-  const Deadline deadline = after(linger_limit);
+void VerbsConnection::linger(Deadline deadline) {
   bool marked = false;
   for (watch(Deadline{}); !failure_ && Clock::now() < deadline; watch(deadline)) {
     request_notification();

@@ -14,17 +14,17 @@ namespace rdmalib::verbs {
 /// connected says hello. The other end waits for that, because on iWARP it may not speak first.
 class VerbsConnection final : public Connection {
  public:
-  explicit VerbsConnection(Link link);
+  explicit VerbsConnection(std::unique_ptr<Link> link);
   ~VerbsConnection() override;
 
   [[nodiscard]] const QueuePair& pair() const { return pair_; }
   [[nodiscard]] Offer offer() const;
   void agree(const Offer& peer);
 
-  /// For rdma_connect or rdma_accept. The result points at `handshake`.
-  [[nodiscard]] rdma_conn_param parameters(const HandshakeBytes& handshake) const;
-
   void say_hello();
+
+  /// Waits until the peer's device has taken all that was sent. Throws if it has not in time.
+  void await_delivery(Deadline deadline);
 
   /// Arms, and says whether the hello has come. Throws if it never will.
   bool heard_hello();
@@ -76,7 +76,7 @@ class VerbsConnection final : public Connection {
   void note_idle();
   void watch(Deadline deadline);
   void request_notification();
-  void linger();
+  void linger(Deadline deadline);
 
   // Failure. A verb's result, an event or a flush is only a symptom, which `advance` makes the
   // failure unless a completion tells the cause. A failure is thrown after the messages before it.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -31,8 +32,8 @@ struct ClientOptions {
   /// client in their eyes. It does not limit how long a function runs.
   std::chrono::milliseconds peer_timeout{10'000};
 
-  /// The IP address that calls go out from, on a machine with several cards. By default the
-  /// routing table decides.
+  /// The IP address that calls go out from, on a machine with several cards. By default they
+  /// use the fastest card, and over TCP the routing table decides.
   std::string source_address{};
 
   /// What Client::local() may lease. 0 means what this process may use of the machine.
@@ -49,6 +50,11 @@ struct ClientOptions {
   /// passes both on to its node.
   std::string fabric_provider{};
   std::string fabric_domain{};
+
+  /// The transports' settings, such as {"verbs_device", "mlx5_0"}: docs/settings.md lists them. One
+  /// that is left out comes from its variable, such as $RFAAS_VERBS_DEVICE. Client::local() passes
+  /// them on to its node.
+  std::map<std::string, std::string> transport_settings{};
 };
 
 /// Where leases come from. Copies share everything. Safe to use from several threads.

@@ -17,8 +17,9 @@ namespace detail {
 class LeaseState;
 }
 
-/// Auto picks shared memory on the same host, then verbs, then TCP. A named one never falls back.
-/// Fabric, which is libfabric, has to be named.
+/// Auto picks shared memory on the same host, then the fastest card that both hosts have, then TCP.
+/// A card is driven by verbs, or if it is Slingshot or EFA by libfabric. A named transport never
+/// falls back to another.
 enum class Transport : std::uint8_t { Auto, Shm, Tcp, Verbs, Fabric };
 
 /// "auto", "shm", "tcp", "verbs" or "fabric".

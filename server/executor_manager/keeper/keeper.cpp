@@ -14,6 +14,7 @@
 #include <cstdio>
 
 #include "common/wire/executor_messages.hpp"
+#include "rdmalib/os/process.hpp"
 #include "server/executor_manager/keeper/memory_guard.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 
@@ -73,7 +74,7 @@ class Keeper {
  private:
   void adopt(pid_t executor) {
     executor_ = executor;
-    executor_handle_ = open_process(executor);
+    executor_handle_ = rdmalib::ProcessHandle(executor);
     guard_->watch(executor);
     ::send(lifeline, &executor, sizeof executor, MSG_NOSIGNAL);
   }
@@ -115,7 +116,7 @@ class Keeper {
   void end_executor() {
     report_.stopped = executor_ == 0 || !is_exiting(executor_);
     if (launch_.wrapped) guard_->check();
-    signal_process(executor_handle_, SIGKILL);
+    executor_handle_.kill();
   }
 
   void end_child() {
@@ -146,7 +147,7 @@ class Keeper {
   /// An orphan becomes this process's child, so ending children until none is left ends them all.
   /// A child's id cannot pass to another process before it is reaped here.
   void end_descendants() {
-    signal_process(executor_handle_, SIGKILL);
+    executor_handle_.kill();
     while (true) {
       reap();
       if (::waitpid(-1, nullptr, WNOHANG) < 0) return;
@@ -178,7 +179,7 @@ class Keeper {
   pid_t child_ = 0;
   std::optional<int> status_;  ///< The child's, once it is reaped.
   pid_t executor_ = 0;
-  rdmalib::Descriptor executor_handle_;
+  rdmalib::ProcessHandle executor_handle_;
   KeeperReport report_;
 };
 

@@ -11,6 +11,7 @@
 #include <map>
 #include <sstream>
 
+#include "rdmalib/os/kernel.hpp"
 #include "server/executor_manager/kernel_files.hpp"
 
 namespace rfaas::node {
@@ -120,14 +121,6 @@ pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int c
   return child;
 }
 
-rdmalib::Descriptor open_process(pid_t process) {
-  return rdmalib::Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
-}
-
-void signal_process(const rdmalib::Descriptor& process, int signal) {
-  if (process) ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
-}
-
 bool is_exiting(pid_t process) {
   constexpr int flags_field = 9;
   constexpr std::uint64_t exiting = 0x4;  // The kernel's PF_EXITING.
@@ -158,9 +151,7 @@ std::vector<pid_t> process_tree(pid_t root) {
 }
 
 void close_descriptors_from(int first) {
-#ifdef SYS_close_range
   if (::syscall(SYS_close_range, first, ~0U, 0) == 0) return;
-#endif
   for (const int descriptor : numbered_entries("/proc/self/fd")) {
     if (descriptor >= first) ::close(descriptor);
   }

@@ -13,10 +13,6 @@ namespace rfaas::node {
 /// the cgroup whose cgroup.procs is `cgroup` unless that is -1. Throws std::system_error.
 pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup);
 
-/// A pidfd: it names that process for good, and is readable once it has ended. Empty on failure.
-rdmalib::Descriptor open_process(pid_t process);
-void signal_process(const rdmalib::Descriptor& process, int signal);
-
 /// Whether it has begun to exit, or is gone.
 bool is_exiting(pid_t process);
 

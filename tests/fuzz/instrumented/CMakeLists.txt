@@ -13,9 +13,9 @@ set(decoder_sources
   common/settings/address.cpp common/settings/benchmark.cpp common/settings/device_database.cpp
   common/settings/executor_manager.cpp common/settings/executors_database.cpp
   common/settings/json.cpp common/settings/resource_manager.cpp common/settings/section.cpp
-  common/settings/source_text.cpp common/settings/spelling.cpp
+  common/settings/source_text.cpp common/settings/spelling.cpp common/settings/transports.cpp
   executor/elf.cpp executor/request.cpp
-  rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
+  rdmalib/os/sysfs.cpp rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
   rdmalib/transport/tcp/inbox.cpp rdmalib/transport/verbs/handshake.cpp
@@ -36,6 +36,6 @@ target_compile_options(fuzzer PRIVATE ${sanitizers} -O1 -gline-tables-only)
 target_link_options(fuzzer PRIVATE ${sanitizers})
 
 file(GLOB_RECURSE archives ${RFAAS_BUILD}/librdmalib*.a ${RFAAS_BUILD}/librfaas*.a
-                           ${RFAAS_BUILD}/libtest_support.a)
+                           ${RFAAS_BUILD}/libtest_*.a)
 target_link_libraries(fuzzer PRIVATE "$<LINK_GROUP:RESCAN,${archives}>"
   crypto fmt hwloc ibverbs rdmacm spdlog sqlite3 ssl)

@@ -1,6 +1,8 @@
 // Functions that tell a test where and how they ran.
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -30,7 +32,7 @@ namespace {
 using Numbers = std::span<std::uint64_t>;
 
 std::size_t thread_id(Text /*in*/, std::span<std::int32_t> out) {
-  out[0] = ::gettid();
+  out[0] = static_cast<pid_t>(::syscall(SYS_gettid));
   return 1;
 }
 

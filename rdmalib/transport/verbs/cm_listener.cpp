@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/tcp/tcp.hpp"
+#include "rdmalib/transport/verbs/cm_link.hpp"
 #include "rdmalib/transport/verbs/verbs.hpp"
 #include "rdmalib/transport/verbs/verbs_connection.hpp"
 
@@ -28,9 +30,9 @@ bool same_token(const Token& left, const Token& right) {
   return (difference(0) | difference(sizeof(std::uint64_t))) == 0;
 }
 
-class VerbsListener final : public Listener {
+class CmListener final : public Listener {
  public:
-  explicit VerbsListener(const std::string& address);
+  explicit CmListener(const std::string& address);
 
   [[nodiscard]] const Endpoint& endpoint() const override { return endpoint_; }
   std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) override;
@@ -48,18 +50,18 @@ class VerbsListener final : public Listener {
   void wait(Deadline deadline) const;
   [[nodiscard]] bool has_room() const { return newcomers_.size() < max_newcomers; }
 
-  Link link_ = Link::open();
+  CmLink link_;
   Endpoint endpoint_;
   std::vector<Newcomer> newcomers_;
 };
 
-VerbsListener::VerbsListener(const std::string& address)
+CmListener::CmListener(const std::string& address)
     : endpoint_{.kind = TransportKind::Verbs, .address = address} {
-  SocketAddress local(address, 0);
-  rdma_cm_id* id = link_.id.get();
+  SocketAddress local = tcp::ip_address(address, 0);
+  rdma_cm_id* id = link_.id();
   const int code = rdma_bind_addr(id, local.get()) == 0 ? 0 : errno;
   // Binding to loopback succeeds with no device, and then nobody can connect.
-  if (code == ENODEV || (code == 0 && id->verbs == nullptr && !local.is_wildcard())) {
+  if (code == ENODEV || (code == 0 && id->verbs == nullptr && address != "0.0.0.0" && address != "::")) {
     throw TransportError(
         Cause::Unavailable,
         fmt::format("cannot listen on verbs at {}: no RDMA device has that address (rfaas devices "
@@ -72,10 +74,10 @@ VerbsListener::VerbsListener(const std::string& address)
   endpoint_.port = be16toh(rdma_get_src_port(id));
 }
 
-std::unique_ptr<Connection> VerbsListener::accept(const Token& token, Deadline deadline) {
+std::unique_ptr<Connection> CmListener::accept(const Token& token, Deadline deadline) {
   while (true) {
     if (auto connection = take_greeted(token)) return connection;
-    const auto event = has_room() ? next_event(*link_.channel, Deadline{}) : std::nullopt;
+    const auto event = has_room() ? link_.next_event(Deadline{}) : std::nullopt;
     if (event && event->type == RDMA_CM_EVENT_CONNECT_REQUEST) answer(*event, token);
     if (event && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
       throw TransportError(Cause::Unavailable,
@@ -87,7 +89,7 @@ std::unique_ptr<Connection> VerbsListener::accept(const Token& token, Deadline d
 }
 
 /// Also drops those that failed, were too slow, or came with a token that no longer holds.
-std::unique_ptr<Connection> VerbsListener::take_greeted(const Token& token) {
+std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
   std::unique_ptr<Connection> greeted;
   for (Newcomer& newcomer : newcomers_) {
     try {
@@ -105,7 +107,7 @@ std::unique_ptr<Connection> VerbsListener::take_greeted(const Token& token) {
   return greeted;
 }
 
-void VerbsListener::answer(const LinkEvent& request, const Token& token) {
+void CmListener::answer(const LinkEvent& request, const Token& token) {
   Owned<rdma_cm_id> id(request.id);
   const std::optional<Handshake>& peer = request.handshake;
   if (!peer) {
@@ -122,23 +124,24 @@ void VerbsListener::answer(const LinkEvent& request, const Token& token) {
   }
 }
 
-void VerbsListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
-  auto connection = std::make_unique<VerbsConnection>(Link::adopt(std::move(id)));
+void CmListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
+  auto link = std::make_unique<CmLink>(std::move(id));
+  rdma_cm_id* const accepted = link->id();
+  auto connection = std::make_unique<VerbsConnection>(std::move(link));
   connection->agree(request.handshake->offer);
   const HandshakeBytes reply = encode({.offer = connection->offer()});
-  rdma_conn_param parameters = connection->parameters(reply);
-  parameters.initiator_depth = std::min(parameters.initiator_depth, request.initiator_depth);
-  parameters.responder_resources =
-      std::min(parameters.responder_resources, request.responder_resources);
-  if (rdma_accept(connection->pair().id(), &parameters) != 0) {
+  rdma_conn_param terms = parameters(connection->offer(), reply);
+  terms.initiator_depth = std::min(terms.initiator_depth, request.initiator_depth);
+  terms.responder_resources = std::min(terms.responder_resources, request.responder_resources);
+  if (rdma_accept(accepted, &terms) != 0) {
     throw_error(Cause::Disconnected, "accept a connection", errno);
   }
   newcomers_.push_back({std::move(connection), request.handshake->token, after(hello_limit)});
 }
 
-void VerbsListener::wait(Deadline deadline) const {
+void CmListener::wait(Deadline deadline) const {
   std::vector<pollfd> watched;
-  if (has_room()) watched.push_back({link_.channel->fd, POLLIN, 0});
+  if (has_room()) watched.push_back({link_.descriptor(), POLLIN, 0});
   for (const Newcomer& newcomer : newcomers_) {
     watched.push_back({newcomer.connection->wake_descriptor(), POLLIN, 0});
     deadline = std::min(deadline, newcomer.expiry);
@@ -150,8 +153,8 @@ void VerbsListener::wait(Deadline deadline) const {
 
 }  // namespace
 
-std::unique_ptr<Listener> listen(const std::string& address) {
-  return std::make_unique<VerbsListener>(address);
+std::unique_ptr<Listener> listen_through_cm(const std::string& address) {
+  return std::make_unique<CmListener>(address);
 }
 
 }  // namespace rdmalib::verbs

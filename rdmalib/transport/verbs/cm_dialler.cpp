@@ -4,6 +4,8 @@
 #include <cerrno>
 
 #include "rdmalib/os/text.hpp"
+#include "rdmalib/transport/tcp/tcp.hpp"
+#include "rdmalib/transport/verbs/cm_link.hpp"
 #include "rdmalib/transport/verbs/verbs.hpp"
 #include "rdmalib/transport/verbs/verbs_connection.hpp"
 
@@ -16,12 +18,12 @@ class Dialler {
   Dialler(const Endpoint& endpoint, Deadline deadline) : endpoint_(endpoint), deadline_(deadline) {}
 
   /// Lets rdma_cm choose the device, the port and the path.
-  [[nodiscard]] Link resolve(const std::string& source_address) const;
-  void introduce(VerbsConnection& connection, const Token& token) const;
+  void resolve(const CmLink& link, const std::string& source_address, const Settings& settings) const;
+  void introduce(const CmLink& link, VerbsConnection& connection, const Token& token) const;
 
  private:
   [[nodiscard]] int resolution_timeout() const;
-  LinkEvent expect(rdma_event_channel& channel, rdma_cm_event_type wanted) const;
+  LinkEvent expect(const CmLink& link, rdma_cm_event_type wanted) const;
   void check_version(const Handshake& peer) const;
   [[noreturn]] void give_up(Cause cause, std::string_view reason) const;
   [[noreturn]] void give_up_on_errno(int code) const;
@@ -30,26 +32,32 @@ class Dialler {
   Deadline deadline_;
 };
 
-Link Dialler::resolve(const std::string& source_address) const {
-  Link link = Link::open();
-  SocketAddress peer(endpoint_.address, endpoint_.port);
+void Dialler::resolve(const CmLink& link, const std::string& source_address,
+                      const Settings& settings) const {
+  SocketAddress peer = tcp::ip_address(endpoint_.address, endpoint_.port);
   std::optional<SocketAddress> source;
-  if (!source_address.empty()) source.emplace(source_address, 0);
-  if (rdma_resolve_addr(link.id.get(), source ? source->get() : nullptr, peer.get(),
+  if (!source_address.empty()) source = tcp::ip_address(source_address, 0);
+  if (rdma_resolve_addr(link.id(), source ? source->get() : nullptr, peer.get(),
                         resolution_timeout()) != 0) {
     give_up_on_errno(errno);
   }
-  expect(*link.channel, RDMA_CM_EVENT_ADDR_RESOLVED);
-  if (rdma_resolve_route(link.id.get(), resolution_timeout()) != 0) give_up_on_errno(errno);
-  expect(*link.channel, RDMA_CM_EVENT_ROUTE_RESOLVED);
-  return link;
+  expect(link, RDMA_CM_EVENT_ADDR_RESOLVED);
+  // It becomes part of the route, and the listener's end takes it from there. On InfiniBand it
+  // would ask the subnet manager for a class of service, which few have set up.
+  if (std::uint8_t type = traffic_class(settings, query_port(link.context(), link.port()));
+      type != 0 &&
+      rdma_set_option(link.id(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type, sizeof type) != 0) {
+    throw_error(Cause::Unavailable, "set the traffic class", errno);
+  }
+  if (rdma_resolve_route(link.id(), resolution_timeout()) != 0) give_up_on_errno(errno);
+  expect(link, RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
-void Dialler::introduce(VerbsConnection& connection, const Token& token) const {
+void Dialler::introduce(const CmLink& link, VerbsConnection& connection, const Token& token) const {
   const HandshakeBytes request = encode({.offer = connection.offer(), .token = token});
-  rdma_conn_param parameters = connection.parameters(request);
-  if (rdma_connect(connection.pair().id(), &parameters) != 0) give_up_on_errno(errno);
-  const LinkEvent reply = expect(connection.pair().link_events(), RDMA_CM_EVENT_ESTABLISHED);
+  rdma_conn_param wishes = parameters(connection.offer(), request);
+  if (rdma_connect(link.id(), &wishes) != 0) give_up_on_errno(errno);
+  const LinkEvent reply = expect(link, RDMA_CM_EVENT_ESTABLISHED);
   if (!reply.handshake) give_up(Cause::Protocol, "what listens there is not rFaaS");
   check_version(*reply.handshake);
   connection.agree(reply.handshake->offer);
@@ -61,8 +69,8 @@ int Dialler::resolution_timeout() const {
   return std::max(milliseconds_until(std::min(deadline_, after(longest))), 1);
 }
 
-LinkEvent Dialler::expect(rdma_event_channel& channel, rdma_cm_event_type wanted) const {
-  const std::optional<LinkEvent> event = next_event(channel, deadline_);
+LinkEvent Dialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
+  const std::optional<LinkEvent> event = link.next_event(deadline_);
   if (!event) give_up(Cause::Unreachable, "no answer came in time");
   if (event->type == wanted) return *event;
   if (event->type == RDMA_CM_EVENT_ADDR_ERROR) give_up_on_errno(-event->status);
@@ -96,11 +104,15 @@ void Dialler::give_up_on_errno(int code) const {
 
 }  // namespace
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
-                                    const std::string& source_address) {
+std::unique_ptr<Connection> connect_through_cm(const Endpoint& endpoint, const Token& token,
+                                               Deadline deadline, const std::string& source_address,
+                                               const Settings& settings) {
   const Dialler dialler(endpoint, deadline);
-  auto connection = std::make_unique<VerbsConnection>(dialler.resolve(source_address));
-  dialler.introduce(*connection, token);
+  auto owned = std::make_unique<CmLink>();
+  const CmLink& link = *owned;
+  dialler.resolve(link, source_address, settings);
+  auto connection = std::make_unique<VerbsConnection>(std::move(owned));
+  dialler.introduce(link, *connection, token);
   return connection;
 }
 
