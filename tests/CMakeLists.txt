@@ -49,7 +49,7 @@ endfunction()
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 if(RFAAS_SANITIZE)
   # These drive scripts and command-line programs, and would add minutes to CI.
-  list(FILTER suites EXCLUDE REGEX "/(programs|scripts|slurm)/CMakeLists.txt$")
+  list(FILTER suites EXCLUDE REGEX "/(portability|programs|scripts|slurm)/CMakeLists.txt$")
 endif()
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

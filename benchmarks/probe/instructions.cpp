@@ -36,6 +36,7 @@ constexpr int empty_polls_per_turn = 2;
 constexpr std::size_t settling_turns = 2;
 constexpr std::size_t most_steps_per_call = 20'000;
 constexpr int most_steps_per_clock = 200;
+constexpr std::chrono::seconds outlasts_a_turn{10};
 
 /// The client's count covers this function and all that it calls, and not the check of the result.
 [[gnu::noinline]] std::size_t counted_call(const Function& function, rdmalib::Bytes in,
@@ -199,7 +200,7 @@ void send_number(const rdmalib::Descriptor& socket, std::int64_t number) {
 
 std::int64_t receive_number(const rdmalib::Descriptor& socket) {
   std::int64_t number = 0;
-  rdmalib::wait_for(socket.get(), POLLIN, rdmalib::after(std::chrono::minutes(2)));
+  rdmalib::wait_for(socket.get(), POLLIN, rdmalib::after(std::chrono::minutes(15)));
   if (::recv(socket.get(), &number, sizeof number, 0) <= 0) {
     throw std::runtime_error("the client or its tracer has given up");
   }
@@ -267,12 +268,21 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
   Workload workload = benchmarker.workload();
   workload.lease.transport = Transport::Verbs;
   workload.lease.hot_timeout = always_hot;
+  cli::ClientFlags flags = benchmarker.client_flags();
+  const auto idle = benchmarker.arguments().integer<unsigned>("idle-workers", 0, 4095);
+  if (idle) {
+    flags.options.local_cores = workload.lease.cores = 1 + *idle;
+    flags.options.peer_timeout = workload.lease.load_timeout = std::chrono::minutes(10);
+    workload.lease.hot_timeout = outlasts_a_turn;
+    workload.call.worker = 0;
+  }
   const Client client = [&] {
     const Confinement workers_core({cores.back()});
-    return benchmarker.client_flags().connect();
+    return flags.connect();
   }();
   const Confinement own_core({cores.front()});
   const Lease lease = client.lease(workload.lease);
+  if (idle) std::this_thread::sleep_for(2 * outlasts_a_turn);  // The workers fall asleep.
   CountedCaller caller(lease, workload, in_flight);
   const std::int64_t worker = worker_info(lease).thread;
   caller.call((200 + in_flight - 1) / in_flight);
@@ -318,7 +328,8 @@ int run_instructions(program::Words words) {
       program::CommandLine(
           "bench_probe instructions",
           "Counts what both ends of a hot verbs call on this machine run outside rdma-core.")
-          .option("in-flight", "N", "Calls to keep pending at once (default: 1)"),
+          .option("in-flight", "N", "Calls to keep pending at once (default: 1)")
+          .option("idle-workers", "N", "Lease this many more, and name the first in each call"),
       {.repetitions = 32}, words);
   const auto in_flight =
       benchmarker.arguments().integer<std::size_t>("in-flight", 1, 1024).value_or(1);

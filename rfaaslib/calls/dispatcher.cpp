@@ -170,7 +170,9 @@ void Dispatcher::poll(const Call* awaited) {
 
 void Dispatcher::poll_all() {
   flush();
-  for (const auto& worker : workers_) {
+  to_poll_.clear();
+  for (RemoteWorker& worker : busy_) to_poll_.push_back(&worker);
+  for (RemoteWorker* worker : to_poll_) {
     if (worker->busy.is_linked() && reap(*worker)) after_replies(*worker);
   }
 }

@@ -170,6 +170,7 @@ class Dispatcher final : private Scheduler::Driver {
   Workers<&RemoteWorker::busy> busy_;        // With requests in flight.
   Workers<&RemoteWorker::unarmed> unarmed_;  // Those of them that are not armed.
   Workers<&RemoteWorker::unflushed> unflushed_;
+  std::vector<RemoteWorker*> to_poll_;  // A copy of `busy_`, which replies change.
   unsigned stalls_ = 0;
   CopyQueue copies_;
   int epoll_;

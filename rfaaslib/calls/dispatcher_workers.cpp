@@ -10,6 +10,7 @@ RemoteWorker& Dispatcher::worker(unsigned index) {
   while (workers_.size() <= index) {
     workers_.push_back(std::make_unique<RemoteWorker>());
     workers_.back()->index = static_cast<unsigned>(workers_.size() - 1);
+    to_poll_.reserve(workers_.capacity());
     scheduler_.reserve(workers_.back()->index + 1);
     cores_.reserve(workers_.back()->index + 1);
   }

@@ -135,7 +135,7 @@ class Reservations : public testing::Test {
   control::EventLoop loop;
   std::unique_ptr<Sandbox> sandbox =
       make_sandbox({.executor = rfaas::test::built_file("libexec/rfaas/executor")});
-  Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096, .card = {}}, *sandbox, nullptr};
+  Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096}, *sandbox, nullptr};
   std::pair<rdmalib::Descriptor, rdmalib::Descriptor> ends = rdmalib::socket_pair(SOCK_STREAM);
   std::shared_ptr<Client> client =
       std::make_shared<Client>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));

@@ -143,6 +143,21 @@ TEST_F(SlurmRun, ANodeThatDoesNotComeUpIsNamedWithTheEndOfItsLog) {
   EXPECT_THAT(refused.errors, HasSubstr("--spares must be"));
 }
 
+/// This Slurm has no such switch, so two wrappers add what one would: its name, and each step's VNIs.
+TEST_F(SlurmRun, OnSlingshotTheManagersAndTheCommandShareTheJobsNetwork) {
+  const auto wrap = [&](const std::string& tool, const std::string& line) {
+    std::filesystem::permissions(
+        home.write(tool, fmt::format("#!/bin/sh\n{}\nPATH=${{PATH#*:}}\nexec {} \"$@\"\n", line, tool)),
+        std::filesystem::perms::owner_all);
+  };
+  wrap("scontrol", R"([ "$2" != config ] || echo SwitchType = switch/hpe_slingshot)");
+  wrap("srun", R"(case "$*" in *" --network=job_vni,single_node_vni "*) export SLINGSHOT_VNIS=7,9; esac)");
+  options.environment.push_back(fmt::format("PATH={}:{}", home.path().string(), ::secure_getenv("PATH")));
+  const Finished job = finish(in_job("sbatch", {"--nodes=2"}, {"--", "printenv", "SLINGSHOT_VNIS", "SLURM_NETWORK"}));
+  EXPECT_EQ(job.status, 0) << job.errors;
+  EXPECT_THAT(job.output, HasSubstr("7,9\njob_vni,single_node_vni\n"));
+}
+
 TEST_F(SlurmRun, CtrlCEndsTheCommandAndTheClusterButNotTheAllocation) {
   // The terminal sends the signal when `script` passes the byte on.
   const std::string line = fmt::format(

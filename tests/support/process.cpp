@@ -48,7 +48,9 @@ Process::Process(const Words& command, const ProcessOptions& options) : name_(co
   const std::array streams{open(folder_.write("stdin", options.input)), open(folder_ / "stdout"),
                            open(folder_ / "stderr")};
   const Words environment = environment_with(options.environment, folder_);
-  const std::vector<char*> arguments = pointers_to(command);
+  Words words = options.launcher;
+  words.insert(words.end(), command.begin(), command.end());
+  const std::vector<char*> arguments = pointers_to(words);
   const std::vector<char*> variables = pointers_to(environment);
 
   id_ = ::fork();

@@ -10,7 +10,7 @@ target_compile_definitions(transport_conformance PRIVATE
 add_dependencies(transport_conformance transport_peer)
 
 rfaas_test(transport_test RDMA GUEST
-  SOURCES allocations.cpp backends.cpp cards_test.cpp handshake_test.cpp shm_test.cpp tcp_test.cpp
+  SOURCES allocations.cpp backends.cpp backoff_test.cpp cards_test.cpp handshake_test.cpp shm_test.cpp tcp_test.cpp
   LIBRARIES transport_conformance test_folders)
 # Inlined into its callers, its operator delete would look to the compiler like a mismatch.
 set_source_files_properties(allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -71,6 +71,11 @@ def instructions(name: str, limit: int, flags: str = "", variant: str = "") -> T
     return Turns(None, {"rfaas": count}, [row, Remark(shares, key="instructions")], variant)
 
 
+def beside_idle_workers(count: int) -> Program:
+    """Two calls are in flight, since a lone one would not have to be searched for."""
+    return probe(f"instructions --timeout 3600 --in-flight 2 --repetitions 16 --idle-workers {count}")
+
+
 def cold(name: str, variant: str, rounds: int, leases: Contender, limit: float = 0, spawns: int = 30) -> Turns:
     target = [Ratio(f"Cold start, {name.lower()}", "floor", "spawn floor", at_most(limit))] if limit else []
     return Turns(
@@ -339,6 +344,13 @@ CASES: dict[str, list[Turns]] = {
     "instructions": [
         instructions("a hot call", 400),
         instructions("a pipelined call", 250, "--in-flight 32 --repetitions 64", "pipelined"),
+    ],
+    "idle-workers-verbs": [
+        Turns(
+            None,
+            {"alone": beside_idle_workers(0), "rfaas": beside_idle_workers(1000)},
+            [Ratio("The client's instructions beside 1,000 idle workers", "alone", "none", at_most(1.2), key="client")],
+        )
     ],
     "cold-verbs": [
         cold("On verbs", "verbs", 1, run.leases(RDMA, 5, 700), spawns=10)

@@ -1,0 +1,17 @@
+#include "rdmalib/os/backoff.hpp"
+
+#include <gtest/gtest.h>
+
+namespace rdmalib {
+namespace {
+
+TEST(Backoff, LeavesTheCoreToItsSiblingOnceAnAnswerIsLate) {
+  Backoff backoff;
+  EXPECT_FALSE(backoff.is_relaxed());
+  while (!backoff.is_relaxed() && backoff.keep_spinning(std::chrono::seconds(30))) {
+  }
+  EXPECT_TRUE(backoff.is_relaxed());
+}
+
+}  // namespace
+}  // namespace rdmalib
