@@ -63,7 +63,7 @@ set_tests_properties(long_soak.fabric_tcp PROPERTIES LABELS extended)
 fabric_run(lease_cycles net soak_test --transport fabric --fabric-provider net --lease-cycles 100)
 
 # libfabric's verbs provider. In the guest the whole suites take minutes, so these are
-# the cases in which a card's demands show. docs/transports.md says how to run all.
+# the cases in which a card's demands show. docs/fabric.md says how to run all.
 fabric_run(fabric_test verbs fabric_test
   --gtest_filter=Choosing.Verbs*:*MessagesOf*/verbs:*Pieces*/verbs:*ManyWrites*/verbs:*OwnerHasClosed/verbs:*NoWakeUp*/verbs)
 fabric_run(end_to_end_test verbs end_to_end_test

@@ -4,7 +4,7 @@
 
 #include "rdmalib/transport/transport.hpp"
 
-/// The transport on libfabric's reliable datagram endpoints. docs/transports.md has its formats.
+/// The transport on libfabric's reliable datagram endpoints. docs/fabric.md has its formats.
 namespace rdmalib::fabric {
 
 inline constexpr const char* provider_setting = "fabric_provider";
