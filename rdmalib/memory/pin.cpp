@@ -34,8 +34,10 @@ void check_pages(std::byte* start, std::size_t size, bool writable) {
   if (start == nullptr || ::msync(start - lead, lead + size, MS_ASYNC) != 0) {
     refuse(start, size, "not all of it is mapped");
   }
-  const int error = populate({start - lead, lead + size}, writable);
-  if (error == 0 || error == ENOSYS) return;
+  const MutableBytes pages(start - lead, lead + size);
+  int error = populate(pages, writable);
+  if (error == ENOSYS) error = probe_pages(pages, writable);
+  if (error == 0) return;
   if (error == ENOMEM) {
     throw OutOfMemory(
         fmt::format("cannot pin {}: the kernel has no room for its pages", format_size(size)));

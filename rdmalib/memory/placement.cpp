@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 #include <hwloc.h>
+#include <linux/futex.h>
 #include <sched.h>
+#include <unistd.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -54,6 +56,23 @@ int populate(MutableBytes pages, bool for_writing) {
   const int error = errno;
   // With no bytes, only the advice itself can be at fault.
   return error == EINVAL && ::madvise(pages.data(), 0, advice) != 0 ? ENOSYS : error;
+}
+
+// Futex operations are the calls that touch a word and report a fault instead of taking it. These
+// two change no word, and requeue nobody.
+int probe_pages(MutableBytes pages, bool for_writing) {
+  std::uint32_t unused = 0;
+  const auto faults = [](long result) { return result < 0 && errno == EFAULT; };
+  for (std::size_t offset = 0; offset < pages.size(); offset += page_size()) {
+    std::byte* word = &pages[offset];
+    constexpr int add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0);
+    if (for_writing && !faults(::syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr, word, add_nothing))) {
+      continue;
+    }
+    if (faults(::syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, nullptr, &unused, 0))) return EFAULT;
+    if (for_writing) return EINVAL;
+  }
+  return 0;
 }
 
 unsigned choose_numa_node(std::optional<unsigned> wanted) {

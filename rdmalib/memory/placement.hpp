@@ -15,6 +15,10 @@ void touch_pages(MutableBytes pages);
 /// signal. ENOSYS means that the kernel, being older than 5.14, cannot do it.
 int populate(MutableBytes pages, bool for_writing);
 
+/// The same for a kernel that answers ENOSYS, at the cost of a system call for each page. A page
+/// that cannot even be read gives EFAULT, whatever the reason.
+int probe_pages(MutableBytes pages, bool for_writing);
+
 /// `wanted`, or else the NUMA node nearest to this thread. Throws std::invalid_argument if this
 /// process can have no memory there. The first call loads the machine's topology, which is slow.
 unsigned choose_numa_node(std::optional<unsigned> wanted);

@@ -26,6 +26,7 @@ std::set<fs::path> children(const fs::path& folder) {
 
 std::vector<std::uint32_t> parse_cpu_list(std::string_view text) {
   std::vector<std::uint32_t> cpus;
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   const char* const end = text.data() + text.size();
   for (const char* at = text.data(); at != end; ++at) {
     std::uint32_t first = 0;

@@ -12,21 +12,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Beside rxe0, at 2.5 Gb/s, the guest gets rxe1 and rxe2 at 10 Gb/s.
+/// Run it through with-more-devices.
 class TwoDevices : public testing::Test {
  protected:
-  static void SetUpTestSuite() {
-    ASSERT_NE(::secure_getenv("RFAAS_TEST_GUEST"), nullptr) << "run it through scripts/guest";
-    ASSERT_EQ(shell(R"(ip link add fast1 type veth peer name fast2
-      for n in 1 2; do
-        ip address add 203.0.113.$((4 * n + 1))/30 dev fast$n && ip link set fast$n up
-      done
-      for n in 1 2; do rdma link add rxe$n type rxe netdev fast$n; done)").status, 0);
-  }
-  static void TearDownTestSuite() {
-    if (::secure_getenv("RFAAS_TEST_GUEST") == nullptr) return;
-    shell("rdma link delete rxe1; rdma link delete rxe2; ip link delete fast1");
-  }
+  void SetUp() override { ASSERT_TRUE(std::filesystem::exists("/sys/class/net/fast1") && ::secure_getenv("RFAAS_TEST_GUEST")); }
 
   static Finished shell(const std::string& script) { return run({"sh", "-ec", script}); }
 

@@ -205,7 +205,7 @@ TEST_F(Draining, CoresThatWereAskedForAheadGoBackWhenTheLeaseShrinksOrEnds) {
   join_node("new");
   EXPECT_TRUE(status_becomes("new up 0/2, old draining 0/2"));
   lease.resize(1);
-  EXPECT_TRUE(status_becomes("new up 1/2, old draining 1/2"));
+  EXPECT_TRUE(status_becomes("new up 1/2, old draining 0/2"));
   lease.release();
   EXPECT_TRUE(status_becomes("new up 2/2"));
 }

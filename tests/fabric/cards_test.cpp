@@ -23,7 +23,7 @@ class CardsOfLibfabric : public testing::Test {
     const Manager node(home, "far", {"--spares", "1", "--cores", cores},
                        {.environment = at_node, .launcher = far.launcher()});
     return run({program("parallel_invocations"), "--cores", cores, "--repetitions", "3",
-                "--warmup-repetitions", "0", "--hot-timeout", "0", "--size", "20000", "--verbose", "--key-file",
+                "--hot-timeout", "0", "--size", "20000", "--verbose", "--key-file",
                 key_file(home), "--executors-database", database_of(home, {&node})},
                {.environment = at_client, .launcher = near.launcher()}, std::chrono::minutes(20));
   }

@@ -47,6 +47,8 @@ INSTANTIATE_TEST_SUITE_P(, SharedEndpoint,
 TEST_P(SharedEndpoint, GivesEachConnectionItsOwnMessagesWhoeverPolls) {
   add_pairs(9);
   EXPECT_EQ(endpoints(), 4U);
+  pairs.pop_back();
+  EXPECT_EQ(endpoints(), 2U);
   for (std::uint64_t number = 0; number < ring_slots; ++number) {
     for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].client->send(head_of(100 * i + number), {});
   }

@@ -3,8 +3,8 @@ target_link_libraries(as_linux_4_18 PRIVATE rdmalib_os)
 
 # The suites that start, watch and kill processes, and that place memory.
 foreach(suite IN ITEMS end_to_end_test executor_manager_test memory_test)
-  # Podman asks the kernel for its version, and believes it.
-  set(filter -*verbs*:*Verbs*:*InGuest*:*/container:LargePayloads.*)
+  # This machine's own bubblewrap and Podman, which tenants need too, rely on its own kernel.
+  set(filter -*verbs*:*Verbs*:*InGuest*:*/bubblewrap:*/container:Tenants.*:LargePayloads.*)
   if(suite STREQUAL end_to_end_test)
     string(APPEND filter :*/tcp)
   endif()
