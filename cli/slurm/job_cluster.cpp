@@ -1,6 +1,7 @@
 #include "cli/slurm/job_cluster.hpp"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <fmt/format.h>
 
 #include <algorithm>
