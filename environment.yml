@@ -6,7 +6,7 @@ channels:
 dependencies:
   - gcc_linux-64 >=12
   - gxx_linux-64 >=12
-  - sysroot_linux-64 >=2.28
+  - sysroot_linux-64 =2.28  # The oldest glibc that the programs are to run on.
   - cmake >=3.22
   - ninja
   - pkg-config

@@ -10,6 +10,7 @@
 #include "cli/subcommands.hpp"
 #include "common/program/files.hpp"
 #include "common/program/table.hpp"
+#include "common/program/transport_flags.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executor_manager.hpp"
 #include "rdmalib/transport/backend.hpp"
@@ -93,12 +94,11 @@ std::string table_of(const Addresses& addresses, std::span<const settings::Devic
 }  // namespace
 
 int devices(program::Words words) {
-  const auto arguments =
-      program::CommandLine("rfaas devices",
-                           "Writes a device database for this machine. A terminal gets a table.")
-          .option("output", "FILE", "Write the database here, and not to stdout")
-          .flag("json", "Print the database on a terminal too")
-          .parse(words);
+  program::CommandLine command_line("rfaas devices", "Writes a device database for this machine. A terminal gets a table.");
+  command_line.option("output", "FILE", "Write the database here, and not to stdout")
+      .flag("json", "Print the database on a terminal too");
+  const auto arguments = program::add_transport_flags(command_line).parse(words);
+  const rdmalib::Settings chosen = program::read_transport_flags(arguments);
   const auto output = file_flag(arguments, "output");
   const rdmalib::Host host = rdmalib::Host::current();
   auto entries = entries_for(host.addresses);
@@ -110,7 +110,7 @@ int devices(program::Words words) {
   } else if (arguments.has("json") || ::isatty(STDOUT_FILENO) == 0) {
     program::print(settings::format_device_database(entries));
   } else {
-    program::print(table_of(host.addresses, entries) + cards_table(rdmalib::find_cards(host, {})) + named_table(named));
+    program::print(table_of(host.addresses, entries) + cards_table(rdmalib::find_cards(host, chosen)) + named_table(named));
   }
   return 0;
 }

@@ -11,6 +11,9 @@ namespace {
 /// Nodes behind more switches, or busy with other work, differ by less than this.
 constexpr double far_slower = 3;
 
+/// Two cores of one host can be this much further apart than two others.
+constexpr double noise_us = 1;
+
 /// One core and one connection cannot always fill a link, but do much better than this.
 constexpr double least_part_of_link = 0.25;
 
@@ -36,7 +39,7 @@ void point_out_slow_nodes(std::span<NodeSpeed> nodes) {
       node.problem += (node.problem.empty() ? "" : "; ") + text;
     };
     const double round_trip = median_of_others(nodes, node, &NodeSpeed::round_trip_us);
-    if (round_trip > 0 && node.round_trip_us > far_slower * round_trip) {
+    if (round_trip > 0 && node.round_trip_us > std::max(far_slower * round_trip, round_trip + noise_us)) {
       note(fmt::format("its round trip is {:.1f} times that of the others", node.round_trip_us / round_trip));
     }
     const double bandwidth = median_of_others(nodes, node, &NodeSpeed::bandwidth_gbit);

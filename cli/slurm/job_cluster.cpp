@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 #include <fmt/ranges.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <regex>
 #include <set>
 #include <sstream>
 
@@ -82,11 +82,20 @@ std::vector<std::string> step_environment() {
 }
 
 /// On Slingshot, steps can talk to each other only on the job's own virtual network, and each has
-/// to ask for it. Empty on other networks.
+/// to ask for it. Slurm refuses a step that asks for what the site has not allowed. Empty on other
+/// networks.
 std::string network_options() {
-  if (run_tool({"scontrol", "show", "config"}).find("switch/hpe_slingshot") == std::string::npos) return {};
+  const std::string config = run_tool({"scontrol", "show", "config"});
+  if (config.find("switch/hpe_slingshot") == std::string::npos) return {};
+  const auto allows = [&](const std::string& option) {
+    return std::regex_search(config, std::regex("[ ,]" + option + R"((=all|=user)?[,\s])", std::regex::icase));
+  };
+  if (!allows("job_vni")) {
+    log::warning("this Slurm's SwitchParameters lack job_vni, so calls between nodes may go over tcp");
+    return {};
+  }
   const std::string given = variable("SLURM_NETWORK");
-  return given + (given.empty() ? "" : ",") + "job_vni,single_node_vni";
+  return given + (given.empty() ? "" : ",") + "job_vni" + (allows("single_node_vni") ? ",single_node_vni" : "");
 }
 
 std::vector<std::string> srun_on(std::size_t nodes) {

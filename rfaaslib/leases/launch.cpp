@@ -163,7 +163,7 @@ std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecuto
                                               share->node_name(), error.what()));
       }
       if (error.code() != ErrorCode::TransportUnavailable ||
-          (executor->route().same_way(share->route()) && !share->take_next_route(error))) {
+          (executor->route().same_way(share->route()) && !share->take_next_route(error, executor->failed_card()))) {
         throw;
       }
       context_->log(LogLevel::Detail, fmt::format("node {}: {}; trying {}", share->node_name(),

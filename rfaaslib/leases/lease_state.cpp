@@ -173,7 +173,6 @@ Deadline LeaseState::recover() {
   for (Slot& slot : slots_) next = std::min(next, recover(slot));
   std::erase_if(slots_, [](const Slot& slot) { return !slot.executor; });
   adopt_successors();
-  next = std::min(next, prepare_successors());
 
   // A lease that still holds its old cores goes ahead of others that wait, but a quota may leave
   // no room for new ones until the old are back. So it asks both before and after.
@@ -185,6 +184,10 @@ Deadline LeaseState::recover() {
     const bool stranded = slots_.empty() && placement_retry_.is_first_try();
     if (const auto error =
             place_homeless(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
+      if (!successors_.empty()) {
+        discard_successors();  // Their cores are of more use to workers that could start now.
+        return Clock::now();
+      }
       if (placement_retry_.is_first_try()) {
         refuse(
             without_successor(homeless_),
@@ -195,7 +198,8 @@ Deadline LeaseState::recover() {
       placement_retry_.put_off(Clock::now());
     }
   }
-  return std::min(next, without_successor(homeless_).empty() ? never : placement_retry_.due());
+  return without_successor(homeless_).empty() ? std::min(next, prepare_successors())
+                                              : std::min(next, placement_retry_.due());
 }
 
 /// Empties the slot if its workers have to move.
@@ -266,37 +270,39 @@ WorkerIndexes LeaseState::without_successor(WorkerIndexes workers) const {
 /// Calls on a draining node may run on for long, and others could take the free cores meanwhile. So
 /// their workers get new executors at once, which wait until the old have ended.
 Deadline LeaseState::prepare_successors() {
-  WorkerIndexes leaving;
+  // Each executor has successors of its own, so that none waits for another's calls.
   for (const Slot& slot : slots_) {
     const Share& share = *slot.executor->share();
     if (share.usable() || share.node().closed()) continue;
-    std::ranges::copy(slot.executor->workers(), std::back_inserter(leaving));
-  }
-  leaving = without_successor(leaving);
-  if (leaving.empty()) {
-    successor_retry_ = {};
-    return never;
-  }
-  if (Clock::now() < successor_retry_.due()) return successor_retry_.due();
-  try {
-    StartupTimes unused;
-    for (auto& executor : launcher_.launch(leaving, 1, {}, unused)) {
-      hold(executor->share());
-      successors_.push_back(std::move(executor));
+    for (WorkerIndexes left; !(left = without_successor(slot.executor->workers())).empty();) {
+      if (Clock::now() < successor_retry_.due()) return successor_retry_.due();
+      try {
+        StartupTimes unused;
+        for (auto& executor : launcher_.launch(left, 1, {}, unused)) {
+          hold(executor->share());
+          successors_.push_back(std::move(executor));
+        }
+      } catch (const Error&) {
+        successor_retry_.put_off(Clock::now());  // It is reported if they still have none in the end.
+        return successor_retry_.due();
+      }
     }
-  } catch (const Error&) {
-    successor_retry_.put_off(Clock::now());  // It is reported if they still have none in the end.
   }
-  return successor_retry_.due();
+  successor_retry_ = {};
+  return never;
 }
 
+/// Also drops those whose own node is going.
 void LeaseState::adopt_successors() {
   std::ranges::sort(homeless_);
   for (auto& executor : successors_) {
     const WorkerIndexes workers = executor->workers();
-    if (!std::ranges::includes(homeless_, workers)) continue;
-    std::erase_if(homeless_, [&](unsigned worker) { return std::ranges::binary_search(workers, worker); });
-    adopt({std::exchange(executor, nullptr)});
+    if (!executor->share()->usable()) {
+      std::exchange(executor, nullptr)->discard();
+    } else if (std::ranges::includes(homeless_, workers)) {
+      std::erase_if(homeless_, [&](unsigned worker) { return std::ranges::binary_search(workers, worker); });
+      adopt({std::exchange(executor, nullptr)});
+    }
   }
   std::erase(successors_, nullptr);
 }

@@ -65,7 +65,7 @@ std::vector<std::string> RemoteExecutor::wait_until_loaded(const std::stop_token
   return std::exchange(started_.functions, {});
 }
 
-RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& stop) const {
+RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& stop) {
   Connections connections(started_workers_);
   const rdmalib::Backend& backend = backend_of(route_.transport);
   // They are one group, since an executor's connections are abandoned together.
@@ -79,9 +79,14 @@ RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& 
     for (std::size_t i = first; i < connections.size() && !stop.stop_requested(); i += step) {
       const wire::WorkerAddress& worker = started_.workers[i];
       if (worker.card < route_.cards.size()) options.card = route_.cards[worker.card].client;
-      connections[i] = rdmalib::connect(
-          {backend.kind, worker.tcp ? share_->node_address() : worker.address, worker.port, worker.tcp},
-          started_.token, rdmalib::after(context_->client.peer_timeout), options);
+      const std::string& address = worker.tcp ? share_->node_address() : worker.address;
+      try {
+        connections[i] = rdmalib::connect({backend.kind, address, worker.port, worker.tcp}, started_.token,
+                                          rdmalib::after(context_->client.peer_timeout), options);
+      } catch (const rdmalib::TransportError&) {
+        failed_card_ = worker.card;
+        throw;
+      }
     }
   };
   const bool slow = backend.slow_to_connect;

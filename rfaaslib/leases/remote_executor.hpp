@@ -44,6 +44,9 @@ class RemoteExecutor final : public ExecutorListener,
   [[nodiscard]] WorkerIndexes workers() RFAAS_EXCLUDES(mutex_);
   [[nodiscard]] const Route& route() const { return route_; }
 
+  /// The place in the route of the cards on which `connect` failed. Past its end if there is none.
+  [[nodiscard]] std::size_t failed_card() const { return failed_card_; }
+
   /// The steps to being ready. The first returns the names of the library's functions. It and the
   /// second throw Error.
   std::vector<std::string> wait_until_loaded(const std::stop_token& stop);
@@ -86,7 +89,7 @@ class RemoteExecutor final : public ExecutorListener,
   class Control;
 
   [[nodiscard]] Engine& engine() const { return *context_->engine; }
-  Connections dial_workers(const std::stop_token& stop) const;
+  Connections dial_workers(const std::stop_token& stop);
 
   template <class Event>
   void handle(Event event) RFAAS_EXCLUDES(mutex_);
@@ -106,6 +109,7 @@ class RemoteExecutor final : public ExecutorListener,
   std::shared_ptr<const LeaseContext> context_;
   std::shared_ptr<Share> share_;
   Route route_;
+  std::atomic<std::size_t> failed_card_{SIZE_MAX};
   wire::Id id_;
   std::size_t started_workers_;
   DescriptorReserve descriptors_;

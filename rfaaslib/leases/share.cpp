@@ -73,7 +73,15 @@ void Share::choose_routes_anew(const std::stop_token& stop) {
                        : node_->session().ask(wire::DescribeNode{}).get(stop).cards);
 }
 
-bool Share::take_next_route(const Error& failure) {
+bool Share::take_next_route(const Error& failure, std::size_t failed_card) {
+  // Cards that look alike may be on separate networks, as for computing and for storage.
+  if (Route& route = routes_.front(); route.cards.size() > 1 && failed_card < route.cards.size()) {
+    const auto pair = route.cards.begin() + static_cast<std::ptrdiff_t>(failed_card);
+    route.reason = fmt::format("{} failed: {}", pair->node.name(), failure.what());
+    route.is_slow = true;
+    route.cards.erase(pair);
+    return true;
+  }
   if (routes_.size() == 1) return false;
   const Route failed = std::move(routes_.front());
   routes_.erase(routes_.begin());

@@ -38,8 +38,9 @@ class Share {
 
   [[nodiscard]] const Route& route() const { return routes_.front(); }
 
-  /// Gives up on the present route. False if there is no other.
-  bool take_next_route(const Error& failure);
+  /// Gives up on the present route, or only on its cards at that place if it has others. False if
+  /// there is no other way.
+  bool take_next_route(const Error& failure, std::size_t failed_card);
 
   /// Starts from the best route again, by the cards as they are now. Throws Error.
   void choose_routes_anew(const std::stop_token& stop);

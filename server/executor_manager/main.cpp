@@ -60,6 +60,7 @@ int serve_network(Options options) {
        },
        [&service](std::unique_ptr<control::Peer> peer) { service->serve(std::move(peer)); },
        [](const Error& error) { log::warning("{}", error.what()); }});
+  options.node.card_address = server.address().host;
   Node node(loop, options.node, *sandbox, &keys);
   service.emplace(loop, node, &keys);
   Membership membership(loop, node, *service, keys, options, server.address());

@@ -109,7 +109,6 @@ Options read_options(program::Words words) {
     if (!database.empty()) static_cast<void>(settings::device_address(file.rdma_device, database));
   } else {
     options.listen = {settings::device_address(file.rdma_device, database), file.port};
-    options.node.card_address = options.listen.host;
   }
   arguments.at_most_one_of({"resource-manager", "skip-resource-manager"});
   if (!arguments.has("skip-resource-manager")) options.resource_manager = file.resource_manager;

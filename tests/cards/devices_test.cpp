@@ -59,6 +59,10 @@ TEST_F(TwoDevices, AClientThatNamesOneGetsTheNodesThatMatches) {
   EXPECT_EQ(devices_used({}, {}, {.source_address = "198.51.100.1"}), all_on_rxe0);
 }
 
+TEST_F(TwoDevices, AManagerThatListensOnOneUsesThatOne) {
+  EXPECT_EQ(devices_used({"--listen", "198.51.100.1:0"}), all_on_rxe0);
+}
+
 TEST_F(TwoDevices, ThoseThatAreDownArePassedOver) {
   shell("ip link set fast1 down; ip link set fast2 down");
   EXPECT_EQ(devices_used(), all_on_rxe0);

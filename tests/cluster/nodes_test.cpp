@@ -210,6 +210,25 @@ TEST_F(Draining, CoresThatWereAskedForAheadGoBackWhenTheLeaseShrinksOrEnds) {
   EXPECT_TRUE(status_becomes("new up 2/2"));
 }
 
+TEST_F(Draining, AnIdleWorkerMovesWithoutWaitingForAnothersCallThoughCoresAreScarce) {
+  start_manager();
+  for (const std::string room : {"1", "2"}) {
+    join_node("old" + room);
+    LeaseOptions options = cores(2);
+    options.process_per_worker = true;
+    const Lease lease = client().lease(options);
+    const std::string gate = home / ("gate" + room);
+    std::string out = gate;
+    Future call = lease.function("gated").async(gate, out, {.worker = 0});
+    ASSERT_TRUE(eventually([&] { return !read_file(gate + ".started").empty(); }));
+    join_node("new" + room, {"--cores", room});
+    EXPECT_EQ(http("/remove?node=old" + room + "&grace=600", "").status, 200);
+    EXPECT_TRUE(eventually([&] { return lease.node(1) == "new" + room; }));
+    EXPECT_EQ(lease.node(0), "old" + room);
+    http("/remove?node=new" + room + "&grace=0", "");
+  }
+}
+
 TEST_F(Draining, AddingANodeAgainCallsItsDrainOff) {
   start_manager();
   const Manager& node = join_node("a");

@@ -33,7 +33,7 @@ TEST(Transports, AutoPicksSharedMemoryOnThisHostAndSaysWhy) {
 TEST(Transports, BetweenHostsAutoTakesTheFastestCardsAndThenTcp) {
   using enum Transport;
   const Ports infiniband{{"mlx0"}};
-  const Ports slingshot{{"eth", "RoCE", "25", "192.0.2.1"}, {"cxi0", "Slingshot", "200"}};
+  const Ports slingshot{{"rxe0", "RoCE", "200", "192.0.2.1"}, {"cxi0", "Slingshot", "200"}};
   const Ports efa{{"efa0", "EFA"}};
   EXPECT_EQ(transports_between(Auto, infiniband, infiniband), (std::vector{Verbs, Tcp}));
   EXPECT_EQ(transports_between(Auto, slingshot, slingshot), (std::vector{Fabric, Verbs, Tcp}));

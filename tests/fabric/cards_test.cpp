@@ -16,7 +16,7 @@ class CardsOfLibfabric : public testing::Test {
   Finished call(const std::string& provider, const std::vector<FakeHost::Port>& cards,
                 Words at_node = {}, Words at_client = {}, const std::string& cores = "4") {
     const FakeHost far(cards);
-    const FakeHost near(cards);
+    const FakeHost near(other_cards_at_client.empty() ? cards : other_cards_at_client);
     for (Words* variables : {&at_node, &at_client}) {
       variables->insert(variables->end(), {"FI_STRICT_POSES_AS=" + provider, "FI_STRICT_NOTES=" + home / "notes"});
     }
@@ -41,6 +41,7 @@ class CardsOfLibfabric : public testing::Test {
   }
 
   TemporaryFolder home;
+  std::vector<FakeHost::Port> other_cards_at_client;
 };
 
 TEST_F(CardsOfLibfabric, AutoTakesEfaAndUsesEachCard) {
@@ -49,6 +50,13 @@ TEST_F(CardsOfLibfabric, AutoTakesEfaAndUsesEachCard) {
   EXPECT_THAT(client.errors, HasSubstr("using fabric on efa0 port 1 (EFA, 100 Gb/s), efa1 port 1"));
   EXPECT_EQ(endpoints("efa0-rdm"), 4U);
   EXPECT_EQ(endpoints("efa1-rdm"), 4U);
+}
+
+TEST_F(CardsOfLibfabric, APairThatFailsLeavesTheOthersInUse) {
+  other_cards_at_client = {{"efa0", "EFA"}, {"absent", "EFA"}};
+  const Finished client = call("efa", {{"efa0", "EFA"}, {"efa1", "EFA"}});
+  EXPECT_EQ(client.status, 0) << client.errors;
+  EXPECT_THAT(client.errors, HasSubstr("using fabric on efa0 port 1 (EFA, 100 Gb/s), since efa1 port 1 failed"));
 }
 
 TEST_F(CardsOfLibfabric, StepsOfOneJobMeetOnItsVni) {

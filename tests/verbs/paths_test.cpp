@@ -44,6 +44,11 @@ TEST(VerbsPaths, InfinibandGoesByLidAloneWithTheServiceLevelThatIsNamed) {
   }
 }
 
+TEST(VerbsPaths, InfinibandUsesAPartitionOfWhichThePortIsAFullMember) {
+  const Rig rig({.infiniband = true}, {{"verbs_connect", "direct"}});
+  EXPECT_THAT(StrictCard::take_counts().partitions, testing::ElementsAre(1, 1));
+}
+
 TEST(VerbsPaths, AGidIndexIsUsedAsNamedOrRefusedByName) {
   {
     const Rig rig({.infiniband = true}, {{"verbs_gid_index", "1"}});

@@ -301,6 +301,12 @@ int __wrap_ibv_destroy_qp(ibv_qp* pair) {
   return __real_ibv_destroy_qp(pair);
 }
 
+// Only InfiniBand's is asked for. Its ports are limited members of the first partition.
+int __wrap_ibv_query_pkey(ibv_context* /*context*/, std::uint8_t /*port*/, int index, __be16* key) {
+  *key = htobe16(index == 0 ? 0x7FFF : 0x8001);
+  return index < 2 ? 0 : -1;
+}
+
 int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
   ibv_qp_attr real = *wish;
   bool by_lid = false;
@@ -311,6 +317,7 @@ int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
       return card.require(wish->rnr_retry == 0, Fault::ReceiveRetriesAllowed) &&
              card.require(wish->max_rd_atomic <= card.profile.max_rd_atom, Fault::ReadDepthTooLarge);
     }
+    if ((mask & IBV_QP_PKEY_INDEX) != 0) card.counts.partitions.push_back(std::exchange(real.pkey_index, 0));
     if ((mask & IBV_QP_AV) == 0) return true;
     card.counts.paths.push_back(wish->ah_attr);
     by_lid = card.profile.infiniband;

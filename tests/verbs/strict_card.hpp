@@ -72,6 +72,7 @@ struct Counts {
   std::uint64_t relaxed_bytes = 0;   ///< Those pinned with relaxed ordering.
   std::uint64_t lockless_polls = 0;  ///< That found something.
   std::vector<ibv_ah_attr> paths{};  ///< As they were asked for, without rdma_cm.
+  std::vector<std::uint16_t> partitions{};  ///< Their indexes.
 };
 
 /// While one exists, this program's calls to rdma-core are checked on their way to the real device,

@@ -107,7 +107,7 @@ Backend backend() {
   return {.kind = TransportKind::Fabric,
           .name = "fabric",
           .needs = Backend::Needs::MatchingCardsUnlessNamed,
-          .rank = 20,
+          .rank = 5,  // A verbs device as fast as its cards may be Soft-RoCE on one of them.
           .settings = {{provider_setting, "NAME", "libfabric's provider (that of the node's card)"},
                        {domain_setting, "NAME", "Its domain on this machine (one that suits)"}},
           .slow_to_connect = true,

@@ -40,6 +40,7 @@ Mailbox::Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue)
       bell_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
   if (!bell_) throw_cannot_create("an eventfd");
   const Lock lock(device_.mutex_);
+  device_.start_watching();
   device_.mailboxes_.push_back(this);
 }
 
@@ -114,8 +115,18 @@ Device::Device(ibv_context* context)
   if (::epoll_ctl(events_.get(), EPOLL_CTL_ADD, context->async_fd, &wanted) != 0) {
     throw_errno("watch an RDMA device");
   }
+}
+
+/// A lease must recover even when no thread can be had. Until one can, a connection reads the events
+/// itself whenever it polls in vain or hears from its link.
+void Device::start_watching() {
+  if (watcher_) return;
   const BlockedSignals blocked;
-  watcher_ = std::make_unique<std::thread>([this] { watch_events(); });
+  try {
+    watcher_ = std::make_unique<std::thread>([this] { watch_events(); });
+  } catch (const std::system_error&) {
+    // The next connection tries again.
+  }
 }
 
 Device::~Device() {
@@ -124,7 +135,7 @@ Device::~Device() {
     return;
   }
   rdmalib::ring(stop_);
-  watcher_->join();
+  if (watcher_) watcher_->join();
 }
 
 /// A device that has been removed hangs up, once it has had its last word.

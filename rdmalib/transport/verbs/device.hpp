@@ -101,6 +101,7 @@ class Device final : public Domain {
   friend class Mailbox;
 
   [[nodiscard]] unsigned access_flags(Access access) const;
+  void start_watching() RFAAS_REQUIRES(mutex_);
   void watch_events();
 
   Owned<ibv_pd> domain_;

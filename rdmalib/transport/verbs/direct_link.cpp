@@ -57,6 +57,16 @@ std::uint8_t gid_index_of(ibv_context* context, const Card& card, int table_size
                                    card.name(), card.ip_address, gid_index_setting));
 }
 
+/// On a partitioned fabric the first key is often for limited members, no two of which can talk.
+std::uint16_t partition_index_of(ibv_context* context, std::uint8_t port) {
+  constexpr unsigned full_member = 0x8000;
+  __be16 key = 0;
+  for (std::uint16_t index = 0; ibv_query_pkey(context, port, index, &key) == 0; ++index) {
+    if (ntohs(key) > full_member) return index;
+  }
+  return 0;
+}
+
 }  // namespace
 
 LocalPort::LocalPort(const Card& card, const Settings& settings)
@@ -75,6 +85,7 @@ LocalPort::LocalPort(const Card& card, const Settings& settings)
                                      gid_index_setting));
   }
   std::memcpy(address.gid.data(), gid.raw, address.gid.size());
+  if (!ethernet) partition_index = partition_index_of(context, number);
   address.lid = port.lid;
   address.mtu = static_cast<std::uint8_t>(port.active_mtu);
   address.needs_gid = ethernet || named || (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
@@ -103,6 +114,7 @@ ibv_qp* DirectLink::create_queue_pair(ibv_pd* domain, ibv_qp_init_attr& request)
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
   attributes.port_num = port_.number;
+  attributes.pkey_index = port_.partition_index;
   modify(attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, "start a queue pair");
   return pair_.get();
 }

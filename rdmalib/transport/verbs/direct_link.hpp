@@ -13,6 +13,7 @@ struct LocalPort {
   ibv_context* context;
   std::uint8_t number;
   std::uint8_t gid_index = 0;
+  std::uint16_t partition_index = 0;
   std::uint8_t traffic_class = 0;
   std::uint8_t service_level = 0;
   PairAddress address;  ///< But for what is a queue pair's own.
