@@ -49,7 +49,8 @@ program::CommandLine& add_client_flags(program::CommandLine& command_line) {
 }
 
 ClientFlags read_client_flags(const program::Arguments& arguments,
-                              const std::optional<settings::Address>& in_settings, std::vector<rdmalib::Settings> in_files) {
+                              const std::optional<settings::Address>& in_settings,
+                              std::vector<rdmalib::Settings> in_files) {
   arguments.at_most_one_of({"executors-database", "resource-manager"});
   ClientFlags flags{.executors_database = file_flag(arguments, "executors-database"),
                     .resource_manager = arguments.address("resource-manager"),

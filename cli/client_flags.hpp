@@ -28,7 +28,7 @@ program::CommandLine& add_client_flags(program::CommandLine& command_line);
 /// See read_transport_flags for `in_files`.
 ClientFlags read_client_flags(const program::Arguments& arguments,
                               const std::optional<settings::Address>& in_settings = {},
- std::vector<rdmalib::Settings> in_files = {});
+                              std::vector<rdmalib::Settings> in_files = {});
 
 /// The file that a flag names, or an empty path if it was left out. An empty value is wrong usage.
 std::filesystem::path file_flag(const program::Arguments& arguments, std::string_view name);

@@ -51,11 +51,11 @@ std::vector<settings::DeviceEntry> named_entries(const rdmalib::Host& host) {
   for (const rdmalib::Backend& backend : rdmalib::backends()) {
     if (backend.devices == nullptr) continue;
     for (const rdmalib::NamedDevice& device : backend.devices(host)) {
-      entries.push_back(
-          {.name = device.name,
-           .ip_address = device.ip_address.empty() ? any_address(host.addresses) : device.ip_address,
-           .port = settings::ExecutorManagerSettings{}.port,
-           .transport_settings = device.settings});
+      entries.push_back({.name = device.name,
+                         .ip_address = device.ip_address.empty() ? any_address(host.addresses)
+                                                                 : device.ip_address,
+                         .port = settings::ExecutorManagerSettings{}.port,
+                         .transport_settings = device.settings});
     }
   }
   return entries;
@@ -94,7 +94,8 @@ std::string table_of(const Addresses& addresses, std::span<const settings::Devic
 }  // namespace
 
 int devices(program::Words words) {
-  program::CommandLine command_line("rfaas devices", "Writes a device database for this machine. A terminal gets a table.");
+  program::CommandLine command_line(
+      "rfaas devices", "Writes a device database for this machine. A terminal gets a table.");
   command_line.option("output", "FILE", "Write the database here, and not to stdout")
       .flag("json", "Print the database on a terminal too");
   const auto arguments = program::add_transport_flags(command_line).parse(words);
@@ -110,7 +111,8 @@ int devices(program::Words words) {
   } else if (arguments.has("json") || ::isatty(STDOUT_FILENO) == 0) {
     program::print(settings::format_device_database(entries));
   } else {
-    program::print(table_of(host.addresses, entries) + cards_table(rdmalib::find_cards(host, chosen)) + named_table(named));
+    program::print(table_of(host.addresses, entries) +
+                   cards_table(rdmalib::find_cards(host, chosen)) + named_table(named));
   }
   return 0;
 }

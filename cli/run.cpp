@@ -78,7 +78,8 @@ std::string read_input(const std::filesystem::path& file) {
 std::size_t default_room(std::size_t input_size, Transport transport) {
   const std::size_t generous = std::max(256 * mebibyte, 2 * input_size);
   rlimit pinnable{};
-  const bool may_pin = rdmalib::find_backend(static_cast<rdmalib::TransportKind>(transport))->pins_memory;
+  const bool may_pin =
+      rdmalib::find_backend(static_cast<rdmalib::TransportKind>(transport))->pins_memory;
   if (!may_pin || ::getrlimit(RLIMIT_MEMLOCK, &pinnable) != 0) return generous;
   // The other half is for the connection's rings and queues, and for the pool's rounding.
   const std::size_t half = pinnable.rlim_cur / 2;

@@ -39,8 +39,7 @@ std::shared_ptr<ClientState> make_client(const ClientOptions& options, MakeSourc
 
 }  // namespace
 
-ClientState::ClientState(const ClientOptions& given)
-    : options(checked(given)), log(given.log) {}
+ClientState::ClientState(const ClientOptions& given) : options(checked(given)), log(given.log) {}
 
 Client::Client(std::shared_ptr<ClientState> state) : state_(std::move(state)) {}
 

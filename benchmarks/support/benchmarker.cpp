@@ -91,13 +91,13 @@ Benchmarker::Benchmarker(program::CommandLine command_line, const Defaults& defa
   const auto file =
       config.empty() ? settings::BenchmarkSettings{} : settings::load_benchmark_settings(config);
   const fs::path devices = cli::file_flag(arguments_, "device-database");
-  client_ = cli::read_client_flags(arguments_, file.resource_manager,
+  client_ = cli::read_client_flags(
+      arguments_, file.resource_manager,
       {file.transport_settings, settings::device_settings(file.rdma_device, devices)});
   workload_ = workload_of(arguments_, file, defaults);
   workload_.lease.transport = client_.transport;
 
-  const std::string source =
-      settings::device_address(file.rdma_device, devices);
+  const std::string source = settings::device_address(file.rdma_device, devices);
   if (!file.rdma_device.empty()) client_.options.source_address = source;
   if (!stats_file_.empty()) cli::check_writable(stats_file_);
 }

@@ -101,7 +101,9 @@ Findings examine(const ClientFlags& flags) {
   const rdmalib::Host host = rdmalib::Host::current();
   const rdmalib::Settings& settings = flags.options.transport_settings;
   Findings findings;
-  const auto add = [&](const Findings& more) { findings.insert(findings.end(), more.begin(), more.end()); };
+  const auto add = [&](const Findings& more) {
+    findings.insert(findings.end(), more.begin(), more.end());
+  };
   const rdmalib::Cards cards = rdmalib::fastest_cards(rdmalib::find_cards(host, settings));
   const bool picks_card = flags.transport == Transport::Auto && !cards.empty();
   bool wants_card = picks_card;
@@ -114,7 +116,8 @@ Findings examine(const ClientFlags& flags) {
   if (flags.is_local()) {
     findings.push_back(check_call(flags, flags.transport));
     // Auto takes shm here, which says nothing about the card.
-    if (picks_card) findings.push_back(check_call(flags, static_cast<Transport>(cards.front().transport)));
+    if (picks_card)
+      findings.push_back(check_call(flags, static_cast<Transport>(cards.front().transport)));
   } else if (key) {
     const checks::Survey survey = checks::survey_nodes(flags, *key, wants_card);
     add(survey.findings);

@@ -57,13 +57,15 @@ double bandwidth_gbit(const Lease& lease, std::span<const char> in, const CallOp
   std::array<std::uint64_t, bulk_in_flight> sizes{};
   const auto round = [&] {
     std::vector<Future> calls;
-    for (std::uint64_t& size : sizes) calls.push_back(size_of.async(in, std::span(&size, 1), options));
+    for (std::uint64_t& size : sizes)
+      calls.push_back(size_of.async(in, std::span(&size, 1), options));
     for (Future& call : calls) call.get();
   };
   round();
   std::size_t calls = 0;
   const Clock::time_point start = Clock::now();
-  for (; calls < least_calls || Clock::now() - start < time_for_each_figure; calls += sizes.size()) round();
+  for (; calls < least_calls || Clock::now() - start < time_for_each_figure; calls += sizes.size())
+    round();
   const std::chrono::duration<double, std::nano> time = Clock::now() - start;
   check_result(std::ranges::count(sizes, in.size()) == std::ssize(sizes));
   return 8.0 * static_cast<double>(calls * in.size()) / time.count();
@@ -74,8 +76,10 @@ Client client_of(const SurveyedNode& node, const ClientOptions& options) {
   const auto file = rdmalib::own(::memfd_create("rfaas", MFD_CLOEXEC), "make a file in memory");
   const std::string text = fmt::format(
       R"({{"executors": [{{"node": {}, "address": {}, "port": {}, "cores": 1, "memory": 1}}]}})",
-      settings::json_string(node.name), settings::json_string(node.address.host), node.address.port);
-  if (::write(file.get(), text.data(), text.size()) < 0) rdmalib::throw_errno("write a file in memory");
+      settings::json_string(node.name), settings::json_string(node.address.host),
+      node.address.port);
+  if (::write(file.get(), text.data(), text.size()) < 0)
+    rdmalib::throw_errno("write a file in memory");
   return Client::from_database(fmt::format("/proc/self/fd/{}", file.get()), options);
 }
 
@@ -91,7 +95,8 @@ NodeSpeed measure(ClientFlags flags, const SurveyedNode& node, const rdmalib::Ca
     speed.round_trip_us = round_trip_us(lease, options);
     // On shm, memory of the pool would not move at all.
     const std::vector<char> plain(bulk_size, 'x');
-    const std::vector<char, RdmaAllocator<char>> pooled(bulk_size, 'x', RdmaAllocator<char>(client.pool()));
+    const std::vector<char, RdmaAllocator<char>> pooled(bulk_size, 'x',
+                                                        RdmaAllocator<char>(client.pool()));
     speed.bandwidth_gbit = bandwidth_gbit(
         lease, lease.transport() == Transport::Shm ? std::span(plain) : std::span(pooled), options);
     lease.release();
@@ -100,7 +105,8 @@ NodeSpeed measure(ClientFlags flags, const SurveyedNode& node, const rdmalib::Ca
     if (route.is_slow) speed.problem = route.text;
     for (const auto& pairs : rdmalib::match_cards(node.cards, own_cards)) {
       for (const rdmalib::CardPair& pair : pairs) {
-        if (speed.card || route.text.find(to_string(pair.node)) >= route.text.find(", since ")) continue;
+        if (speed.card || route.text.find(to_string(pair.node)) >= route.text.find(", since "))
+          continue;
         speed.card = pair.node;
         speed.link_rate = pair.rate();
       }
@@ -112,18 +118,24 @@ NodeSpeed measure(ClientFlags flags, const SurveyedNode& node, const rdmalib::Ca
 }
 
 std::string report(std::span<const NodeSpeed> speeds, bool as_json) {
-  program::Table table({"node", "transport", "card", {"link_gbit_per_s", "LINK Gb/s"},
-                        {"round_trip_us", "ROUND TRIP µs"}, {"bandwidth_gbit_per_s", "BANDWIDTH Gb/s"},
-                        "status", "problem"});
+  program::Table table({"node",
+                        "transport",
+                        "card",
+                        {"link_gbit_per_s", "LINK Gb/s"},
+                        {"round_trip_us", "ROUND TRIP µs"},
+                        {"bandwidth_gbit_per_s", "BANDWIDTH Gb/s"},
+                        "status",
+                        "problem"});
   for (const NodeSpeed& speed : speeds) {
     const bool called = !speed.transport.empty();
     const auto if_known = [](bool known, const Cell& cell) { return known ? cell : Cell(); };
     const char* status = speed.problem.empty() ? "ok" : "slow";
-    table.add({speed.node, if_known(called, speed.transport),
-               speed.card ? Cell(fmt::format("{}:{}", speed.card->device, speed.card->port)) : Cell(),
-               if_known(speed.link_rate != 0, {speed.link_rate / 1e3, 1}),
-               if_known(called, {speed.round_trip_us, 2}), if_known(called, {speed.bandwidth_gbit, 2}),
-               called ? status : "failed", if_known(!speed.problem.empty(), speed.problem)});
+    table.add(
+        {speed.node, if_known(called, speed.transport),
+         speed.card ? Cell(fmt::format("{}:{}", speed.card->device, speed.card->port)) : Cell(),
+         if_known(speed.link_rate != 0, {speed.link_rate / 1e3, 1}),
+         if_known(called, {speed.round_trip_us, 2}), if_known(called, {speed.bandwidth_gbit, 2}),
+         called ? status : "failed", if_known(!speed.problem.empty(), speed.problem)});
   }
   return as_json ? fmt::format("{{\"nodes\": {}}}\n", table.json()) : table.text();
 }
@@ -153,9 +165,11 @@ LogRecorder::Route LogRecorder::last_route() const {
 // One node at a time, since they all share this machine's link.
 int measure_nodes(const ClientFlags& flags, bool as_json) {
   const rdmalib::Cards own_cards = rdmalib::local_cards(flags.options.transport_settings);
-  Survey survey{.findings = {}, .nodes = {{.name = "this machine", .address = {}, .cards = own_cards}}};
+  Survey survey{.findings = {},
+                .nodes = {{.name = "this machine", .address = {}, .cards = own_cards}}};
   if (!flags.is_local()) {
-    survey = survey_nodes(flags, control::read_key_file(control::key_file_path(flags.options.key_file)), false);
+    survey = survey_nodes(
+        flags, control::read_key_file(control::key_file_path(flags.options.key_file)), false);
   }
   if (survey.nodes.empty()) throw std::runtime_error(survey.findings.at(0).detail);
 

@@ -174,7 +174,8 @@ Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bo
                              : from_database(flags.executors_database, survey.findings);
   for (const auto& [place, answer] : surveyor.describe(nodes)) {
     survey.findings.push_back(judge(nodes[place], answer, wants_card));
-    SurveyedNode& node = survey.nodes.emplace_back(SurveyedNode{nodes[place].name, nodes[place].address});
+    SurveyedNode& node =
+        survey.nodes.emplace_back(SurveyedNode{nodes[place].name, nodes[place].address});
     if (const auto* info = std::get_if<wire::NodeInfo>(&answer)) {
       node.cards = info->cards;
     } else {

@@ -39,12 +39,15 @@ void point_out_slow_nodes(std::span<NodeSpeed> nodes) {
       node.problem += (node.problem.empty() ? "" : "; ") + text;
     };
     const double round_trip = median_of_others(nodes, node, &NodeSpeed::round_trip_us);
-    if (round_trip > 0 && node.round_trip_us > std::max(far_slower * round_trip, round_trip + noise_us)) {
-      note(fmt::format("its round trip is {:.1f} times that of the others", node.round_trip_us / round_trip));
+    if (round_trip > 0 &&
+        node.round_trip_us > std::max(far_slower * round_trip, round_trip + noise_us)) {
+      note(fmt::format("its round trip is {:.1f} times that of the others",
+                       node.round_trip_us / round_trip));
     }
     const double bandwidth = median_of_others(nodes, node, &NodeSpeed::bandwidth_gbit);
     if (far_slower * node.bandwidth_gbit < bandwidth) {
-      note(fmt::format("it has {:.0f}% of the others' bandwidth", 100 * node.bandwidth_gbit / bandwidth));
+      note(fmt::format("it has {:.0f}% of the others' bandwidth",
+                       100 * node.bandwidth_gbit / bandwidth));
     }
     if (const double link = node.link_rate / 1e3; node.bandwidth_gbit < least_part_of_link * link) {
       note(fmt::format("it reaches {:.0f}% of its link's rate", 100 * node.bandwidth_gbit / link));

@@ -88,14 +88,17 @@ std::string network_options() {
   const std::string config = run_tool({"scontrol", "show", "config"});
   if (config.find("switch/hpe_slingshot") == std::string::npos) return {};
   const auto allows = [&](const std::string& option) {
-    return std::regex_search(config, std::regex("[ ,]" + option + R"((=all|=user)?[,\s])", std::regex::icase));
+    return std::regex_search(
+        config, std::regex("[ ,]" + option + R"((=all|=user)?[,\s])", std::regex::icase));
   };
   if (!allows("job_vni")) {
-    log::warning("this Slurm's SwitchParameters lack job_vni, so calls between nodes may go over tcp");
+    log::warning(
+        "this Slurm's SwitchParameters lack job_vni, so calls between nodes may go over tcp");
     return {};
   }
   const std::string given = variable("SLURM_NETWORK");
-  return given + (given.empty() ? "" : ",") + "job_vni" + (allows("single_node_vni") ? ",single_node_vni" : "");
+  return given + (given.empty() ? "" : ",") + "job_vni" +
+         (allows("single_node_vni") ? ",single_node_vni" : "");
 }
 
 std::vector<std::string> srun_on(std::size_t nodes) {
@@ -261,7 +264,8 @@ std::vector<std::string> JobCluster::client_environment() const {
     // A batch script has no access to the network. It borrows that of the manager on its node.
     const std::string mark = fmt::format("rfaas on {} has ", variable("SLURMD_NODENAME"));
     for (const std::string& line : lines_of(std::ifstream(options_.folder / "nodes.log"))) {
-      if (const std::size_t at = line.find(mark); at != std::string::npos) set(line.substr(at + mark.size()));
+      if (const std::size_t at = line.find(mark); at != std::string::npos)
+        set(line.substr(at + mark.size()));
     }
   }
   environment.push_back("RFAAS_RESOURCE_MANAGER=" + to_string(address_));

@@ -11,8 +11,8 @@ BenchmarkSettings load_benchmark_settings(const std::filesystem::path& file) {
   BenchmarkSettings settings;
 
   const Section config = top.section(
-      "config",
-      with_transport_keys({"rdma_device", "rdma_device_port", "resource_manager_address", "resource_manager_port"}));
+      "config", with_transport_keys({"rdma_device", "rdma_device_port", "resource_manager_address",
+                                     "resource_manager_port"}));
   settings.transport_settings = read_transport_settings(config);
   settings.rdma_device = config.text("rdma_device").value_or("");
   settings.resource_manager = config.address("resource_manager_address", "resource_manager_port");

@@ -50,7 +50,7 @@ std::vector<DeviceEntry> load_device_database(const std::filesystem::path& file)
   std::set<std::string> names;
   for (const Section& section :
        top.list("devices", with_transport_keys({"name", "ip_address", "port", "max_inline_data",
-                            "default_receive_buffer_size"}))) {
+                                                "default_receive_buffer_size"}))) {
     const std::string& name = entries.emplace_back(read_entry(section)).name;
     if (!names.insert(name).second) {
       section.fail("name", shown(name) + " is listed twice; remove or rename one of the two");
@@ -68,9 +68,11 @@ std::string format_device_database(std::span<const DeviceEntry> entries) {
                         json_string(entry.ip_address), entry.port, entry.max_inline_data,
                         entry.default_receive_buffer_size);
     for (const rdmalib::Setting& setting : rdmalib::all_settings()) {
-      const std::string value = rdmalib::text_setting(entry.transport_settings, std::string(setting.key));
+      const std::string value =
+          rdmalib::text_setting(entry.transport_settings, std::string(setting.key));
       if (value.empty()) continue;
-      text += fmt::format(R"(, "{}": {})", setting.key, setting.most == 0 ? json_string(value) : value);
+      text +=
+          fmt::format(R"(, "{}": {})", setting.key, setting.most == 0 ? json_string(value) : value);
     }
     text += '}';
   }
@@ -99,7 +101,7 @@ std::string device_address(std::string_view rdma_device, const std::filesystem::
 }
 
 rdmalib::Settings device_settings(std::string_view rdma_device,
-                                    const std::filesystem::path& database) {
+                                  const std::filesystem::path& database) {
   if (rdma_device.empty() || database.empty()) return {};
   for (const DeviceEntry& entry : load_device_database(database)) {
     if (entry.name == rdma_device) return entry.transport_settings;

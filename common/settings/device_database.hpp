@@ -36,6 +36,6 @@ std::string device_address(std::string_view rdma_device, const std::filesystem::
 
 /// The transport settings in the entry for `rdma_device`. Empty if there is no such entry.
 rdmalib::Settings device_settings(std::string_view rdma_device,
-                                    const std::filesystem::path& database);
+                                  const std::filesystem::path& database);
 
 }  // namespace rfaas::settings

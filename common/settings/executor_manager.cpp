@@ -14,8 +14,9 @@ ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::pa
   ExecutorManagerSettings settings;
 
   const Section config = top.section(
-      "config", with_transport_keys({"rdma_device", "rdma_device_port", "node_name", "resource_manager_address",
-                 "resource_manager_port", "resource_manager_secret", "rdma-sleep"}));
+      "config", with_transport_keys({"rdma_device", "rdma_device_port", "node_name",
+                                     "resource_manager_address", "resource_manager_port",
+                                     "resource_manager_secret", "rdma-sleep"}));
   settings.transport_settings = read_transport_settings(config);
   settings.rdma_device = config.text("rdma_device").value_or("");
   settings.port = config.integer<std::uint16_t>("rdma_device_port").value_or(settings.port);

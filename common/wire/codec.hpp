@@ -16,9 +16,10 @@
 ///
 ///     static auto fields(auto& self, auto&& visit) { return visit(self.name, self.cores); }
 ///
-/// Integers, enums and durations are little-endian at their own width. Strings, vectors, maps and nested
-/// records start with a 32-bit length, and an optional with one byte. New fields go at the end of
-/// a record: a reader skips those it does not know, and keeps the defaults of those it misses.
+/// Integers, enums and durations are little-endian at their own width. Strings, vectors, maps and
+/// nested records start with a 32-bit length, and an optional with one byte. New fields go at the
+/// end of a record: a reader skips those it does not know, and keeps the defaults of those it
+/// misses.
 namespace rfaas::wire {
 
 using Blob = std::vector<std::byte>;

@@ -37,7 +37,8 @@ struct Load {
   std::vector<std::uint32_t> card_of_worker{};  ///< Empty if there are no cards.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.version, self.workers, self.cpus, self.transport, self.listen_address,
-                 self.token, self.token_lifetime, self.hot_timeout, self.settings, self.memory_mib_per_worker, self.cards, self.card_of_worker);
+                 self.token, self.token_lifetime, self.hot_timeout, self.settings,
+                 self.memory_mib_per_worker, self.cards, self.card_of_worker);
   }
 };
 

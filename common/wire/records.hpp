@@ -47,7 +47,9 @@ struct WorkerAddress {
   std::uint16_t port = 0;
   bool tcp = false;        ///< If so, the client dials it where it reached the manager.
   std::uint32_t card = 0;  ///< Its place among the cards that were offered, if any were.
-  static auto fields(auto& self, auto&& visit) { return visit(self.address, self.port, self.tcp, self.card); }
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.address, self.port, self.tcp, self.card);
+  }
 };
 
 /// How far a worker has got, in one word. Requests are numbered from 1.

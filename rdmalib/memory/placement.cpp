@@ -4,8 +4,8 @@
 #include <hwloc.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <unistd.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -66,10 +66,12 @@ int probe_pages(MutableBytes pages, bool for_writing) {
   for (std::size_t offset = 0; offset < pages.size(); offset += page_size()) {
     std::byte* word = &pages[offset];
     constexpr int add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0);
-    if (for_writing && !faults(::syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr, word, add_nothing))) {
+    if (for_writing && !faults(::syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr,
+                                         word, add_nothing))) {
       continue;
     }
-    if (faults(::syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, nullptr, &unused, 0))) return EFAULT;
+    if (faults(::syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, nullptr, &unused, 0)))
+      return EFAULT;
     if (for_writing) return EINVAL;
   }
   return 0;

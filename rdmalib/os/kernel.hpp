@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-// Numbers that the headers of glibc 2.28 and Linux 4.18 lack. A kernel of that age refuses them, and
-// each use allows for that. System calls as new as these have one number on all our architectures.
+// Numbers that the headers of glibc 2.28 and Linux 4.18 lack. A kernel of that age refuses them,
+// and each use allows for that. System calls as new as these have one number on all our
+// architectures.
 
 #ifndef SYS_pidfd_send_signal
 #define SYS_pidfd_send_signal 424

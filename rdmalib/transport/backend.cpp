@@ -50,7 +50,8 @@ Cards find_cards(const Host& host, const Settings& settings, std::string_view ad
   return cards;
 }
 
-// Reading a card's state can take its firmware milliseconds, and a lease asks for each of its nodes.
+// Reading a card's state can take its firmware milliseconds, and a lease asks for each of its
+// nodes.
 Cards local_cards(const Settings& settings, const std::string& address) {
   struct Answer {
     Deadline expiry;

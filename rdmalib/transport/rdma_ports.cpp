@@ -82,7 +82,8 @@ std::map<std::string, RdmaPort> rdma_ports(const fs::path& sysfs) {
     for (const fs::path& port : children(device / "ports")) {
       const bool active = first_line(port / "state").ends_with(" ACTIVE");
       for (const std::string& interface : interfaces_of(port, sysfs)) {
-        if (!ports[interface].active) ports[interface] = {device.filename(), active, number_of(port)};
+        if (!ports[interface].active)
+          ports[interface] = {device.filename(), active, number_of(port)};
       }
     }
   }

@@ -114,7 +114,7 @@ Executors Launcher::start_all(const Shares& shares, Executors executors,
     context_->engine->start();
     context_->supervisor->start();
     prepared = rdmalib::prepare(backend_of(executors.front()->route().transport).kind,
- context_->client.transport_settings);
+                                context_->client.transport_settings);
     for (const auto& share : shares) {
       at_node = share->node_name();
       share->confirm_library(stop_);
@@ -154,8 +154,10 @@ std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecuto
       const Stopwatch stopwatch(times.initialize);
       executor->connect(stop_);
       const Route& route = executor->route();
-      context_->log(route.is_slow && !has_warned_.exchange(true) ? LogLevel::Warning : LogLevel::Detail,
-                    fmt::format("node {}: using {}, since {}", share->node_name(), route.name(), route.reason));
+      context_->log(
+          route.is_slow && !has_warned_.exchange(true) ? LogLevel::Warning : LogLevel::Detail,
+          fmt::format("node {}: using {}, since {}", share->node_name(), route.name(),
+                      route.reason));
       return executor;
     } catch (const Error& error) {
       if (error.code() == ErrorCode::LibraryNotLoadable) {
@@ -163,7 +165,8 @@ std::shared_ptr<RemoteExecutor> Launcher::bring_up(std::shared_ptr<RemoteExecuto
                                               share->node_name(), error.what()));
       }
       if (error.code() != ErrorCode::TransportUnavailable ||
-          (executor->route().same_way(share->route()) && !share->take_next_route(error, executor->failed_card()))) {
+          (executor->route().same_way(share->route()) &&
+           !share->take_next_route(error, executor->failed_card()))) {
         throw;
       }
       context_->log(LogLevel::Detail, fmt::format("node {}: {}; trying {}", share->node_name(),

@@ -80,7 +80,8 @@ LeaseState::~LeaseState() {
 // --- What the user asks for.
 
 void LeaseState::hold(const std::shared_ptr<Share>& share) {
-  if (std::find(shares_.rbegin(), shares_.rend(), share) == shares_.rend()) shares_.push_back(share);
+  if (std::find(shares_.rbegin(), shares_.rend(), share) == shares_.rend())
+    shares_.push_back(share);
 }
 
 /// Returns how many workers they serve.
@@ -250,7 +251,8 @@ std::optional<Error> LeaseState::place_homeless(Deadline wait_until) {
     for (WorkerIndexes left; !(left = without_successor(homeless_)).empty();) {
       StartupTimes unused;
       left.resize(adopt(launcher_.launch(left, 1, std::exchange(wait_until, {}), unused)));
-      std::erase_if(homeless_, [&](unsigned worker) { return std::ranges::binary_search(left, worker); });
+      std::erase_if(homeless_,
+                    [&](unsigned worker) { return std::ranges::binary_search(left, worker); });
     }
     return std::nullopt;
   } catch (const Error& error) {
@@ -261,7 +263,8 @@ std::optional<Error> LeaseState::place_homeless(Deadline wait_until) {
 /// In rising order.
 WorkerIndexes LeaseState::without_successor(WorkerIndexes workers) const {
   std::set<unsigned> taken;
-  for (const auto& executor : successors_) std::ranges::copy(executor->workers(), std::inserter(taken, taken.end()));
+  for (const auto& executor : successors_)
+    std::ranges::copy(executor->workers(), std::inserter(taken, taken.end()));
   std::erase_if(workers, [&](unsigned worker) { return taken.contains(worker); });
   std::ranges::sort(workers);
   return workers;
@@ -283,7 +286,8 @@ Deadline LeaseState::prepare_successors() {
           successors_.push_back(std::move(executor));
         }
       } catch (const Error&) {
-        successor_retry_.put_off(Clock::now());  // It is reported if they still have none in the end.
+        successor_retry_.put_off(
+            Clock::now());  // It is reported if they still have none in the end.
         return successor_retry_.due();
       }
     }
@@ -300,7 +304,8 @@ void LeaseState::adopt_successors() {
     if (!executor->share()->usable()) {
       std::exchange(executor, nullptr)->discard();
     } else if (std::ranges::includes(homeless_, workers)) {
-      std::erase_if(homeless_, [&](unsigned worker) { return std::ranges::binary_search(workers, worker); });
+      std::erase_if(homeless_,
+                    [&](unsigned worker) { return std::ranges::binary_search(workers, worker); });
       adopt({std::exchange(executor, nullptr)});
     }
   }

@@ -36,8 +36,9 @@ std::string find_manager() {
 }
 
 /// The child gets the socket and the user's stderr, and closes the user's other descriptors as it
-/// starts. It has none of the user's signal settings. In a process group of its own it hears nothing from the terminal. A session of
-/// its own would be a scheduling group too, and the kernel passes over yields from one to another.
+/// starts. It has none of the user's signal settings. In a process group of its own it hears
+/// nothing from the terminal. A session of its own would be a scheduling group too, and the kernel
+/// passes over yields from one to another.
 class SpawnSettings {
  public:
   explicit SpawnSettings(int socket) {

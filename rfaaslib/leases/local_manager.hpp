@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rfaas/client.hpp"
 #include "rdmalib/os/process.hpp"
+#include "rfaas/client.hpp"
 
 namespace rfaas::detail {
 

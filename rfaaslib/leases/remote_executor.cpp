@@ -23,7 +23,9 @@ RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
       id_(control::random_id()),
       started_workers_(workers.size()),
       descriptors_(workers.size(), route_.transport),
-      recovery_(share_->node_name(), backend_of(route_.transport).needs == rdmalib::Backend::Needs::SameHost, context_->client.peer_timeout),
+      recovery_(share_->node_name(),
+                backend_of(route_.transport).needs == rdmalib::Backend::Needs::SameHost,
+                context_->client.peer_timeout),
       workers_(std::move(workers)) {}
 
 RemoteExecutor::~RemoteExecutor() { share_->node().forget(id_); }
@@ -45,8 +47,8 @@ std::shared_ptr<RemoteExecutor> RemoteExecutor::start(std::shared_ptr<const Leas
                           .transport = backend_of(self->route_.transport).kind,
                           .hot_timeout = options.hot_timeout,
                           .load_timeout = options.load_timeout,
-.cards = std::move(cards),
-.settings = rdmalib::agree_settings({}, {}, self->share_->settings())},
+                          .cards = std::move(cards),
+                          .settings = rdmalib::agree_settings({}, {}, self->share_->settings())},
       options.load_timeout);
   return self;
 }
@@ -65,8 +67,7 @@ std::vector<std::string> RemoteExecutor::wait_until_loaded(const std::stop_token
   return std::exchange(started_.functions, {});
 }
 
-RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& stop) {
-  Connections connections(started_workers_);
+void RemoteExecutor::dial_workers(Connections& connections, const std::stop_token& stop) {
   const rdmalib::Backend& backend = backend_of(route_.transport);
   // They are one group, since an executor's connections are abandoned together.
   const rdmalib::TransportOptions common{.source_address = context_->client.source_address,
@@ -81,8 +82,9 @@ RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& 
       if (worker.card < route_.cards.size()) options.card = route_.cards[worker.card].client;
       const std::string& address = worker.tcp ? share_->node_address() : worker.address;
       try {
-        connections[i] = rdmalib::connect({backend.kind, address, worker.port, worker.tcp}, started_.token,
-                                          rdmalib::after(context_->client.peer_timeout), options);
+        connections[i] =
+            rdmalib::connect({backend.kind, address, worker.port, worker.tcp}, started_.token,
+                             rdmalib::after(context_->client.peer_timeout), options);
       } catch (const rdmalib::TransportError&) {
         failed_card_ = worker.card;
         throw;
@@ -99,13 +101,13 @@ RemoteExecutor::Connections RemoteExecutor::dial_workers(const std::stop_token& 
   }
   dial_every(0, threads);
   for (std::future<void>& other : others) other.get();
-  return connections;
 }
 
 void RemoteExecutor::connect(const std::stop_token& stop) {
-  Connections connections;
+  // After a failure they outlast the stop, or the executor would end by itself and seem lost.
+  Connections connections(started_workers_);
   try {
-    connections = dial_workers(stop);
+    dial_workers(connections, stop);
   } catch (const rdmalib::TransportError& error) {
     this->stop();
     const Lock lock(mutex_);
@@ -113,14 +115,15 @@ void RemoteExecutor::connect(const std::stop_token& stop) {
     if (known.own_fault()) throw Error(ErrorCode::LibraryNotLoadable, known.summary());
     const bool lost =
         known.node_lost || (known.report && known.report->reason != wire::ExitReason::Stopped);
-    throw Error(
-        lost ? ErrorCode::ExecutorLost : ErrorCode::TransportUnavailable,
-        fmt::format("cannot connect to a worker on {}: {}", to_string(route_.transport), error.what()));
+    throw Error(lost ? ErrorCode::ExecutorLost : ErrorCode::TransportUnavailable,
+                fmt::format("cannot connect to a worker on {}: {}", to_string(route_.transport),
+                            error.what()));
   }
   if (stop.stop_requested()) throw lease_released();
   const Lock lock(mutex_);
   connections_ = std::move(connections);
-  if (const auto process = connections_.front()->peer_process()) process_ = rdmalib::ProcessHandle(*process);
+  if (const auto process = connections_.front()->peer_process())
+    process_ = rdmalib::ProcessHandle(*process);
 }
 
 bool RemoteExecutor::ended() {

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "rdmalib/os/process.hpp"
 #include "rfaaslib/calls/engine.hpp"
 #include "rfaaslib/leases/descriptor_limit.hpp"
-#include "rdmalib/os/process.hpp"
 #include "rfaaslib/leases/recovery.hpp"
 #include "rfaaslib/leases/share.hpp"
 #include "rfaaslib/leases/supervisor.hpp"
@@ -89,7 +89,7 @@ class RemoteExecutor final : public ExecutorListener,
   class Control;
 
   [[nodiscard]] Engine& engine() const { return *context_->engine; }
-  Connections dial_workers(const std::stop_token& stop);
+  void dial_workers(Connections& connections, const std::stop_token& stop);
 
   template <class Event>
   void handle(Event event) RFAAS_EXCLUDES(mutex_);
@@ -119,8 +119,8 @@ class RemoteExecutor final : public ExecutorListener,
   rdmalib::Mutex mutex_;
   ExecutorRecovery recovery_ RFAAS_GUARDED_BY(mutex_);
   WorkerIndexes workers_ RFAAS_GUARDED_BY(mutex_);
-  Connections connections_ RFAAS_GUARDED_BY(mutex_);  // Before `open`, and after a goodbye.
-  rdmalib::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);    // If it shares memory with this one.
+  Connections connections_ RFAAS_GUARDED_BY(mutex_);         // Before `open`, and after a goodbye.
+  rdmalib::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);  // If it shares memory with this one.
   rdmalib::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
   rdmalib::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = rdmalib::never;
   bool died_young_ RFAAS_GUARDED_BY(mutex_) = false;

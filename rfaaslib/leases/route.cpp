@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 #include "rdmalib/os/text.hpp"
@@ -44,7 +45,8 @@ std::string describe(const Cards& cards, std::string_view owner) {
   if (cards.empty()) return fmt::format("{} has no RDMA device", owner);
   const Cards usable = rdmalib::fastest_cards(cards);
   if (!usable.empty()) return fmt::format("{} has {}", owner, to_string(usable.front()));
-  return fmt::format("{}'s {} {}", owner, cards.front().name(), rdmalib::printable(cards.front().obstacle));
+  return fmt::format("{}'s {} {}", owner, cards.front().name(),
+                     rdmalib::printable(cards.front().obstacle));
 }
 
 std::string why_no_cards(const Cards& node, const Cards& own) {
@@ -54,10 +56,14 @@ std::string why_no_cards(const Cards& node, const Cards& own) {
 
 std::vector<Route> routes_by_card(const Backend& backend, const Cards& node, const Cards& own) {
   std::vector<Route> routes;
-  for (auto& pairs : rdmalib::match_cards(driven_by(backend, node), own)) {
-    if (routes.size() == most_ways_on_one_transport) break;
+  const auto ways = rdmalib::match_cards(driven_by(backend, node), own);
+  for (const auto& pairs : ways | std::views::take(most_ways_on_one_transport)) {
     routes.push_back({static_cast<Transport>(backend.kind),
-                      "the two hosts have no faster cards in common", std::move(pairs)});
+                      "the two hosts have no faster cards in common", pairs});
+    // What resolves IP addresses can fail while the cards still work.
+    Route without_ip = routes.back();
+    for (rdmalib::CardPair& pair : without_ip.cards) pair.node.by_ip = pair.client.by_ip = false;
+    if (!without_ip.same_way(routes.back())) routes.push_back(std::move(without_ip));
   }
   return routes;
 }
@@ -71,11 +77,13 @@ std::vector<Route> named_routes(const Backend& backend, const Cards& node, bool 
     routes = routes_by_card(backend, node, own);
     obstacle = why_no_cards(driven_by(backend, node), own);
   }
-  if (backend.needs != Backend::Needs::MatchingCards && (backend.needs != Backend::Needs::SameHost || same_host)) {
+  if (backend.needs != Backend::Needs::MatchingCards &&
+      (backend.needs != Backend::Needs::SameHost || same_host)) {
     routes.push_back({static_cast<Transport>(backend.kind), "it was asked for"});
   }
   if (!routes.empty()) return routes;
-  throw Error(ErrorCode::TransportUnavailable, fmt::format("cannot use {}: {}", backend.name, obstacle));
+  throw Error(ErrorCode::TransportUnavailable,
+              fmt::format("cannot use {}: {}", backend.name, obstacle));
 }
 
 }  // namespace
@@ -96,7 +104,8 @@ const Backend& backend_of(Transport transport) {
 
 std::vector<Route> choose_routes(Transport wanted, const Cards& node_cards, bool same_host,
                                  const std::function<Cards()>& own_cards) {
-  if (wanted != Transport::Auto) return named_routes(backend_of(wanted), node_cards, same_host, own_cards);
+  if (wanted != Transport::Auto)
+    return named_routes(backend_of(wanted), node_cards, same_host, own_cards);
 
   const Cards own = same_host || node_cards.empty() ? Cards{} : own_cards();
   std::vector<Route> routes;

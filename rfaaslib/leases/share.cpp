@@ -85,8 +85,10 @@ bool Share::take_next_route(const Error& failure, std::size_t failed_card) {
   if (routes_.size() == 1) return false;
   const Route failed = std::move(routes_.front());
   routes_.erase(routes_.begin());
+  const std::string way =
+      failed.name() == route().name() ? "connecting by IP address" : failed.name();
   routes_.front().reason =
-      failed.is_slow ? failed.reason : fmt::format("{} failed: {}", failed.name(), failure.what());
+      failed.is_slow ? failed.reason : fmt::format("{} failed: {}", way, failure.what());
   routes_.front().is_slow = true;
   return true;
 }

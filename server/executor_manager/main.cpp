@@ -38,7 +38,8 @@ std::unique_ptr<Sandbox> working_sandbox(control::EventLoop& loop, const Sandbox
 std::string describe(const rdmalib::Cards& cards) {
   std::string text;
   for (const rdmalib::Card& card : cards) {
-    text += (text.empty() ? "" : ", ") + to_string(card) + (card.usable() ? "" : " " + card.obstacle);
+    text +=
+        (text.empty() ? "" : ", ") + to_string(card) + (card.usable() ? "" : " " + card.obstacle);
   }
   return text.empty() ? "none" : text;
 }
@@ -68,10 +69,10 @@ int serve_network(Options options) {
   Shutdown shutdown(loop, node);
   const control::Signals signals(loop, {SIGTERM, SIGINT},
                                  [&](int /*signal*/) { shutdown.on_signal(options.drain_grace); });
-  log::info(
-      "node {} lends {} cores and {} MiB, held by {}; cards: {}; key: {}", options.node.name,
-      options.node.cores, options.node.memory_mib, cgroup.folder().empty() ? "polling" : "cgroups",
-      describe(node.info().cards), keys.file().string());
+  log::info("node {} lends {} cores and {} MiB, held by {}; cards: {}; key: {}", options.node.name,
+            options.node.cores, options.node.memory_mib,
+            cgroup.folder().empty() ? "polling" : "cgroups", describe(node.info().cards),
+            keys.file().string());
   program::print(fmt::format("listening on {}\n", to_string(server.address())));
   loop.run();
   membership.finish();

@@ -15,7 +15,7 @@ struct NodeOptions {
   std::uint64_t memory_mib = 1;
   rdmalib::Settings transport_settings{};
   std::string card_address{};  ///< See NodeCards.
-  bool pin_threads = false;  ///< For every lease, whether or not it asks.
+  bool pin_threads = false;    ///< For every lease, whether or not it asks.
   unsigned spares = 0;
   std::uint64_t library_cache_bytes = 0;
 };

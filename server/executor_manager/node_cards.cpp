@@ -35,7 +35,8 @@ void NodeCards::assign(const wire::StartExecutor& order, wire::Load& load) {
     const auto offered = std::ranges::find_if(order.cards, [&](const Card& other) {
       return other.name() == card.name() && other.ip_address == card.ip_address;
     });
-    if (offered == order.cards.end() || !card.usable() || card.transport != order.transport) continue;
+    if (offered == order.cards.end() || !card.usable() || card.transport != order.transport)
+      continue;
     card.by_ip = card.by_ip && offered->by_ip;
     usable.push_back(std::move(card));
     places.push_back(static_cast<std::uint32_t>(offered - order.cards.begin()));
@@ -48,7 +49,8 @@ void NodeCards::assign(const wire::StartExecutor& order, wire::Load& load) {
   for (std::size_t i = 0; i < usable.size(); ++i) load.cards[places[i]] = usable[i];
   const std::vector<std::uint32_t> anywhere = allowed_cpus();
   for (std::size_t worker = 0; worker < load.workers; ++worker) {
-    const auto cpus = load.cpus.empty() ? std::span(anywhere) : std::span(std::as_const(load.cpus)).subspan(worker, 1);
+    const auto cpus = load.cpus.empty() ? std::span(anywhere)
+                                        : std::span(std::as_const(load.cpus)).subspan(worker, 1);
     load.card_of_worker.push_back(places[rdmalib::nearest_card(usable, cpus, turn_++)]);
   }
 }

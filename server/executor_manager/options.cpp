@@ -102,7 +102,8 @@ Options read_options(program::Words words) {
   const fs::path database = arguments.text("device-database").value_or("");
   options.sandbox.transport_settings = options.node.transport_settings =
       program::read_transport_flags(
-          arguments, {file.transport_settings, settings::device_settings(file.rdma_device, database)});
+          arguments,
+          {file.transport_settings, settings::device_settings(file.rdma_device, database)});
   if (const auto listen = arguments.address("listen")) {
     options.listen = *listen;
     // A mistyped name would quietly lose the entry's settings.

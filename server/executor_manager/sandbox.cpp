@@ -35,7 +35,8 @@ Words allowed_variables(const Words& extra) {
   for (char** variable = environ; *variable != nullptr; ++variable) {
     const std::string_view text = *variable;
     for (const rdmalib::Backend& backend : rdmalib::backends()) {
-      if (std::ranges::any_of(backend.variables, [&](auto start) { return text.starts_with(start); })) {
+      if (std::ranges::any_of(backend.variables,
+                              [&](auto start) { return text.starts_with(start); })) {
         names.emplace_back(text.substr(0, text.find('=')));
       }
     }
@@ -169,7 +170,8 @@ class BubblewrapSandbox final : public Sandbox {
     for (const fs::path& path : card_devices()) append(command, {"--dev-bind-try", path, path});
     append(command, {"--bind", scratch, "/tmp", "--chdir", "/tmp"});
     for (const fs::path& path : options_.exposed) append(command, {"--ro-bind", path, path});
-    for (const auto& [file, inside] : program_files(options_)) append(command, {"--ro-bind", file, inside});
+    for (const auto& [file, inside] : program_files(options_))
+      append(command, {"--ro-bind", file, inside});
     append(command, {"--remount-ro", "/"});
     append(command, {executor_inside, fs::path("/tmp") / manager_socket_name});
     return {.command = std::move(command),

@@ -15,7 +15,10 @@ using namespace std::chrono_literals;
 /// Run it through with-more-devices.
 class TwoDevices : public testing::Test {
  protected:
-  void SetUp() override { ASSERT_TRUE(std::filesystem::exists("/sys/class/net/fast1") && ::secure_getenv("RFAAS_TEST_GUEST")); }
+  void SetUp() override {
+    ASSERT_TRUE(std::filesystem::exists("/sys/class/net/fast1") &&
+                ::secure_getenv("RFAAS_TEST_GUEST"));
+  }
 
   static Finished shell(const std::string& script) { return run({"sh", "-ec", script}); }
 
@@ -24,15 +27,18 @@ class TwoDevices : public testing::Test {
                            ClientOptions options = {}) const {
     const Manager node(home, "node", flags, {.environment = environment});
     options.peer_timeout = patience;
-    const Lease lease = node.client(options).lease(
-        {.library = library("functions"), .cores = 2, .transport = Transport::Verbs, .hot_timeout = 0ms});
+    const Lease lease = node.client(options).lease({.library = library("functions"),
+                                                    .cores = 2,
+                                                    .transport = Transport::Verbs,
+                                                    .hot_timeout = 0ms});
     const std::string in(20'000, 'x');
     for (unsigned worker = 0; worker < lease.cores(); ++worker) {
       std::string out(in.size(), ' ');
       lease.function("echo").execute(in, out, {.worker = worker});
       EXPECT_TRUE(out == in);
     }
-    return shell("rdma resource show qp | awk '/type RC/ { print $2 }' | sort | paste -sd' '").output;
+    return shell("rdma resource show qp | awk '/type RC/ { print $2 }' | sort | paste -sd' '")
+        .output;
   }
 
   TemporaryFolder home;
@@ -47,7 +53,8 @@ TEST_F(TwoDevices, WorkersSpreadOverTheFastestWithAndWithoutRdmaCm) {
 TEST_F(TwoDevices, AFlagGoesBeforeAKeyAndThatBeforeAVariable) {
   const std::string config = home.write("config", R"({"config": {"verbs_device": "rxe2"}})");
   const auto named = [&](const Words& flags, const std::string& device) {
-    return devices_used(flags, {"RFAAS_VERBS_DEVICE=rxe0"}, {.transport_settings = {{"verbs_device", device}}});
+    return devices_used(flags, {"RFAAS_VERBS_DEVICE=rxe0"},
+                        {.transport_settings = {{"verbs_device", device}}});
   };
   EXPECT_EQ(named({}, "rxe0"), all_on_rxe0);
   EXPECT_EQ(named({"-c", config}, "rxe2"), "rxe2/1 rxe2/1 rxe2/1 rxe2/1\n");
@@ -72,14 +79,18 @@ TEST_F(TwoDevices, ThoseThatAreDownArePassedOver) {
 TEST(LargeLease, EachOfAThousandWorkersGivesTheRightAnswer) {
   constexpr unsigned workers = 1000;
   const Lease lease = Client::local({.peer_timeout = 10min, .local_cores = workers})
-                          .lease({.library = library("functions"), .cores = workers,
-                                  .transport = Transport::Verbs, .hot_timeout = 0ms, .load_timeout = 10min});
+                          .lease({.library = library("functions"),
+                                  .cores = workers,
+                                  .transport = Transport::Verbs,
+                                  .hot_timeout = 0ms,
+                                  .load_timeout = 10min});
   std::vector<std::uint64_t> in(workers);
   std::iota(in.begin(), in.end(), 1);
   std::vector<std::uint64_t> out(workers);
   std::vector<Future> calls;
   for (unsigned worker = 0; worker < workers; ++worker) {
-    calls.push_back(lease.function("echo").async(std::span(&in[worker], 1), std::span(&out[worker], 1), {.worker = worker}));
+    calls.push_back(lease.function("echo").async(std::span(&in[worker], 1),
+                                                 std::span(&out[worker], 1), {.worker = worker}));
   }
   for (Future& call : calls) call.get();
   EXPECT_EQ(out, in);

@@ -146,7 +146,8 @@ TEST_F(Doctor, MeasuresEachNodeAndSaysWhichAreSlowOrDead) {
   dead.process().wait();
   Words words = in_database({&start_node("near"), &distant, &dead});
   words.insert(words.begin(), {program("rfaas"), "doctor", "--measure"});
-  EXPECT_THAT(run(words).output, ContainsRegex("ROUND TRIP.*\nnear +shm +- +- +[0-9.]+ +[0-9.]+ +ok"));
+  EXPECT_THAT(run(words).output,
+              ContainsRegex("ROUND TRIP.*\nnear +shm +- +- +[0-9.]+ +[0-9.]+ +ok"));
   words.emplace_back("--json");
   const Finished doctor = run(words);
   EXPECT_EQ(doctor.status, 1);
@@ -154,9 +155,11 @@ TEST_F(Doctor, MeasuresEachNodeAndSaysWhichAreSlowOrDead) {
   ASSERT_EQ(rows.size(), 3U);
   EXPECT_EQ(rows[1].at("transport") + " " + rows[1].at("status"), "tcp slow");
   EXPECT_THAT(rows[1].at("problem"), HasSubstr("mlx0 port 1 is down"));
-  EXPECT_GT(std::stod(rows[1].at("round_trip_us")) * std::stod(rows[1].at("bandwidth_gbit_per_s")), 0);
+  EXPECT_GT(std::stod(rows[1].at("round_trip_us")) * std::stod(rows[1].at("bandwidth_gbit_per_s")),
+            0);
   EXPECT_EQ(rows[2].at("status"), "failed");
-  EXPECT_THAT(examine(0, in_database({&distant})), ContainsRegex("warning call: .*mlx0 port 1 is down"));
+  EXPECT_THAT(examine(0, in_database({&distant})),
+              ContainsRegex("warning call: .*mlx0 port 1 is down"));
 }
 
 TEST_F(Doctor, MeasuresThisMachineOrTheNodesOfAResourceManager) {
@@ -177,7 +180,8 @@ TEST_F(Doctor, InGuestCallsThroughTheDeviceAndSeesWhatKeepsItFromWorking) {
   EXPECT_THAT(report, HasSubstr("over verbs gave the right result"));
   EXPECT_THAT(report, Not(HasSubstr("warning")));
 
-  const Finished measured = run({program("rfaas"), "doctor", "--measure", "--transport", "verbs", "--timeout", "60"});
+  const Finished measured =
+      run({program("rfaas"), "doctor", "--measure", "--transport", "verbs", "--timeout", "60"});
   EXPECT_THAT(measured.output, ContainsRegex("verbs +rxe0:1 +2.5 .* of its link's rate"));
 
   const Words confined{"prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"};

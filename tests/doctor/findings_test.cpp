@@ -18,8 +18,8 @@ class Card : public testing::Test {
   /// A line for each finding with this status.
   [[nodiscard]] std::string found(Status status, bool needed = false) const {
     std::string text;
-    for (const auto& finding :
-         rdmalib::find_backend(rdmalib::TransportKind::Verbs)->examine(machine.host, settings, needed)) {
+    for (const auto& finding : rdmalib::find_backend(rdmalib::TransportKind::Verbs)
+                                   ->examine(machine.host, settings, needed)) {
       if (finding.status == status) text += finding.detail + ": " + finding.advice + "\n";
     }
     return text;
@@ -82,15 +82,18 @@ TEST_F(Card, NeedsLockedMemory) {
 }
 
 TEST(Ratings, ANodeIsComparedWithItsLinkAndWithTheOthersOnItsTransport) {
-  std::vector<cli::checks::NodeSpeed> nodes{{"a", "verbs", {}, 100'000, 2.0, 90}, {"b", "verbs", {}, 100'000, 2.2, 80},
-                                            {"c", "verbs", {}, 100'000, 2.1, 85}, {"late", "verbs", {}, 100'000, 21, 90},
-                                            {"thin", "verbs", {}, 10'000, 2.0, 9},  {"idle", "verbs", {}, 400'000, 2.0, 80},
-                                            {"far", "tcp", {}, 0, 30, 5},          {.node = "dead", .problem = "refused"}};
+  std::vector<cli::checks::NodeSpeed> nodes{
+      {"a", "verbs", {}, 100'000, 2.0, 90},  {"b", "verbs", {}, 100'000, 2.2, 80},
+      {"c", "verbs", {}, 100'000, 2.1, 85},  {"late", "verbs", {}, 100'000, 21, 90},
+      {"thin", "verbs", {}, 10'000, 2.0, 9}, {"idle", "verbs", {}, 400'000, 2.0, 80},
+      {"far", "tcp", {}, 0, 30, 5},          {.node = "dead", .problem = "refused"}};
   point_out_slow_nodes(nodes);
   std::string problems;
   for (const auto& node : nodes) problems += node.problem + "|";
-  EXPECT_EQ(problems, "|||its round trip is 10.5 times that of the others|it has 11% of the others' bandwidth|"
-                      "it reaches 20% of its link's rate||refused|");
+  EXPECT_EQ(
+      problems,
+      "|||its round trip is 10.5 times that of the others|it has 11% of the others' bandwidth|"
+      "it reaches 20% of its link's rate||refused|");
 }
 
 }  // namespace

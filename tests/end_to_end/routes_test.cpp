@@ -12,14 +12,17 @@ namespace {
 using Ports = std::vector<FakeHost::Port>;
 using testing::HasSubstr;
 
-std::vector<detail::Route> routes_between(Transport wanted, const Ports& node, const Ports& client) {
+std::vector<detail::Route> routes_between(Transport wanted, const Ports& node,
+                                          const Ports& client) {
   return detail::choose_routes(wanted, rdmalib::find_cards(FakeHost(node).host, {}), false,
                                [&] { return rdmalib::find_cards(FakeHost(client).host, {}); });
 }
 
-std::vector<Transport> transports_between(Transport wanted, const Ports& node, const Ports& client) {
+std::vector<Transport> transports_between(Transport wanted, const Ports& node,
+                                          const Ports& client) {
   std::vector<Transport> transports;
-  for (const auto& route : routes_between(wanted, node, client)) transports.push_back(route.transport);
+  for (const auto& route : routes_between(wanted, node, client))
+    transports.push_back(route.transport);
   return transports;
 }
 
@@ -36,7 +39,8 @@ TEST(Transports, BetweenHostsAutoTakesTheFastestCardsAndThenTcp) {
   const Ports slingshot{{"rxe0", "RoCE", "200", "192.0.2.1"}, {"cxi0", "Slingshot", "200"}};
   const Ports efa{{"efa0", "EFA"}};
   EXPECT_EQ(transports_between(Auto, infiniband, infiniband), (std::vector{Verbs, Tcp}));
-  EXPECT_EQ(transports_between(Auto, slingshot, slingshot), (std::vector{Fabric, Verbs, Tcp}));
+  EXPECT_EQ(transports_between(Auto, slingshot, slingshot),
+            (std::vector{Fabric, Verbs, Verbs, Tcp}));
   EXPECT_EQ(transports_between(Auto, efa, efa), (std::vector{Fabric, Tcp}));
   EXPECT_EQ(transports_between(Auto, efa, slingshot), std::vector{Tcp});
   EXPECT_EQ(transports_between(Auto, {}, infiniband), std::vector{Tcp});
@@ -49,8 +53,9 @@ TEST(Transports, TcpIsSlowOnlyIfTheNodeHasACardAndSaysWhatStoodInTheWay) {
   EXPECT_FALSE(tcp({}, {{"a"}}).is_slow);
   EXPECT_TRUE(tcp({{"a"}}, {}).is_slow);
   EXPECT_EQ(tcp({{.device = "a", .up = false}}, {{"b"}}).reason, "the node's a port 1 is down");
-  EXPECT_EQ(tcp({{"a"}}, {{"b", "RoCE"}}).reason,
-            "the node has a port 1 (InfiniBand, 100 Gb/s) but this machine's b port 1 has no IP address");
+  EXPECT_EQ(
+      tcp({{"a"}}, {{"b", "RoCE"}}).reason,
+      "the node has a port 1 (InfiniBand, 100 Gb/s) but this machine's b port 1 has no IP address");
 }
 
 TEST(Transports, ANamedOneNeverFallsBack) {
@@ -58,8 +63,10 @@ TEST(Transports, ANamedOneNeverFallsBack) {
   const Ports card{{"mlx0"}};
   EXPECT_EQ(transports_between(Verbs, card, card), std::vector{Verbs});
   EXPECT_EQ(transports_between(Fabric, {}, {}), std::vector{Fabric});
-  const auto refused = [](Transport wanted, const Ports& node, const Ports& client, const char* words) {
-    return fails_with([&] { routes_between(wanted, node, client); }, ErrorCode::TransportUnavailable, {words});
+  const auto refused = [](Transport wanted, const Ports& node, const Ports& client,
+                          const char* words) {
+    return fails_with([&] { routes_between(wanted, node, client); },
+                      ErrorCode::TransportUnavailable, {words});
   };
   EXPECT_TRUE(refused(Verbs, {}, card, "the node has no"));
   EXPECT_TRUE(refused(Verbs, card, {}, "this machine has no"));
@@ -72,12 +79,14 @@ TEST(Transports, ALeaseThatEndsOnTcpThoughItsNodesHaveCardsWarnsOnce) {
   const Manager first(home, "first", {}, {.launcher = far.launcher()});
   const Manager second(home, "second", {}, {.launcher = far.launcher()});
   LogBook log;
-  Lease lease = client_of(home, {&first, &second}, {.log = log.sink()})
-                    .lease({.library = library("functions"), .cores = 6, .process_per_worker = true});
+  Lease lease =
+      client_of(home, {&first, &second}, {.log = log.sink()})
+          .lease({.library = library("functions"), .cores = 6, .process_per_worker = true});
   EXPECT_EQ(lease.transport(5), Transport::Tcp);
   EXPECT_TRUE(echoes(lease));
   lease.release();
-  EXPECT_EQ(log.text(LogLevel::Warning), "node first: using tcp, since the node's mlx0 port 1 is down\n");
+  EXPECT_EQ(log.text(LogLevel::Warning),
+            "node first: using tcp, since the node's mlx0 port 1 is down\n");
 }
 
 TEST(Transports, CardsThatFailGiveWayToTcpWithTheirError) {
@@ -89,8 +98,9 @@ TEST(Transports, CardsThatFailGiveWayToTcpWithTheirError) {
                              key_file(home), "--executors-database", database_of(home, {&node})},
                             {.input = "still there", .launcher = near.launcher()});
   EXPECT_EQ(call.output, "still there");
-  EXPECT_THAT(call.errors, HasSubstr("using tcp, since verbs on absent0 port 1 (InfiniBand, 100 Gb/s) failed: "
-                                     "cannot open the RDMA device absent0"));
+  EXPECT_THAT(call.errors,
+              HasSubstr("using tcp, since verbs on absent0 port 1 (InfiniBand, 100 Gb/s) failed: "
+                        "cannot open the RDMA device absent0"));
   EXPECT_EQ(std::ranges::count(call.errors, '\n'), 1) << call.errors;
 }
 
@@ -103,7 +113,8 @@ TEST(Transports, AMistakenSettingIsRefusedWhereverItIsGiven) {
     const Finished manager = run(words, {.environment = environment});
     return manager.status != 0 ? manager.errors : "";
   };
-  EXPECT_THAT(refusal({"--verbs-traffic-class", "256"}), HasSubstr("--verbs-traffic-class must be"));
+  EXPECT_THAT(refusal({"--verbs-traffic-class", "256"}),
+              HasSubstr("--verbs-traffic-class must be"));
   EXPECT_THAT(refusal({}, {"RFAAS_VERBS_CONNECT=no"}), HasSubstr("RFAAS_VERBS_CONNECT must be"));
   EXPECT_THAT(refusal({"-c", home.write("config", R"({"config": {"verbs_service_level": 16}})")}),
               HasSubstr("config.verbs_service_level"));

@@ -3,11 +3,11 @@
 
 #include <random>
 
+#include "rdmalib/os/sysfs.hpp"
 #include "server/executor_manager/executor_frames.hpp"
 #include "server/executor_manager/node.hpp"
 #include "tests/executor_manager/harness.hpp"
 #include "tests/support/folder.hpp"
-#include "rdmalib/os/sysfs.hpp"
 
 namespace rfaas::node::test {
 namespace {

@@ -7,10 +7,10 @@
 #include <set>
 #include <thread>
 
+#include "rdmalib/os/sysfs.hpp"
 #include "server/executor_manager/kernel_files.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "tests/executor_manager/harness.hpp"
-#include "rdmalib/os/sysfs.hpp"
 
 namespace rfaas::node::test {
 namespace {
@@ -222,8 +222,8 @@ TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
     return std::ranges::count_if(
         fs::directory_iterator(fmt::format("/proc/{}/task", descendants("executor").at(0))),
         [](const fs::path& thread) {
-          return rdmalib::sysfs::parse_cpu_list(line_after(read_text(thread / "status"), "Cpus_allowed_list:")) !=
-                 allowed_cpus();
+          return rdmalib::sysfs::parse_cpu_list(line_after(read_text(thread / "status"),
+                                                           "Cpus_allowed_list:")) != allowed_cpus();
         });
   };
   const wire::Id unpinned = client->lease().share;

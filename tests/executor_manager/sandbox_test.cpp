@@ -168,12 +168,14 @@ TEST_F(Sandboxes, ThatAreMissingOrBrokenAreAnErrorAtStartUp) {
 
 /// No kernel here enforces SELinux, so this looks only at what the engine is told.
 TEST_F(Sandboxes, TellTheContainerEngineNotToConfineByLabel) {
-  const std::string engine = folder.write("engine", "#!/bin/sh\necho \"$@\" >>\"$0.words\"\nexit 1\n");
+  const std::string engine =
+      folder.write("engine", "#!/bin/sh\necho \"$@\" >>\"$0.words\"\nexit 1\n");
   fs::permissions(engine, fs::perms::owner_all);
   spawn({"--listen", "127.0.0.1:0", "--sandbox", "container", "--container-engine", engine,
          "--container-image", "any"});
   EXPECT_EQ(exit_status(), 1);
-  EXPECT_TRUE(contains(rfaas::test::read_file(engine + ".words"), " --security-opt=label=disable "));
+  EXPECT_TRUE(
+      contains(rfaas::test::read_file(engine + ".words"), " --security-opt=label=disable "));
 }
 
 TEST_F(Sandboxes, HoldAnExecutorToItsMemory) {

@@ -28,13 +28,12 @@ Backend on_loopback(const std::string& name, const fabric::Choice& choice) {
 
 INSTANTIATE_TEST_SUITE_P(
     Fabric, Conformance,
-    testing::Values(on_loopback("tcp", {"tcp", "lo"}), on_loopback("net", {"net", "lo"}),
+    testing::Values(
+        on_loopback("tcp", {"tcp", "lo"}), on_loopback("net", {"net", "lo"}),
 
-                    on_loopback("shm", {"shm", "shm"}),
-                    on_loopback("like_efa", {"strict", "like_efa"}),
-                    on_loopback("like_cxi", {"strict", "like_cxi"}),
-                    on_loopback("least", {"strict", "least"}),
-                    Backend{"verbs", TransportKind::Fabric, rdma_address, {}, options_for({"verbs;ofi_rxm"})}),
+        on_loopback("shm", {"shm", "shm"}), on_loopback("like_efa", {"strict", "like_efa"}),
+        on_loopback("like_cxi", {"strict", "like_cxi"}), on_loopback("least", {"strict", "least"}),
+        Backend{"verbs", TransportKind::Fabric, rdma_address, {}, options_for({"verbs;ofi_rxm"})}),
     backend_name);
 
 }  // namespace rdmalib::test

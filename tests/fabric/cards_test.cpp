@@ -16,15 +16,16 @@ class CardsOfLibfabric : public testing::Test {
   Finished call(const std::string& provider, const std::vector<FakeHost::Port>& cards,
                 Words at_node = {}, Words at_client = {}, const std::string& cores = "4") {
     const FakeHost far(cards);
-    const FakeHost near(other_cards_at_client.empty() ? cards : other_cards_at_client);
+    const FakeHost near(cards);
     for (Words* variables : {&at_node, &at_client}) {
-      variables->insert(variables->end(), {"FI_STRICT_POSES_AS=" + provider, "FI_STRICT_NOTES=" + home / "notes"});
+      variables->insert(variables->end(),
+                        {"FI_STRICT_POSES_AS=" + provider, "FI_STRICT_NOTES=" + home / "notes"});
     }
     const Manager node(home, "far", {"--spares", "1", "--cores", cores},
                        {.environment = at_node, .launcher = far.launcher()});
     return run({program("parallel_invocations"), "--cores", cores, "--repetitions", "3",
-                "--hot-timeout", "0", "--size", "20000", "--verbose", "--key-file",
-                key_file(home), "--executors-database", database_of(home, {&node})},
+                "--hot-timeout", "0", "--size", "20000", "--verbose", "--key-file", key_file(home),
+                "--executors-database", database_of(home, {&node})},
                {.environment = at_client, .launcher = near.launcher()}, std::chrono::minutes(20));
   }
 
@@ -41,7 +42,6 @@ class CardsOfLibfabric : public testing::Test {
   }
 
   TemporaryFolder home;
-  std::vector<FakeHost::Port> other_cards_at_client;
 };
 
 TEST_F(CardsOfLibfabric, AutoTakesEfaAndUsesEachCard) {
@@ -53,14 +53,18 @@ TEST_F(CardsOfLibfabric, AutoTakesEfaAndUsesEachCard) {
 }
 
 TEST_F(CardsOfLibfabric, APairThatFailsLeavesTheOthersInUse) {
-  other_cards_at_client = {{"efa0", "EFA"}, {"absent", "EFA"}};
-  const Finished client = call("efa", {{"efa0", "EFA"}, {"efa1", "EFA"}});
+  const Finished client =
+      call("cxi", {{"cxi0", "Slingshot"}, {"cxi1", "Slingshot"}}, in_step("7"),
+           {"SLINGSHOT_VNIS=7", "SLINGSHOT_DEVICES=cxi0", "SLINGSHOT_SVC_IDS=4"});
   EXPECT_EQ(client.status, 0) << client.errors;
-  EXPECT_THAT(client.errors, HasSubstr("using fabric on efa0 port 1 (EFA, 100 Gb/s), since efa1 port 1 failed"));
+  EXPECT_THAT(
+      client.errors,
+      HasSubstr("using fabric on cxi0 port 1 (Slingshot, 100 Gb/s), since cxi1 port 1 failed"));
 }
 
 TEST_F(CardsOfLibfabric, StepsOfOneJobMeetOnItsVni) {
-  const Finished client = call("cxi", {{"cxi0", "Slingshot"}, {"cxi1", "Slingshot"}}, in_step("11,7"), in_step("12,7"));
+  const Finished client =
+      call("cxi", {{"cxi0", "Slingshot"}, {"cxi1", "Slingshot"}}, in_step("11,7"), in_step("12,7"));
   EXPECT_EQ(client.status, 0) << client.errors;
   EXPECT_EQ(endpoints("cxi0 service 4 vni 7"), 4U);
   EXPECT_EQ(endpoints("cxi1 service 5 vni 7"), 4U);
@@ -69,7 +73,8 @@ TEST_F(CardsOfLibfabric, StepsOfOneJobMeetOnItsVni) {
 TEST_F(CardsOfLibfabric, EndsOnDifferentVnisAreToldSoAndCallOverTcp) {
   const Finished client = call("cxi", {{"cxi0", "Slingshot"}}, in_step("11"));
   EXPECT_EQ(client.status, 0) << client.errors;
-  EXPECT_THAT(client.errors, testing::ContainsRegex("using tcp, since .*the default VNI .* on VNI 11 .*job_vni"));
+  EXPECT_THAT(client.errors,
+              testing::ContainsRegex("using tcp, since .*the default VNI .* on VNI 11 .*job_vni"));
 }
 
 TEST_F(CardsOfLibfabric, ALargeLeaseFitsInOneCard) {

@@ -25,7 +25,8 @@ std::string unavailable(const std::function<void()>& action) {
 }
 
 TEST(Choosing, LeftAloneItTakesTheInterfaceOfTheAddress) {
-  for (const fabric::Choice& choice : {fabric::Choice{}, fabric::Choice{"tcp"}, fabric::Choice{"net"}}) {
+  for (const fabric::Choice& choice :
+       {fabric::Choice{}, fabric::Choice{"tcp"}, fabric::Choice{"net"}}) {
     for (const std::string address : {"127.0.0.1", "127.0.0.2"}) {
       const fabric::Device device = fabric::describe(*fabric::choose_provider(choice, address));
       // A card that has no IP address, such as EFA, suits any.

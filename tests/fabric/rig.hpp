@@ -9,7 +9,8 @@ namespace rdmalib::test {
 inline constexpr const char* loopback_ip = "127.0.0.1";
 
 inline TransportOptions options_for(const fabric::Choice& choice) {
-  return {.settings = complete_settings({{"fabric_provider", choice.provider}, {"fabric_domain", choice.domain}})};
+  return {.settings = complete_settings(
+              {{"fabric_provider", choice.provider}, {"fabric_domain", choice.domain}})};
 }
 
 inline std::unique_ptr<Listener> fabric_listener(const fabric::Choice& choice) {

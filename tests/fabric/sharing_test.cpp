@@ -40,7 +40,8 @@ class SharedEndpoint : public testing::TestWithParam<fabric::Choice> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, SharedEndpoint,
-                         testing::Values(fabric::Choice{"tcp", "lo"}, fabric::Choice{"strict", "like_efa"},
+                         testing::Values(fabric::Choice{"tcp", "lo"},
+                                         fabric::Choice{"strict", "like_efa"},
                                          fabric::Choice{"strict", "like_cxi"},
                                          fabric::Choice{"strict", "least"}));
 
@@ -50,7 +51,8 @@ TEST_P(SharedEndpoint, GivesEachConnectionItsOwnMessagesWhoeverPolls) {
   pairs.pop_back();
   EXPECT_EQ(endpoints(), 2U);
   for (std::uint64_t number = 0; number < ring_slots; ++number) {
-    for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i].client->send(head_of(100 * i + number), {});
+    for (std::size_t i = 0; i < pairs.size(); ++i)
+      pairs[i].client->send(head_of(100 * i + number), {});
   }
   for (std::size_t i = pairs.size(); i-- > 0;) {
     for (std::uint64_t number = 0; number < ring_slots; ++number) {

@@ -255,7 +255,8 @@ int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** made, void* co
   const std::lock_guard lock(owner.mutex);
   if (owner.endpoints == owner.profile->endpoints) return -FI_ENOMEM;
   ++owner.endpoints;
-  if (const char* notes = std::getenv("FI_STRICT_NOTES")) std::ofstream(notes, std::ios::app) << owner.note;
+  if (const char* notes = std::getenv("FI_STRICT_NOTES"))
+    std::ofstream(notes, std::ios::app) << owner.note;
   auto* endpoint = new Endpoint{};
   endpoint->domain = &owner;
   endpoint->fid = {FI_CLASS_EP, context, table<fi_ops>([](auto& t) {

@@ -84,7 +84,8 @@ int get_info(std::uint32_t version, const char* /*node*/, const char* /*service*
   *list = nullptr;
   if (hints == nullptr) return -FI_ENODATA;
   const char* wanted = hints->fabric_attr->prov_name;
-  if ((wanted != nullptr ? !poses_as(wanted) : poses_as("strict")) || hints->ep_attr->type != FI_EP_RDM ||
+  if ((wanted != nullptr ? !poses_as(wanted) : poses_as("strict")) ||
+      hints->ep_attr->type != FI_EP_RDM ||
       (hints->caps & ~(FI_MSG | FI_RMA | FI_REMOTE_COMM)) != 0) {
     return -FI_ENODATA;
   }
@@ -185,7 +186,8 @@ int open_domain(fid_fabric* /*fabric*/, fi_info* info, fid_domain** made, void* 
       std::uint32_t service;
       std::uint16_t vni;
     } read{};
-    demand(info->domain_attr->auth_key_size == sizeof read, "an authorization key is a cxi_auth_key");
+    demand(info->domain_attr->auth_key_size == sizeof read,
+           "an authorization key is a cxi_auth_key");
     std::memcpy(&read, key, sizeof read);
     domain->note += " service " + std::to_string(read.service) + " vni " + std::to_string(read.vni);
   }

@@ -13,13 +13,13 @@
 #include "common/settings/executors_database.hpp"
 #include "common/settings/json.hpp"
 #include "common/settings/resource_manager.hpp"
+#include "rdmalib/os/sysfs.hpp"
 #include "rdmalib/os/text.hpp"
 #include "server/executor_manager/cluster/journal.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "server/resource_manager/http_api.hpp"
 #include "tests/fuzz/decoders.hpp"
 #include "tests/support/folder.hpp"
-#include "rdmalib/os/sysfs.hpp"
 
 namespace rfaas::fuzz {
 namespace {

@@ -33,7 +33,8 @@ bool pair_address(Bytes input) {
   const auto introduction = verbs::decode_introduction(bytes);
   if (!introduction) return false;
   bytes = encode_introduction(*introduction);
-  require(encode_introduction(verbs::decode_introduction(bytes).value()) == bytes, "it survives a round trip");
+  require(encode_introduction(verbs::decode_introduction(bytes).value()) == bytes,
+          "it survives a round trip");
   return true;
 }
 

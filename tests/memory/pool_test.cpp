@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "rdmalib/memory/sizing.hpp"
+#include "rdmalib/os/kernel.hpp"
 #include "rdmalib/os/mapping.hpp"
 #include "rdmalib/os/text.hpp"
 #include "tests/memory/support.hpp"
-#include "rdmalib/os/kernel.hpp"
 
 namespace rdmalib::test {
 namespace {

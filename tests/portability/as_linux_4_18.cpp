@@ -24,7 +24,8 @@ class Filter {
   }
 
   /// If the argument at `place` passes the `test` against the value.
-  void refuse_argument(std::uint32_t call, std::size_t place, std::uint16_t test, std::uint32_t value) {
+  void refuse_argument(std::uint32_t call, std::size_t place, std::uint16_t test,
+                       std::uint32_t value) {
     load(offsetof(seccomp_data, nr));
     unless(BPF_JEQ, call, 3);
     load(argument(place));
@@ -46,7 +47,9 @@ class Filter {
   }
 
  private:
-  static std::size_t argument(std::size_t place) { return offsetof(seccomp_data, args) + 8 * place; }
+  static std::size_t argument(std::size_t place) {
+    return offsetof(seccomp_data, args) + 8 * place;
+  }
   void load(std::size_t offset) {
     code_.push_back({BPF_LD | BPF_W | BPF_ABS, 0, 0, static_cast<std::uint32_t>(offset)});
   }
@@ -60,9 +63,11 @@ class Filter {
 
 bool filter_holds() {
   const int file = ::memfd_create("trial", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  return ::syscall(SYS_pidfd_open, ::getpid(), 0) < 0 && ::syscall(SYS_close_range, ~0U, ~0U, 0) < 0 &&
+  return ::syscall(SYS_pidfd_open, ::getpid(), 0) < 0 &&
+         ::syscall(SYS_close_range, ~0U, ~0U, 0) < 0 &&
          ::madvise(nullptr, 0, MADV_POPULATE_WRITE) < 0 &&
-         ::fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE) < 0 && ::fcntl(file, F_ADD_SEALS, F_SEAL_GROW) == 0;
+         ::fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE) < 0 &&
+         ::fcntl(file, F_ADD_SEALS, F_SEAL_GROW) == 0;
 }
 
 }  // namespace

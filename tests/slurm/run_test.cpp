@@ -143,25 +143,33 @@ TEST_F(SlurmRun, ANodeThatDoesNotComeUpIsNamedWithTheEndOfItsLog) {
   EXPECT_THAT(refused.errors, HasSubstr("--spares must be"));
 }
 
-/// This Slurm has no such switch, so two wrappers add what one would: its name, and each step's VNIs.
+/// This Slurm has no such switch, so two wrappers add what one would: its name, and each step's
+/// VNIs.
 TEST_F(SlurmRun, OnSlingshotTheManagersAndTheCommandShareTheJobsNetwork) {
   const auto wrap = [&](const std::string& tool, const std::string& line) {
     std::filesystem::permissions(
-        home.write(tool, fmt::format("#!/bin/sh\n{}\nPATH=${{PATH#*:}}\nexec {} \"$@\"\n", line, tool)),
+        home.write(tool,
+                   fmt::format("#!/bin/sh\n{}\nPATH=${{PATH#*:}}\nexec {} \"$@\"\n", line, tool)),
         std::filesystem::perms::owner_all);
   };
-  wrap("scontrol", R"([ "$2" != config ] || printf '%s\n' 'SwitchType = switch/hpe_slingshot' "SwitchParameters = $SITE")");
+  wrap(
+      "scontrol",
+      R"([ "$2" != config ] || printf '%s\n' 'SwitchType = switch/hpe_slingshot' "SwitchParameters = $SITE")");
   wrap("srun", R"(case "$*" in *" --network=job_vni"*) export SLINGSHOT_VNIS=7,9; esac)");
-  options.environment.push_back(fmt::format("PATH={}:{}", home.path().string(), ::secure_getenv("PATH")));
+  options.environment.push_back(
+      fmt::format("PATH={}:{}", home.path().string(), ::secure_getenv("PATH")));
   const auto seen_at = [&](const std::string& site) {
     options.environment.push_back("SITE=" + site);
-    const Finished job = finish(in_job("sbatch", {"--nodes=2"}, {"--", "sh", "-c", "echo [$SLINGSHOT_VNIS] [$SLURM_NETWORK]"}));
+    const Finished job = finish(in_job(
+        "sbatch", {"--nodes=2"}, {"--", "sh", "-c", "echo [$SLINGSHOT_VNIS] [$SLURM_NETWORK]"}));
     EXPECT_EQ(job.status, 0) << job.errors;
     return job.output;
   };
-  EXPECT_THAT(seen_at("job_vni,single_node_vni=user"), HasSubstr("[7,9] [job_vni,single_node_vni]"));
+  EXPECT_THAT(seen_at("job_vni,single_node_vni=user"),
+              HasSubstr("[7,9] [job_vni,single_node_vni]"));
   EXPECT_THAT(seen_at("single_node_vni=none,job_vni=all"), HasSubstr("[7,9] [job_vni]"));
-  EXPECT_THAT(seen_at("job_vni=none"), testing::AllOf(HasSubstr("[] []"), HasSubstr("lack job_vni")));
+  EXPECT_THAT(seen_at("job_vni=none"),
+              testing::AllOf(HasSubstr("[] []"), HasSubstr("lack job_vni")));
 }
 
 TEST_F(SlurmRun, CtrlCEndsTheCommandAndTheClusterButNotTheAllocation) {

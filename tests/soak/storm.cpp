@@ -5,10 +5,10 @@
 #include <map>
 
 #include "common/program/main.hpp"
+#include "rdmalib/os/kernel.hpp"
 #include "rdmalib/os/text.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/support/inspect.hpp"
-#include "rdmalib/os/kernel.hpp"
 
 namespace rfaas::soak {
 namespace {

@@ -32,7 +32,8 @@ void FakeHost::add(const Port& port) {
   put(folder + "/link_layer", port.network == "InfiniBand" ? "InfiniBand" : "Ethernet");
   put(device + "/node_type", port.network == "iWARP" ? "4: RNIC" : "1: CA");
   if (port.network == "usNIC") put(device + "/node_type", "6: usNIC UDP");
-  if (port.network == "EFA") fs::create_symlink("../drivers/efa", root / (device + "/device/driver"));
+  if (port.network == "EFA")
+    fs::create_symlink("../drivers/efa", root / (device + "/device/driver"));
   put("sys/class/infiniband_verbs/uverbs-" + port.device + "/ibdev", port.device);
   put("dev/infiniband/uverbs-" + port.device, "");
   if (port.ip_address.empty()) return;

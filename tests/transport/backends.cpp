@@ -7,7 +7,11 @@ namespace {
 auto backends() {
   return testing::Values(shm_backend(), tcp_backend(),
                          Backend{"verbs", TransportKind::Verbs, rdma_address},
-                         Backend{"verbs_direct", TransportKind::Verbs, rdma_address, {}, {.settings = {{"verbs_connect", "direct"}}}});
+                         Backend{"verbs_direct",
+                                 TransportKind::Verbs,
+                                 rdma_address,
+                                 {},
+                                 {.settings = {{"verbs_connect", "direct"}}}});
 }
 
 /// Apart from the conformance suite, because a strict device profile allocates.

@@ -106,8 +106,9 @@ Buffer::Buffer(Connection& owner, std::size_t size, std::uint64_t seed, Access a
 }
 
 Pair::Pair(Listener& listener, const TransportOptions& options) {
-  auto dialled = std::async(std::launch::async,
-                            [&] { return connect(listener.endpoint(), token, after(patience), options); });
+  auto dialled = std::async(std::launch::async, [&] {
+    return connect(listener.endpoint(), token, after(patience), options);
+  });
   server = listener.accept(token, after(patience));
   client = dialled.get();
   if (!server) throw std::runtime_error("the listener accepted nobody");

@@ -10,7 +10,8 @@ int main(int count, char** arguments) {
   using namespace rdmalib;
   if (count != 5) return 2;
   const Endpoint endpoint{static_cast<TransportKind>(std::stoi(arguments[1])), arguments[2],
-                          static_cast<std::uint16_t>(std::stoi(arguments[3])), std::string(arguments[4]) == "tcp"};
+                          static_cast<std::uint16_t>(std::stoi(arguments[3])),
+                          std::string(arguments[4]) == "tcp"};
   try {
     const auto connection = connect(endpoint, Token{}, after(std::chrono::minutes(1)));
     while (true) {

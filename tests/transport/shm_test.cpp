@@ -8,10 +8,10 @@
 #include <fstream>
 #include <future>
 
+#include "rdmalib/os/process.hpp"
 #include "rdmalib/transport/shm/shm_connection.hpp"
 #include "tests/transport/conformance.hpp"
 #include "tests/transport/raw_socket.hpp"
-#include "rdmalib/os/process.hpp"
 
 namespace rdmalib::test {
 namespace {

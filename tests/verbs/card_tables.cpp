@@ -15,7 +15,7 @@ struct Original {
   verbs_context extended{};
   ibv_transport_type transport{};
   decltype(ibv_cq_ex::start_poll) start_poll = nullptr;
-  decltype(ibv_cq_ex::next_poll) next_poll = nullptr;
+  decltype(ibv_cq_ex::end_poll) end_poll = nullptr;
 };
 
 Original original;
@@ -94,6 +94,26 @@ int note_polled(ibv_cq_ex* queue, int code) {
   return 0;
 }
 
+// Soft-RoCE ends a batch by itself when it finds no next completion, although the caller must do
+// that too. So here each of its batches has one.
+thread_local bool in_real_batch = false;
+
+int start_poll(ibv_cq_ex* queue, ibv_poll_cq_attr* wishes) {
+  const int code = original.start_poll(queue, wishes);
+  in_real_batch = code == 0;
+  return note_polled(queue, code);
+}
+
+void end_poll(ibv_cq_ex* queue) {
+  if (std::exchange(in_real_batch, false)) original.end_poll(queue);
+}
+
+int next_poll(ibv_cq_ex* queue) {
+  end_poll(queue);
+  ibv_poll_cq_attr no_wishes{};
+  return start_poll(queue, &no_wishes);
+}
+
 /// The queue is Soft-RoCE's own, which knows nothing of thread domains.
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* wishes) {
   ibv_cq_init_attr_ex plain = *wishes;
@@ -106,12 +126,9 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* wishes) {
     card.require((wishes->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0 &&
                      card.parent_domains.contains(wishes->parent_domain),
                  Fault::OutsideThreadDomain);
-    original.start_poll = std::exchange(queue->start_poll, [](ibv_cq_ex* polled, ibv_poll_cq_attr* how) {
-      return note_polled(polled, original.start_poll(polled, how));
-    });
-    original.next_poll = std::exchange(queue->next_poll, [](ibv_cq_ex* polled) {
-      return note_polled(polled, original.next_poll(polled));
-    });
+    original.start_poll = std::exchange(queue->start_poll, start_poll);
+    original.end_poll = std::exchange(queue->end_poll, end_poll);
+    queue->next_poll = next_poll;
   });
   return queue;
 }
@@ -122,8 +139,7 @@ const ibv_context* patched_context() { return original.context; }
 
 void patch(ibv_context* context, const Profile& profile) {
   if (original.context != nullptr) return;
-  original = {context, context->ops, *verbs_get_ctx(context),
-              context->device->transport_type};
+  original = {context, context->ops, *verbs_get_ctx(context), context->device->transport_type};
   context->ops.post_send = post_send;
   context->ops.post_recv = post_recv;
   context->ops.poll_cq = poll_cq;

@@ -7,9 +7,11 @@ namespace {
 
 Backend strict(const std::string& name, verbs::test::Profile profile) {
   profile.max_msg_sz = std::min(profile.max_msg_sz, 1U << 20);  // The suite goes past this limit.
-  return {name, TransportKind::Verbs, rdma_address,
+  return {name,
+          TransportKind::Verbs,
+          rdma_address,
           [profile] { return std::make_shared<verbs::test::StrictCard>(profile); },
- {.settings = {{"verbs_connect", profile.infiniband ? "direct" : "auto"}}}};
+          {.settings = {{"verbs_connect", profile.infiniband ? "direct" : "auto"}}}};
 }
 
 INSTANTIATE_TEST_SUITE_P(

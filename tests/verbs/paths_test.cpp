@@ -25,7 +25,8 @@ std::array<ibv_ah_attr, 2> paths_of(const Rig& rig) {
 TEST(VerbsPaths, RoceGoesInTheLosslessClassAtBothEndsUnlessAnotherIsNamed) {
   for (const std::string how : {"auto", "direct"}) {
     for (const std::string named : {"", "0", "40"}) {
-      const Rig rig({}, complete_settings({{"verbs_connect", how}, {"verbs_traffic_class", named}}));
+      const Rig rig({},
+                    complete_settings({{"verbs_connect", how}, {"verbs_traffic_class", named}}));
       for (const ibv_ah_attr& path : paths_of(rig)) {
         EXPECT_EQ(path.grh.traffic_class, named.empty() ? 106 : std::stoi(named)) << how;
       }
@@ -62,7 +63,8 @@ TEST(VerbsPaths, AGidIndexIsUsedAsNamedOrRefusedByName) {
 
 TEST(VerbsPaths, ACallerWithoutRdmaCmThatSendsNonsenseIsDropped) {
   const auto door = open_listener({{"verbs_connect", "direct"}});
-  auto accepted = std::async(std::launch::async, [&] { return door->accept(token, after(patience)); });
+  auto accepted =
+      std::async(std::launch::async, [&] { return door->accept(token, after(patience)); });
   const Descriptor socket = tcp::dial_listener(door->endpoint(), token, after(patience), {});
   const auto nonsense = pattern(sizeof(IntroductionBytes), 1);
   ASSERT_EQ(::send(socket.get(), nonsense.data(), nonsense.size(), 0), std::ssize(nonsense));

@@ -14,7 +14,9 @@ inline std::unique_ptr<Listener> open_listener(const Settings& settings = {}) {
   return rdmalib::listen(TransportKind::Verbs, rdma_address(), {.settings = settings});
 }
 
-inline const CmLink& cm_link(const QueuePair& pair) { return dynamic_cast<const CmLink&>(pair.link()); }
+inline const CmLink& cm_link(const QueuePair& pair) {
+  return dynamic_cast<const CmLink&>(pair.link());
+}
 
 inline const QueuePair& internals(const Connection& end) {
   return dynamic_cast<const VerbsConnection&>(end).pair();
@@ -23,7 +25,7 @@ inline const QueuePair& internals(const Connection& end) {
 /// A connection on a strict card.
 struct Rig {
   explicit Rig(const Profile& profile = {}, const Settings& settings = {})
- : card(profile), pair(*open_listener(settings), {.settings = settings}) {}
+      : card(profile), pair(*open_listener(settings), {.settings = settings}) {}
 
   [[nodiscard]] Connection& client() const { return *pair.client; }
   [[nodiscard]] Connection& server() const { return *pair.server; }

@@ -16,6 +16,7 @@
 
 extern "C" {
 decltype(epoll_ctl) __real_epoll_ctl;
+decltype(ibv_open_device) __real_ibv_open_device;
 decltype(ibv_alloc_pd) __real_ibv_alloc_pd;
 decltype(ibv_dealloc_pd) __real_ibv_dealloc_pd;
 decltype(ibv_query_device) __real_ibv_query_device;
@@ -132,7 +133,8 @@ Counts StrictCard::take_counts() {
 
 void StrictCard::look_for_leaks() {
   with_ledger([](Ledger& card) {
-    card.require(card.domains.empty() && card.queues.empty() && card.thread_domains == 0, Fault::Leaked);
+    card.require(card.domains.empty() && card.queues.empty() && card.thread_domains == 0,
+                 Fault::Leaked);
     card.require(card.unacknowledged_async_events == 0, Fault::UnacknowledgedEvent);
   });
 }
@@ -155,6 +157,14 @@ int __wrap_ibv_fork_init() {
   const std::scoped_lock lock(mutex);
   fork_safe = true;
   return 0;
+}
+
+// Without rdma_cm a port is queried before anything is made on it, just after its device has been
+// opened or, if it was open already, queried.
+ibv_context* __wrap_ibv_open_device(ibv_device* device) {
+  ibv_context* context = __real_ibv_open_device(device);
+  if (context != nullptr) with_ledger([&](Ledger& card) { patch(context, card.profile); });
+  return context;
 }
 
 ibv_pd* __wrap_ibv_alloc_pd(ibv_context* context) {
@@ -180,6 +190,7 @@ int __wrap_ibv_dealloc_pd(ibv_pd* domain) {
 }
 
 int __wrap_ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
+  with_ledger([&](Ledger& card) { patch(context, card.profile); });
   const int code = __real_ibv_query_device(context, limits);
   with_ledger([&](const Ledger& card) {
     const Profile& profile = card.profile;
@@ -283,7 +294,9 @@ void __wrap_ibv_ack_async_event(ibv_async_event* event) {
 }
 
 int __wrap_rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* wish) {
-  const auto create = [&](ibv_pd* real) { return __real_rdma_create_qp(id, real, wish) == 0 ? id->qp : nullptr; };
+  const auto create = [&](ibv_pd* real) {
+    return __real_rdma_create_qp(id, real, wish) == 0 ? id->qp : nullptr;
+  };
   return create_pair(domain, *wish, create) != nullptr ? 0 : -1;
 }
 
@@ -315,9 +328,11 @@ int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
     if ((mask & IBV_QP_STATE) != 0) known.connected = wish->qp_state == IBV_QPS_RTS;
     if ((mask & IBV_QP_RNR_RETRY) != 0) {
       return card.require(wish->rnr_retry == 0, Fault::ReceiveRetriesAllowed) &&
-             card.require(wish->max_rd_atomic <= card.profile.max_rd_atom, Fault::ReadDepthTooLarge);
+             card.require(wish->max_rd_atomic <= card.profile.max_rd_atom,
+                          Fault::ReadDepthTooLarge);
     }
-    if ((mask & IBV_QP_PKEY_INDEX) != 0) card.counts.partitions.push_back(std::exchange(real.pkey_index, 0));
+    if ((mask & IBV_QP_PKEY_INDEX) != 0)
+      card.counts.partitions.push_back(std::exchange(real.pkey_index, 0));
     if ((mask & IBV_QP_AV) == 0) return true;
     card.counts.paths.push_back(wish->ah_attr);
     by_lid = card.profile.infiniband;

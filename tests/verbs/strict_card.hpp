@@ -69,9 +69,9 @@ struct Counts {
   std::uint64_t receive_batches = 0;
   std::uint64_t protection_domains = 0;
   std::uint64_t pinned_bytes = 0;
-  std::uint64_t relaxed_bytes = 0;   ///< Those pinned with relaxed ordering.
-  std::uint64_t lockless_polls = 0;  ///< That found something.
-  std::vector<ibv_ah_attr> paths{};  ///< As they were asked for, without rdma_cm.
+  std::uint64_t relaxed_bytes = 0;          ///< Those pinned with relaxed ordering.
+  std::uint64_t lockless_polls = 0;         ///< That found something.
+  std::vector<ibv_ah_attr> paths{};         ///< As they were asked for, without rdma_cm.
   std::vector<std::uint16_t> partitions{};  ///< Their indexes.
 };
 

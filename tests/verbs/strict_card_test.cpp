@@ -175,8 +175,8 @@ TEST(StrictVerbsCard, CatchesAnUndersizedCompletionQueueAndAWrongOrderOfTeardown
 TEST(StrictVerbsCard, CatchesAnUnacknowledgedConnectionEvent) {
   const StrictCard card;
   const CmLink link;
-  ASSERT_EQ(
-      rdma_resolve_addr(link.id(), nullptr, tcp::ip_address(rdma_address(), 1).get(), 60000), 0);
+  ASSERT_EQ(rdma_resolve_addr(link.id(), nullptr, tcp::ip_address(rdma_address(), 1).get(), 60000),
+            0);
   rdma_cm_event* event = nullptr;
   eventually([&] { return rdma_get_cm_event(link.channel(), &event) == 0; });
   EXPECT_NE(rdma_destroy_id(link.id()), 0);

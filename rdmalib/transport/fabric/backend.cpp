@@ -17,10 +17,10 @@ namespace {
 Cards slingshot_cards(const Host& host) {
   Cards cards;
   for (const auto& device : sysfs::children(host.root / "sys/class/cxi")) {
-    Card& card = cards.emplace_back(
-        Card{.device = device.filename(),
-             .network = "Slingshot",
-             .near_cpus = sysfs::parse_cpu_list(sysfs::first_line(device / "device/local_cpulist"))});
+    Card& card = cards.emplace_back(Card{
+        .device = device.filename(),
+        .network = "Slingshot",
+        .near_cpus = sysfs::parse_cpu_list(sysfs::first_line(device / "device/local_cpulist"))});
     for (const auto& interface : sysfs::children(device / "device/net")) {
       card.rate = static_cast<std::uint32_t>(
           std::max(std::strtol(sysfs::first_line(interface / "speed").c_str(), nullptr, 10), 0L));
@@ -58,9 +58,12 @@ Findings examine(const Host& host, const Settings& settings, bool needed) {
     }
     findings.push_back({"fabric", Ok, "libfabric has " + listed});
     for (const Card& card : cards) {
-      const auto drives_it = [&](const Device& device) { return is_domain_of(device.domain, card.device); };
+      const auto drives_it = [&](const Device& device) {
+        return is_domain_of(device.domain, card.device);
+      };
       if (card.obstacle == "is down") {
-        findings.push_back({"link", Warning, card.name() + " is down", "check its cable and switch port"});
+        findings.push_back(
+            {"link", Warning, card.name() + " is down", "check its cable and switch port"});
       } else if (std::ranges::any_of(found, drives_it)) {
         findings.push_back({"link", Ok, to_string(card) + " is active"});
       } else if (!choice.is_named()) {
@@ -70,7 +73,8 @@ Findings examine(const Host& host, const Settings& settings, bool needed) {
     }
   } catch (const TransportError& error) {
     if (!needed && !choice.is_named() && cards.empty()) {
-      return {{"fabric", Ok, fmt::format("only --transport fabric would need it: {}", error.what())}};
+      return {
+          {"fabric", Ok, fmt::format("only --transport fabric would need it: {}", error.what())}};
     }
     findings.push_back({"fabric", needed || choice.is_named() ? Broken : Warning, error.what(),
                         "install a libfabric that has the card's provider, and name one that rfaas "

@@ -45,7 +45,8 @@ class FabricListener final : public SocketListener {
                                     std::vector<Descriptor> /*passed*/) override {
     SideChannel side(socket.get());
     if (!welcome(socket.get(), {})) return nullptr;
-    side.introduce({domain_->info().addr_format, describe(domain_->info()).provider, vni_of(*domain_)});
+    side.introduce(
+        {domain_->info().addr_format, describe(domain_->info()).provider, vni_of(*domain_)});
     const PortSeat place = find_seat(side, options_, [&] { return domain_; });
     auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
     connection->meet(FabricConnection::Role::Accepted, after(meeting_time));
@@ -68,7 +69,8 @@ std::shared_ptr<FabricDomain> domain_for(const Introduction& peer, const Choice&
                          printable(fmt::format("the listener uses the provider '{}', not '{}'",
                                                peer.provider, choice.provider)));
   }
-  auto domain = FabricDomain::of({peer.provider, choice.domain, choice.card}, address, peer.address_format);
+  auto domain =
+      FabricDomain::of({peer.provider, choice.domain, choice.card}, address, peer.address_format);
   check_same_vni(vni_of(*domain), peer.vni);
   return domain;
 }
@@ -83,7 +85,8 @@ std::unique_ptr<Listener> listen_on_fabric(const std::string& address,
                                            const TransportOptions& options) {
   auto socket = tcp::open_listener(TransportKind::Fabric, address);
   return std::make_unique<FabricListener>(
-      std::move(socket), FabricDomain::of(Choice::of(options.settings, options.card), address), options);
+      std::move(socket), FabricDomain::of(Choice::of(options.settings, options.card), address),
+      options);
 }
 
 std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const Token& token,
@@ -99,8 +102,7 @@ std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const To
     });
     // The deadline is for the peer, and the first use of libfabric in a process is slow.
     if (deadline != never) deadline += Clock::now() - start;
-    auto connection =
-        std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
+    auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
     connection->meet(FabricConnection::Role::Dialled, deadline);
     return connection;
   } catch (const TransportError& error) {
@@ -113,7 +115,8 @@ std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const To
 /// Loading libfabric takes as long as hundreds of leases. It is done ahead where it will be needed.
 Prepared load_ahead(const Settings& settings) {
   if (const Choice choice = Choice::of(settings);
-      choice.is_named() || std::ranges::count(local_cards(settings), TransportKind::Fabric, &Card::transport) > 0) {
+      choice.is_named() ||
+      std::ranges::count(local_cards(settings), TransportKind::Fabric, &Card::transport) > 0) {
     devices({.provider = choice.provider});
   }
   return nullptr;

@@ -38,7 +38,8 @@ FabricConnection::FabricConnection(Descriptor socket, SideChannel side, const Po
               .max_transfer = terms.max_transfer});
   const Port::Turn turn(port_);
   seat_.user = this;
-  if (!port_.is_open()) failure_.emplace(TransportError::Cause::Unreachable, "its endpoint has closed");
+  if (!port_.is_open())
+    failure_.emplace(TransportError::Cause::Unreachable, "its endpoint has closed");
 }
 
 FabricConnection::~FabricConnection() {
@@ -66,8 +67,8 @@ void FabricConnection::linger() {
 void FabricConnection::leave_port() {
   const Port::Turn turn(port_);
   const bool may_stay = port_.is_shared() && !abandoned_;
-  for (Backoff backoff;
-       may_stay && queue_.has_posted() && !failure_ && backoff.keep_spinning(shared_closing_time);) {
+  for (Backoff backoff; may_stay && queue_.has_posted() && !failure_ &&
+                        backoff.keep_spinning(shared_closing_time);) {
     port_.replenish(!port_.reap());
   }
   seat_.user = nullptr;

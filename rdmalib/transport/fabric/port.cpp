@@ -26,9 +26,10 @@ void check_room(int result, std::size_t open) {
 TransportError provider_failure(std::ptrdiff_t code, std::string_view what) {
   const auto number = std::abs(code);
   const bool denied = number == FI_EACCES || number == FI_ENOKEY || number == FI_EKEYREJECTED;
-  return {denied ? TransportError::Cause::AccessDenied : TransportError::Cause::Disconnected,
-          fmt::format("{} failed on the fabric{}: {}", what,
-                      denied ? "" : ", perhaps since the peer has closed or died", error_text(code))};
+  return {
+      denied ? TransportError::Cause::AccessDenied : TransportError::Cause::Disconnected,
+      fmt::format("{} failed on the fabric{}: {}", what,
+                  denied ? "" : ", perhaps since the peer has closed or died", error_text(code))};
 }
 
 PortSeat PortSeat::find(const std::shared_ptr<FabricDomain>& domain,
@@ -44,7 +45,8 @@ PortSeat PortSeat::find(const std::shared_ptr<FabricDomain>& domain,
   const Lock lock(mutex);
   std::erase_if(latest, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Port>& known = latest[{domain->id(), options.group}];
-  for (auto port = known.lock();; known = port = std::make_shared<Port>(domain, std::min(seats, max_seats))) {
+  for (auto port = known.lock();;
+       known = port = std::make_shared<Port>(domain, std::min(seats, max_seats))) {
     if (!port) continue;
     const Port::Turn turn(*port);
     if (Port::Seat* seat = port->take_seat()) return {port, seat};

@@ -70,8 +70,8 @@ class Port {
   [[nodiscard]] bool is_open() const { return endpoint_ != nullptr; }
   [[nodiscard]] bool is_shared() const { return shared_; }
 
-  /// Reads the completion queue, which is also what moves a provider with manual progress, and tells
-  /// the users. True if it had anything.
+  /// Reads the completion queue, which is also what moves a provider with manual progress, and
+  /// tells the users. True if it had anything.
   bool reap();
 
   /// Posts the free receive slots, or unless `idle` only if there are many.
@@ -126,7 +126,8 @@ class Port {
 /// A connection's place on a port.
 struct PortSeat {
   /// On a port of its own, or on one that it shares with its group. Throws as Port does.
-  static PortSeat find(const std::shared_ptr<FabricDomain>& domain, const TransportOptions& options);
+  static PortSeat find(const std::shared_ptr<FabricDomain>& domain,
+                       const TransportOptions& options);
 
   std::shared_ptr<Port> port;
   Port::Seat* seat = nullptr;

@@ -16,7 +16,9 @@ namespace rdmalib::fabric {
 namespace {
 
 /// 1.11 has all that is used here, but below 1.18 efa leaves the RDMA of its older cards off.
-std::uint32_t api_version() { return std::min<std::uint32_t>(libfabric().version(), FI_VERSION(1, 18)); }
+std::uint32_t api_version() {
+  return std::min<std::uint32_t>(libfabric().version(), FI_VERSION(1, 18));
+}
 
 /// Asks for little and offers to do much, so that every provider can answer. No order is asked
 /// for, since that can slow a card down: what comes unasked is used.
@@ -44,7 +46,9 @@ Info make_hints(const std::string& provider) {
   return hints;
 }
 
-bool has_own_hints(const std::string& provider) { return provider == "shm" || provider == "cxi" || provider == "efa"; }
+bool has_own_hints(const std::string& provider) {
+  return provider == "shm" || provider == "cxi" || provider == "efa";
+}
 
 /// Null if there is none. Providers disagree on what a node or a domain in the hints means, so
 /// those are looked for in the answer.

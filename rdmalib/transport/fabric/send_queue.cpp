@@ -53,7 +53,7 @@ std::ptrdiff_t SendQueue::post(Request& request) {
   Step& step = request.step;
   if (step.kind == Step::Kind::Message) {
     const fi_msg message{step.vectors.data(), step.descriptors.data(), step.count,
-                         seat_.peer,        &request.context,        0};
+                         seat_.peer,          &request.context,        0};
     return fi_sendmsg(port_.endpoint(), &message, FI_COMPLETION | FI_INJECT_COMPLETE);
   }
   const fi_msg_rma transfer{step.vectors.data(), step.descriptors.data(),

@@ -56,7 +56,8 @@ void PeerRecords::apply(RecordKind kind, Bytes body) {
                         protocol_version));
       }
       expect_record(body.size() > 12);
-      introduction = {load<std::uint32_t>(&body[4]), as_text(body.subspan(12)), load<std::uint32_t>(&body[8])};
+      introduction = {load<std::uint32_t>(&body[4]), as_text(body.subspan(12)),
+                      load<std::uint32_t>(&body[8])};
       return;
     case RecordKind::Address:
       expect_record(body.size() > 4 && !address);
@@ -114,7 +115,8 @@ SideChannel::SideChannel(int socket) : socket_(socket) {
 }
 
 void SideChannel::introduce(const Introduction& introduction) {
-  const std::array<std::uint32_t, 3> fixed{protocol_version, introduction.address_format, introduction.vni};
+  const std::array<std::uint32_t, 3> fixed{protocol_version, introduction.address_format,
+                                           introduction.vni};
   post(RecordKind::Provider, bytes_of(fixed), std::as_bytes(std::span(introduction.provider)));
 }
 

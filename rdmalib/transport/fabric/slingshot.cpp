@@ -28,8 +28,9 @@ std::optional<SlingshotKey> slingshot_key(const std::string& device) {
   const std::vector<std::string> services = list_in("SLINGSHOT_SVC_IDS");
   const auto place = static_cast<std::size_t>(std::ranges::find(devices, device) - devices.begin());
   if (vnis.empty() || place >= std::min(devices.size(), services.size())) return std::nullopt;
-  return SlingshotKey{static_cast<std::uint32_t>(std::strtoul(services[place].c_str(), nullptr, 10)),
-                      static_cast<std::uint16_t>(std::strtoul(vnis.back().c_str(), nullptr, 10))};
+  return SlingshotKey{
+      static_cast<std::uint32_t>(std::strtoul(services[place].c_str(), nullptr, 10)),
+      static_cast<std::uint16_t>(std::strtoul(vnis.back().c_str(), nullptr, 10))};
 }
 
 void check_same_vni(std::uint32_t own, std::uint32_t peers) {

@@ -6,9 +6,9 @@
 
 #include <system_error>
 
+#include "rdmalib/os/kernel.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rdmalib/transport/socket/socket_connection.hpp"
-#include "rdmalib/os/kernel.hpp"
 
 namespace rdmalib::shm {
 namespace {

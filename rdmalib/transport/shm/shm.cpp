@@ -48,7 +48,8 @@ Prepared prepare_end(const Settings& /*settings*/) {
   return end;
 }
 
-std::unique_ptr<Connection> connect_to(const Endpoint& endpoint, const Token& token, Deadline deadline, const TransportOptions& /*options*/) {
+std::unique_ptr<Connection> connect_to(const Endpoint& endpoint, const Token& token,
+                                       Deadline deadline, const TransportOptions& /*options*/) {
   const SocketAddress address = abstract_address(endpoint.address);
   Descriptor socket = open_socket(address, SOCK_SEQPACKET);
   LocalEnd local = take_local_end();
@@ -83,8 +84,9 @@ std::unique_ptr<Listener> listen() {
 }
 
 Driver driver() {
-  return {[](const std::string& /*address*/, const TransportOptions& /*options*/) { return listen(); },
-          connect_to, prepare_end};
+  return {
+      [](const std::string& /*address*/, const TransportOptions& /*options*/) { return listen(); },
+      connect_to, prepare_end};
 }
 
 }  // namespace rdmalib::shm

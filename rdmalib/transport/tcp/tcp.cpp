@@ -72,7 +72,9 @@ Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline 
 }
 
 Driver driver() {
-  return {[](const std::string& address, const TransportOptions& /*options*/) { return listen(address); },
+  return {[](const std::string& address, const TransportOptions& /*options*/) {
+            return listen(address);
+          },
           [](const Endpoint& endpoint, const Token& token, Deadline deadline,
              const TransportOptions& options) -> std::unique_ptr<Connection> {
             return std::make_unique<TcpConnection>(

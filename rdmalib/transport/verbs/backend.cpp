@@ -11,7 +11,8 @@ namespace {
 
 std::string obstacle_to(const Card& card, const Settings& settings) {
   const std::string devices = text_setting(settings, device_setting);
-  if (!devices.empty() && ("," + devices + ",").find("," + card.device + ",") == std::string::npos) {
+  if (!devices.empty() &&
+      ("," + devices + ",").find("," + card.device + ",") == std::string::npos) {
     return fmt::format("is left out by {}={}", device_setting, printable(devices));
   }
   if (const auto port = number_setting(settings, port_setting); port && port != card.port) {
@@ -67,7 +68,11 @@ Backend backend() {
                    {gid_index_setting, "N", "The GID to use (RoCE v2 at the IP address)", 0, 255},
                    {traffic_class_setting, "N", "Of the packets (106 on RoCE)", 0, 255, {}, true},
                    {service_level_setting, "N", "Of the packets (0)", 0, 15, {}, true},
-                   {connect_setting, "HOW", "auto, or direct to do without rdma_cm", 0, 0,
+                   {connect_setting,
+                    "HOW",
+                    "auto, or direct to do without rdma_cm",
+                    0,
+                    0,
                     {"auto", "direct"}}},
       .slow_to_connect = true,
       .pins_memory = true,

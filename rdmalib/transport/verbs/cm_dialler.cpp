@@ -18,7 +18,8 @@ class Dialler {
   Dialler(const Endpoint& endpoint, Deadline deadline) : endpoint_(endpoint), deadline_(deadline) {}
 
   /// Lets rdma_cm choose the device, the port and the path.
-  void resolve(const CmLink& link, const std::string& source_address, const Settings& settings) const;
+  void resolve(const CmLink& link, const std::string& source_address,
+               const Settings& settings) const;
   void introduce(const CmLink& link, VerbsConnection& connection, const Token& token) const;
 
  private:

@@ -61,7 +61,8 @@ CmListener::CmListener(const std::string& address)
   rdma_cm_id* id = link_.id();
   const int code = rdma_bind_addr(id, local.get()) == 0 ? 0 : errno;
   // Binding to loopback succeeds with no device, and then nobody can connect.
-  if (code == ENODEV || (code == 0 && id->verbs == nullptr && address != "0.0.0.0" && address != "::")) {
+  if (code == ENODEV ||
+      (code == 0 && id->verbs == nullptr && address != "0.0.0.0" && address != "::")) {
     throw TransportError(
         Cause::Unavailable,
         fmt::format("cannot listen on verbs at {}: no RDMA device has that address (rfaas devices "

@@ -117,8 +117,8 @@ Device::Device(ibv_context* context)
   }
 }
 
-/// A lease must recover even when no thread can be had. Until one can, a connection reads the events
-/// itself whenever it polls in vain or hears from its link.
+/// A lease must recover even when no thread can be had. Until one can, a connection reads the
+/// events itself whenever it polls in vain or hears from its link.
 void Device::start_watching() {
   if (watcher_) return;
   const BlockedSignals blocked;

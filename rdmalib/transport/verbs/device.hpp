@@ -15,8 +15,8 @@ namespace rdmalib::verbs {
 
 class Device;
 
-/// Receives the asynchronous events of one connection. The device has a single stream of them, which
-/// other threads read.
+/// Receives the asynchronous events of one connection. The device has a single stream of them,
+/// which other threads read.
 class Mailbox {
  public:
   Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue);

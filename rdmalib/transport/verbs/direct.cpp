@@ -39,8 +39,9 @@ Introduction receive_introduction(int socket, Deadline deadline) {
     heard += static_cast<std::size_t>(size);
   }
   if (const auto introduction = decode_introduction(bytes)) return *introduction;
-  throw TransportError(Cause::Protocol,
-                       "it sent no queue pair's address (run the same release of rFaaS at both ends)");
+  throw TransportError(
+      Cause::Protocol,
+      "it sent no queue pair's address (run the same release of rFaaS at both ends)");
 }
 
 class DirectListener final : public SocketListener {

@@ -73,7 +73,8 @@ LocalPort::LocalPort(const Card& card, const Settings& settings)
     : context(open_device(card.device)), number(card.port) {
   const ibv_port_attr port = query_port(context, number);
   const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
-  if (port.state != IBV_PORT_ACTIVE) throw TransportError(Cause::Unavailable, card.name() + " is down");
+  if (port.state != IBV_PORT_ACTIVE)
+    throw TransportError(Cause::Unavailable, card.name() + " is down");
 
   const std::optional<unsigned> named = number_setting(settings, gid_index_setting);
   if (named) gid_index = static_cast<std::uint8_t>(*named);
@@ -172,7 +173,8 @@ std::optional<TransportError> DirectLink::consume_events() {
   std::byte any{};
   const auto size = ::recv(socket_.get(), &any, 1, MSG_DONTWAIT);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
-  if (size > 0) return TransportError(Cause::Protocol, "the peer went on talking after its address");
+  if (size > 0)
+    return TransportError(Cause::Protocol, "the peer went on talking after its address");
   return peer_gone();
 }
 

@@ -35,7 +35,8 @@ Finding check_link(const Host& host, const Card& card, Status if_unusable) {
 }
 
 Finding check_address(const Host& host, const Card& card, Status if_unusable) {
-  const auto found = std::ranges::find(host.addresses, card.ip_address, &NetworkAddress::ip_address);
+  const auto found =
+      std::ranges::find(host.addresses, card.ip_address, &NetworkAddress::ip_address);
   if (found != host.addresses.end()) {
     return {"device", Status::Ok,
             fmt::format("{} has the address {} on {}{}", card.device, card.ip_address,

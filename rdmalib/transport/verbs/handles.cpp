@@ -102,7 +102,8 @@ ibv_port_attr query_port(ibv_context* context, std::uint8_t port) {
   ibv_port_attr attributes{};
   if (const int code = ibv_query_port(context, port, &attributes); code != 0) {
     throw_error(Cause::Unavailable,
-                fmt::format("query port {} of {}", port, ibv_get_device_name(context->device)), code);
+                fmt::format("query port {} of {}", port, ibv_get_device_name(context->device)),
+                code);
   }
   return attributes;
 }

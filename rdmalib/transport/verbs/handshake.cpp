@@ -84,8 +84,8 @@ std::optional<Introduction> decode_introduction(const IntroductionBytes& bytes) 
                       .needs_gid = bytes[needs_gid_at] != std::byte{0}};
   std::copy_n(&bytes[gid_at], address.gid.size(), address.gid.begin());
   // Numbers have 24 bits, the first two are the subnet's own, and there are five MTUs.
-  if ((address.number | address.first_packet) >> 24 != 0 || address.number < 2 ||
-      address.mtu < 1 || address.mtu > 5) {
+  if ((address.number | address.first_packet) >> 24 != 0 || address.number < 2 || address.mtu < 1 ||
+      address.mtu > 5) {
     return std::nullopt;
   }
   return Introduction{*handshake, address};

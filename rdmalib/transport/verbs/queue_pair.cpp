@@ -86,7 +86,8 @@ Shape QueuePair::create() {
                     limits.max_qp_wr, ring_slots + 1));
   }
   ibv_qp_cap granted = wanted;
-  pair_ = negotiate_queue_pair(*link_, thread_domain_.protection_domain(), *completions_.get(), granted);
+  pair_ = negotiate_queue_pair(*link_, thread_domain_.protection_domain(), *completions_.get(),
+                               granted);
   return {.send_depth = granted.max_send_wr,
           .receive_depth = granted.max_recv_wr,
           .write_entries = granted.max_send_sge,

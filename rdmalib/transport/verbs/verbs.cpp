@@ -17,9 +17,10 @@ Card card_for(const TransportOptions& options, const std::string& address) {
   Cards cards = local_cards(options.settings, address);
   std::erase_if(cards, [](const Card& card) { return card.transport != TransportKind::Verbs; });
   if (const Cards best = fastest_cards(cards); !best.empty()) return best.front();
-  throw TransportError(Cause::Unavailable,
-                       "cannot use verbs: this machine has no usable RDMA device (rfaas doctor says "
-                       "why; the transports shm and tcp need none)");
+  throw TransportError(
+      Cause::Unavailable,
+      "cannot use verbs: this machine has no usable RDMA device (rfaas doctor says "
+      "why; the transports shm and tcp need none)");
 }
 
 std::unique_ptr<Listener> listen_on_card(const std::string& address,
