@@ -29,6 +29,7 @@ struct Backend {
   /// Runs before each test, which keeps what it returns until its end.
   std::function<std::shared_ptr<void>()> prepare{};
   TransportOptions options{};  ///< The listener's.
+  bool one_process = false;    ///< `prepare` makes it unlike what another process sees.
 };
 
 std::string backend_name(const testing::TestParamInfo<Backend>& info);

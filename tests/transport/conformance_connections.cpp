@@ -111,6 +111,7 @@ TEST_P(Conformance, APeerThatClosesWakesTheOneWhoArmed) {
 }
 
 TEST_P(Conformance, APeerThatIsKilledEndsASleepWithNoDeadline) {
+  if (GetParam().one_process) GTEST_SKIP();
   const auto door = listener();
   const PeerProcess peer(door->endpoint());
   const auto connection = door->accept(Token{}, after(patience));
@@ -125,6 +126,7 @@ TEST_P(Conformance, APeerThatIsKilledEndsASleepWithNoDeadline) {
 }
 
 TEST_P(Conformance, APeerThatIsKilledWakesTheOneWhoArmed) {
+  if (GetParam().one_process) GTEST_SKIP();
   const auto door = listener();
   const PeerProcess peer(door->endpoint());
   const auto connection = door->accept(Token{}, after(patience));

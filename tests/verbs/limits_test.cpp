@@ -11,7 +11,8 @@ Backend strict(const std::string& name, verbs::test::Profile profile) {
           TransportKind::Verbs,
           rdma_address,
           [profile] { return std::make_shared<verbs::test::StrictCard>(profile); },
-          {.settings = {{"verbs_connect", profile.infiniband ? "direct" : "auto"}}}};
+          {.settings = {{"verbs_connect", profile.infiniband ? "direct" : "auto"}}},
+          profile.infiniband};
 }
 
 INSTANTIATE_TEST_SUITE_P(
