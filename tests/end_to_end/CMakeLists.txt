@@ -11,10 +11,12 @@ rfaas_test(end_to_end_test RDMA TIMEOUT 900
   LIBRARIES counting test_support rdmalib_transport rdmalib_devices)
 
 # As on InfiniBand with no IP address.
-add_test(NAME end_to_end_test.verbs_direct
-  COMMAND ${PROJECT_SOURCE_DIR}/tests/support/without-rdma-cm $<TARGET_FILE:end_to_end_test>
-          --gtest_filter=*verbs*)
-set_tests_properties(end_to_end_test.verbs_direct PROPERTIES LABELS guest TIMEOUT 1800)
+set(directly ${PROJECT_SOURCE_DIR}/tests/support/without-rdma-cm $<TARGET_FILE:end_to_end_test>)
+add_test(NAME end_to_end_test.verbs_direct COMMAND ${directly}
+  --gtest_filter=*Pipelined*/verbs:*InlineAndSlot*/verbs:*Crash*/verbs:*ExecutorThatDiesOrStopsMid*/verbs:*NeverLands/verbs)
+add_test(NAME end_to_end_test.verbs_direct_whole COMMAND ${directly} --gtest_filter=*verbs*)
+set_tests_properties(end_to_end_test.verbs_direct PROPERTIES LABELS guest TIMEOUT 600)
+set_tests_properties(end_to_end_test.verbs_direct_whole PROPERTIES LABELS "extended;guest" TIMEOUT 1800)
 
 add_executable(victim victim.cpp)
 target_link_libraries(victim PRIVATE rfaas::rfaaslib)

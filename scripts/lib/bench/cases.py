@@ -73,7 +73,8 @@ def instructions(name: str, limit: int, flags: str = "", variant: str = "") -> T
 
 def beside_idle_workers(count: int) -> Program:
     """Two calls are in flight, since a lone one would not have to be searched for."""
-    return probe(f"instructions --timeout 3600 --in-flight 2 --repetitions 16 --idle-workers {count}")
+    flags = f"--timeout 3600 --in-flight 2 --repetitions 16 --idle-workers {count}"
+    return replace(probe(f"instructions {flags}"), minutes=15)
 
 
 def cold(name: str, variant: str, rounds: int, leases: Contender, limit: float = 0, spawns: int = 30) -> Turns:

@@ -107,6 +107,7 @@ class Program:
     command: str
     servers: tuple[Node | EchoServer, ...] = ()
     pinned: bool = False
+    minutes: int = 2  # After which it has failed.
 
     def plus(self, flags: str) -> Self:
         return replace(self, command=f"{self.command} {flags}")
@@ -114,7 +115,8 @@ class Program:
     def output(self, bed: Testbed) -> str:
         program, *words = (word.format(scratch=bed.near.scratch) for word in self.command.split())
         flags = [flag for server in self.servers for flag in bed.client_flags(server)]
-        return run(*(on_client_core() if self.pinned else []), bed.built / program, *words, *flags)
+        core = on_client_core() if self.pinned else []
+        return run(*core, bed.built / program, *words, *flags, minutes=self.minutes)
 
     def __call__(self, bed: Testbed) -> Result:
         return Result(json.loads(self.output(bed)))

@@ -29,13 +29,13 @@ def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
 
 
-def run(*command: object) -> str:
+def run(*command: object, minutes: int = 2) -> str:
     """Returns the command's output. If it fails, its last words are the error."""
     # Unlike subprocess's own timeout, this lets a program end what it has started.
-    bounded = ["timeout", "--foreground", "--kill-after=5", "120", *map(str, command)]
+    bounded = ["timeout", "--foreground", "--kill-after=5", f"{minutes}m", *map(str, command)]
     done = subprocess.run(bounded, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode == 124:
-        raise MeasurementError("it did not end within two minutes")
+        raise MeasurementError(f"it did not end within {minutes} minutes")
     if done.returncode != 0:
         said = last_line(done.stderr) or last_line(done.stdout)
         raise MeasurementError(said or f"it ended with the status {done.returncode}")
