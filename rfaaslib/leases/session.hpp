@@ -40,16 +40,19 @@ class Answer {
   /// Throws Error.
   Reply get(const std::stop_token& stop = {}) const {
     static_cast<void>(wait(stop, rdmalib::never));
-    Shared& shared = *shared_;
-    const rdmalib::Lock lock(shared.mutex);
-    const auto& outcome = shared.outcome;
+    const rdmalib::Lock lock(shared_->mutex);
+    return reply_in(shared_->outcome, stop);
+  }
+
+ private:
+  [[nodiscard]] Reply reply_in(const std::optional<control::Outcome<Reply>>& outcome,
+                               const std::stop_token& stop) const {
     if (!outcome && stop.stop_requested()) throw lease_released();
     if (!outcome) throw Error(ErrorCode::Unreachable, server_ + " left a request unanswered");
     if (const auto* error = std::get_if<Error>(&*outcome)) throw Error(*error);
     return std::get<Reply>(*outcome);
   }
 
- private:
   struct Shared {
     rdmalib::Mutex mutex;
     std::condition_variable_any changed;

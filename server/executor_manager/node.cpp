@@ -18,7 +18,9 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
           loop,
           {options_.cores, options_.memory_mib},
           {options_.transport_settings, options_.card_address},
-          {allowed_cpus(), facilities_.cards.near_cpus(), threads_of_core},
+          {allowed_cpus(),
+           NodeCards(options_.transport_settings, options_.card_address).near_cpus(),
+           threads_of_core},
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
           {loop, sandbox, options_.spares, options_.cores}},
       eviction_(loop) {}
