@@ -22,7 +22,7 @@ set_tests_properties(fabric_test PROPERTIES ENVIRONMENT "${known_leaks}")
 target_include_directories(fabric_test SYSTEM PRIVATE $<TARGET_PROPERTY:PkgConfig::libfabric,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_test(NAME large_lease.fabric COMMAND fabric_test --gtest_filter=*ALargeLease*)
-set_tests_properties(large_lease.fabric PROPERTIES LABELS extended TIMEOUT 1800)
+set_tests_properties(large_lease.fabric PROPERTIES LABELS extended RUN_SERIAL ON TIMEOUT 1800)
 
 # The end-to-end suite and the soak, on two providers.
 add_library(quick_start MODULE quick_start.cpp)

@@ -89,7 +89,7 @@ TEST(Cards, SettingsAndAnAddressLeaveTheOthersOut) {
   };
   EXPECT_EQ(best({}), "b port 1;b port 2;bb port 1;");
   EXPECT_EQ(best({{"verbs_device", "a"}}), "a port 1;");
-  EXPECT_EQ(best({{"verbs_device", "a,bb"}}), "bb port 1;");
+  EXPECT_EQ(best({{"verbs_device", "a, bb"}}), "bb port 1;");
   EXPECT_EQ(best({{"verbs_port", "2"}}), "b port 2;");
   EXPECT_EQ(best({{"verbs_device", "c"}}), "");
   EXPECT_EQ(best({}, "192.0.2.1"), "a port 1;");

@@ -10,7 +10,8 @@ namespace rdmalib::verbs {
 namespace {
 
 std::string obstacle_to(const Card& card, const Settings& settings) {
-  const std::string devices = text_setting(settings, device_setting);
+  std::string devices = text_setting(settings, device_setting);
+  std::erase(devices, ' ');
   if (!devices.empty() &&
       ("," + devices + ",").find("," + card.device + ",") == std::string::npos) {
     return fmt::format("is left out by {}={}", device_setting, printable(devices));

@@ -90,7 +90,7 @@ def markdown(samples: Samples, plot_folder: str = "") -> str:
 def instructions_by_function(samples: Samples) -> str:
     """Instructions for each call. A build with -g tells inlined functions apart too."""
     by_object = defaultdict(list)
-    for sample in samples:
+    for sample in samples.of_case("instructions"):
         for place in sample.result.get("places", []):
             by_object[place["object"]].append((f"{sample.variant} {place['end']}".strip(), place))
     counts: dict[tuple[str, str, str], float] = defaultdict(float)

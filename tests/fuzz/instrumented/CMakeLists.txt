@@ -33,7 +33,8 @@ target_compile_definitions(fuzzer PRIVATE _GLIBCXX_ASSERTIONS)
 target_include_directories(fuzzer PRIVATE ${root} ${root}/rdmalib/include ${root}/rfaaslib/include)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 target_compile_options(fuzzer PRIVATE ${sanitizers} -O1 -gline-tables-only)
-target_link_options(fuzzer PRIVATE ${sanitizers})
+# The archives hold the decoders too, in batches with what is needed of them. The first one wins.
+target_link_options(fuzzer PRIVATE ${sanitizers} LINKER:--allow-multiple-definition)
 
 file(GLOB_RECURSE archives ${RFAAS_BUILD}/librdmalib*.a ${RFAAS_BUILD}/librfaas*.a
                            ${RFAAS_BUILD}/libtest_*.a)
