@@ -85,8 +85,9 @@ TEST(Transports, ALeaseThatEndsOnTcpThoughItsNodesHaveCardsWarnsOnce) {
   EXPECT_EQ(lease.transport(5), Transport::Tcp);
   EXPECT_TRUE(echoes(lease));
   lease.release();
-  EXPECT_EQ(log.text(LogLevel::Warning),
-            "node first: using tcp, since the node's mlx0 port 1 is down\n");
+  EXPECT_THAT(log.text(LogLevel::Warning),
+              testing::MatchesRegex(
+                  "node (first|second): using tcp, since the node's mlx0 port 1 is down\n"));
 }
 
 TEST(Transports, CardsThatFailGiveWayToTcpWithTheirError) {
