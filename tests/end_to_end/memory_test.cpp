@@ -51,7 +51,8 @@ TEST_P(EndToEnd, ASteadyStreamOfCallsAllocatesAndRegistersNothing) {
   // The counters do count.
   EXPECT_GT(client.allocations, 0);
   EXPECT_GT(pool_registrations, 0);
-  EXPECT_EQ(client.registrations > 0 && worker.registrations > 0, on_a_card());
+  EXPECT_EQ(client.registrations > 0, on_a_card());
+  EXPECT_EQ(worker.registrations > 0, on_a_card() && !sanitized);  // That takes the preloading.
 
   // That provider keeps looking for connection events, and rdma_cm allocates for each look.
   if (fabric_provider() == "verbs") return;
