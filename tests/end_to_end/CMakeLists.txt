@@ -8,7 +8,8 @@ rfaas_test(end_to_end_test RDMA TIMEOUT 900
   SOURCES calls_test.cpp errors_test.cpp fixture.cpp functions_test.cpp leases_test.cpp
           limits_test.cpp memory_test.cpp misbehaviour_test.cpp payloads_test.cpp peers_test.cpp
           routes_test.cpp vocabulary_test.cpp waiting_test.cpp withdrawal_test.cpp
-  LIBRARIES counting test_support rdmalib_transport rdmalib_devices)
+  LIBRARIES counting test_support rdmalib_transport rdmalib_devices
+  NEEDS rfaas_cli)
 
 # As on InfiniBand with no IP address.
 set(directly ${PROJECT_SOURCE_DIR}/tests/support/without-rdma-cm $<TARGET_FILE:end_to_end_test>)
