@@ -11,6 +11,7 @@ dependencies:
   - ninja
   - pkg-config
   - cxxopts
+  - elfutils
   - fmt
   - libboost-devel >=1.81
   - libhwloc >=2

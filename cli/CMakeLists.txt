@@ -4,10 +4,10 @@ add_library(rfaas_client_flags STATIC client_flags.cpp)
 target_link_libraries(rfaas_client_flags PUBLIC rfaas_program)
 
 add_executable(rfaas_cli devices.cpp keys.cpp main.cpp run.cpp)
-target_sources(rfaas_cli PRIVATE manager_query.cpp status.cpp usage.cpp)
+target_sources(rfaas_cli PRIVATE cancel.cpp manager_query.cpp status.cpp top.cpp usage.cpp)
 set_target_properties(rfaas_cli PROPERTIES OUTPUT_NAME rfaas)
 target_link_libraries(rfaas_cli PRIVATE rfaas::rfaaslib rfaas_client_flags rfaas_control
-                      rdmalib_devices)
+                      rdmalib_devices Boost::headers)
 
 add_subdirectory(doctor)
 add_subdirectory(slurm)

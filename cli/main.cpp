@@ -20,6 +20,8 @@ constexpr std::array subcommands{
     Subcommand{"run", run, "Call a function once, from stdin to stdout"},
     Subcommand{"devices", devices, "Write a device database for this machine"},
     Subcommand{"status", status, "Show a cluster's nodes and running leases"},
+    Subcommand{"top", top, "Show what they are doing, live"},
+    Subcommand{"cancel", cancel, "End a running lease"},
     Subcommand{"usage", usage, "Show what the leases that have ended used"},
     Subcommand{"keys", keys, "Issue and revoke tenants' keys, and print the HTTP token"},
     Subcommand{"doctor", doctor, "Check this machine or a cluster, and say how to mend it"},

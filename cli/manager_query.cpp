@@ -4,13 +4,15 @@
 
 namespace rfaas::cli {
 
-program::CommandLine& add_query_flags(program::CommandLine& command_line) {
+program::CommandLine& add_manager_flags(program::CommandLine& command_line) {
   return command_line
       .option("resource-manager", "HOST:PORT",
               "The cluster (default: $RFAAS_RESOURCE_MANAGER, or 127.0.0.1:10000)")
-      .option("key-file", "FILE", "The owner's key, or a tenant's to see that tenant's leases")
-      .flag("json", "Print JSON")
-      .flag("csv", "Print CSV");
+      .option("key-file", "FILE", "The owner's key, or a tenant's for that tenant's leases alone");
+}
+
+program::CommandLine& add_query_flags(program::CommandLine& command_line) {
+  return add_manager_flags(command_line).flag("json", "Print JSON").flag("csv", "Print CSV");
 }
 
 namespace {
@@ -30,5 +32,11 @@ ManagerQuery::ManagerQuery(const program::Arguments& arguments)
 ManagerQuery::ManagerQuery(const settings::Address& address, const std::filesystem::path& key_file)
     : peer_(control::Peer::dial(loop_, address.host, address.port, control::read_key_file(key_file),
                                 std::chrono::seconds(10), {})) {}
+
+void ManagerQuery::pause(std::chrono::milliseconds time) {
+  control::Timer timer(loop_);
+  timer.at(rdmalib::after(time), [this] { loop_.stop(); });
+  loop_.run();
+}
 
 }  // namespace rfaas::cli

@@ -7,7 +7,10 @@
 
 namespace rfaas::cli {
 
-/// --resource-manager, --key-file, --json and --csv.
+/// --resource-manager and --key-file.
+program::CommandLine& add_manager_flags(program::CommandLine& command_line);
+
+/// Those, --json and --csv.
 program::CommandLine& add_query_flags(program::CommandLine& command_line);
 
 /// A connection to the resource manager that those flags name, for commands that read its lists.
@@ -16,20 +19,28 @@ class ManagerQuery {
   explicit ManagerQuery(const program::Arguments& arguments);
   ManagerQuery(const settings::Address& address, const std::filesystem::path& key_file);
 
+  /// Throws Error.
+  template <class Request>
+  typename Request::Reply ask(const Request& request) {
+    std::optional<control::Outcome<typename Request::Reply>> outcome;
+    peer_->ask(request, [&](auto answer) {
+      outcome = std::move(answer);
+      loop_.stop();
+    });
+    while (!outcome) loop_.run();
+    if (const auto* error = std::get_if<Error>(&*outcome)) throw Error(*error);
+    return std::get<0>(std::move(*outcome));
+  }
+
+  /// Keeps the connection alive meanwhile.
+  void pause(std::chrono::milliseconds time);
+
   /// The rows of all pages. Throws Error.
   template <class Request>
   auto list(Request request) {
-    using Page = typename Request::Reply;
-    decltype(Page::rows) rows;
+    decltype(Request::Reply::rows) rows;
     do {
-      std::optional<control::Outcome<Page>> outcome;
-      peer_->ask(request, [&](control::Outcome<Page> answer) {
-        outcome = std::move(answer);
-        loop_.stop();
-      });
-      while (!outcome) loop_.run();
-      if (const auto* error = std::get_if<Error>(&*outcome)) throw Error(*error);
-      auto& page = std::get<Page>(*outcome);
+      auto page = ask(request);
       std::ranges::move(page.rows, std::back_inserter(rows));
       request.after = page.next;
     } while (!request.after.empty());

@@ -8,12 +8,15 @@
 #include <array>
 #include <cerrno>
 
+#include <boost/tokenizer.hpp>
+
 #include "cli/client_flags.hpp"
 #include "cli/subcommands.hpp"
 #include "common/program/files.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/executors_database.hpp"
 #include "rdmalib/os/mapping.hpp"
+#include "rdmalib/os/text.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {
@@ -34,8 +37,47 @@ program::Arguments parse_run(program::Words words) {
               "Room for the result (default: 256MiB or twice the input; on verbs, no more than "
               "can be pinned)")
       .option("timeout", "SECONDS", "Stop the function after this long (default: never)")
-      .option("memory", "MIB", "Memory to lease (default: one core's share)");
+      .option("memory", "MIB", "Memory to lease (default: its cores' share)")
+      .option("lease-name", "NAME", "What rfaas status and rfaas usage call the lease")
+      .option("file", "PATH", "A file or folder that travels with the library; repeatable")
+      .option("env", "NAME[=VALUE]", "A variable for the function, by default yours; repeatable")
+      .option("working-folder", "PATH", "A folder that the node can see, to work in")
+      .option("cores-per-worker", "N", "Cores for a threaded function (default: 1)")
+      .option("wrapper", "COMMAND", "Run the executor under this, such as valgrind");
   return add_client_flags(command_line).parse(words);
+}
+
+/// A name with no value takes the caller's, and is left out if the caller has none.
+std::map<std::string, std::string> read_variables(const program::Arguments& arguments) {
+  std::map<std::string, std::string> variables;
+  for (const std::string& word : arguments.all("env")) {
+    const std::size_t equals = word.find('=');
+    if (word.empty() || equals == 0) throw program::UsageError("--env needs a variable's name");
+    if (equals != std::string::npos) {
+      variables[word.substr(0, equals)] = word.substr(equals + 1);
+    } else if (const char* value = std::getenv(word.c_str())) {
+      variables[word] = value;
+    } else {
+      log::warning("--env {}: it is not set here, so it is left out", rdmalib::printable(word));
+    }
+  }
+  return variables;
+}
+
+/// Its words. Quotes keep spaces in a word, and nothing is expanded.
+std::vector<std::string> read_wrapper(const program::Arguments& arguments) {
+  std::vector<std::string> words;
+  try {
+    const std::string command = arguments.text("wrapper").value_or("");
+    const boost::escaped_list_separator<char> rules("\\", " \t", "\"'");
+    for (const std::string& word :
+         boost::tokenizer<boost::escaped_list_separator<char>>(command, rules)) {
+      if (!word.empty()) words.push_back(word);
+    }
+  } catch (const boost::escaped_list_error& error) {
+    throw program::UsageError(std::string("--wrapper: ") + error.what());
+  }
+  return words;
 }
 
 /// Empty for stdin or stdout.
@@ -95,12 +137,21 @@ int run(program::Words words) {
   const auto output = file_or_stream(arguments, "output");
   const auto max_output = arguments.size("max-output", 0, std::uint64_t{1} << 46);
   const CallOptions call{.timeout = arguments.seconds("timeout", 1ms)};
+  const unsigned cores = arguments.integer<unsigned>("cores-per-worker", 1).value_or(1);
+  const std::vector<std::string> files = arguments.all("file");
   const LeaseOptions wanted{
       .library = *arguments.text("LIBRARY"),
+      .cores = cores,
       .memory_mib =
           arguments.integer<std::uint64_t>("memory", 1, settings::max_memory_mib).value_or(0),
       .transport = flags.transport,
-      .hot_timeout = 0ms};
+      .hot_timeout = 0ms,
+      .name = arguments.text("lease-name").value_or(""),
+      .files = {files.begin(), files.end()},
+      .environment = read_variables(arguments),
+      .working_folder = file_flag(arguments, "working-folder"),
+      .cores_per_worker = cores,
+      .wrapper = read_wrapper(arguments)};
 
   // No core is held while the input trickles in, or while the result trickles out.
   if (!output.empty()) check_writable(output);

@@ -11,6 +11,8 @@ int slurm(program::Words words);
 int run(program::Words words);
 int devices(program::Words words);
 int status(program::Words words);
+int top(program::Words words);
+int cancel(program::Words words);
 int usage(program::Words words);
 int keys(program::Words words);
 

@@ -1,10 +1,23 @@
 add_library(rfaas_executor_core STATIC
-  affinity.cpp buffers.cpp elf.cpp faults.cpp library.cpp manager_link.cpp meter.cpp request.cpp
-  scratch.cpp waiting.cpp worker.cpp worker_control.cpp)
-target_link_libraries(rfaas_executor_core PUBLIC rfaas_wire rdmalib_transport ${CMAKE_DL_LIBS})
+  affinity.cpp backtrace.cpp buffers.cpp dependencies.cpp faults.cpp library.cpp manager_link.cpp
+  meter.cpp request.cpp scratch.cpp surroundings.cpp waiting.cpp worker.cpp worker_control.cpp)
+target_link_libraries(rfaas_executor_core PUBLIC rfaas_loader rdmalib_transport ${CMAKE_DL_LIBS})
 
-add_executable(rfaas_executor executor.cpp main.cpp)
+add_executable(rfaas_executor executor.cpp main.cpp restart.cpp worker_output.cpp)
 target_link_libraries(rfaas_executor PRIVATE rfaas_executor_core)
-target_link_options(rfaas_executor PRIVATE LINKER:--export-dynamic-symbol=exit)
+foreach(replaced IN ITEMS exit freopen freopen64 write)
+  target_link_options(rfaas_executor PRIVATE LINKER:--export-dynamic-symbol=${replaced})
+endforeach()
+set(libexec ${PROJECT_BINARY_DIR}/libexec/rfaas)
 set_target_properties(rfaas_executor PROPERTIES
-  OUTPUT_NAME executor RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/rfaas)
+  OUTPUT_NAME executor RUNTIME_OUTPUT_DIRECTORY ${libexec})
+
+# Without it, a backtrace names only the functions that are exported, and no lines.
+pkg_check_modules(libdw IMPORTED_TARGET libdw)
+if(libdw_FOUND)
+  add_executable(rfaas_symbolizer symbolizer.cpp)
+  target_link_libraries(rfaas_symbolizer PRIVATE PkgConfig::libdw fmt::fmt)
+  set_target_properties(rfaas_symbolizer PROPERTIES
+    OUTPUT_NAME symbolizer RUNTIME_OUTPUT_DIRECTORY ${libexec})
+  add_dependencies(rfaas_executor rfaas_symbolizer)
+endif()

@@ -30,10 +30,10 @@ class CpuSet {
 
 }  // namespace
 
-void pin_to_cpu(std::uint32_t cpu) {
+void pin_to_cpus(std::span<const std::uint32_t> cpus) {
   CpuSet set;
-  set.add(cpu);
-  if (!set.set_affinity()) rdmalib::throw_errno(fmt::format("pin a worker to CPU {}", cpu));
+  for (const std::uint32_t cpu : cpus) set.add(cpu);
+  if (!set.set_affinity()) rdmalib::throw_errno(fmt::format("pin a worker to CPU {}", cpus[0]));
 }
 
 void move_among(std::span<const std::uint32_t> cpus) {

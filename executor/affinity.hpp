@@ -9,7 +9,7 @@
 namespace rfaas::executor {
 
 /// Throws std::system_error.
-void pin_to_cpu(std::uint32_t cpu);
+void pin_to_cpus(std::span<const std::uint32_t> cpus);
 
 /// Moves to one of these CPUs, unless it is on one or may use none. The thread is not pinned
 /// afterwards.

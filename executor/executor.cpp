@@ -10,8 +10,10 @@
 #include <cstdio>
 #include <map>
 
+#include "common/loader/elf.hpp"
 #include "executor/affinity.hpp"
 #include "executor/faults.hpp"
+#include "executor/worker_output.hpp"
 #include "rdmalib/os/process.hpp"
 #include "rdmalib/transport/backend.hpp"
 
@@ -65,7 +67,7 @@ eventfd_t read_eventfd(const rdmalib::Descriptor& descriptor) {
 }
 
 /// The status page stays mapped until the process ends, for a fault may come at any time.
-wire::WorkerStatus* map_status(const rdmalib::Descriptor& file, std::uint32_t workers) {
+std::span<wire::WorkerStatus> map_status(const rdmalib::Descriptor& file, std::uint32_t workers) {
   const std::size_t size = sizeof(wire::ExecutorStatus) + workers * sizeof(wire::WorkerStatus);
   if (rdmalib::sealed_size(file.get()) < size) {
     throw Error(ErrorCode::ProtocolError, "the status page is too small");
@@ -73,18 +75,47 @@ wire::WorkerStatus* map_status(const rdmalib::Descriptor& file, std::uint32_t wo
   void* page = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (page == MAP_FAILED) rdmalib::throw_errno("map the status page");
   auto* status = static_cast<wire::ExecutorStatus*>(page);
-  record_faults(*status);
-  return reinterpret_cast<wire::WorkerStatus*>(status + 1);
+  const std::span of_workers(reinterpret_cast<wire::WorkerStatus*>(status + 1), workers);
+  record_faults(*status, of_workers);
+  return of_workers;
 }
 
 }  // namespace
 
-Executor::Executor(ManagerLink& manager)
-    : manager_(manager), finished_(make_eventfd()), flush_timer_{.start = make_eventfd()} {}
+Executor::Executor(ManagerLink& manager, std::optional<Order> order)
+    : manager_(manager),
+      finished_(make_eventfd()),
+      flush_timer_{.start = make_eventfd()},
+      resumed_(order.has_value()),
+      given_(order ? std::move(*order) : Order{}) {}
+
+/// Returns what `step` does. If that throws, the manager is told why, and it returns false.
+template <class Step>
+bool Executor::or_refuse(Step step) {
+  wire::Failure failure;
+  try {
+    return step();
+  } catch (const Error& error) {
+    failure = {error.code(), error.what()};
+  } catch (const TransportError& error) {
+    failure = {ErrorCode::TransportUnavailable, error.what()};
+  } catch (const std::bad_alloc& error) {
+    failure = {ErrorCode::OutOfMemory, error.what()};
+  } catch (const std::exception& error) {
+    failure = {ErrorCode::SystemError, error.what()};
+  }
+  manager_.send(failure);
+  early_exit_ = 1;
+  return false;
+}
 
 int Executor::run() {
-  const std::jthread first([this] { or_give_up([this] { run_first_thread(); }); });
+  std::jthread first([this] { or_give_up([this] { run_first_thread(); }); });
   order_taken_.acquire();
+  if (restart_) {
+    first.join();
+    or_refuse([this]() -> bool { restart(manager_, given_, restart_->first, restart_->second); });
+  }
   if (early_exit_) return *early_exit_;
   or_give_up([this] {
     for (std::uint64_t running = order_.workers; running > 0;) running -= attend();
@@ -96,11 +127,11 @@ void Executor::run_first_thread() {
   const unsigned home = rdmalib::current_numa_node();
   auto worker = std::make_unique<Worker>(0);
   std::map<TransportKind, rdmalib::Prepared> prepared;
-  if (!rdmalib::wait_for(manager_.descriptor(), POLLIN, rdmalib::Deadline{})) {
+  if (!resumed_ && !rdmalib::wait_for(manager_.descriptor(), POLLIN, rdmalib::Deadline{})) {
     prepared = prepare_transports();
     Library::rehearse();
   }
-  if (!take_order()) {
+  if (!or_refuse([this] { return take_order(); })) {
     order_taken_.release();
     return;
   }
@@ -126,49 +157,74 @@ void Executor::run_first_thread() {
 
 /// An unpinned worker at least starts near its card, and so has its buffers there.
 void Executor::place(std::uint32_t index) const {
-  if (index < order_.cpus.size()) {
-    pin_to_cpu(order_.cpus[index]);
+  const std::size_t each = order_.cpus.size() / order_.workers;
+  if (each > 0) {
+    pin_to_cpus(std::span(order_.cpus).subspan(index * each, each));
   } else if (index < order_.card_of_worker.size()) {
     move_among(order_.cards.at(order_.card_of_worker[index]).near_cpus);
   }
 }
 
-/// Answers the manager. False if there is nothing to serve.
+/// Answers the manager, unless it is to start again. False if there is nothing to serve.
 bool Executor::take_order() {
+  if (!resumed_ && !receive_order()) return false;
+  const rdmalib::FileView library(order_.folder + "/" + order_.application.library);
+  if (!resumed_ && !prepare_surroundings(library.bytes())) return false;
+  load(library.bytes());
+  return true;
+}
+
+bool Executor::receive_order() {
   auto frame = manager_.receive();
   if (!frame) {
     early_exit_ = 0;
     return false;
   }
-  wire::Failure failure;
-  try {
-    load(std::move(*frame));
-    return true;
-  } catch (const Error& error) {
-    failure = {error.code(), error.what()};
-  } catch (const TransportError& error) {
-    failure = {ErrorCode::TransportUnavailable, error.what()};
-  } catch (const std::bad_alloc& error) {
-    failure = {ErrorCode::OutOfMemory, error.what()};
-  } catch (const std::exception& error) {
-    failure = {ErrorCode::SystemError, error.what()};
-  }
-  manager_.send(failure);
-  early_exit_ = 1;
-  return false;
-}
-
-void Executor::load(ManagerLink::Frame frame) {
-  order_ = wire::decode<wire::Load>(frame.body);
-  if (frame.type != wire::Load::type || order_.version != wire::protocol_version ||
-      frame.descriptors.size() != 2 || order_.workers == 0) {
+  given_.load = wire::decode<wire::Load>(frame->body);
+  given_.descriptors = std::move(frame->descriptors);
+  if (frame->type != wire::Load::type || order_.version != wire::protocol_version ||
+      given_.descriptors.empty() || order_.workers == 0) {
     throw Error(ErrorCode::ProtocolError,
                 "the executor program and its manager come from different releases");
   }
-  for (auto& status : std::span(map_status(frame.descriptors[1], order_.workers), order_.workers)) {
+  return true;
+}
+
+/// False if this run of the program cannot load the library.
+bool Executor::prepare_surroundings(rdmalib::Bytes library) {
+  enter_working_folder(order_);
+  LoadPlan plan = plan_load(order_, library);
+  if (plan.obstacle) {
+    manager_.send(wire::Loaded{.obstacle = plan.obstacle});
+    early_exit_ = 0;
+    return false;
+  }
+  given_.loaded_ahead = std::move(plan.loaded_ahead);
+  Variables changes = variables_to_change(order_.application);
+  if (changes.empty() && plan.loader_variables.empty() && order_.application.wrapper.empty()) {
+    return true;
+  }
+  restart_.emplace(std::move(changes), std::move(plan.loader_variables));
+  return false;
+}
+
+void Executor::load(rdmalib::Bytes library) {
+  for (auto& status : map_status(given_.descriptors[0], order_.workers)) {
     controls_.emplace_back(status, flush_timer_);
   }
-  wire::Loaded loaded{.functions = library_.emplace(std::move(frame.descriptors[0])).names()};
+  const loader::Symbols symbols = loader::symbols_of(library);
+  if (given_.descriptors.size() > 1)
+    label_output(std::move(given_.descriptors[1]), symbols.imports);
+  given_.descriptors.clear();
+
+  std::vector<Library::Alias> aliases;
+  for (const std::uint32_t place : given_.loaded_ahead) {
+    const wire::Dependency& dependency = order_.application.dependencies.at(place);
+    aliases.push_back({dependency.name, order_.folder + "/" + dependency.path});
+  }
+  library_.emplace(order_.folder + "/" + order_.application.library, symbols.functions,
+                   std::move(aliases));
+  wire::Loaded loaded{.functions = library_->names()};
   // One group, since a connection that fails ends the whole process.
   rdmalib::TransportOptions options{
       .settings = order_.settings, .group = 1, .expected_connections = order_.workers};
@@ -184,12 +240,14 @@ void Executor::load(ManagerLink::Frame frame) {
 }
 
 void Executor::work(std::uint32_t index, std::unique_ptr<Worker> worker) {
+  print_as_worker(index);
   auto connection = listeners_[index]->accept(order_.token, token_expiry_);
   listeners_[index].reset();
   if (!connection) give_up("the client did not connect before its token expired");
   const WorkerSettings settings{.hot_timeout = order_.hot_timeout,
                                 .buffer_allowance = (order_.memory_mib_per_worker << 20) / 32,
-                                .may_hold_replies = has_process_fence_};
+                                .may_hold_replies = has_process_fence_,
+                                .traced = order_.application.traced};
   worker->serve(std::move(connection), *library_, settings, controls_[index],
                 Meter(controls_[index].status(), process_start_));
   worker.reset();
@@ -212,6 +270,10 @@ void Executor::answer_manager() {
   const auto frame = manager_.receive();
   if (!frame) give_up({});
   if (frame->type == wire::Probe::type) manager_.send(wire::Probe{});
+  if (frame->type == wire::Halt::type) {
+    halt(wire::decode<wire::Halt>(frame->body));
+    give_up({});
+  }
   if (frame->type == wire::WithdrawCalls::type) {
     auto request = wire::decode<wire::WithdrawCalls>(frame->body);
     for (wire::Withdrawal& calls : request.calls) {

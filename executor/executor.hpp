@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "executor/library.hpp"
-#include "executor/manager_link.hpp"
+#include "executor/restart.hpp"
 #include "executor/worker.hpp"
 
 namespace rfaas::executor {
@@ -19,15 +19,20 @@ namespace rfaas::executor {
 /// the floating-point mode and whatever else the library's constructors set for their thread.
 class Executor {
  public:
-  explicit Executor(ManagerLink& manager);
+  /// `order` is that of an executor which has started again. Otherwise it comes from the manager.
+  Executor(ManagerLink& manager, std::optional<Order> order);
 
   /// Returns the process's exit status, once every worker has been told goodbye.
   int run();
 
  private:
   void run_first_thread();
+  template <class Step>
+  bool or_refuse(Step step);
   bool take_order();
-  void load(ManagerLink::Frame frame);
+  bool receive_order();
+  bool prepare_surroundings(rdmalib::Bytes library);
+  void load(rdmalib::Bytes library);
   void place(std::uint32_t index) const;
   void work(std::uint32_t index, std::unique_ptr<Worker> worker);
   std::uint64_t attend();
@@ -43,7 +48,10 @@ class Executor {
   std::binary_semaphore order_taken_{0};  // From then on the manager is the main thread's.
   std::optional<int> early_exit_;
 
-  wire::Load order_;
+  bool resumed_;
+  Order given_;
+  const wire::Load& order_ = given_.load;
+  std::optional<std::pair<Variables, Variables>> restart_;  // The lease's and the loader's.
   rdmalib::Deadline token_expiry_;
   std::deque<WorkerControl> controls_;
   std::optional<Library> library_;

@@ -6,18 +6,23 @@
 #include "executor/worker_control.hpp"
 #include "rdmalib/os/mapping.hpp"
 
-/// Leaves word of which call ended the process, for the manager to read afterwards.
+/// Leaves word of which call ended the process and where it was, for the manager to read
+/// afterwards.
 namespace rfaas::executor {
 
 /// Handles fatal signals, which still end the process.
 void catch_faults();
 
-/// From now on fatal signals, and `blame`, write to `status`.
-void record_faults(wire::ExecutorStatus& status);
+/// From now on fatal signals, `blame` and `halt` write to `status`.
+void record_faults(wire::ExecutorStatus& status, std::span<wire::WorkerStatus> workers);
 
-/// Names the call that this thread is running, if any, as the cause of the process's end, and
-/// sends the replies that its worker has held back.
-void blame(wire::Fault fault, int signal);
+/// Names the call that this thread is running, if any, as the cause of the process's end, and sends
+/// the replies that its worker has held back. Then it stops the other workers and records a
+/// backtrace: from a signal's `context`, or from here if that is null.
+void blame(wire::Fault fault, int signal, void* context);
+
+/// Stops every worker for good, and records where those of the order are.
+void halt(const wire::Halt& order);
 
 /// What one worker is doing. It is made on the worker's thread, to which it gives a spare stack
 /// for the signal of a stack overflow.
@@ -28,7 +33,7 @@ class Activity {
   Activity& operator=(const Activity&) = delete;
   ~Activity();
 
-  void attach(WorkerControl& control) { control_ = &control; }
+  void attach(WorkerControl& control);
 
   /// A fault in these bytes is an output overrun.
   void set_guard(rdmalib::Bytes guard) { guard_ = guard; }

@@ -2,17 +2,16 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <unistd.h>
+#include <link.h>
 
 #include <array>
 #include <bit>
 #include <cstring>
+#include <list>
 #include <map>
 #include <string_view>
 #include <utility>
 
-#include "executor/elf.hpp"
-#include "rdmalib/os/mapping.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::executor {
@@ -20,27 +19,29 @@ namespace {
 
 constexpr std::string_view checked_prefix = "rfaas_export_";
 
-/// Copying one costs less than mapping it.
-using SmallFile = std::array<std::byte, std::size_t{32} << 10>;
-
-std::vector<std::string> read_symbols(int file) {
-  const std::size_t size = rdmalib::sealed_size(file);
-  if (SmallFile buffer;
-      size <= buffer.size() && std::cmp_equal(::pread(file, buffer.data(), size, 0), size)) {
-    return exported_functions(rdmalib::Bytes(buffer).first(size));
-  }
-  const rdmalib::Mapping bytes = rdmalib::Mapping::read_only(file, size);
-  return exported_functions(bytes.bytes().first(size));
-}
-
-void* open_library(int file) {
-  const std::string path = fmt::format("/proc/self/fd/{}", file);
-  // Binding at once turns a missing symbol into an error now, and not a crash in some later call.
-  if (void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+void* open_library(const std::string& path, int binding) {
+  if (void* handle = ::dlopen(path.c_str(), binding | RTLD_LOCAL)) return handle;
   std::string message = ::dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread.
-  if (message.starts_with(path + ": ")) message.erase(0, path.size() + 2);
+  if (binding == RTLD_NOW && message.starts_with(path + ": ")) message.erase(0, path.size() + 2);
   throw Error(ErrorCode::LibraryNotLoadable, message);
 }
+
+/// Before it searches, the loader looks for a name among those of the objects that it has. That is
+/// the only way around an RPATH, or a dependency that is needed by its full path.
+class Renamed {
+ public:
+  explicit Renamed(Library::Alias& alias) {
+    ::dlinfo(open_library(alias.path, RTLD_LAZY), RTLD_DI_LINKMAP, static_cast<void*>(&object_));
+    name_ = std::exchange(object_->l_name, alias.name.data());
+  }
+  Renamed(const Renamed&) = delete;
+  Renamed& operator=(const Renamed&) = delete;
+  ~Renamed() { object_->l_name = name_; }
+
+ private:
+  link_map* object_ = nullptr;
+  char* name_;
+};
 
 const rfaas_function* checked_function(void* exporter, const std::string& name) {
   const rfaas_function* function = reinterpret_cast<const rfaas_function* (*)()>(exporter)();
@@ -66,17 +67,21 @@ const rfaas_function* checked_function(void* exporter, const std::string& name) 
 }  // namespace
 
 void Library::rehearse() {
-  SmallFile stack;
+  std::array<std::byte, std::size_t{32} << 10> stack;  // NOLINT(*-member-init)
   ::explicit_bzero(stack.data(), stack.size());
   try {
-    open_library(rdmalib::sealed_memory_file("rfaas-rehearsal", 0).get());
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an empty file never loads.
+    open_library("/dev/null", RTLD_NOW);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an empty file never loads.
   }
 }
 
-Library::Library(rdmalib::Descriptor file) : file_(std::move(file)) {
-  const std::vector<std::string> symbols = read_symbols(file_.get());
-  void* handle = open_library(file_.get());
+Library::Library(const std::string& path, std::span<const std::string> symbols,
+                 std::vector<Alias> aliases) {
+  std::list<Renamed> renamed;
+  for (Alias& alias : aliases) renamed.emplace_front(alias);
+  // Binding at once turns a missing symbol into an error now, and not a crash in some later call.
+  void* handle = open_library(path, RTLD_NOW);
+  while (!renamed.empty()) renamed.pop_front();
 
   std::map<std::string, Entry> found;
   for (const std::string& symbol : symbols) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "rdmalib/os/descriptor.hpp"
 #include "rfaas/function.h"
 
 namespace rfaas::executor {
@@ -20,8 +20,15 @@ struct Entry {
 /// The client's library. It stays loaded until the process ends.
 class Library {
  public:
+  /// A dependency that the loader is to find under `name`, wherever that would lead it.
+  struct Alias {
+    std::string name;
+    std::string path;
+  };
+
   /// Runs its constructors. Throws Error with LibraryNotLoadable.
-  explicit Library(rdmalib::Descriptor file);
+  Library(const std::string& path, std::span<const std::string> symbols,
+          std::vector<Alias> aliases);
 
   /// Takes, ahead of time, the page faults and path lookups that a process's first load would.
   static void rehearse();
@@ -31,7 +38,6 @@ class Library {
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
 
  private:
-  rdmalib::Descriptor file_;  // The loader knows the library by this descriptor's path.
   std::vector<std::string> names_;
   std::vector<Entry> entries_;
 };

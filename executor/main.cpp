@@ -1,6 +1,7 @@
 // The process that serves one lease.
 
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -8,6 +9,7 @@
 
 #include "executor/executor.hpp"
 #include "executor/faults.hpp"
+#include "rdmalib/os/process.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -31,13 +33,21 @@ void prepare_process() {
   ::pthread_attr_setguardsize(&attributes, std::size_t{1} << 20);
   ::pthread_setattr_default_np(&attributes);
   ::pthread_attr_destroy(&attributes);
+  rdmalib::fit_thread_stacks();
+
+  // Many systems let a debugger attach only to its own children, unless they agree to it.
+  ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 }
 
 int run(const char* socket_path) {
   prepare_process();
   catch_faults();
+  if (std::optional<Resumed> resumed = resume()) {
+    ManagerLink manager(std::move(resumed->manager));
+    return Executor(manager, std::move(resumed->order)).run();
+  }
   ManagerLink manager(socket_path);
-  return Executor(manager).run();
+  return Executor(manager, std::nullopt).run();
 }
 
 }  // namespace
@@ -46,8 +56,8 @@ int run(const char* socket_path) {
 /// Replaces the C library's for the functions' sake. That one would destroy the library's static
 /// objects under the feet of the other workers, which could then return wrong results.
 extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept {
-  rfaas::executor::blame(rfaas::wire::Fault::Other, 0);
-  static_cast<void>(std::fflush(nullptr));
+  static_cast<void>(std::fflush(nullptr));  // Later, a stopped worker may hold a stream's lock.
+  rfaas::executor::blame(rfaas::wire::Fault::Other, 0, nullptr);
   ::_exit(status);
 }
 

@@ -19,6 +19,7 @@ class ManagerLink {
 
   /// Dials the Unix socket at `path`, or takes the inherited one if that is null.
   explicit ManagerLink(const char* path);
+  explicit ManagerLink(rdmalib::Descriptor socket) : socket_(std::move(socket)) {}
 
   /// Nothing once the manager has closed the socket.
   std::optional<Frame> receive();

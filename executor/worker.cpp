@@ -52,6 +52,15 @@ inline wire::Reply Worker::reply(Status status, std::size_t size, bool brief) co
   return {status, static_cast<std::uint8_t>(number_), brief, cpu_, size, buffers_.offered_input()};
 }
 
+inline wire::Reply Worker::timed(wire::Reply reply) {
+  if (run_started_ == 0ns) [[likely]] {
+    return reply;
+  }
+  reply.started = std::exchange(run_started_, {}).count();
+  reply.duration = static_cast<float>(Clock::now().time_since_epoch().count() - reply.started);
+  return reply;
+}
+
 inline void Worker::send(const wire::Reply& reply, Bytes body) {
   connection_->send(reply.head(), body);
   if (held_ != 0) [[unlikely]] {
@@ -75,12 +84,13 @@ void Worker::flush() {
 }
 
 [[gnu::noinline]] void Worker::send_failure(Status status, std::string_view message) {
-  send(reply(status), std::as_bytes(std::span(message.substr(0, message_.size()))));
+  send(timed(reply(status)), std::as_bytes(std::span(message.substr(0, message_.size()))));
 }
 
 /// For a result that did not fit, whether the function said so or wrote on regardless.
 [[gnu::noinline]] void Worker::send_no_result(std::size_t capacity) {
-  send(reply(call_.output_size > capacity ? Status::TooSmall : Status::Overrun, call_.output_size));
+  send(timed(
+      reply(call_.output_size > capacity ? Status::TooSmall : Status::Overrun, call_.output_size)));
 }
 
 // --- Answering.
@@ -180,15 +190,16 @@ inline void Worker::answer_call(const wire::Request& head, const CheckedRequest&
     output = buffers_.private_output(head.capacity);
   }
 
+  if (traced_) run_started_ = Clock::now().time_since_epoch();
   run(function, {input, request.input_size()}, {output, head.capacity}, [&](std::size_t size) {
     if (size > head.capacity || (!in_place && CallBuffers::was_overrun(output, head.capacity))) {
       send_no_result(head.capacity);
     } else if (in_place) {
-      send(reply(Status::Placed, size, function.brief()));
+      send(timed(reply(Status::Placed, size, function.brief())));
     } else if (size <= wire::copy_limit || request.output().empty()) {
-      send(reply(Status::InBody, size, function.brief()), {output, size});
+      send(timed(reply(Status::InBody, size, function.brief())), {output, size});
     } else {
-      buffers_.write_output(request.output(), reply(Status::Placed, size, function.brief()));
+      buffers_.write_output(request.output(), timed(reply(Status::Placed, size, function.brief())));
     }
   });
 }
@@ -257,11 +268,12 @@ void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Librar
   }
   const bool always = settings.hot_timeout < 0ms || settings.hot_timeout > std::chrono::years(1);
   hot_timeout_ = always ? Clock::duration::max() : Clock::duration(settings.hot_timeout);
+  traced_ = settings.traced;
   meter_ = meter;
   brief_ticks_ = meter_.ticks_in(brief_time);
   for (const Entry& entry : library.entries()) {
     functions_.push_back({.entry = entry,
-                          .reads_slots = alignment_of(entry) <= body_alignment,
+                          .may_be_plain = alignment_of(entry) <= body_alignment && !traced_,
                           .runs_until_brief = runs_to_be_brief});
   }
   note_cpu();
@@ -273,7 +285,7 @@ void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Librar
     const wire::Request head = wire::Request::read(message.data());
     const MutableBytes body = message.subspan(rdmalib::head_size);
     if (CheckedRequest::is_plain(head, body, functions.size()) &&
-        functions[head.function].reads_slots && buffers_.ready_for_plain_call()) [[likely]] {
+        functions[head.function].may_be_plain && buffers_.ready_for_plain_call()) [[likely]] {
       answer_plain(head, body, functions[head.function]);
     } else if (!answer_any(wire::Request::read(message.data()), body)) {
       break;

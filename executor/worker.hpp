@@ -20,6 +20,7 @@ struct WorkerSettings {
   std::chrono::milliseconds hot_timeout{};  ///< Negative if it never stops polling.
   std::size_t buffer_allowance = 0;         ///< The bytes that it may keep between calls.
   bool may_hold_replies = false;
+  bool traced = false;  ///< Its replies say when their functions ran.
 };
 
 /// Serves one connection's requests in order, on the thread that made it.
@@ -38,7 +39,7 @@ class Worker {
     Entry entry;
     void* state = nullptr;
     int (*run)(rfaas_call*) = nullptr;  ///< Of a checked function, once it has its state.
-    bool reads_slots = false;           ///< A slot's alignment is enough for its input.
+    bool may_be_plain = false;  ///< A slot's alignment is enough for it, and it is not traced.
     std::uint8_t runs_until_brief = 0;
 
     [[nodiscard]] bool brief() const { return runs_until_brief == 0; }
@@ -61,6 +62,7 @@ class Worker {
   // Replying.
   [[nodiscard]] wire::Reply reply(wire::Status status, std::size_t size = 0,
                                   bool brief = false) const;
+  [[nodiscard]] wire::Reply timed(wire::Reply reply);
   void send(const wire::Reply& reply, rdmalib::Bytes body = {});
   void hold(const wire::Reply& reply, rdmalib::Bytes body);
   void flush();
@@ -75,6 +77,8 @@ class Worker {
   std::size_t held_ = 0;      // Replies that have been posted and not flushed.
   wire::Operation batched_call_ = wire::Operation::Goodbye;  // BatchedCall if it may hold any.
   wire::Cpu cpu_ = 0;
+  bool traced_ = false;
+  rdmalib::Clock::duration run_started_{};  // Only if it is traced, and until the reply.
 
   std::vector<Function> functions_;
   std::vector<std::pair<const rfaas_state*, void*>> states_;

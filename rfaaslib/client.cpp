@@ -29,9 +29,15 @@ ClientOptions checked(ClientOptions options) {
 }
 
 template <class MakeSource>
-std::shared_ptr<ClientState> make_client(const ClientOptions& options, MakeSource make_source) {
+std::shared_ptr<ClientState> make_client(const ClientOptions& options, bool is_remote,
+                                         MakeSource make_source) {
   return detail::with_typed_errors([&] {
+    rdmalib::fit_thread_stacks();
     auto state = std::make_unique<ClientState>(options);
+    if (is_remote) {
+      state->user = rdmalib::user_name();
+      state->host = rdmalib::host_name();
+    }
     state->source = make_source(state->control, state->options);
     return detail::own_in_this_process(std::move(state));
   });
@@ -44,17 +50,17 @@ ClientState::ClientState(const ClientOptions& given) : options(checked(given)), 
 Client::Client(std::shared_ptr<ClientState> state) : state_(std::move(state)) {}
 
 Client Client::local(const ClientOptions& options) {
-  return Client(make_client(options, detail::local_source));
+  return Client(make_client(options, false, detail::local_source));
 }
 
 Client Client::from_database(const std::filesystem::path& file, const ClientOptions& options) {
-  return Client(make_client(options, [&](auto& thread, const auto& sound) {
+  return Client(make_client(options, true, [&](auto& thread, const auto& sound) {
     return detail::database_source(thread, file, sound);
   }));
 }
 
 Client Client::connect(std::string_view address, const ClientOptions& options) {
-  return Client(make_client(options, [&](auto& thread, const auto& sound) {
+  return Client(make_client(options, true, [&](auto& thread, const auto& sound) {
     return detail::cluster_source(thread, address, sound);
   }));
 }

@@ -57,7 +57,9 @@ std::vector<std::string> Lease::function_names() const {
   return names;
 }
 
-unsigned Lease::cores() const { return state().engine()->size(); }
+unsigned Lease::cores() const { return workers() * state().cores_per_worker(); }
+
+unsigned Lease::workers() const { return state().engine()->size(); }
 
 Transport Lease::transport(unsigned worker) const { return route_of(state(), worker).transport; }
 

@@ -65,7 +65,9 @@ struct Log::Shared {
   std::thread thread;
 };
 
-Log::Log(Sink sink) : shared_(std::make_shared<Shared>()) { shared_->sink = std::move(sink); }
+Log::Log(Sink sink) : shared_(std::make_shared<Shared>()), goes_to_stderr_(!sink) {
+  shared_->sink = std::move(sink);
+}
 
 void Log::operator()(LogLevel level, std::string_view line) const noexcept {
   Shared& shared = *shared_;

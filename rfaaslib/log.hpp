@@ -19,6 +19,8 @@ class Log {
 
   void operator()(LogLevel level, std::string_view line) const noexcept;
 
+  [[nodiscard]] bool goes_to_stderr() const { return goes_to_stderr_; }
+
   /// Waits until the sink has had all lines so far.
   void flush() const;
 
@@ -28,6 +30,7 @@ class Log {
  private:
   struct Shared;
   std::shared_ptr<Shared> shared_;
+  bool goes_to_stderr_;
 };
 
 }  // namespace rfaas::detail

@@ -49,6 +49,7 @@ class SimulatedNode final : public cluster::LentNode {
   void withdraw(const wire::Id& share) override {
     if (shares_.contains(share)) release(share);
   }
+  void end_lease(const wire::EndLease& /*order*/) override {}
   void drain(std::optional<std::chrono::milliseconds> /*grace*/) override { draining_ = true; }
   void resume() override { draining_ = false; }
 

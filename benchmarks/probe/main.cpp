@@ -17,6 +17,8 @@ Times time_floor(const std::string& floor, const PingPong& flags) {
   if (floor == "futex") return floors::shm_wake(flags.repetitions, budget);
   if (floor == "memcpy") return floors::copy(flags.size, flags.repetitions, budget);
   if (floor == "spawn") return floors::spawn(flags.repetitions, budget);
+  if (floor == "hash-and-copy") return time_hash_and_copy(flags);
+  if (floor == "run") return time_whole_runs(flags);
   if (floor == "socket") return time_socket_floor(flags);
   if (floor == "verbs") return time_verbs_floor(flags);
   throw program::UsageError("there is no probe \"" + floor + '"');
@@ -24,19 +26,16 @@ Times time_floor(const std::string& floor, const PingPong& flags) {
 
 int run_probe(program::Words words) {
   const std::map<std::string, int (*)(program::Words), std::less<>> probes{
-      {"crowd", run_crowd},
-      {"first-calls", run_first_calls},
-      {"footprint", run_footprint},
-      {"fork-join", run_fork_join},
-      {"instructions", run_instructions},
-      {"queued", run_queued},
-      {"verbs-turns", run_verbs_turns}};
+      {"application", run_application}, {"crowd", run_crowd},
+      {"first-calls", run_first_calls}, {"footprint", run_footprint},
+      {"fork-join", run_fork_join},     {"instructions", run_instructions},
+      {"queued", run_queued},           {"verbs-turns", run_verbs_turns}};
   if (!words.empty()) {
     const auto probe = probes.find(words.front());
     if (probe != probes.end()) return probe->second(words.subspan(1));
   }
   std::string choices =
-      "A floor: spin, futex, memcpy, spawn, or with a server socket or verbs. "
+      "A floor: spin, futex, memcpy, spawn, hash-and-copy, run, or with a server socket or verbs. "
       "Or one of these, each with its own --help:";
   for (const auto& probe : probes) choices += ' ' + probe.first;
   program::CommandLine command_line(probe_name, "Takes one measurement for scripts/bench.");

@@ -14,6 +14,13 @@ Times time_socket_floor(const PingPong& flags);
 [[noreturn]] void serve_verbs_floor(const PingPong& flags);
 Times time_verbs_floor(const PingPong& flags);
 
+/// Reads a file of that size, hashes it with SHA-256, and writes it to a new one.
+Times time_hash_and_copy(const PingPong& flags);
+
+/// `rfaas run` with the sample library and no input, from its start to its exit.
+Times time_whole_runs(const PingPong& flags);
+
+int run_application(program::Words words);
 int run_crowd(program::Words words);
 int run_first_calls(program::Words words);
 int run_footprint(program::Words words);

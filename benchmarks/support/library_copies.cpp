@@ -8,19 +8,19 @@
 
 namespace rfaas::bench {
 
-LibraryCopies::LibraryCopies(std::filesystem::path library) : library_(std::move(library)) {
+ScratchFolder::ScratchFolder() {
   std::string name = std::filesystem::temp_directory_path() / "rfaas-copies-XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) rdmalib::throw_errno("make " + name);
-  folder_ = name;
+  path_ = name;
 }
 
-LibraryCopies::~LibraryCopies() {
+ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
-  std::filesystem::remove_all(folder_, ignored);
+  std::filesystem::remove_all(path_, ignored);
 }
 
 std::filesystem::path LibraryCopies::next() {
-  const auto path = [this] { return folder_ / (std::to_string(made_) + ".so"); };
+  const auto path = [this] { return folder_.path() / (std::to_string(made_) + ".so"); };
   std::filesystem::remove(path());
   ++made_;
 
@@ -31,7 +31,7 @@ std::filesystem::path LibraryCopies::next() {
   std::ofstream copy(path(), std::ios::binary);
   copy << original.rdbuf();
   if (!copy.write(mark.data(), mark.size()).flush()) {
-    rdmalib::throw_errno("copy " + library_.string() + " into " + folder_.string());
+    rdmalib::throw_errno("copy " + library_.string() + " into " + folder_.path().string());
   }
   return path();
 }

@@ -4,21 +4,31 @@
 
 namespace rfaas::bench {
 
-/// Copies of a library in a temporary folder. Each ends in random bytes of its own, which the
-/// loader ignores but which keep any cache from knowing it.
+/// A new temporary folder, removed with all that is in it.
+class ScratchFolder {
+ public:
+  ScratchFolder();
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// Copies of a library that no cache has seen: each has some random bytes at its end.
 class LibraryCopies {
  public:
-  explicit LibraryCopies(std::filesystem::path library);
-  LibraryCopies(const LibraryCopies&) = delete;
-  LibraryCopies& operator=(const LibraryCopies&) = delete;
-  ~LibraryCopies();
+  explicit LibraryCopies(std::filesystem::path library) : library_(std::move(library)) {}
 
-  /// Makes a new copy, and removes the one before.
+  /// Removes the one before.
   std::filesystem::path next();
 
  private:
   std::filesystem::path library_;
-  std::filesystem::path folder_;
+  ScratchFolder folder_;
   std::size_t made_ = 0;
 };
 

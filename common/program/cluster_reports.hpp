@@ -12,6 +12,10 @@ Table node_table(std::span<const wire::NodeRow> rows);
 Table lease_table(std::span<const wire::LeaseRow> rows);
 Table usage_table(std::span<const wire::UsageRow> rows, bool by_tenant);
 
+/// What each is doing at the moment.
+Table node_activity_table(std::span<const wire::NodeRow> rows);
+Table lease_activity_table(std::span<const wire::LeaseRow> rows);
+
 /// "2026-01-31T12:00:00Z".
 std::string format_time(wire::Timestamp time);
 

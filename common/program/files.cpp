@@ -16,14 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void write_all(const rdmalib::Descriptor& file, std::string_view content, std::string_view action) {
-  while (!content.empty()) {
-    const ssize_t written = ::write(file.get(), content.data(), content.size());
-    if (written < 0 && errno != EINTR) rdmalib::throw_errno(action);
-    if (written > 0) content.remove_prefix(static_cast<std::size_t>(written));
-  }
-}
-
 /// Makes a rename durable, where the file system lets it.
 void sync_folder(const fs::path& folder) {
   const rdmalib::Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -37,7 +29,8 @@ void write_file_atomically(const fs::path& file, std::string_view content) {
   struct stat old{};
   const bool exists = ::stat(file.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) {
-    write_all(rdmalib::own(::open(file.c_str(), O_WRONLY | O_CLOEXEC), action), content, action);
+    const auto stream = rdmalib::own(::open(file.c_str(), O_WRONLY | O_CLOEXEC), action);
+    rdmalib::write_all(stream.get(), std::as_bytes(std::span(content)), action);
     return;
   }
 
@@ -49,7 +42,7 @@ void write_file_atomically(const fs::path& file, std::string_view content) {
       rdmalib::own(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), action);
   try {
     if (exists && ::fchmod(out.get(), old.st_mode & 0777U) != 0) rdmalib::throw_errno(action);
-    write_all(out, content, action);
+    rdmalib::write_all(out.get(), std::as_bytes(std::span(content)), action);
     if (::fsync(out.get()) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
       rdmalib::throw_errno(action);
     }

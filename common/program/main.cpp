@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rdmalib/os/descriptor.hpp"
+#include "rdmalib/os/process.hpp"
 
 namespace rfaas::program {
 namespace {
@@ -28,6 +29,7 @@ void flush_stdout() {
 int run_main(std::string_view name, int argc, const char* const* argv,
              const std::function<int(Words)>& body) noexcept {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  rdmalib::fit_thread_stacks();
   try {
     const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     const int status = body(words);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "rdmalib/os/bytes.hpp"
@@ -119,28 +120,39 @@ enum class Status : std::uint8_t {
 struct Reply {
   Status status = Status::InBody;
   std::uint8_t number = 0;
-  std::uint8_t brief =
-      0;        ///< 1 if the function's recent runs took no longer than a round trip or so.
-  Cpu cpu = 0;  ///< Where the worker was lately.
+  std::uint8_t brief = 0;  ///< 1 if the function's recent runs took about a round trip or less.
+  Cpu cpu = 0;             ///< Where the worker was lately.
   std::uint64_t size = 0;
 
   /// Its address is 0 until the worker has one. A client may write an input there when it has no
   /// other request in flight.
   rdmalib::RemoteAddress input_buffer{};
 
+  /// For a lease that is traced, when the function started, in nanoseconds of the worker's clock,
+  /// and how many it took. That has 16 significant bits.
+  std::int64_t started = 0;
+  float duration = 0;
+
   [[nodiscard]] rdmalib::Head head() const {
     rdmalib::Head head;
     store(head.data(), static_cast<std::uint64_t>(status) | std::uint64_t{number} << 8 |
-                           std::uint64_t{brief} << 16 | std::uint64_t{cpu} << 32);
+                           std::uint64_t{brief} << 16 | std::uint64_t{cpu} << 24 |
+                           std::uint64_t{std::bit_cast<std::uint32_t>(duration) >> 8} << 40);
     store(&head[8], size);
     write_address(&head[16], input_buffer);
-    store(&head[32], std::uint64_t{0});
+    store(&head[32], started);
     return head;
   }
 
   static Reply read(const std::byte* from) {
-    return {load<Status>(from),  load<std::uint8_t>(from + 1),  load<std::uint8_t>(from + 2),
-            load<Cpu>(from + 4), load<std::uint64_t>(from + 8), read_address(from + 16)};
+    return {load<Status>(from),
+            load<std::uint8_t>(from + 1),
+            load<std::uint8_t>(from + 2),
+            load<Cpu>(from + 3),
+            load<std::uint64_t>(from + 8),
+            read_address(from + 16),
+            load<std::int64_t>(from + 32),
+            std::bit_cast<float>(load<std::uint32_t>(from + 4) & ~0xFFU)};
   }
 };
 

@@ -40,9 +40,12 @@ struct ShareRecord {
   Timestamp started{};
   Timestamp updated{};
   UsageFigures usage{};
+  LeaseLabel label{};
+  Activity activity{};
   static auto fields(auto& self, auto&& visit) {
     return visit(self.share, self.lease, self.tenant, self.node, self.state, self.granted,
-                 self.cores, self.memory_mib, self.started, self.updated, self.usage);
+                 self.cores, self.memory_mib, self.started, self.updated, self.usage, self.label,
+                 self.activity);
   }
 };
 
@@ -137,6 +140,21 @@ struct Leave {
   static auto fields(auto& /*self*/, auto&& visit) { return visit(); }
 };
 
+/// Somebody is watching, so the node reports its running shares now.
+struct Refresh {
+  static constexpr MessageType type{408};
+  static auto fields(auto& /*self*/, auto&& visit) { return visit(); }
+};
+
+/// The node ends its shares of this lease, and tells their client who did it.
+struct EndLease {
+  static constexpr MessageType type{409};
+  Id lease{};
+  std::string tenant{};
+  std::string by{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.lease, self.tenant, self.by); }
+};
+
 enum class NodeState : std::uint8_t { Up = 1, Draining = 2, Down = 3 };
 
 struct NodeRow {
@@ -149,9 +167,12 @@ struct NodeRow {
   std::uint64_t memory_mib = 0;
   std::uint64_t free_memory_mib = 0;
   std::string problem{};  ///< Why it is down.
+  std::uint32_t held_cores = 0;
+  Activity activity{};  ///< Its restarts and last error include those of leases that have ended.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.name, self.host, self.port, self.state, self.cores, self.free_cores,
-                 self.memory_mib, self.free_memory_mib, self.problem);
+                 self.memory_mib, self.free_memory_mib, self.problem, self.held_cores,
+                 self.activity);
   }
 };
 
@@ -167,9 +188,11 @@ struct LeaseRow {
   std::string nodes{};
   Timestamp started{};
   std::uint64_t calls = 0;
+  LeaseLabel label{};
+  Activity activity{};
   static auto fields(auto& self, auto&& visit) {
     return visit(self.lease, self.tenant, self.state, self.cores, self.memory_mib, self.nodes,
-                 self.started, self.calls);
+                 self.started, self.calls, self.label, self.activity);
   }
 };
 
@@ -188,14 +211,16 @@ struct UsageRow {
   std::uint64_t calls = 0;
   std::chrono::microseconds function_time{};
   std::chrono::microseconds hot_polling_time{};
+  LeaseLabel label{};
   static auto fields(auto& self, auto&& visit) {
     return visit(self.lease, self.tenant, self.nodes, self.leases, self.incomplete, self.started,
                  self.ended, self.core_time, self.cpu_time, self.peak_memory_bytes, self.calls,
-                 self.function_time, self.hot_polling_time);
+                 self.function_time, self.hot_polling_time, self.label);
   }
 };
 
-inline constexpr std::size_t rows_per_page = 1000;
+inline constexpr std::size_t rows_per_page =
+    1000;  // With the longest texts, they still fit a frame.
 
 /// Part of a list. Ask again with `next` as `after`, until `next` is empty.
 template <class Row, std::uint16_t Type>
@@ -218,7 +243,24 @@ struct ListLeases {
   static constexpr MessageType type{422};
   using Reply = Page<LeaseRow, 423>;
   std::string after{};
-  static auto fields(auto& self, auto&& visit) { return visit(self.after); }
+  bool watching = false;  ///< It will ask again soon, and wants fresh figures then.
+  static auto fields(auto& self, auto&& visit) { return visit(self.after, self.watching); }
+};
+
+struct LeaseCancelled {
+  static constexpr MessageType type{426};
+  LeaseRow lease{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.lease); }
+};
+
+/// Ends a running lease. A tenant can end only its own.
+struct CancelLease {
+  static constexpr MessageType type{427};
+  using Reply = LeaseCancelled;
+  std::string lease{};  ///< The start of its id, or its name.
+  std::string user{};   ///< Who asks, and from which host, in their own words.
+  std::string host{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.lease, self.user, self.host); }
 };
 
 /// The leases that ended from `since` up to, but not at, `until`.

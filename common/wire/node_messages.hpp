@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "common/wire/records.hpp"
+#include "common/wire/application_messages.hpp"
+#include "rdmalib/os/text.hpp"
 
 /// Between a client and an executor manager.
 ///
@@ -37,8 +38,7 @@ struct DescribeNode {
 struct Acquired {
   static constexpr MessageType type{102};
   std::uint32_t cores = 0;
-  bool has_library = false;
-  static auto fields(auto& self, auto&& visit) { return visit(self.cores, self.has_library); }
+  static auto fields(auto& self, auto&& visit) { return visit(self.cores); }
 };
 
 /// Takes between `min_cores` and `cores`, as many as are free, or claims a grant.
@@ -51,22 +51,13 @@ struct Acquire {
   std::uint32_t cores = 0;
   std::uint32_t min_cores = 0;
   std::uint64_t memory_mib_per_core = 0;  ///< 0 for a fair share of what the node has.
-  Digest library{};
-  std::uint64_t library_size = 0;
   bool pin_threads = false;
+  std::uint32_t cores_per_worker = 1;  ///< The share has a multiple of this.
+  LeaseLabel label{};
   static auto fields(auto& self, auto&& visit) {
     return visit(self.lease, self.share, self.granted, self.cores, self.min_cores,
-                 self.memory_mib_per_core, self.library, self.library_size, self.pin_threads);
+                 self.memory_mib_per_core, self.pin_threads, self.cores_per_worker, self.label);
   }
-};
-
-/// The next bytes of the share's library. The last piece is checked against the digest.
-struct LibraryPiece {
-  static constexpr MessageType type{104};
-  using Reply = Done;
-  Id share{};
-  Blob bytes{};
-  static auto fields(auto& self, auto&& visit) { return visit(self.share, self.bytes); }
 };
 
 struct ExecutorStarted {
@@ -74,8 +65,9 @@ struct ExecutorStarted {
   rdmalib::Token token{};
   std::vector<WorkerAddress> workers{};
   std::vector<std::string> functions{};  ///< Sorted. A call names a function by its place here.
+  std::optional<Obstacle> obstacle{};    ///< If there is one, there is no executor.
   static auto fields(auto& self, auto&& visit) {
-    return visit(self.token, self.workers, self.functions);
+    return visit(self.token, self.workers, self.functions, self.obstacle);
   }
 };
 
@@ -91,9 +83,11 @@ struct StartExecutor {
   std::chrono::milliseconds load_timeout{};
   rdmalib::Cards cards{};        ///< Those of the node's that the workers may choose from.
   rdmalib::Settings settings{};  ///< The client's, of those that hold at both ends.
+  Application application{};
+  bool is_restart = false;
   static auto fields(auto& self, auto&& visit) {
     return visit(self.share, self.executor, self.workers, self.transport, self.hot_timeout,
-                 self.load_timeout, self.cards, self.settings);
+                 self.load_timeout, self.cards, self.settings, self.application, self.is_restart);
   }
 };
 
@@ -106,6 +100,18 @@ enum class ExitReason : std::uint8_t {
   Evicted = 6         ///< The node is shutting down, or the grace period of a drain ran out.
 };
 
+/// Where a thread was: one line for each frame, the innermost first.
+struct Backtrace {
+  std::optional<std::uint32_t> worker{};
+  std::string text{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.worker, self.text); }
+};
+
+/// For the end of a message: each frame on a new line, and fit for a terminal.
+inline std::string indented(const Backtrace& backtrace) {
+  return rdmalib::prefix_lines(backtrace.text, "\n  in ");
+}
+
 /// Sent unasked, once, when a started executor and all its children are gone and reaped.
 struct ExecutorEnded {
   static constexpr MessageType type{107};
@@ -117,9 +123,11 @@ struct ExecutorEnded {
   std::uint64_t culprit_call = 0;          ///< The call that the culprit was running.
   std::uint32_t signal = 0;                ///< The signal that ended it, or 0.
   std::vector<std::uint64_t> progress{};   ///< How far each worker had got: see Progress.
+  std::vector<Backtrace> backtraces{};     ///< Of a crash, or those that StopExecutor asked for.
+  std::string left_files{};                ///< What was removed with its scratch folder.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.executor, self.reason, self.cause, self.culprit, self.last_output,
-                 self.culprit_call, self.signal, self.progress);
+                 self.culprit_call, self.signal, self.progress, self.backtraces, self.left_files);
   }
 };
 
@@ -128,11 +136,15 @@ struct StopExecutor {
   static constexpr MessageType type{108};
   using Reply = Done;
   Id executor{};
-  static auto fields(auto& self, auto&& visit) { return visit(self.executor); }
+  std::vector<std::uint32_t> backtraces{};  ///< The workers that first say where they are,
+  std::chrono::milliseconds patience{};     ///< and how long that may take.
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.executor, self.backtraces, self.patience);
+  }
 };
 
 /// The client has closed the executor's last `workers` workers, and gives their cores and memory
-/// back. With no such executor, it gives back that many cores that no executor has.
+/// back. With no such executor, it gives back the cores of that many workers that no executor has.
 struct ShrinkShare {
   static constexpr MessageType type{109};
   using Reply = Done;
@@ -161,12 +173,40 @@ struct Release {
   static auto fields(auto& self, auto&& visit) { return visit(self.share, self.grace); }
 };
 
+struct OutputLine {
+  std::string text{};
+  std::optional<std::uint32_t> worker{};  ///< Its place in the executor, if that is known.
+  static auto fields(auto& self, auto&& visit) { return visit(self.text, self.worker); }
+};
+
 /// Sent unasked: whole lines that an executor printed, ahead of its ExecutorEnded.
 struct ExecutorOutput {
   static constexpr MessageType type{112};
   Id executor{};
-  std::vector<std::string> lines{};
-  static auto fields(auto& self, auto&& visit) { return visit(self.executor, self.lines); }
+  std::vector<OutputLine> lines{};
+  std::uint32_t process = 0;  ///< Its id on the node.
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.executor, self.lines, self.process);
+  }
+};
+
+/// From a client, for the operator's sake: the calls that have failed since it last said so.
+struct CallsFailed {
+  static constexpr MessageType type{114};
+  Id share{};
+  FailureCounts failures{};
+  std::string last_error{};
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.share, self.failures, self.last_error);
+  }
+};
+
+/// Sent unasked, just before the share's executors are stopped: its whole lease is over.
+struct ShareCancelled {
+  static constexpr MessageType type{115};
+  Id share{};
+  std::string by{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.share, self.by); }
 };
 
 /// Sent unasked: the node takes no new work, and evicts every executor after `grace`.

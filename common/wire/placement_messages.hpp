@@ -35,10 +35,11 @@ struct Place {
   std::uint64_t memory_mib_per_core = 0;
   Digest library{};
   std::chrono::milliseconds wait{};
-  std::vector<std::string> avoid{};  ///< Nodes that the client could not use.
+  std::vector<std::string> avoid{};    ///< Nodes that the client could not use.
+  std::uint32_t cores_per_worker = 1;  ///< Each grant is a multiple of this.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.lease, self.cores, self.min_cores, self.memory_mib_per_core, self.library,
-                 self.wait, self.avoid);
+                 self.wait, self.avoid, self.cores_per_worker);
   }
 };
 

@@ -17,6 +17,7 @@ inline constexpr std::uint16_t protocol_version = 2;
 
 inline constexpr std::size_t max_frame_size = std::size_t{4} << 20;
 inline constexpr std::uint64_t max_library_size = std::uint64_t{2} << 30;
+inline constexpr std::size_t max_backtraces = 4;  ///< Of one executor.
 inline constexpr std::uint32_t max_lease_cores = 65'536;
 
 /// Names a message. 1 to 99 are common, and each protocol takes a later hundred.
@@ -100,6 +101,47 @@ struct UsageFigures {
   static auto fields(auto& self, auto&& visit) {
     return visit(self.core_time, self.cpu_time, self.peak_memory_bytes, self.calls,
                  self.function_time, self.hot_polling_time);
+  }
+};
+
+inline constexpr std::size_t max_label_size = 255;
+
+/// What a client says about a lease, for people to read. Only the tenant is proven.
+struct LeaseLabel {
+  std::string name{};
+  std::string user{};
+  std::string host{};
+  std::string library{};
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.name, self.user, self.host, self.library);
+  }
+};
+
+/// How many calls have failed with each code.
+using FailureCounts = std::map<ErrorCode, std::uint64_t>;
+
+/// How a share is doing.
+struct Activity {
+  std::uint64_t restarts = 0;  ///< Executors that took the place of one that had ended.
+  FailureCounts failures{};
+  std::string last_error{};
+  // These three are of the moment.
+  std::uint64_t busy_millicores = 0;
+  std::uint64_t calls_per_second = 0;
+  std::uint64_t memory_bytes = 0;
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.restarts, self.failures, self.last_error, self.busy_millicores,
+                 self.calls_per_second, self.memory_bytes);
+  }
+
+  /// The sum, with the other's error if it has one.
+  void add(const Activity& other) {
+    restarts += other.restarts;
+    for (const auto& [code, count] : other.failures) failures[code] += count;
+    if (!other.last_error.empty()) last_error = other.last_error;
+    busy_millicores += other.busy_millicores;
+    calls_per_second += other.calls_per_second;
+    memory_bytes += other.memory_bytes;
   }
 };
 

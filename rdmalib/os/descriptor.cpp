@@ -39,6 +39,14 @@ Descriptor own(int number, std::string_view action) {
   return Descriptor(number);
 }
 
+void write_all(int descriptor, Bytes bytes, std::string_view action) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) throw_errno(action);
+    if (written > 0) bytes = bytes.subspan(static_cast<std::size_t>(written));
+  }
+}
+
 bool wait_for(int descriptor, short events, Deadline deadline) {
   pollfd wanted{descriptor, events, 0};
   while (true) {

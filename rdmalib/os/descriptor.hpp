@@ -33,6 +33,9 @@ class Descriptor {
 /// Owns what a system call returned, or throws as throw_errno does if that was -1.
 Descriptor own(int number, std::string_view action);
 
+/// Writes all of it to a descriptor that blocks, or throws as throw_errno does.
+void write_all(int descriptor, Bytes bytes, std::string_view action);
+
 /// Waits for any of poll's `events`, an error or a hang-up. False if the deadline came first.
 bool wait_for(int descriptor, short events, Deadline deadline);
 

@@ -68,6 +68,27 @@ Mapping Mapping::read_only(int file, std::size_t size) {
   return {file, size, PROT_READ, MAP_PRIVATE};
 }
 
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+FileView::FileView(const std::string& path)
+    : FileView(own(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), "read " + path).get(),
+               path) {}
+
+FileView::FileView(int file, const std::string& path) {
+  constexpr std::size_t small = std::size_t{32} << 10;
+  struct stat status{};
+  if (::fstat(file, &status) != 0) throw_errno("read " + path);
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size > small) {
+    mapping_ = Mapping::read_only(file, size);
+    bytes_ = mapping_.bytes().first(size);
+    return;
+  }
+  copy_.resize(size);
+  const ssize_t got = ::pread(file, copy_.data(), size, 0);
+  if (got < 0) throw_errno("read " + path);
+  bytes_ = Bytes(copy_).first(static_cast<std::size_t>(got));
+}
+
 Descriptor sealed_memory_file(const char* name, std::size_t size) {
   if (size > largest_size) throw_no_room(size);
   Descriptor file = own(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create a memfd");

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "rdmalib/os/bytes.hpp"
 #include "rdmalib/os/descriptor.hpp"
@@ -35,6 +37,20 @@ class Mapping {
   Mapping(int file, std::size_t size, int protection, int flags);
 
   MutableBytes bytes_;
+};
+
+/// The content of a file, for as long as this lives. Throws std::system_error.
+class FileView {
+ public:
+  explicit FileView(const std::string& path);
+  explicit FileView(int file, const std::string& path);
+
+  [[nodiscard]] Bytes bytes() const { return bytes_; }
+
+ private:
+  std::vector<std::byte> copy_;  // Of a small file, which costs less than mapping it.
+  Mapping mapping_;
+  Bytes bytes_;
 };
 
 /// A file in memory whose size is sealed, so that nobody who holds it can make a mapping of it

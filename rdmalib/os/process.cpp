@@ -1,11 +1,16 @@
 #include "rdmalib/os/process.hpp"
 
 #include <poll.h>
+#include <pthread.h>
+#include <pwd.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <thread>
 
@@ -57,6 +62,37 @@ void ProcessHandle::reap() const {
   const bool unreaped = pidfd_ ? ::syscall(SYS_pidfd_send_signal, pidfd_.get(), 0, nullptr, 0) == 0
                                : folder_ && !status().empty();
   if (unreaped) ::waitpid(id_, nullptr, WNOHANG);
+}
+
+void fit_thread_stacks() {
+  constexpr std::size_t modest = std::size_t{64} << 20;
+  pthread_attr_t attributes;
+  if (::pthread_getattr_default_np(&attributes) != 0) return;
+  std::size_t size = 0;
+  ::pthread_attr_getstacksize(&attributes, &size);
+  for (; size > modest; size = std::max(size / 16, modest)) {
+    void* trial = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (trial == MAP_FAILED) continue;
+    ::munmap(trial, size);
+    break;
+  }
+  ::pthread_attr_setstacksize(&attributes, size);
+  ::pthread_setattr_default_np(&attributes);
+  ::pthread_attr_destroy(&attributes);
+}
+
+std::string user_name() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  ::getpwuid_r(::geteuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_name : std::to_string(::geteuid());
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  if (::gethostname(name.data(), name.size() - 1) != 0) throw_errno("get the host's name");
+  return name.data();
 }
 
 unsigned current_numa_node() {

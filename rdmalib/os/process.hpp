@@ -38,6 +38,14 @@ class ProcessHandle {
   Descriptor folder_;
 };
 
+/// Threads get stacks as large as `ulimit -s`, which may be more than the kernel will map, so that
+/// none can start. If so, this lowers the size for the whole process.
+void fit_thread_stacks();
+
+/// Who runs this process, and on which host.
+std::string user_name();
+std::string host_name();
+
 /// Where the calling thread runs at this moment.
 unsigned current_numa_node();
 

@@ -83,4 +83,14 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string prefix_lines(std::string_view text, std::string_view prefix) {
+  std::string all;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    all.append(prefix).append(printable(line));
+  }
+  return all;
+}
+
 }  // namespace rdmalib

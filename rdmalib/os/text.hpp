@@ -27,4 +27,7 @@ std::string errno_text(int code);
 /// Text from a user or a peer, fit for one line of a log: control characters become \xNN.
 std::string printable(std::string_view text);
 
+/// Each line of such text, made printable, behind `prefix` and with no line break of its own.
+std::string prefix_lines(std::string_view text, std::string_view prefix);
+
 }  // namespace rdmalib

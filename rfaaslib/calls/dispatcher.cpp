@@ -57,8 +57,11 @@ Dispatcher::Offer Dispatcher::offer(unsigned index, Call& call) {
   RemoteWorker& worker = *workers_[index];
   if (!worker.usable || !worker.lane.acquire() || !worker.lane.has_room()) return Offer::Refused;
   if (call.payload.large() != nullptr && needs_preparing(worker, call)) [[unlikely]] {
-    if (scheduler_.is_idle(index) && worker.lane.in_flight() == 0) worker.lane.release();
+    if (scheduler_.is_idle(index) && worker.lane.in_flight() == 0 && !trace_) worker.lane.release();
     return Offer::Preparing;
+  }
+  if (trace_) [[unlikely]] {
+    trace_->sent(call, index);
   }
   use_connection(worker, [&] {
     if (worker.lane.send(call) && !worker.unflushed.is_linked()) unflushed_.push_back(worker);
@@ -93,7 +96,15 @@ void Dispatcher::stop_executor(unsigned index) {
 
 // --- Receiving.
 
+[[gnu::noinline]] void Dispatcher::record_end(const Call& call) {
+  if (call.error) failures_.add(*call.error);
+  if (trace_) trace_->ended(call);
+}
+
 void Dispatcher::end(Call& call) {
+  if (call.error || trace_) [[unlikely]] {
+    record_end(call);
+  }
   if (call.payload.large() != nullptr) [[unlikely]] {
     end_large(call);
   } else {
@@ -106,6 +117,9 @@ inline void Dispatcher::accept(RemoteWorker& worker, rdmalib::Bytes message) {
   if (outcome.withdrawn) [[unlikely]] {
     scheduler_.skipped(*outcome.call);
   } else if (outcome.call != nullptr) {
+    if (trace_) [[unlikely]] {
+      trace_->replied(*outcome.call, message);
+    }
     scheduler_.replied(*outcome.call);
   }
 }
@@ -133,7 +147,7 @@ void Dispatcher::after_replies(RemoteWorker& worker) {
   flush();
   if (!worker.lane.is_acquired() || worker.lane.in_flight() != 0) return;
   mark_idle(worker);
-  if (worker.usable && scheduler_.is_idle(worker.index)) worker.lane.release();
+  if (worker.usable && scheduler_.is_idle(worker.index) && !trace_) worker.lane.release();
 }
 
 inline void Dispatcher::poll_as_caller(RemoteWorker& worker) {

@@ -8,8 +8,10 @@
 #include "rfaaslib/calls/completions.hpp"
 #include "rfaaslib/calls/copy_queue.hpp"
 #include "rfaaslib/calls/core_map.hpp"
+#include "rfaaslib/calls/failure_tally.hpp"
 #include "rfaaslib/calls/lane.hpp"
 #include "rfaaslib/calls/scheduler.hpp"
+#include "rfaaslib/trace/trace.hpp"
 
 namespace rfaas::detail {
 
@@ -60,6 +62,24 @@ class Dispatcher final : private Scheduler::Driver {
   Scheduler& scheduler() { return scheduler_; }
   Completions& completions() { return completions_; }
   CopyQueue& copies() { return copies_; }
+  FailureTally& failures() { return failures_; }
+
+  /// Takes a new call, which may have failed already.
+  void submit(Call& call) {
+    if (trace_) [[unlikely]] {
+      trace_->submitted(call);
+    }
+    if (call.error) [[unlikely]] {
+      end(call);
+    } else {
+      scheduler_.submit(call);
+    }
+  }
+
+  /// While there is a trace, no lane is left to direct calls. Returns the one that it had.
+  std::unique_ptr<Trace> trace_into(std::unique_ptr<Trace> trace) {
+    return std::exchange(trace_, std::move(trace));
+  }
 
   /// Of a call that `copies` has handed out.
   void end_copy(Call& call);
@@ -128,7 +148,7 @@ class Dispatcher final : private Scheduler::Driver {
   /// Of a paused worker, after its last replies. Nothing while a direct call still has the lane.
   /// `disconnected` follows once the connection is destroyed, or idle for good.
   std::optional<std::unique_ptr<rdmalib::Connection>> take_connection(unsigned index, bool goodbye);
-  void disconnected(unsigned index);
+  void disconnected(unsigned index, const Whereabouts& where = {});
 
  private:
   template <RemoteWorker::Hook RemoteWorker::* Member>
@@ -154,6 +174,7 @@ class Dispatcher final : private Scheduler::Driver {
   void fail(RemoteWorker& worker, const char* reason);
   bool needs_preparing(RemoteWorker& worker, Call& call);
   void end_large(Call& call);
+  void record_end(const Call& call);
   void note_sent(RemoteWorker& worker, const Call& call);
   void mark_busy(RemoteWorker& worker);
   void mark_idle(RemoteWorker& worker);
@@ -172,6 +193,8 @@ class Dispatcher final : private Scheduler::Driver {
   Workers<&RemoteWorker::unflushed> unflushed_;
   std::vector<RemoteWorker*> to_poll_;  // A copy of `busy_`, which replies change.
   unsigned stalls_ = 0;
+  std::unique_ptr<Trace> trace_;
+  FailureTally failures_;
   CopyQueue copies_;
   int epoll_;
   CoreMap cores_;

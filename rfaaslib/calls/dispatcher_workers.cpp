@@ -21,6 +21,7 @@ void Dispatcher::attach(unsigned index, std::unique_ptr<rdmalib::Connection> con
                         WorkerRoute route) {
   RemoteWorker& worker = this->worker(index);
   worker.route = std::move(route);
+  if (trace_) trace_->name_worker(index, worker.route.node);
   worker.usable = connection != nullptr;
   if (worker.usable) worker.lane.open(std::move(connection));
   scheduler_.attach(index, worker.usable);
@@ -79,9 +80,9 @@ std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(
   return worker.lane.take_connection();
 }
 
-void Dispatcher::disconnected(unsigned index) {
+void Dispatcher::disconnected(unsigned index, const Whereabouts& where) {
   workers_[index]->lane.forget_all();
-  scheduler_.disconnected(index);
+  scheduler_.disconnected(index, where);
 }
 
 }  // namespace rfaas::detail

@@ -105,11 +105,7 @@ namespace {
         if (options.worker && *options.worker >= size) [[unlikely]] {
           return size;
         }
-        if (call.error) [[unlikely]] {
-          dispatcher.end(call);
-        } else {
-          dispatcher.scheduler().submit(call);
-        }
+        dispatcher.submit(call);
         return 0U;
       },
       &call);
@@ -202,6 +198,8 @@ void Engine::close() {
   }
   copiers_.stop();
   stop_progress();
+  // Its destructor writes the rest, which must not happen under the lock.
+  update([](Dispatcher& dispatcher) { return dispatcher.trace_into(nullptr); }).reset();
   std::optional<rdmalib::MemoryPool> last;
   const rdmalib::Lock lock(lock_);
   last.swap(pool_);

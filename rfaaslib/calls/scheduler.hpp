@@ -29,6 +29,12 @@ struct Loss {
   [[nodiscard]] bool has_started() const { return kind > Kind::NextToStart; }
 };
 
+/// Where a worker was when its executor was stopped.
+struct Whereabouts {
+  std::uint64_t call = 0;  ///< The number of the call that it was running.
+  std::string backtrace{};
+};
+
 /// Decides which worker gets which call, and what a deadline, a cancellation or a lost executor
 /// does to it. It is plain logic: sockets, clocks and threads are its driver's. Not thread-safe.
 class Scheduler {
@@ -127,7 +133,7 @@ class Scheduler {
 
   /// Its executor can touch no call's memory any more. Aborted calls end now, the rest in
   /// `resolve`.
-  void disconnected(unsigned index);
+  void disconnected(unsigned index, const Whereabouts& where = {});
   void resolve(unsigned index, const std::function<Loss(const Call&)>& judge);
 
   /// Until the next `attach`, calls that wait for it end with this error. So do those that wait for

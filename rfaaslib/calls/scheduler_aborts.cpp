@@ -198,7 +198,7 @@ void Scheduler::expire_in_flight(Worker& worker, Deadline now) {
 
 // --- Losing an executor.
 
-void Scheduler::disconnected(unsigned index) {
+void Scheduler::disconnected(unsigned index, const Whereabouts& where) {
   Worker& worker = *workers_[index];
   worker.link = Link::Closed;
   worker.recalling = false;
@@ -209,7 +209,9 @@ void Scheduler::disconnected(unsigned index) {
     Call& call = *at++;
     if (!call.state.abort_reason) continue;
     remove_in_flight(call);
-    end_aborted(call, true);
+    const Error error = abort_error(call, *call.state.abort_reason, true);
+    fail(call, call.state.number == where.call ? Error(error.code(), error.what() + where.backtrace)
+                                               : error);
   }
 }
 

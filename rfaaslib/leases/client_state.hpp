@@ -21,7 +21,9 @@ class ClientState {
   Log log;
   rdmalib::ForkMark process;
   rdmalib::MemoryPool pool;
-  LibraryReader libraries;
+  std::string user;  ///< These two are for the operator of a cluster.
+  std::string host;
+  ApplicationReader applications;
   ControlThread control;
   std::unique_ptr<Source> source;
 };

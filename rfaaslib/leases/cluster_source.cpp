@@ -62,11 +62,12 @@ class ClusterSource final : public Source {
                          std::min(demand.wait_until, rdmalib::never - std::chrono::hours(1))));
     const wire::Place request{.lease = all.lease,
                               .cores = all.cores - held,
-                              .min_cores = has_enough ? 1 : all.min_cores - held,
+                              .min_cores = has_enough ? all.cores_per_worker : all.min_cores - held,
                               .memory_mib_per_core = all.memory_mib_per_core,
-                              .library = all.library,
+                              .library = demand.library,
                               .wait = wait,
-                              .avoid = avoid};
+                              .avoid = avoid,
+                              .cores_per_worker = all.cores_per_worker};
     const std::shared_ptr<Session> session = manager();
     std::vector<wire::Grant> grants = session->ask(request, wait).get(stop).grants;
 

@@ -33,7 +33,8 @@ class Search {
     }
     std::vector<Candidate> partial = std::exchange(full_, {});
     partial.insert(partial.end(), slow.begin(), slow.end());
-    const unsigned least = partial.size() == 1 ? demand_.request.min_cores : 1;
+    const unsigned least =
+        partial.size() == 1 ? demand_.request.min_cores : demand_.request.cores_per_worker;
     for (const Candidate& candidate : partial) {
       if (total_cores(shares_) < wanted && answers_by(candidate, rdmalib::never)) {
         take(candidate, least, wanted - total_cores(shares_));
@@ -71,7 +72,8 @@ class Search {
       return true;
     } catch (const Error& error) {
       refusals_.add(candidate.entry->node, error);
-      if (error.code() == ErrorCode::NoCapacity && most > 1) full_.push_back(candidate);
+      if (error.code() == ErrorCode::NoCapacity && most > request.cores_per_worker)
+        full_.push_back(candidate);
       return false;
     }
   }

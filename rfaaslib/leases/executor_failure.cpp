@@ -1,5 +1,7 @@
 // How a RemoteExecutor withdraws calls, and carries out its recovery. Nothing here waits.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "rfaaslib/leases/remote_executor.hpp"
@@ -89,7 +91,18 @@ void RemoteExecutor::on_withdrawn(const std::vector<wire::Withdrawal>& answers) 
   for (const wire::Withdrawal& answer : answers) {
     if (answer.worker >= workers_.size()) continue;
     const unsigned worker = workers_[answer.worker];
-    engine().update([&](Dispatcher& dispatcher) { dispatcher.withdrawn(worker, answer); });
+    const bool is_overdue = engine().update([&](Dispatcher& dispatcher) {
+      dispatcher.withdrawn(worker, answer);
+      return std::ranges::any_of(dispatcher.scheduler().in_flight(worker), [&](const Call& call) {
+        return call.state.abort_reason == ErrorCode::Timeout &&
+               answer.progress == wire::Progress::running(call.state.number);
+      });
+    });
+    if (is_overdue && recovery_.phase() == Phase::Serving &&
+        overdue_.size() < wire::max_backtraces) {
+      overdue_.push_back(answer.worker);
+      recovery_.expect_backtraces();
+    }
   }
   withdrawing_ = false;
   send_withdrawals();
@@ -100,11 +113,19 @@ void RemoteExecutor::on_withdrawn(const std::vector<wire::Withdrawal>& answers) 
 template <class Event>
 void RemoteExecutor::handle(Event event) {
   const Lock lock(mutex_);
+  // A cancelled lease's executors are stopped at once, and that is no crash to recover from.
+  if (context_->ending->has_begun()) recovery_.on_release(context_->ending->reason());
   event(recovery_);
   check_again_at(recover());
 }
 
 void RemoteExecutor::on_ended(const wire::ExecutorEnded& report) {
+  if (!report.left_files.empty()) {
+    context_->log(LogLevel::Warning,
+                  fmt::format("functions on node {} left files in their scratch folder, which is "
+                              "removed: {} (to keep them, give the lease a working folder)",
+                              share_->node_name(), report.left_files));
+  }
   handle([&](ExecutorRecovery& recovery) { recovery.on_report(report); });
 }
 
@@ -133,7 +154,8 @@ Deadline RemoteExecutor::recover() {
         return recovery_.next_check(now);
       case Action::Stop:
         pause_all();
-        share_->node().session().ask(wire::StopExecutor{id_});
+        share_->node().session().ask(
+            wire::StopExecutor{id_, overdue_, recovery_.backtrace_patience()});
         break;
       case Action::Kill:
         recovery_.on_kill(process_.kill());
@@ -152,13 +174,15 @@ Deadline RemoteExecutor::recover() {
 /// False if a direct call has yet to leave one of the lanes.
 bool RemoteExecutor::disconnect_all() {
   bool all = true;
-  for (const unsigned worker : workers_) {
+  for (std::uint32_t place = 0; place < workers_.size(); ++place) {
+    const unsigned worker = workers_[place];
     auto connection = engine().update(
         [&](Dispatcher& dispatcher) { return dispatcher.take_connection(worker, false); });
     all = all && connection.has_value();
     if (!connection) continue;
     connection->reset();
-    engine().update([&](Dispatcher& dispatcher) { dispatcher.disconnected(worker); });
+    const Whereabouts where = recovery_.post_mortem().whereabouts(place);
+    engine().update([&](Dispatcher& dispatcher) { dispatcher.disconnected(worker, where); });
   }
   return all;
 }

@@ -15,7 +15,8 @@ using Executors = std::vector<std::shared_ptr<RemoteExecutor>>;
 class Launcher {
  public:
   Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
-           std::shared_ptr<const LibraryFile> library, std::stop_token stop);
+           std::shared_ptr<const Application> application, wire::LeaseLabel label,
+           std::stop_token stop);
 
   /// Connected executors, not yet open, for the first `least` or more of the workers. A node that
   /// fails meanwhile is left out, and it all starts over. Throws Error, and then holds nothing.
@@ -25,20 +26,23 @@ class Launcher {
   /// One for the same workers and cores as an executor that has ended. Throws Error.
   std::shared_ptr<RemoteExecutor> replace(RemoteExecutor& ended);
 
-  [[nodiscard]] const std::string& library_name() const { return library_->name; }
+  [[nodiscard]] const std::string& library_name() const { return application_->name(); }
 
  private:
   Executors start_on(const std::shared_ptr<Share>& share, std::span<const unsigned> workers);
   Executors start_all(const Shares& shares, Executors executors, std::span<const unsigned> workers,
                       StartupTimes& times, std::string& at_node);
-  std::shared_ptr<RemoteExecutor> bring_up(std::shared_ptr<RemoteExecutor> executor,
-                                           StartupTimes& times);
+  void bring_up(std::shared_ptr<RemoteExecutor>& executor, StartupTimes& times);
+  void load_all(std::span<std::shared_ptr<RemoteExecutor>> executors, std::string& at_node);
+  std::optional<wire::Obstacle> wait_until_loaded(RemoteExecutor& executor);
+  Upload& upload_to(Share& share) const;
   void set_functions(const std::vector<std::string>& names);
 
   std::shared_ptr<const LeaseContext> context_;
   Source& source_;
   std::stop_token stop_;
-  std::shared_ptr<const LibraryFile> library_;
+  std::shared_ptr<const Application> application_;
+  wire::LeaseLabel label_;
   wire::Id lease_;
   bool has_functions_ = false;
   std::atomic<bool> has_warned_{false};  // Of a slow route.

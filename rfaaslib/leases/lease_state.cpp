@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <numeric>
 #include <set>
 
@@ -18,28 +19,46 @@ using rdmalib::never;
 /// For the destructors of the workers' state and of the library.
 constexpr std::chrono::milliseconds exit_grace = 2s;
 
-void check_cores(unsigned cores) {
-  if (cores >= 1 && cores <= wire::max_lease_cores) return;
-  throw Error(ErrorCode::InvalidArgument,
-              fmt::format("a lease has 1 to {} cores, not {}", wire::max_lease_cores, cores));
+void check_cores(unsigned cores, unsigned per_worker) {
+  if (cores == 0 || cores > wire::max_lease_cores) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("a lease has 1 to {} cores, not {}", wire::max_lease_cores, cores));
+  }
+  if (per_worker == 0 || cores % per_worker != 0) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("{} cores are no multiple of cores_per_worker, which is {}", cores,
+                            per_worker));
+  }
 }
 
 LeaseOptions checked(const LeaseOptions& options) {
   const auto require = [](bool condition, const char* rule) {
     if (!condition) throw Error(ErrorCode::InvalidArgument, rule);
   };
-  check_cores(options.cores);
+  check_cores(options.cores, options.cores_per_worker);
   require(options.min_cores <= options.cores, "min_cores cannot be more than cores");
+  if (options.min_cores != 0) check_cores(options.min_cores, options.cores_per_worker);
+  require(options.name.size() <= wire::max_label_size, "a lease's name has at most 255 bytes");
   require(options.hot_timeout >= always_hot, "hot_timeout is -1 for always hot, or 0 or more");
   require(options.load_timeout > 0ms, "load_timeout must be more than 0");
   require(options.wait >= 0ms, "wait cannot be negative");
   return options;
 }
 
-std::shared_ptr<const LibraryFile> read_library(ClientState& client, const LeaseOptions& options,
-                                                StartupTimes& times) {
+std::shared_ptr<const Application> read_application(ClientState& client,
+                                                    const LeaseOptions& options,
+                                                    StartupTimes& times) {
   const Stopwatch stopwatch(times.submit);
-  return client.libraries.read(options.library);
+  return client.applications.read(options, Trace::is_wanted());
+}
+
+wire::LeaseLabel label_of(const ClientState& client, const LeaseOptions& options) {
+  std::error_code unknown;
+  const std::string library =
+      std::filesystem::absolute(options.library, unknown).lexically_normal();
+  return {options.name.empty() ? program_invocation_short_name : options.name, client.user,
+          client.host,
+          library.substr(library.size() - std::min(library.size(), wire::max_label_size))};
 }
 
 /// How long an aborted call waits to hear that it has not started. See Scheduler.
@@ -59,10 +78,18 @@ LeaseState::LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& 
                        .engine = std::make_shared<Engine>(client_->pool, client_->log,
                                                           proof_timeout(client_->options)),
                        .supervisor = std::make_shared<Supervisor>([this] { return recover(); })})),
-      launcher_(context_, *client_->source, read_library(*client_, options, times_),
-                stop_.get_token()) {
+      launcher_(context_, *client_->source, read_application(*client_, options, times_),
+                label_of(*client_, options), ending().token()) {
   try {
-    grow(options.cores, options.min_cores == 0 ? options.cores : options.min_cores, times_);
+    std::unique_ptr<Trace> trace;
+    if (Trace::is_wanted())
+      trace = std::make_unique<Trace>(label_of(*client_, options).name, client_->log);
+    engine()->update([&](Dispatcher& dispatcher) {
+      dispatcher.trace_into(std::move(trace));
+      dispatcher.failures().on_first = [supervisor = context_->supervisor] { supervisor->wake(); };
+    });
+    const unsigned least = options.min_cores == 0 ? options.cores : options.min_cores;
+    grow(options.cores / cores_per_worker(), least / cores_per_worker(), times_);
   } catch (...) {
     release();
     throw;
@@ -96,68 +123,78 @@ unsigned LeaseState::adopt(const Executors& executors) {
   return static_cast<unsigned>(served);
 }
 
-void LeaseState::grow(unsigned cores, unsigned least, StartupTimes& times) {
-  if (stop_.stop_requested()) throw lease_released();
+void LeaseState::grow(unsigned count, unsigned least, StartupTimes& times) {
+  if (ending().has_begun()) throw ending().reason();
   const unsigned size = engine()->size();
-  WorkerIndexes workers(cores - size);
+  WorkerIndexes workers(count - size);
   std::iota(workers.begin(), workers.end(), size);
   // The lock is free meanwhile: this may be a long wait, and the present executors may fail.
   const Executors executors =
       launcher_.launch(workers, least - size, rdmalib::after(context_->options.wait), times);
   const Lock lock(mutex_);
-  if (stop_.stop_requested()) throw lease_released();
+  if (ending().has_begun()) throw ending().reason();
   engine()->resize(size + adopt(executors));
 }
 
-void LeaseState::shrink(unsigned cores) {
+void LeaseState::shrink(unsigned count) {
   Lock lock(mutex_);
-  if (stop_.stop_requested()) throw lease_released();
+  if (ending().has_begun()) throw ending().reason();
   unsigned busy_below = engine()->size();
-  engine()->resize(cores);
+  engine()->resize(count);
 
   // The lock is free meanwhile, since a call that waits may need a new executor first.
   const Error gone(ErrorCode::InvalidArgument, "that worker has been given back");
   const auto retire_all = [&](Dispatcher& dispatcher) {
     dispatcher.poll_all();
-    while (busy_below > cores && dispatcher.retire(busy_below - 1, gone)) --busy_below;
-    return busy_below == cores;
+    while (busy_below > count && dispatcher.retire(busy_below - 1, gone)) --busy_below;
+    return busy_below == count;
   };
   for (Clock::duration pause = 50us; !engine()->update(retire_all);
        pause = std::min<Clock::duration>(2 * pause, 10ms)) {
     lock.unlock();
-    pause_until(rdmalib::after(pause), stop_.get_token());
+    pause_until(rdmalib::after(pause), ending().token());
     lock.lock();
   }
 
   discard_successors();
-  std::erase_if(homeless_, [&](unsigned worker) { return worker >= cores; });
-  for (const Slot& slot : slots_) slot.executor->shrink(cores);
+  std::erase_if(homeless_, [&](unsigned worker) { return worker >= count; });
+  for (const Slot& slot : slots_) slot.executor->shrink(count);
   std::erase_if(slots_, [](const Slot& slot) { return slot.executor->workers().empty(); });
   Shares unused = take_unused_shares();
   release_all(unused, usage_, exit_grace);
 }
 
 void LeaseState::resize(unsigned cores) {
-  check_cores(cores);
+  check_cores(cores, cores_per_worker());
   const Lock lock(resizing_);
   StartupTimes unused;
+  const unsigned count = cores / cores_per_worker();
   const unsigned size = engine()->size();
-  if (cores > size) grow(cores, cores, unused);
-  if (cores < size) shrink(cores);
+  if (count > size) grow(count, count, unused);
+  if (count < size) shrink(count);
+}
+
+void LeaseState::end_all() {
+  const Error reason = ending().reason();
+  next_failure_report_ = {};
+  report_failures();
+  engine()->update([&](Dispatcher& dispatcher) { dispatcher.refuse_all(reason); });
+  discard_successors();
+  for (const Slot& slot : slots_) slot.executor->begin_release();
+  // A wrapper may have a report to write.
+  const LeaseOptions& options = context_->options;
+  release_all(shares_, usage_, options.wrapper.empty() ? exit_grace : options.load_timeout);
+  for (const Slot& slot : slots_) slot.executor->finish();
+  slots_.clear();
 }
 
 Usage LeaseState::release() {
-  stop_.request_stop();
+  ending().begin(lease_released());
   context_->supervisor->stop();
   Usage usage;
   {
     const Lock lock(mutex_);
-    engine()->update([](Dispatcher& dispatcher) { dispatcher.refuse_all(lease_released()); });
-    discard_successors();
-    for (const Slot& slot : slots_) slot.executor->begin_release();
-    release_all(shares_, usage_, exit_grace);
-    for (const Slot& slot : slots_) slot.executor->finish();
-    slots_.clear();
+    end_all();
     usage = usage_;
   }
   engine()->close();
@@ -170,7 +207,11 @@ Usage LeaseState::release() {
 
 Deadline LeaseState::recover() {
   const Lock lock(mutex_);
-  Deadline next = never;
+  if (ending().has_begun()) {
+    end_all();
+    return never;
+  }
+  Deadline next = report_failures();
   for (Slot& slot : slots_) next = std::min(next, recover(slot));
   std::erase_if(slots_, [](const Slot& slot) { return !slot.executor; });
   adopt_successors();
@@ -203,11 +244,26 @@ Deadline LeaseState::recover() {
                                               : std::min(next, placement_retry_.due());
 }
 
+/// Only the client knows how each call has ended, so it tells one of its nodes. Returns when to
+/// come back.
+Deadline LeaseState::report_failures() {
+  if (Clock::now() < next_failure_report_) return next_failure_report_;
+  const auto share = std::ranges::find_if(shares_, [](auto& one) { return !one->node().closed(); });
+  if (share == shares_.end()) return never;
+  wire::CallsFailed notice =
+      engine()->update([](Dispatcher& dispatcher) { return dispatcher.failures().take(); });
+  if (notice.failures.empty()) return never;
+  notice.share = (*share)->id();
+  (*share)->node().session().notify(std::move(notice));
+  next_failure_report_ = rdmalib::after(200ms);
+  return never;
+}
+
 /// Empties the slot if its workers have to move.
 Deadline LeaseState::recover(Slot& slot) {
   const Share& share = *slot.executor->share();
   while (share.usable() && !slot.restarts.has_given_up() && slot.executor->ended() &&
-         !stop_.stop_requested()) {
+         !ending().has_begun()) {
     if (Clock::now() < slot.restarts.due()) return slot.restarts.due();
     restart(slot);
   }
@@ -233,7 +289,7 @@ void LeaseState::restart(Slot& slot) {
       slot.executor->open();
     }
   } catch (const Error& error) {
-    if (stop_.stop_requested() || !slot.executor->share()->usable()) return;
+    if (ending().has_begun() || !slot.executor->share()->usable()) return;
     verdict = slot.restarts.on_failed_start(error.code(), Clock::now());
     failure = error;
   }
@@ -319,7 +375,7 @@ void LeaseState::discard_successors() {
 }
 
 void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
-  if (stop_.stop_requested()) return;  // The release is about to give the better reason.
+  if (ending().has_begun()) return;  // The release is about to give the better reason.
   context_->log(LogLevel::Warning, error.what());
   engine()->update([&](Dispatcher& dispatcher) {
     for (const unsigned worker : workers) dispatcher.scheduler().refuse(worker, error);

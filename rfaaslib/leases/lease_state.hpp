@@ -23,6 +23,8 @@ class LeaseState {
   [[nodiscard]] const std::string& library_name() const { return launcher_.library_name(); }
   [[nodiscard]] const StartupTimes& startup_times() const { return times_; }
 
+  [[nodiscard]] unsigned cores_per_worker() const { return context_->options.cores_per_worker; }
+
   void resize(unsigned cores) RFAAS_EXCLUDES(resizing_, mutex_);
   Usage release() RFAAS_EXCLUDES(mutex_);
 
@@ -35,11 +37,14 @@ class LeaseState {
 
   void hold(const std::shared_ptr<Share>& share) RFAAS_REQUIRES(mutex_);
   unsigned adopt(const Executors& executors) RFAAS_REQUIRES(mutex_);
-  void grow(unsigned cores, unsigned least, StartupTimes& times) RFAAS_EXCLUDES(mutex_);
-  void shrink(unsigned cores) RFAAS_EXCLUDES(mutex_);
+  void grow(unsigned count, unsigned least, StartupTimes& times) RFAAS_EXCLUDES(mutex_);
+  void shrink(unsigned count) RFAAS_EXCLUDES(mutex_);
+  void end_all() RFAAS_REQUIRES(mutex_);
+  [[nodiscard]] Ending& ending() const { return *context_->ending; }
 
   rdmalib::Deadline recover() RFAAS_EXCLUDES(mutex_);
   rdmalib::Deadline recover(Slot& slot) RFAAS_REQUIRES(mutex_);
+  rdmalib::Deadline report_failures() RFAAS_REQUIRES(mutex_);
   void restart(Slot& slot) RFAAS_REQUIRES(mutex_);
   std::optional<Error> place_homeless(rdmalib::Deadline wait_until) RFAAS_REQUIRES(mutex_);
   rdmalib::Deadline prepare_successors() RFAAS_REQUIRES(mutex_);
@@ -50,7 +55,6 @@ class LeaseState {
   Shares take_unused_shares() RFAAS_REQUIRES(mutex_);
 
   std::shared_ptr<ClientState> client_;
-  std::stop_source stop_;
   std::shared_ptr<const LeaseContext> context_;
   StartupTimes times_;
   Launcher launcher_;
@@ -64,6 +68,7 @@ class LeaseState {
   RetryTimer placement_retry_ RFAAS_GUARDED_BY(mutex_);
   Executors successors_ RFAAS_GUARDED_BY(mutex_);  // Not open: their workers still serve elsewhere.
   RetryTimer successor_retry_ RFAAS_GUARDED_BY(mutex_);
+  rdmalib::Deadline next_failure_report_ RFAAS_GUARDED_BY(mutex_){};
   Usage usage_ RFAAS_GUARDED_BY(mutex_);
 };
 

@@ -30,6 +30,17 @@ Node::Description Node::describe(const std::stop_token& stop) {
   return description;
 }
 
+void Node::note_lacking(const wire::Dependency& dependency) {
+  const rdmalib::Lock lock(mutex_);
+  if (lacking_.size() == wire::max_dependencies) lacking_.clear();
+  lacking_.insert(dependency.build.id);
+}
+
+bool Node::lacks(const wire::Dependency& dependency) {
+  const rdmalib::Lock lock(mutex_);
+  return lacking_.contains(dependency.build.id);
+}
+
 void Node::listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener) {
   const rdmalib::Lock lock(mutex_);
   listeners_[executor] = std::move(listener);
@@ -58,13 +69,16 @@ std::vector<std::shared_ptr<ExecutorListener>> Node::all_listeners() {
 void Node::on_message(const control::Message& message) {
   if (message.is<wire::ExecutorOutput>()) {
     const auto output = message.as<wire::ExecutorOutput>();
-    if (const auto listener = listener_of(output.executor)) listener->on_output(output.lines);
+    if (const auto listener = listener_of(output.executor)) listener->on_output(output);
   } else if (message.is<wire::WithdrawCalls>()) {
     const auto answer = message.as<wire::WithdrawCalls>();
     if (const auto listener = listener_of(answer.executor)) listener->on_withdrawn(answer.calls);
   } else if (message.is<wire::ExecutorEnded>()) {
     const auto report = message.as<wire::ExecutorEnded>();
     if (const auto listener = listener_of(report.executor)) listener->on_ended(report);
+  } else if (message.is<wire::ShareCancelled>()) {
+    const auto notice = message.as<wire::ShareCancelled>();
+    for (const auto& listener : all_listeners()) listener->on_cancelled(notice);
   } else if (message.is<wire::Draining>()) {
     ++drains_;
     for (const auto& listener : all_listeners()) listener->on_draining();

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "common/wire/node_messages.hpp"
 #include "rdmalib/os/locks.hpp"
@@ -15,9 +16,10 @@ namespace rfaas::detail {
 class ExecutorListener {
  public:
   virtual ~ExecutorListener() = default;
-  virtual void on_output(const std::vector<std::string>& lines) = 0;
+  virtual void on_output(const wire::ExecutorOutput& output) = 0;
   virtual void on_withdrawn(const std::vector<wire::Withdrawal>& answers) = 0;
   virtual void on_ended(const wire::ExecutorEnded& report) = 0;
+  virtual void on_cancelled(const wire::ShareCancelled& notice) = 0;  ///< Of any share.
   virtual void on_draining() = 0;
   virtual void on_node_lost(const Error& error) = 0;
 };
@@ -50,6 +52,10 @@ class Node {
   /// As it was on connecting. Throws Error.
   Description describe(const std::stop_token& stop = {});
 
+  /// What one lease has had to send, the next sends without being asked.
+  void note_lacking(const wire::Dependency& dependency);
+  [[nodiscard]] bool lacks(const wire::Dependency& dependency);
+
   void listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener);
   void forget(const wire::Id& executor);
 
@@ -65,7 +71,8 @@ class Node {
   std::string host_identity_ = rdmalib::host_identity();  // This machine's.
   std::string address_ RFAAS_GUARDED_BY(mutex_);
   std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_ RFAAS_GUARDED_BY(mutex_);
-  Session session_;  // After all that its handlers use.
+  std::set<wire::Blob> lacking_ RFAAS_GUARDED_BY(mutex_);  // By their builds' ids.
+  Session session_;                                        // After all that its handlers use.
   Answer<wire::NodeInfo> info_;
 };
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "rdmalib/os/text.hpp"
-#include "rfaaslib/leases/session.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -16,12 +16,7 @@ using wire::ExitReason;
 constexpr std::uint8_t most_suspect_moves = 8;
 
 std::string last_words(const wire::ExecutorEnded& report) {
-  std::string text;
-  for (std::string_view left = report.last_output; !left.empty();) {
-    const std::string_view line = left.substr(0, left.find('\n'));
-    left.remove_prefix(std::min(line.size() + 1, left.size()));
-    text += "\n  " + printable(line);
-  }
+  const std::string text = rdmalib::prefix_lines(report.last_output, "\n  ");
   return text.empty() ? text : "\nThe last lines of its stderr:" + text;
 }
 
@@ -51,6 +46,14 @@ std::string PostMortem::summary() const {
   return fmt::format("the connection to {} failed: {}", executor, connection_lost.value_or(""));
 }
 
+Whereabouts PostMortem::whereabouts(std::uint32_t place) const {
+  if (!report || place >= report->progress.size()) return {};
+  const wire::Progress progress{report->progress[place]};
+  const auto found = std::ranges::find(report->backtraces, place, &wire::Backtrace::worker);
+  if (found == report->backtraces.end() || !progress.is_running()) return {};
+  return {progress.call(), indented(*found)};
+}
+
 /// A thread that a function started, or _exit, leaves none on record. If just one call was running
 /// then, it is taken for the cause.
 std::optional<PostMortem::Culprit> PostMortem::culprit() const {
@@ -68,7 +71,7 @@ std::optional<PostMortem::Culprit> PostMortem::culprit() const {
 
 Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answered) const {
   using enum Loss::Kind;
-  if (released) return {Final, lease_released()};
+  if (released) return {Final, released};
   const std::uint64_t number = call.state.number;
   const std::optional<Culprit> guilty = culprit();
   const bool is_guilty = guilty && guilty->place == place && guilty->call == number;
@@ -88,7 +91,8 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   }
 
   const std::string function = "function " + printable(call.callee->name);
-  const std::string output = report ? last_words(*report) : "";
+  std::string output = report ? last_words(*report) : "";
+  if (own_fault() && !report->backtraces.empty()) output.insert(0, indented(report->backtraces[0]));
   if (is_guilty) {
     const bool overrun = report->reason == ExitReason::OutputOverrun;
     return {Suspect, Error(ErrorCode::FunctionCrashed,

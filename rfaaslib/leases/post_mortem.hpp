@@ -15,11 +15,14 @@ struct PostMortem {
   std::optional<Error> node_lost;
   std::optional<std::string> connection_lost;
   bool stopped_for_a_call = false;  ///< One timed out or was cancelled.
-  bool released = false;
+  std::optional<Error> released{};    ///< Why its lease is over, if it is.
 
   /// For a call that was in flight to the worker at this place in the executor, of whose requests
   /// the client had seen so many `answered`.
   [[nodiscard]] Loss judge(const Call& call, std::uint32_t place, std::uint64_t answered) const;
+
+  /// Of the worker at this place, as the executor was stopped.
+  [[nodiscard]] Whereabouts whereabouts(std::uint32_t place) const;
 
   /// Such as "the executor on node n1 crashed with SIGSEGV".
   [[nodiscard]] std::string summary() const;

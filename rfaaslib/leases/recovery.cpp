@@ -30,6 +30,11 @@ void ExecutorRecovery::on_call_aborted() {
   if (phase_ == Phase::Serving) post_mortem_.stopped_for_a_call = true;
 }
 
+std::chrono::milliseconds ExecutorRecovery::backtrace_patience() const {
+  return std::clamp(std::chrono::floor<std::chrono::milliseconds>(peer_timeout_ / 50), 200ms,
+                    2000ms);
+}
+
 bool ExecutorRecovery::has_heard_all(Deadline now) const {
   return post_mortem_.report || post_mortem_.node_lost ||
          now >= node_deadline_.value_or(rdmalib::never);
@@ -51,10 +56,11 @@ ExecutorRecovery::Action ExecutorRecovery::next(Deadline now) {
       }
       phase_ = Phase::Stopping;
       node_deadline_ = node_deadline_.value_or(now + peer_timeout_);
+      if (expects_backtraces_) backtrace_deadline_ = now + backtrace_patience() * 5 / 4;
       return Action::Stop;
     case Phase::Stopping:
       // A failed connection waits for the node to tell the cause. A deadline does not.
-      if (!call_aborted_ && !has_heard_all(now)) break;
+      if ((!call_aborted_ || now < backtrace_deadline_) && !has_heard_all(now)) break;
       if (is_harmless(now)) return Action::Disconnect;
       if (kill_deadline_) break;
       kill_deadline_ = now + time_to_die;
@@ -73,6 +79,7 @@ ExecutorRecovery::Action ExecutorRecovery::next(Deadline now) {
 
 Deadline ExecutorRecovery::next_check(Deadline now) const {
   if (phase_ != Phase::Stopping && phase_ != Phase::Disconnected) return rdmalib::never;
+  if (now < backtrace_deadline_) return std::min(backtrace_deadline_, *node_deadline_);
   if (!awaits_process()) return *node_deadline_;
   return now + (now < *kill_deadline_ ? 1ms : 20ms);
 }

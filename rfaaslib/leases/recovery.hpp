@@ -32,6 +32,11 @@ class ExecutorRecovery {
   void on_open() { phase_ = Phase::Serving; }
   void on_connection_failed(std::string reason);
   void on_call_aborted();
+
+  /// It will be asked where its overdue calls are, which they wait for this long at most.
+  void expect_backtraces() { expects_backtraces_ = true; }
+  [[nodiscard]] std::chrono::milliseconds backtrace_patience() const;
+
   void on_report(wire::ExecutorEnded report) { post_mortem_.report = std::move(report); }
   void on_node_lost(const Error& error) { post_mortem_.node_lost = error; }
   void on_kill(bool succeeded) { killed_ = succeeded; }
@@ -39,7 +44,7 @@ class ExecutorRecovery {
   void on_disconnected() { phase_ = Phase::Disconnected; }
 
   /// Its lease is being released. After `on_goodbye` it has no calls, and ends by itself.
-  void on_release() { post_mortem_.released = true; }
+  void on_release(const Error& reason) { post_mortem_.released = reason; }
   void on_goodbye() { phase_ = Phase::Ended; }
 
   /// The node has said all that it is going to.
@@ -61,10 +66,12 @@ class ExecutorRecovery {
   Phase phase_ = Phase::Starting;
   bool shares_memory_;
   bool call_aborted_ = false;
+  bool expects_backtraces_ = false;
   bool killed_ = false;
   bool process_gone_ = false;
   rdmalib::Clock::duration peer_timeout_;
   std::optional<rdmalib::Deadline> node_deadline_;
+  rdmalib::Deadline backtrace_deadline_{};
   std::optional<rdmalib::Deadline> kill_deadline_;
 };
 

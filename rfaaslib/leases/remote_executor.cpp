@@ -21,7 +21,7 @@ RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
       share_(std::move(share)),
       route_(share_->route()),
       id_(control::random_id()),
-      started_workers_(workers.size()),
+      started_workers_(workers),
       descriptors_(workers.size(), route_.transport),
       recovery_(share_->node_name(),
                 backend_of(route_.transport).needs == rdmalib::Backend::Needs::SameHost,
@@ -32,7 +32,7 @@ RemoteExecutor::~RemoteExecutor() { share_->node().forget(id_); }
 
 std::shared_ptr<RemoteExecutor> RemoteExecutor::start(std::shared_ptr<const LeaseContext> context,
                                                       std::shared_ptr<Share> share,
-                                                      WorkerIndexes workers) {
+                                                      WorkerIndexes workers, bool is_restart) {
   auto self =
       std::make_shared<RemoteExecutor>(std::move(context), std::move(share), std::move(workers));
   const LeaseOptions& options = self->context_->options;
@@ -43,12 +43,14 @@ std::shared_ptr<RemoteExecutor> RemoteExecutor::start(std::shared_ptr<const Leas
   self->answer_ = node.session().ask(
       wire::StartExecutor{.share = self->share_->id(),
                           .executor = self->id_,
-                          .workers = static_cast<std::uint32_t>(self->started_workers_),
+                          .workers = static_cast<std::uint32_t>(self->started_workers_.size()),
                           .transport = backend_of(self->route_.transport).kind,
                           .hot_timeout = options.hot_timeout,
                           .load_timeout = options.load_timeout,
                           .cards = std::move(cards),
-                          .settings = rdmalib::agree_settings({}, {}, self->share_->settings())},
+                          .settings = rdmalib::agree_settings({}, {}, self->share_->settings()),
+                          .application = self->share_->application(),
+                          .is_restart = is_restart},
       options.load_timeout);
   return self;
 }
@@ -58,9 +60,14 @@ WorkerIndexes RemoteExecutor::workers() {
   return workers_;
 }
 
-std::vector<std::string> RemoteExecutor::wait_until_loaded(const std::stop_token& stop) {
-  started_ = answer_.value().get(stop);
-  if (started_.workers.size() != started_workers_) {
+std::optional<wire::Obstacle> RemoteExecutor::wait_until_loaded(const std::stop_token& stop) {
+  if (started_.workers.empty()) started_ = answer_.value().get(stop);
+  return started_.obstacle;
+}
+
+std::vector<std::string> RemoteExecutor::functions() {
+  wait_until_loaded({});
+  if (started_.workers.size() != started_workers_.size()) {
     throw Error(ErrorCode::ProtocolError,
                 "an executor has another number of workers than was asked");
   }
@@ -70,13 +77,14 @@ std::vector<std::string> RemoteExecutor::wait_until_loaded(const std::stop_token
 void RemoteExecutor::dial_workers(Connections& connections, const std::stop_token& stop) {
   const rdmalib::Backend& backend = backend_of(route_.transport);
   // They are one group, since an executor's connections are abandoned together.
-  const rdmalib::TransportOptions common{.source_address = context_->client.source_address,
-                                         .settings = share_->settings(),
-                                         .group = rdmalib::load<std::uint64_t>(id_.data()) | 1,
-                                         .expected_connections = context_->options.cores};
+  const rdmalib::TransportOptions common{
+      .source_address = context_->client.source_address,
+      .settings = share_->settings(),
+      .group = rdmalib::load<std::uint64_t>(id_.data()) | 1,
+      .expected_connections = context_->options.cores / context_->options.cores_per_worker};
   const auto dial_every = [&](std::size_t first, std::size_t step) {
     rdmalib::TransportOptions options = common;
-    if (started_workers_ == 1) options.group = 0;
+    if (started_workers_.size() == 1) options.group = 0;
     for (std::size_t i = first; i < connections.size() && !stop.stop_requested(); i += step) {
       const wire::WorkerAddress& worker = started_.workers[i];
       if (worker.card < route_.cards.size()) options.card = route_.cards[worker.card].client;
@@ -105,7 +113,7 @@ void RemoteExecutor::dial_workers(Connections& connections, const std::stop_toke
 
 void RemoteExecutor::connect(const std::stop_token& stop) {
   // After a failure they outlast the stop, or the executor would end by itself and seem lost.
-  Connections connections(started_workers_);
+  Connections connections(started_workers_.size());
   try {
     dial_workers(connections, stop);
   } catch (const rdmalib::TransportError& error) {
@@ -136,10 +144,25 @@ bool RemoteExecutor::died_young() {
   return died_young_;
 }
 
-void RemoteExecutor::on_output(const std::vector<std::string>& lines) {
-  for (const std::string& line : lines) {
-    context_->log(LogLevel::FunctionOutput, fmt::format("{}: {}", share_->node_name(), line));
+void RemoteExecutor::on_output(const wire::ExecutorOutput& output) {
+  const unsigned first = started_workers_.front();
+  const unsigned last = started_workers_.back();
+  for (const auto& [text, place] : output.lines) {
+    const bool is_known = place && *place < started_workers_.size();
+    const std::string who = is_known || first == last
+                                ? fmt::format("worker {}", started_workers_[is_known ? *place : 0])
+                                : fmt::format("workers {}-{}", first, last);
+    context_->log(LogLevel::FunctionOutput, fmt::format("{}, process {}, node {}: {}", who,
+                                                        output.process, share_->node_name(), text));
   }
+}
+
+void RemoteExecutor::on_cancelled(const wire::ShareCancelled& notice) {
+  if (notice.share != share_->id()) return;
+  const Error reason(ErrorCode::LeaseEnded,
+                     "the lease was cancelled by " + rdmalib::printable(notice.by));
+  if (context_->ending->begin(reason)) context_->log(LogLevel::Warning, reason.what());
+  context_->supervisor->wake();
 }
 
 // --- Ending in good order.
@@ -220,7 +243,7 @@ void RemoteExecutor::shrink(unsigned size) {
 
 void RemoteExecutor::begin_release() {
   const Lock lock(mutex_);
-  recovery_.on_release();
+  recovery_.on_release(context_->ending->reason());
   if (recovery_.phase() == Phase::Serving && pause_all()) connections_ = say_goodbye_to_all();
   recover();
 }
@@ -238,7 +261,7 @@ void RemoteExecutor::finish() {
 
 void RemoteExecutor::discard() {
   stop();
-  share_->shrink(id_, static_cast<unsigned>(started_workers_));
+  share_->shrink(id_, static_cast<unsigned>(started_workers_.size()));
 }
 
 void RemoteExecutor::stop() {

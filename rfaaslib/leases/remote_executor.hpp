@@ -12,6 +12,33 @@
 
 namespace rfaas::detail {
 
+/// Whether a lease is over, and why. Thread-safe.
+class Ending {
+ public:
+  /// The first reason counts. Returns whether this is it.
+  bool begin(const Error& reason) {
+    {
+      const rdmalib::Lock lock(mutex_);
+      if (reason_) return false;
+      reason_ = reason;
+    }
+    stop_.request_stop();
+    return true;
+  }
+  [[nodiscard]] bool has_begun() const { return stop_.stop_requested(); }
+  [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
+
+  [[nodiscard]] Error reason() const {
+    const rdmalib::Lock lock(mutex_);
+    return reason_.value_or(lease_released());
+  }
+
+ private:
+  mutable rdmalib::Mutex mutex_;
+  std::optional<Error> reason_ RFAAS_GUARDED_BY(mutex_);
+  std::stop_source stop_;
+};
+
 /// What a lease's executors have in common.
 struct LeaseContext {
   ControlThread* control = nullptr;
@@ -20,6 +47,7 @@ struct LeaseContext {
   Log log;
   std::shared_ptr<Engine> engine;
   std::shared_ptr<Supervisor> supervisor;
+  std::shared_ptr<Ending> ending = std::make_shared<Ending>();
 };
 
 /// Places among a lease's workers, in rising order.
@@ -34,7 +62,11 @@ class RemoteExecutor final : public ExecutorListener,
  public:
   /// Asks the node for a process that serves these workers.
   static std::shared_ptr<RemoteExecutor> start(std::shared_ptr<const LeaseContext> context,
-                                               std::shared_ptr<Share> share, WorkerIndexes workers);
+                                               std::shared_ptr<Share> share, WorkerIndexes workers,
+                                               bool is_restart = false);
+
+  /// Asks for another in place of one that did not get ready.
+  std::shared_ptr<RemoteExecutor> start_again() { return start(context_, share_, workers()); }
 
   RemoteExecutor(std::shared_ptr<const LeaseContext> context, std::shared_ptr<Share> share,
                  WorkerIndexes workers);
@@ -47,9 +79,10 @@ class RemoteExecutor final : public ExecutorListener,
   /// The place in the route of the cards on which `connect` failed. Past its end if there is none.
   [[nodiscard]] std::size_t failed_card() const { return failed_card_; }
 
-  /// The steps to being ready. The first returns the names of the library's functions. It and the
-  /// second throw Error.
-  std::vector<std::string> wait_until_loaded(const std::stop_token& stop);
+  /// The steps to being ready. The first returns what kept it from loading the library, if the
+  /// node has said. All but the last throw Error.
+  std::optional<wire::Obstacle> wait_until_loaded(const std::stop_token& stop);
+  std::vector<std::string> functions();
   void connect(const std::stop_token& stop) RFAAS_EXCLUDES(mutex_);
   void open() RFAAS_EXCLUDES(mutex_);
 
@@ -77,7 +110,8 @@ class RemoteExecutor final : public ExecutorListener,
   /// Returns once the node has reaped the process, or is lost.
   void stop();
 
-  void on_output(const std::vector<std::string>& lines) override;
+  void on_output(const wire::ExecutorOutput& output) override;
+  void on_cancelled(const wire::ShareCancelled& notice) override;
   void on_withdrawn(const std::vector<wire::Withdrawal>& answers) override;
   void on_ended(const wire::ExecutorEnded& report) override;
   void on_draining() override;
@@ -111,7 +145,7 @@ class RemoteExecutor final : public ExecutorListener,
   Route route_;
   std::atomic<std::size_t> failed_card_{SIZE_MAX};
   wire::Id id_;
-  std::size_t started_workers_;
+  WorkerIndexes started_workers_;
   DescriptorReserve descriptors_;
   std::optional<Answer<wire::ExecutorStarted>> answer_;
   wire::ExecutorStarted started_;
@@ -128,6 +162,7 @@ class RemoteExecutor final : public ExecutorListener,
   // One request to withdraw calls is under way at a time, and the others are collected meanwhile.
   std::vector<wire::Withdrawal> withdrawals_ RFAAS_GUARDED_BY(mutex_);
   bool withdrawing_ RFAAS_GUARDED_BY(mutex_) = false;
+  std::vector<std::uint32_t> overdue_ RFAAS_GUARDED_BY(mutex_);  // Places whose calls timed out.
 };
 
 }  // namespace rfaas::detail

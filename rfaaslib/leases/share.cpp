@@ -16,7 +16,8 @@ Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Ac
       id_(request.share),
       drains_(node_->drains()),
       cores_(request.cores),
-      min_cores_(request.min_cores) {
+      min_cores_(request.min_cores),
+      cores_per_worker_(request.cores_per_worker) {
   if (!name.empty()) description_.info.name = name;
   try {
     // The description is as old as the connection. A card that has gone since fails by itself.
@@ -35,11 +36,11 @@ Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Ac
 void Share::confirm(const std::stop_token& stop) {
   try {
     const wire::Acquired acquired = acquired_->get(stop);  // NOLINT(*-unchecked-optional-access)
-    if (acquired.cores == 0 || acquired.cores > cores_ || acquired.cores < min_cores_) {
+    if (acquired.cores == 0 || acquired.cores > cores_ || acquired.cores < min_cores_ ||
+        acquired.cores % cores_per_worker_ != 0) {
       throw Error(ErrorCode::ProtocolError, "the node gave another number of cores than was asked");
     }
     cores_ = acquired.cores;
-    has_library_ = has_library_ || acquired.has_library;
   } catch (const Error& error) {
     if (error.code() == ErrorCode::NoCapacity) {
       acquired_.reset();
@@ -93,31 +94,12 @@ bool Share::take_next_route(const Error& failure, std::size_t failed_card) {
   return true;
 }
 
-void Share::send_library(const LibraryFile& library, const std::stop_token& stop) {
-  if (has_library_) return;
-  constexpr std::size_t piece_size = std::size_t{512} << 10;
-  constexpr std::size_t window = 4;
-  for (rdmalib::Bytes left = library.bytes; !left.empty();) {
-    if (pieces_under_way_.size() == window) {
-      pieces_under_way_.front().get(stop);
-      pieces_under_way_.pop_front();
-    }
-    const rdmalib::Bytes piece = left.first(std::min(left.size(), piece_size));
-    left = left.subspan(piece.size());
-    pieces_under_way_.push_back(node_->session().ask(
-        wire::LibraryPiece{.share = id_, .bytes = {piece.begin(), piece.end()}}));
-  }
-  has_library_ = true;
-}
-
-void Share::confirm_library(const std::stop_token& stop) {
-  for (; !pieces_under_way_.empty(); pieces_under_way_.pop_front()) {
-    pieces_under_way_.front().get(stop);
-  }
+Upload& Share::upload(const std::shared_ptr<const Application>& application, bool shows_progress) {
+  return upload_ ? *upload_ : upload_.emplace(*node_, id_, application, shows_progress);
 }
 
 void Share::shrink(const wire::Id& executor, unsigned workers) {
-  cores_ -= workers;
+  cores_ -= workers * cores_per_worker_;
   if (cores_ == 0) return;  // It is about to be released.
   try {
     node_->session().ask(wire::ShrinkShare{id_, executor, workers}).get();

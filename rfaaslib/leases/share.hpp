@@ -1,13 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "rfaaslib/leases/library_file.hpp"
-#include "rfaaslib/leases/node.hpp"
 #include "rfaaslib/leases/route.hpp"
+#include "rfaaslib/leases/upload.hpp"
 
 namespace rfaas::detail {
 
@@ -32,6 +30,7 @@ class Share {
   [[nodiscard]] const std::string& node_address() const { return description_.address; }
   [[nodiscard]] bool is_on_this_host() const { return description_.same_host; }
   [[nodiscard]] unsigned cores() const { return cores_; }
+  [[nodiscard]] unsigned workers() const { return cores_ / cores_per_worker_; }
 
   /// False once its node is lost or draining.
   [[nodiscard]] bool usable() const { return !node_->closed() && node_->drains() == drains_; }
@@ -48,12 +47,11 @@ class Share {
   /// This end's transport settings, with those that the node has a say in.
   [[nodiscard]] rdmalib::Settings settings() const;
 
-  /// Unless the node is known to have it. The last pieces may still be under way, but they arrive
-  /// before any later request.
-  void send_library(const LibraryFile& library, const std::stop_token& stop);
-
-  /// Waits for those. Throws Error if the node could not keep the library.
-  void confirm_library(const std::stop_token& stop);
+  /// That of the application's files, which the first call begins.
+  Upload& upload(const std::shared_ptr<const Application>& application, bool shows_progress);
+  [[nodiscard]] const wire::Application& application() const {
+    return upload_.value().description();
+  }
 
   /// Gives back the cores of workers that have been closed. They belonged to `executor`.
   void shrink(const wire::Id& executor, unsigned workers);
@@ -77,9 +75,9 @@ class Share {
   unsigned drains_;
   unsigned cores_;
   unsigned min_cores_;
+  unsigned cores_per_worker_;
   std::optional<Answer<wire::Acquired>> acquired_;  // Empty if the node had no room.
-  bool has_library_ = false;
-  std::deque<Answer<wire::Done>> pieces_under_way_;
+  std::optional<Upload> upload_;
   std::optional<Answer<wire::Released>> released_;
 };
 

@@ -13,6 +13,7 @@ namespace rfaas::detail {
 
 struct Demand {
   wire::Acquire request;  ///< For all the cores. It names no share yet.
+  wire::Digest library{};
   Transport transport = Transport::Auto;
   const ClientOptions* client = nullptr;
   rdmalib::Deadline wait_until{};

@@ -18,6 +18,10 @@ Allotment Capacity::take(const std::string& tenant, const Demand& demand, std::u
                 fmt::format("cannot lease between {} and {} cores: ask for 1 to {}", least,
                             demand.cores, wire::max_lease_cores));
   }
+  if (demand.step == 0 || least % demand.step != 0) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("cannot divide {} cores among workers of {}", least, demand.step));
+  }
   if (least > free_cores_) {
     throw Error(ErrorCode::NoCapacity,
                 fmt::format("not enough free cores: {} wanted, and the node has {} free of {}",
@@ -42,7 +46,7 @@ Allotment Capacity::take(const std::string& tenant, const Demand& demand, std::u
                             per_core, least, free_memory_mib_, memory_mib_));
   }
   const auto cores = std::min<std::uint64_t>({demand.cores, free_cores_, allowed, affordable});
-  const Allotment allotment{static_cast<std::uint32_t>(cores), per_core};
+  const Allotment allotment{static_cast<std::uint32_t>(cores - cores % demand.step), per_core};
   free_cores_ -= allotment.cores;
   free_memory_mib_ -= allotment.memory_mib();
   held_[tenant] += allotment.cores;

@@ -14,6 +14,7 @@ struct Demand {
   std::uint32_t cores = 0;
   std::uint32_t min_cores = 0;            ///< 0 for all or nothing.
   std::uint64_t memory_mib_per_core = 0;  ///< 0 for a fair share.
+  std::uint32_t step = 1;                 ///< It takes a multiple of this.
 };
 
 struct Allotment {

@@ -7,6 +7,7 @@
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
 #include "rdmalib/os/text.hpp"
+#include "server/executor_manager/keeper/processes.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -23,28 +24,37 @@ constexpr std::size_t max_output_backlog = std::size_t{4} << 20;
 
 constexpr std::size_t max_refusal_size = 8192;
 constexpr std::size_t max_stop_requests = 1024;
+constexpr std::chrono::milliseconds max_halt_patience{5000};
 
 }  // namespace
 
 Executor::Executor(control::EventLoop& loop, Spares& spares, std::weak_ptr<Client> client,
-                   Assignment assignment, std::function<void(const KeeperReport&)> on_ended)
+                   Assignment assignment, std::function<void(const ExecutorOutcome&)> on_ended)
     : spares_(spares),
       client_(std::move(client)),
       assignment_(std::move(assignment)),
       on_ended_(std::move(on_ended)),
+      meter_(rdmalib::Clock::now(), assignment_.load.application.cores_per_worker),
       deadline_(loop),
+      next_step_(loop),
       confinement_(loop) {
   std::unique_ptr<Process> spare = spares_.take();
   was_spare_ = spare != nullptr;
   use(was_spare_ ? std::move(spare) : spares_.start());
-  deadline_.at(rdmalib::after(assignment_.load_timeout), [this] {
-    process_->receive();
-    if (loaded_) return;
-    give_up(ExitReason::Silent,
-            fmt::format("it had not finished after {} (does a constructor hang? If it is merely "
-                        "slow, raise load_timeout)",
-                        rdmalib::format_duration(assignment_.load_timeout)));
-  });
+  deadline_.at(rdmalib::after(assignment_.load_timeout), [this] { check_load_timeout(); });
+}
+
+void Executor::check_load_timeout() {
+  process_->receive();
+  if (loaded_) return;
+  if (is_traced(process_->id())) {
+    deadline_.at(rdmalib::after(assignment_.load_timeout), [this] { check_load_timeout(); });
+    return;
+  }
+  give_up(ExitReason::Silent,
+          fmt::format("it had not finished after {} (does a constructor hang? If it is merely "
+                      "slow, raise load_timeout)",
+                      rdmalib::format_duration(assignment_.load_timeout)));
 }
 
 void Executor::use(std::unique_ptr<Process> process) {
@@ -56,14 +66,47 @@ void Executor::use(std::unique_ptr<Process> process) {
            [this](const Error& error) {
              give_up(ExitReason::Crashed, fmt::format("it sent the manager {}", error.what()));
            },
-       .on_output = [this](std::vector<std::string> lines) { forward(std::move(lines)); },
+       .on_output = [this](std::vector<wire::OutputLine> lines) { forward(std::move(lines)); },
        .on_ended = [this](const KeeperReport& report) { finish(report); }});
-  if (process_->is_connected()) send_load();
+  installer_.emplace(*assignment_.files, assignment_.load.application.library,
+                     process_->folders().application);
+  install();
 }
 
+void Executor::install() {
+  auto progress = Installer::Progress::FilesLost;
+  try {
+    progress = installer_.value().step();
+  } catch (const std::exception& error) {
+    refusal_ = {ErrorCode::SystemError, error.what()};
+  }
+  if (progress == Installer::Progress::Unfinished) {
+    next_step_.at(rdmalib::Clock::now(), [this] { install(); });
+  } else if (progress == Installer::Progress::Done) {
+    installer_.reset();
+    send_load();
+  } else {
+    if (!refusal_) obstacle_ = {.files_lost = true};
+    stop(ExitReason::Stopped);
+  }
+}
+
+/// Once it is connected and has its files.
 void Executor::send_load() {
-  const std::array descriptors{assignment_.library, process_->status().descriptor()};
-  process_->send(wire::Load::type, wire::encode(assignment_.load), descriptors);
+  if (installer_ || !process_->is_connected()) return;
+  wire::Load& load = assignment_.load;
+  spares_.sandbox().describe(process_->folders(), load);
+  std::vector descriptors{process_->status().descriptor()};
+  rdmalib::Descriptor output;
+  try {
+    if (load.workers > 1) output = process_->open_worker_output(load.workers);
+  } catch (const std::system_error& error) {
+    refusal_ = {ErrorCode::SystemError, error.what()};
+    stop(ExitReason::Stopped);
+    return;
+  }
+  if (output) descriptors.push_back(output.get());
+  process_->send(wire::Load::type, wire::encode(load), descriptors);
   confinement_.at(rdmalib::after(confinement_delay),
                   [this] { limit_memory(assignment_.memory_mib); });
 }
@@ -77,6 +120,7 @@ void Executor::handle(const control::Message& message) {
   if (stop_reason_ && !loaded_) return;
   if (loaded_ && message.is<wire::Probe>() && unanswered_probes_ > 0) {
     --unanswered_probes_;
+    silent_intervals_ = 0;
   } else if (message.is<wire::WithdrawCalls>() && std::exchange(withdrawing_, false)) {
     const wire::WithdrawCalls answer{id(), message.as<wire::WithdrawCalls>().calls};
     if (answer.calls.size() > wire::WithdrawCalls::max_calls) {
@@ -87,45 +131,78 @@ void Executor::handle(const control::Message& message) {
     refusal_ = message.as<wire::Failure>();
     stop(ExitReason::Crashed);
   } else if (!loaded_ && message.is<wire::Loaded>()) {
-    auto loaded = message.as<wire::Loaded>();
-    if (loaded.workers.size() != assignment_.load.workers) {
-      throw Error(ErrorCode::ProtocolError, "the wrong number of workers");
-    }
-    loaded_ = true;
-    if (const auto client = client_.lock()) {
-      client->peer->reply(assignment_.request,
-                          wire::ExecutorStarted{assignment_.load.token, std::move(loaded.workers),
-                                                std::move(loaded.functions)});
-    }
-    deadline_.at(rdmalib::after(assignment_.peer_timeout / probes_per_timeout),
-                 [this] { probe(); });
+    loaded(message.as<wire::Loaded>());
   } else {
     throw Error(ErrorCode::ProtocolError, "a message out of turn");
   }
 }
 
-// Counting probes rather than time forgives an executor for the time that the manager did not run.
+void Executor::loaded(wire::Loaded answer) {
+  if (answer.obstacle) {
+    obstacle_ = std::move(answer.obstacle);
+    stop(ExitReason::Stopped);
+    return;
+  }
+  if (answer.workers.size() != assignment_.load.workers) {
+    throw Error(ErrorCode::ProtocolError, "the wrong number of workers");
+  }
+  loaded_ = true;
+  if (const auto client = client_.lock()) {
+    client->peer->reply(assignment_.request,
+                        wire::ExecutorStarted{assignment_.load.token, std::move(answer.workers),
+                                              std::move(answer.functions)});
+  }
+  // A wrapper may run one thread at a time, or be a debugger.
+  if (assignment_.load.application.wrapper.empty()) {
+    deadline_.at(rdmalib::after(assignment_.peer_timeout / probes_per_timeout),
+                 [this] { probe(); });
+  }
+}
+
+// Counting intervals rather than time forgives an executor for the time that the manager did not
+// run.
 void Executor::probe() {
   if (unanswered_probes_ > 0) process_->receive();
-  if (unanswered_probes_ == probes_per_timeout - 1) {
+  if (unanswered_probes_ == 0) {
+    ++unanswered_probes_;
+    process_->send(wire::Probe::type, {});
+  } else if (is_traced(process_->id())) {
+    silent_intervals_ = 0;
+  } else if (++silent_intervals_ == probes_per_timeout - 1) {
     give_up(ExitReason::Silent, fmt::format("it was silent for {}",
                                             rdmalib::format_duration(assignment_.peer_timeout)));
     return;
   }
-  ++unanswered_probes_;
-  process_->send(wire::Probe::type, {});
   deadline_.at(rdmalib::after(assignment_.peer_timeout / probes_per_timeout), [this] { probe(); });
 }
 
-void Executor::stop(ExitReason reason, std::uint64_t request) {
-  if (request != 0) {
-    if (stop_requests_.size() == max_stop_requests) {
-      throw Error(ErrorCode::InvalidArgument, "the executor is already being stopped");
-    }
-    stop_requests_.push_back(request);
+void Executor::add_stop_request(std::uint64_t request) {
+  if (request == 0) return;
+  if (stop_requests_.size() == max_stop_requests) {
+    throw Error(ErrorCode::InvalidArgument, "the executor is already being stopped");
   }
+  stop_requests_.push_back(request);
+}
+
+void Executor::stop(ExitReason reason, std::uint64_t request) {
+  add_stop_request(request);
   give_up(reason,
           reason == ExitReason::Evicted ? "the node took its cores back" : "it was stopped");
+}
+
+void Executor::stop(const wire::StopExecutor& order, std::uint64_t request) {
+  if (order.backtraces.empty() || order.backtraces.size() > wire::max_backtraces || !loaded_ ||
+      stop_reason_) {
+    stop(ExitReason::Stopped, request);
+    return;
+  }
+  add_stop_request(request);
+  halting_ = true;
+  stop_reason_ = ExitReason::Stopped;
+  stop_cause_ = "it was stopped";
+  const auto patience = std::clamp(order.patience, {}, max_halt_patience);
+  process_->send(wire::Halt::type, wire::encode(wire::Halt{order.backtraces, patience * 2 / 3}));
+  deadline_.at(rdmalib::after(patience), [this] { process_->stop(); });
 }
 
 void Executor::withdraw(const wire::WithdrawCalls& request) {
@@ -135,25 +212,38 @@ void Executor::withdraw(const wire::WithdrawCalls& request) {
 }
 
 void Executor::give_up(ExitReason reason, std::string cause) {
-  if (stop_reason_) return;
-  stop_reason_ = reason;
-  stop_cause_ = std::move(cause);
+  if (!stop_reason_) {
+    stop_reason_ = reason;
+    stop_cause_ = std::move(cause);
+  }
+  next_step_.cancel();
   process_->stop();
 }
 
-void Executor::forward(std::vector<std::string> lines) const {
+void Executor::forward(std::vector<wire::OutputLine> lines) const {
   const auto client = client_.lock();
   if (!client || client->peer->backlog() > max_output_backlog) return;
-  client->peer->notify(wire::ExecutorOutput{id(), std::move(lines)});
+  client->peer->notify(
+      wire::ExecutorOutput{id(), std::move(lines), static_cast<std::uint32_t>(process_->id())});
 }
 
 void Executor::add_counters(wire::UsageFigures& usage) const {
   process_->status().add_counters(assignment_.load.workers, usage);
 }
 
+void Executor::add_consumption(wire::UsageFigures& usage, wire::Activity& activity) {
+  const pid_t process = process_->id();
+  if (process == 0 || process_->has_ended()) return;
+  usage.cpu_time += cpu_time_of(process);
+  usage.peak_memory_bytes += peak_memory_of(process);
+  activity.add(meter_.sample(process_->status().read_workers(assignment_.load.workers),
+                             rdmalib::Clock::now()));
+  activity.memory_bytes += memory_of(process);
+}
+
 /// A spare that had died before it was handed out is no fault of the library's.
 bool Executor::retry() {
-  const bool never_began = !process_->is_connected() || process_->missed_a_message();
+  const bool never_began = !process_->is_connected() || installer_ || process_->missed_a_message();
   if (loaded_ || stop_reason_ || !never_began || !std::exchange(was_spare_, false)) return false;
   try {
     use(spares_.start());
@@ -165,19 +255,25 @@ bool Executor::retry() {
 }
 
 void Executor::finish(const KeeperReport& report) {
+  next_step_.cancel();
   if (retry()) return;
   const wire::ExecutorEnded end = explain(report);
   log::debug("executor {} ended: {}", control::to_hex(id()), end.cause);
   if (const auto client = client_.lock()) {
     if (loaded_) {
       client->peer->notify(end);
+    } else if (obstacle_) {
+      client->peer->reply(assignment_.request, wire::ExecutorStarted{.obstacle = obstacle_});
     } else {
       client->peer->fail(assignment_.request, load_failure(end));
     }
     for (const std::uint64_t request : stop_requests_) client->peer->reply(request, wire::Done{});
   }
   spares_.hurry();
-  std::exchange(on_ended_, nullptr)(report);
+  const bool failed = end.reason == ExitReason::Crashed
+                          ? loaded_ && (end.signal != 0 || !end.backtraces.empty())
+                          : end.reason != ExitReason::Stopped;
+  std::exchange(on_ended_, nullptr)({report, failed ? "an executor ended: " + end.cause : ""});
 }
 
 wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
@@ -189,8 +285,11 @@ wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
                           .last_output = process_->last_errors(),
                           .culprit_call = words.culprit_call,
                           .signal = static_cast<std::uint32_t>(signal),
-                          .progress = words.progress};
-  const bool we_ended_it = report.stopped && (signal == SIGKILL || !process_->is_connected());
+                          .progress = words.progress,
+                          .backtraces = words.backtraces,
+                          .left_files = report.left_files.data()};
+  const bool we_ended_it =
+      halting_ || (report.stopped && (signal == SIGKILL || !process_->is_connected()));
   if (report.out_of_memory) {
     end.reason = ExitReason::OutOfMemory;
     end.cause = fmt::format("it outgrew its memory limit of {} MiB (lease more with memory_mib)",
@@ -208,20 +307,24 @@ wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
 
 Error Executor::load_failure(const wire::ExecutorEnded& end) const {
   const std::string errors =
-      end.last_output.empty() ? "" : "; it last printed:\n" + end.last_output;
+      end.last_output.empty() ? "" : "\nIt last printed:\n" + end.last_output;
   if (refusal_) {
+    using enum ErrorCode;
     const ErrorCode code = refusal_->code;
-    const bool is_about_the_node = code == ErrorCode::TransportUnavailable ||
-                                   code == ErrorCode::OutOfMemory || code == ErrorCode::SystemError;
-    return {is_about_the_node ? code : ErrorCode::LibraryNotLoadable,
+    const bool is_plausible = code == TransportUnavailable || code == OutOfMemory ||
+                              code == SystemError || code == InvalidArgument ||
+                              code == AccessDenied;
+    return {is_plausible ? code : ErrorCode::LibraryNotLoadable,
             refusal_->message.substr(0, max_refusal_size) + errors};
   }
   if (end.reason == ExitReason::Stopped || end.reason == ExitReason::Evicted) {
     return {end.reason == ExitReason::Stopped ? ErrorCode::Cancelled : ErrorCode::NoCapacity,
             "the executor did not start: " + end.cause};
   }
+  const std::string place = end.backtraces.empty() ? "" : wire::indented(end.backtraces[0]);
   return {ErrorCode::LibraryNotLoadable,
-          fmt::format("the executor ended while it loaded the library: {}{}", end.cause, errors)};
+          fmt::format("the executor ended while it loaded the library: {}{}{}", end.cause, place,
+                      errors)};
 }
 
 }  // namespace rfaas::node

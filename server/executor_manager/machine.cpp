@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <sstream>
 
 #include "rdmalib/os/descriptor.hpp"
@@ -66,12 +65,6 @@ std::uint64_t cgroup_cpu_limit() {
 }
 
 }  // namespace
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  if (::gethostname(name.data(), name.size() - 1) != 0) rdmalib::throw_errno("get the host's name");
-  return name.data();
-}
 
 std::vector<std::uint32_t> allowed_cpus() {
   std::array<cpu_set_t, max_cpus / CPU_SETSIZE> set{};

@@ -7,7 +7,6 @@
 /// What this process may use of the machine.
 namespace rfaas::node {
 
-std::string host_name();
 std::vector<std::uint32_t> allowed_cpus();
 
 /// How many those are, or the CPU quota of this process's cgroup, rounded up, if that is lower.

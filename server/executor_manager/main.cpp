@@ -47,6 +47,7 @@ std::string describe(const rdmalib::Cards& cards) {
 int serve_network(Options options) {
   const control::Keyring keys(options.key_file);
   const DelegatedCgroup cgroup;
+  FileCache::remove_abandoned();
   options.sandbox.key_file = keys.file();
   options.sandbox.cgroup = cgroup.folder();
   control::EventLoop loop;

@@ -62,7 +62,7 @@ std::vector<wire::ShareRecord> Membership::shares() const {
 
 std::vector<wire::CachedLibrary> Membership::libraries() const {
   std::vector<wire::CachedLibrary> cached;
-  for (const LibraryKey& key : node_.libraries()) cached.push_back({key.tenant, key.digest});
+  for (const FileKey& key : node_.libraries()) cached.push_back({key.tenant, key.digest});
   return cached;
 }
 
@@ -91,7 +91,9 @@ wire::ShareRecord Membership::record_of(const ShareInfo& share, bool over) const
           .memory_mib = share.allotment.memory_mib(),
           .started = std::chrono::floor<wire::Timestamp>(share.claimed_at.time_since_epoch()),
           .updated = wire::timestamp_now(),
-          .usage = share.usage};
+          .usage = share.usage,
+          .label = share.label,
+          .activity = share.activity};
 }
 
 }  // namespace rfaas::node

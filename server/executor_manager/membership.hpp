@@ -26,6 +26,7 @@ class Membership final : private cluster::LentNode {
   [[nodiscard]] bool draining() const override { return draining_; }
   void reserve(const wire::Reserve& request) override;
   void withdraw(const wire::Id& share) override { node_.cancel(share); }
+  void end_lease(const wire::EndLease& order) override { node_.end_lease(order); }
   void drain(std::optional<std::chrono::milliseconds> grace) override;
   void resume() override { node_.undrain(); }
 

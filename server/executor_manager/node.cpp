@@ -22,7 +22,7 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
            NodeCards(options_.transport_settings, options_.card_address).near_cpus(),
            threads_of_core},
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
-          {loop, sandbox, options_.spares, options_.cores}},
+          {loop, sandbox, options_.spares, options_.cores, facilities_.cache.name()}},
       eviction_(loop) {}
 
 wire::NodeInfo Node::info() const {
@@ -56,6 +56,16 @@ void Node::cancel(const wire::Id& share) {
   if (found != nullptr && !found->is_claimed()) found->end(wire::ExitReason::Stopped);
 }
 
+void Node::end_lease(const wire::EndLease& order) {
+  std::vector<Share*> ending;
+  for (const auto& [id, share] : shares_) {
+    if (share->lease() == order.lease && share->tenant() == order.tenant) {
+      ending.push_back(share.get());
+    }
+  }
+  for (Share* share : ending) share->cancel(order.by);
+}
+
 void Node::drain(std::chrono::milliseconds grace) {
   const rdmalib::Deadline evict_at = rdmalib::after(grace);
   if (evict_at_ && *evict_at_ <= evict_at) return;
@@ -82,19 +92,14 @@ void Node::refuse_if_draining() const {
 
 Share& Node::acquire(const wire::Acquire& request, const std::shared_ptr<Client>& client) {
   refuse_if_draining();
-  if (request.library_size == 0 || request.library_size > wire::max_library_size) {
-    throw Error(ErrorCode::LibraryNotLoadable,
-                fmt::format("the library has {} bytes, and must have from 1 byte to {}",
-                            request.library_size, rdmalib::format_size(wire::max_library_size)));
-  }
   const std::string tenant = client->peer->tenant();
-  Share* share =
-      request.granted
-          ? find(request.share)
-          : &add_share({request.share,
-                        request.lease,
-                        tenant,
-                        {request.cores, request.min_cores, request.memory_mib_per_core}});
+  Share* share = request.granted
+                     ? find(request.share)
+                     : &add_share({request.share,
+                                   request.lease,
+                                   tenant,
+                                   {request.cores, request.min_cores, request.memory_mib_per_core,
+                                    request.cores_per_worker}});
   if (share == nullptr) {
     throw Error(ErrorCode::NoCapacity, "the grant expired before it was claimed");
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/control/keyring.hpp"
+#include "common/wire/cluster_messages.hpp"
 #include "server/executor_manager/share.hpp"
 
 namespace rfaas::node {
@@ -52,7 +53,9 @@ class Node {
   [[nodiscard]] bool admits_tenants() const { return tenant_keys_ != nullptr; }
   [[nodiscard]] bool is_idle() const { return shares_.empty(); }
   [[nodiscard]] std::vector<ShareInfo> shares() const;
-  [[nodiscard]] std::vector<LibraryKey> libraries() const { return facilities_.libraries.keys(); }
+  [[nodiscard]] const std::vector<FileKey>& libraries() const {
+    return facilities_.cache.libraries();
+  }
 
   /// What the observer refers to must last as long as the loop runs.
   void observe(NodeObserver observer) { observers_.push_back(std::move(observer)); }
@@ -61,6 +64,9 @@ class Node {
 
   /// Ends a reservation. Does nothing if it has been claimed, or is gone.
   void cancel(const wire::Id& share);
+
+  /// Ends a lease's shares, and tells their client who did it.
+  void end_lease(const wire::EndLease& order);
 
   /// Takes no new work, and evicts what is left after `grace`. A second drain can only hasten it.
   void drain(std::chrono::milliseconds grace);

@@ -49,8 +49,9 @@ void NodeCards::assign(const wire::StartExecutor& order, wire::Load& load) {
   for (std::size_t i = 0; i < usable.size(); ++i) load.cards[places[i]] = usable[i];
   const std::vector<std::uint32_t> anywhere = allowed_cpus();
   for (std::size_t worker = 0; worker < load.workers; ++worker) {
-    const auto cpus = load.cpus.empty() ? std::span(anywhere)
-                                        : std::span(std::as_const(load.cpus)).subspan(worker, 1);
+    const std::size_t each = load.cpus.size() / load.workers;
+    const auto cpus = each == 0 ? std::span(anywhere)
+                                : std::span(std::as_const(load.cpus)).subspan(worker * each, each);
     load.card_of_worker.push_back(places[rdmalib::nearest_card(usable, cpus, turn_++)]);
   }
 }

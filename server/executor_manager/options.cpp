@@ -6,6 +6,7 @@
 #include "common/program/transport_flags.hpp"
 #include "common/settings/device_database.hpp"
 #include "rdmalib/os/installation.hpp"
+#include "rdmalib/os/process.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -30,11 +31,12 @@ Arguments parse(program::Words words) {
       .option("memory", "MIB", "Memory to lend (the machine's, or its cgroup's limit)")
       .option("key-file", "FILE", "Created if missing ($RFAAS_KEY_FILE, or ~/.config/rfaas/key)")
       .option("spares", "N", "Executors to start ahead of their leases (2)")
-      .option("library-cache", "MIB", "Memory for libraries between leases (1024)")
+      .option("library-cache", "MIB", "Room for libraries and files between leases (1024)")
       .option("drain-grace", "SECONDS", "How long leases may run on after SIGTERM (20)")
       .option("sandbox", "KIND", "process, bubblewrap or container (process)")
       .option("pass-env", "NAME", "A variable that functions get too; repeatable")
       .option("expose", "PATH", "What functions may read from inside a sandbox; repeatable")
+      .option("writable", "FOLDER", "Where a sandboxed lease's working folder may lie; repeatable")
       .option("container-image", "IMAGE", "For the container sandbox")
       .option("container-engine", "PROGRAM", "podman or docker (whichever is installed)")
       .option("container-option", "OPTION", "Passed to the engine's run command; repeatable")
@@ -45,8 +47,8 @@ Arguments parse(program::Words words) {
 
 NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
   NodeOptions node;
-  node.name =
-      arguments.text("name").value_or(file.node_name.empty() ? host_name() : file.node_name);
+  node.name = arguments.text("name").value_or(file.node_name.empty() ? rdmalib::host_name()
+                                                                     : file.node_name);
   if (!settings::is_node_name(node.name)) {
     throw program::UsageError("--name must be a name of 1 to 255 printable bytes");
   }
@@ -83,6 +85,15 @@ SandboxOptions sandbox_options(const Arguments& arguments, const ExecutorManager
       throw program::UsageError(fmt::format("--expose names '{}', which does not exist", path));
     }
     sandbox.exposed.push_back(fs::absolute(path).lexically_normal());
+  }
+  for (const std::string& path : arguments.all("writable")) {
+    if (!fs::is_directory(path)) {
+      throw program::UsageError(fmt::format("--writable names '{}', which is no folder", path));
+    }
+    // A client may name it through the same links as the operator, or through none.
+    const fs::path named = (fs::absolute(path) / "").lexically_normal().parent_path();
+    sandbox.writable.push_back(named);
+    if (fs::canonical(named) != named) sandbox.writable.push_back(fs::canonical(named));
   }
   return sandbox;
 }

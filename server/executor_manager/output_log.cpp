@@ -6,27 +6,28 @@
 
 namespace rfaas::node {
 
-void OutputLog::add(Channel channel, std::string_view text, rdmalib::Deadline now) {
+void OutputLog::add(Channel channel, std::string_view text, rdmalib::Deadline now,
+                    std::optional<std::uint32_t> worker) {
   if (now >= second_ends_) {
     second_ends_ = now + std::chrono::seconds(1);
     allowance_ = lines_per_second;
     note_dropped();
   }
-  std::string& line = partial_.at(static_cast<std::size_t>(channel));
+  auto& [writer, line] = *partial_.try_emplace({channel, worker}).first;
   for (const char letter : text) {
-    if (letter == '\n' || line.size() == max_line_size) end_line(channel);
+    if (letter == '\n' || line.size() == max_line_size) end_line(writer, line);
     if (letter != '\n') line += letter;
   }
 }
 
 void OutputLog::finish() {
-  for (const Channel channel : {Channel::Stdout, Channel::Stderr}) {
-    if (!partial_.at(static_cast<std::size_t>(channel)).empty()) end_line(channel);
+  for (auto& [writer, line] : partial_) {
+    if (!line.empty()) end_line(writer, line);
   }
   note_dropped();
 }
 
-std::vector<std::string> OutputLog::take_lines() { return std::exchange(lines_, {}); }
+std::vector<wire::OutputLine> OutputLog::take_lines() { return std::exchange(lines_, {}); }
 
 std::string OutputLog::last_errors() const {
   std::string text;
@@ -34,15 +35,14 @@ std::string OutputLog::last_errors() const {
   return text;
 }
 
-void OutputLog::end_line(Channel channel) {
-  std::string& line = partial_.at(static_cast<std::size_t>(channel));
-  if (channel == Channel::Stderr) {
+void OutputLog::end_line(const Writer& writer, std::string& line) {
+  if (writer.first == Channel::Stderr) {
     if (last_errors_.size() == kept_error_lines) last_errors_.pop_front();
     last_errors_.push_back(line);
   }
   if (allowance_ > 0) {
     --allowance_;
-    lines_.push_back(line);
+    lines_.push_back({line, writer.second});
   } else {
     ++dropped_;
   }
@@ -51,8 +51,8 @@ void OutputLog::end_line(Channel channel) {
 
 void OutputLog::note_dropped() {
   if (dropped_ == 0) return;
-  lines_.push_back(fmt::format("[{} lines dropped: the limit is {} a second]",
-                               std::exchange(dropped_, 0), lines_per_second));
+  lines_.push_back({fmt::format("[{} lines dropped: the limit is {} a second]",
+                                std::exchange(dropped_, 0), lines_per_second)});
 }
 
 }  // namespace rfaas::node

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/wire/node_messages.hpp"
 #include "rdmalib/os/clock.hpp"
 
 namespace rfaas::node {
@@ -21,22 +22,25 @@ class OutputLog {
   static constexpr std::size_t lines_per_second = 1000;
   static constexpr std::size_t kept_error_lines = 10;
 
-  void add(Channel channel, std::string_view text, rdmalib::Deadline now);
+  void add(Channel channel, std::string_view text, rdmalib::Deadline now,
+           std::optional<std::uint32_t> worker = {});
 
   /// Nothing more will come: completes the last lines.
   void finish();
 
   /// The lines to pass on since it was last called. A note stands in for those dropped.
-  std::vector<std::string> take_lines();
+  std::vector<wire::OutputLine> take_lines();
 
   [[nodiscard]] std::string last_errors() const;
 
  private:
-  void end_line(Channel channel);
+  using Writer = std::pair<Channel, std::optional<std::uint32_t>>;
+
+  void end_line(const Writer& writer, std::string& line);
   void note_dropped();
 
-  std::array<std::string, 2> partial_;
-  std::vector<std::string> lines_;
+  std::map<Writer, std::string> partial_;
+  std::vector<wire::OutputLine> lines_;
   std::deque<std::string> last_errors_;
   rdmalib::Deadline second_ends_;
   std::size_t allowance_ = 0;

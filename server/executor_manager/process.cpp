@@ -17,6 +17,7 @@
 
 #include "common/control/ids.hpp"
 #include "server/executor_manager/executor_frames.hpp"
+#include "server/executor_manager/files/folders.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 
 namespace rfaas::node {
@@ -30,10 +31,16 @@ constexpr std::size_t read_size = std::size_t{16} << 10;
 /// Enough to empty the largest pipe or socket that a user may make.
 constexpr int reads_to_drain = 128;
 
-fs::path name_scratch() {
-  const char* named = ::secure_getenv("TMPDIR");
-  const fs::path parent = named != nullptr && *named != '\0' ? fs::absolute(named) : "/tmp";
-  return parent / ("rfaas-" + control::to_hex(control::random_id()));
+Folders name_folders() {
+  const std::string scratch =
+      temporary_folder() / ("rfaas-" + control::to_hex(control::random_id()));
+  return {scratch, scratch + ".application"};
+}
+
+void make_folder(const fs::path& folder, mode_t mode) {
+  if (::mkdir(folder.c_str(), mode) != 0) {
+    rdmalib::throw_errno(fmt::format("make the folder {} (TMPDIR moves it)", folder.string()));
+  }
 }
 
 /// The end to read from comes first.
@@ -62,20 +69,21 @@ Descriptor listen_in(const fs::path& folder) {
 
 }  // namespace
 
-Process::Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers)
-    : loop_(loop), status_(max_workers), scratch_(name_scratch()) {
+Process::Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers,
+                 const std::string& cache)
+    : loop_(loop), status_(max_workers), folders_(name_folders()) {
   try {
-    launch(sandbox);
+    launch(sandbox, cache);
   } catch (...) {
     lifeline_ = {};
     listener_.reset();
     if (keeper_id_ != 0) ::waitpid(keeper_id_, nullptr, 0);
-    remove_scratch(scratch_);
+    remove_folders(folders_);
     throw;
   }
 }
 
-void Process::launch(const Sandbox& sandbox) {
+void Process::launch(const Sandbox& sandbox, const std::string& cache) {
   std::array<Descriptor, 2> their_pipes;
   for (const Channel channel : {Channel::Stdout, Channel::Stderr}) {
     auto [ours, theirs] = make_pipe();
@@ -91,21 +99,28 @@ void Process::launch(const Sandbox& sandbox) {
   }
   auto [lifeline, their_lifeline] = rdmalib::socket_pair(SOCK_SEQPACKET);
   lifeline_ = std::move(lifeline);
-  keeper_id_ = start_keeper(sandbox.plan(scratch_), {their_pipes[0].get(), their_pipes[1].get(),
-                                                     their_socket.get(), their_lifeline.get()});
+  Launch plan = sandbox.plan(folders_);
+  if (!cache.empty()) plan.cache = folders_.scratch.parent_path() / cache;
+  keeper_id_ = start_keeper(
+      plan, {their_pipes[0].get(), their_pipes[1].get(), their_socket.get(), their_lifeline.get()});
 
-  // Only now is there someone to remove the folder if this process is killed.
-  if (::mkdir(scratch_.c_str(), S_IRWXU) != 0) {
-    rdmalib::throw_errno(
-        fmt::format("make a scratch folder in {} (TMPDIR)", scratch_.parent_path().string()));
-  }
+  // Only now is there someone to remove the folders if this process is killed.
+  make_folder(folders_.scratch, S_IRWXU);
   if (sandbox.isolates()) {
-    listener_.emplace(loop_, listen_in(scratch_));
+    make_application_folder();
+    listener_.emplace(loop_, listen_in(folders_.scratch));
     listener_->watch.when_readable([this] { accept(); });
   }
   order({});
+  if (!sandbox.isolates()) make_application_folder();  // Meanwhile the executor starts.
   keeper_.emplace(loop_, lifeline_.get());
   watch_keeper();
+}
+
+void Process::make_application_folder() const {
+  make_folder(folders_.application, S_IRWXU);
+  make_folder(folders_.application / wire::libraries_folder, S_IRWXU);
+  make_folder(folders_.application / wire::data_folder, S_IRWXU);
 }
 
 /// The lifeline closes as the keeper exits.
@@ -125,7 +140,7 @@ void Process::accept() {
   Descriptor socket(
       ::accept4(listener_->descriptor.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   listener_.reset();
-  ::unlink((scratch_ / manager_socket_name).c_str());
+  ::unlink((folders_.scratch / manager_socket_name).c_str());
   ucred executor{};
   socklen_t size = sizeof executor;
   if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &executor, &size) != 0) {
@@ -146,10 +161,20 @@ void Process::attach(Descriptor socket) {
 void Process::send(wire::MessageType type, const wire::Blob& body,
                    std::span<const int> descriptors) {
   const wire::Blob frame = executor_frame(type, body);
-  if (!socket_ || rdmalib::send_with_descriptors(socket_->descriptor.get(), frame, descriptors) !=
-                      std::ssize(frame)) {
+  outgoing_.insert(outgoing_.end(), frame.begin(), frame.end());
+  if (outgoing_.size() == frame.size()) flush(descriptors);
+}
+
+void Process::flush(std::span<const int> descriptors) {
+  const std::ptrdiff_t sent =
+      socket_ ? rdmalib::send_with_descriptors(socket_->descriptor.get(), outgoing_, descriptors)
+              : -1;
+  if (sent < 0 && (!socket_ || errno != EAGAIN)) {
     missed_ = true;
+    outgoing_.clear();
   }
+  if (sent > 0) outgoing_.erase(outgoing_.begin(), outgoing_.begin() + sent);
+  if (!outgoing_.empty()) socket_->watch.when_writable([this] { flush(); });
 }
 
 void Process::receive() {
@@ -197,8 +222,45 @@ void Process::watch_output(Channel channel) {
   });
 }
 
+Descriptor Process::open_worker_output(std::uint32_t workers) {
+  auto [ours, theirs] = rdmalib::socket_pair(SOCK_SEQPACKET);
+  ::fcntl(theirs.get(), F_SETFL, 0);
+  workers_ = workers;
+  worker_output_.emplace(loop_, std::move(ours));
+  watch_worker_output();
+  return std::move(theirs);
+}
+
+bool Process::read_worker_output() {
+  constexpr int packets_per_read = 64;
+  struct {
+    wire::WorkerOutput head;
+    std::array<char, wire::WorkerOutput::max_text> text{};
+  } packet;
+  int count = 0;
+  for (; worker_output_ && count < packets_per_read; ++count) {
+    const ssize_t size = ::recv(worker_output_->descriptor.get(), &packet, sizeof packet, 0);
+    if (size == 0) worker_output_.reset();
+    if (size <= 0) break;
+    if (std::cmp_less(size, sizeof packet.head) || packet.head.worker >= workers_) continue;
+    output_.add(packet.head.descriptor == STDOUT_FILENO ? Channel::Stdout : Channel::Stderr,
+                {packet.text.data(), static_cast<std::size_t>(size) - sizeof packet.head},
+                rdmalib::Clock::now(), packet.head.worker);
+  }
+  pass_on_output();
+  return count > 0;
+}
+
+void Process::watch_worker_output() {
+  if (!worker_output_) return;
+  worker_output_->watch.when_readable([this] {
+    read_worker_output();
+    watch_worker_output();
+  });
+}
+
 void Process::pass_on_output() {
-  std::vector<std::string> lines = output_.take_lines();
+  std::vector<wire::OutputLine> lines = output_.take_lines();
   if (!lines.empty() && events_.on_output) events_.on_output(std::move(lines));
 }
 
@@ -215,11 +277,9 @@ void Process::stop() {
   ::kill(keeper_id_, SIGCONT);  // The number is its own until it is reaped here.
 }
 
-void Process::add_consumption(wire::UsageFigures& usage) {
+pid_t Process::id() {
   read_lifeline();
-  if (executor_id_ == 0 || report_) return;
-  usage.cpu_time += cpu_time_of(executor_id_);
-  usage.peak_memory_bytes += peak_memory_of(executor_id_);
+  return executor_id_;
 }
 
 /// False once it has closed.
@@ -242,17 +302,19 @@ void Process::reap() {
   ::waitpid(keeper_id_, nullptr, 0);
   keeper_.reset();
   listener_.reset();
-  if (!report_) remove_scratch(scratch_);
+  remove_folders(folders_);  // The keeper may have been killed, or faster than the files.
   // Without a report the keeper was killed, and the executor with it.
   const KeeperReport report = report_.value_or(KeeperReport{.signal = SIGKILL});
   for (int reads = 0; reads < reads_to_drain; ++reads) {
     receive();
-    const bool more_output = read_output(Channel::Stdout);
+    bool more_output = read_worker_output();
+    more_output = read_output(Channel::Stdout) || more_output;
     if (!read_output(Channel::Stderr) && !more_output && !socket_) break;
   }
   socket_.reset();
   pipes_[0].reset();
   pipes_[1].reset();
+  worker_output_.reset();
   output_.finish();
   pass_on_output();
   if (events_.on_ended) std::exchange(events_.on_ended, nullptr)(report);

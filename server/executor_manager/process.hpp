@@ -21,7 +21,7 @@ struct ProcessEvents {
   /// If it throws Error, nothing more is read and the process is stopped.
   std::function<void(const control::Message&)> on_message{};
   std::function<void(const Error&)> on_nonsense{};
-  std::function<void(std::vector<std::string>)> on_output{};
+  std::function<void(std::vector<wire::OutputLine>)> on_output{};
   /// It and all its descendants are gone, and all that they printed has been passed on.
   std::function<void(const KeeperReport&)> on_ended{};
 };
@@ -29,8 +29,9 @@ struct ProcessEvents {
 /// The manager's hold on one executor process: its keeper, its socket and its output.
 class Process {
  public:
-  /// Throws std::system_error.
-  Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers);
+  /// `cache` names the folder to remove if the manager is killed. Throws.
+  Process(control::EventLoop& loop, const Sandbox& sandbox, std::uint32_t max_workers,
+          const std::string& cache = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
@@ -41,7 +42,18 @@ class Process {
 
   [[nodiscard]] bool is_connected() const { return connected_; }
 
-  /// Once it is connected. What an executor is too dead or too stuck to take is dropped.
+  [[nodiscard]] const Folders& folders() const { return folders_; }
+
+  /// The executor's, or 0 until that is known.
+  [[nodiscard]] pid_t id();
+
+  /// Whether the keeper has reported its end, after which that id may be another process's.
+  [[nodiscard]] bool has_ended() const { return report_.has_value(); }
+
+  /// The executor's end of a socket for the wire::WorkerOutput of so many workers.
+  rdmalib::Descriptor open_worker_output(std::uint32_t workers);
+
+  /// Once it is connected. Only the first message may have descriptors.
   void send(wire::MessageType type, const wire::Blob& body, std::span<const int> descriptors = {});
 
   /// Delivers the messages that have arrived, without waiting for the loop.
@@ -52,9 +64,6 @@ class Process {
 
   void limit_memory(std::uint64_t bytes);
   void stop();
-
-  /// Adds the CPU time and peak memory of the executor so far, without its descendants'.
-  void add_consumption(wire::UsageFigures& usage);
 
   [[nodiscard]] const StatusPage& status() const { return status_; }
   [[nodiscard]] std::string last_errors() const { return output_.last_errors(); }
@@ -67,11 +76,15 @@ class Process {
     control::Watch watch;
   };
 
-  void launch(const Sandbox& sandbox);
+  void launch(const Sandbox& sandbox, const std::string& cache);
+  void make_application_folder() const;
+  void flush(std::span<const int> descriptors = {});
   void accept();
   void attach(rdmalib::Descriptor socket);
   bool read_output(Channel channel);
   void watch_output(Channel channel);
+  bool read_worker_output();
+  void watch_worker_output();
   void pass_on_output();
   void order(const KeeperOrder& order) const;
   void watch_keeper();
@@ -81,7 +94,7 @@ class Process {
   control::EventLoop& loop_;
   ProcessEvents events_;
   StatusPage status_;
-  std::filesystem::path scratch_;
+  Folders folders_;
   pid_t keeper_id_ = 0;
   rdmalib::Descriptor lifeline_;
   std::optional<control::Watch> keeper_;  ///< Of the lifeline, until the keeper is reaped.
@@ -90,6 +103,9 @@ class Process {
   std::optional<Watched> listener_;
   std::optional<Watched> socket_;
   std::array<std::optional<Watched>, 2> pipes_;
+  std::optional<Watched> worker_output_;
+  std::uint32_t workers_ = 0;
+  wire::Blob outgoing_;
   wire::Blob incoming_;
   OutputLog output_;
   bool connected_ = false;

@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "common/wire/executor_messages.hpp"
 #include "rdmalib/os/sysfs.hpp"
 #include "rdmalib/transport/backend.hpp"
 #include "rfaas/error.hpp"
+#include "server/executor_manager/files/folders.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -22,6 +22,7 @@ using Words = std::vector<std::string>;
 
 // Laid out as an install is, so that the executor finds the transports' modules.
 constexpr const char* executor_inside = "/rfaas/libexec/rfaas/executor";
+constexpr const char* application_inside = "/rfaas/application";
 
 void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
@@ -50,8 +51,19 @@ Words allowed_variables(const Words& extra) {
   return variables;
 }
 
-Words settings_variables(const SandboxOptions& options) {
-  Words variables;
+/// The variables that rFaaS itself sets. They are what most leases need, so a spare will do for
+/// them.
+Words own_variables(const SandboxOptions& options, const fs::path& application) {
+  Words variables{
+      fmt::format("{}={}", wire::files_variable, (application / wire::data_folder).string())};
+  const auto is_passed = [&](const char* name) {
+    return std::ranges::count(options.passed_variables, name) > 0 && std::getenv(name) != nullptr;
+  };
+  for (const char* name : wire::thread_variables) {
+    if (!is_passed(name) && !is_passed(wire::thread_variables[0])) {
+      variables.push_back(fmt::format("{}=1", name));
+    }
+  }
   for (const auto& [key, value] : options.transport_settings) {
     variables.push_back(fmt::format("{}{}={}", wire::settings_prefix,
                                     rdmalib::Setting{key, {}, {}}.variable(), value));
@@ -59,14 +71,15 @@ Words settings_variables(const SandboxOptions& options) {
   return variables;
 }
 
-/// The executor and the modules that are there, each with its place in a sandbox.
+/// The executor and those of its helpers that are there, each with its place in a sandbox.
 std::map<fs::path, fs::path> program_files(const SandboxOptions& options) {
   std::map<fs::path, fs::path> files{{options.executor, executor_inside}};
-  for (const rdmalib::Backend& backend : rdmalib::backends()) {
-    const fs::path module = options.executor.parent_path() / backend.module;
-    if (!fs::is_regular_file(module)) continue;
-    files[module] = fs::path(executor_inside).parent_path() / backend.module;
-  }
+  const auto add = [&](std::string_view name) {
+    const fs::path file = options.executor.parent_path() / name;
+    if (fs::is_regular_file(file)) files[file] = fs::path(executor_inside).parent_path() / name;
+  };
+  add("symbolizer");
+  for (const rdmalib::Backend& backend : rdmalib::backends()) add(backend.module);
   return files;
 }
 
@@ -83,12 +96,12 @@ std::vector<fs::path> card_devices() {
   return devices;
 }
 
-Words clean_environment(const SandboxOptions& options, const std::string& scratch) {
+Words clean_environment(const SandboxOptions& options, const Folders& inside) {
   Words extra = options.passed_variables;
   extra.emplace_back("PATH");
   Words variables = allowed_variables(extra);
-  append(variables, settings_variables(options));
-  append(variables, {"HOME=" + scratch, "TMPDIR=" + scratch});
+  append(variables, own_variables(options, inside.application));
+  append(variables, {"HOME=" + inside.scratch.string(), "TMPDIR=" + inside.scratch.string()});
   return variables;
 }
 
@@ -131,7 +144,7 @@ void refuse_to_expose(const fs::path& secret, const std::vector<fs::path>& expos
 
 void check_exposure(const SandboxOptions& options, const std::vector<fs::path>& exposed) {
   if (!options.key_file.empty()) refuse_to_expose(options.key_file, exposed);
-  refuse_to_expose(fs::temp_directory_path(), exposed);
+  refuse_to_expose(temporary_folder(), exposed);
 }
 
 class ProcessSandbox final : public Sandbox {
@@ -140,49 +153,78 @@ class ProcessSandbox final : public Sandbox {
 
   [[nodiscard]] bool isolates() const override { return false; }
 
-  [[nodiscard]] Launch plan(const fs::path& scratch) const override {
+  [[nodiscard]] Launch plan(const Folders& folders) const override {
     return {.command = {options_.executor},
-            .environment = clean_environment(options_, scratch),
-            .scratch = scratch,
+            .environment = clean_environment(options_, folders),
+            .folders = folders,
             .parent_cgroup = options_.cgroup};
+  }
+
+  void describe(const Folders& folders, wire::Load& load) const override {
+    load.folder = folders.application;
   }
 
  private:
   SandboxOptions options_;
 };
 
-class BubblewrapSandbox final : public Sandbox {
+class IsolatingSandbox : public Sandbox {
  public:
-  explicit BubblewrapSandbox(SandboxOptions options)
-      : options_(std::move(options)), program_(require_program({"bwrap"}, "bubblewrap")) {
-    check_exposure(options_, system_);
+  explicit IsolatingSandbox(SandboxOptions options) : options_(std::move(options)) {
     check_exposure(options_, options_.exposed);
+    check_exposure(options_, options_.writable);
   }
 
-  [[nodiscard]] bool isolates() const override { return true; }
+  [[nodiscard]] bool isolates() const final { return true; }
 
-  [[nodiscard]] Launch plan(const fs::path& scratch) const override {
+  void describe(const Folders& /*folders*/, wire::Load& load) const final {
+    load.folder = application_inside;
+    load.writable.emplace(options_.writable.begin(), options_.writable.end());
+  }
+
+ protected:
+  /// The scratch folder is /tmp inside, so a file that is exposed from there leaves one in it.
+  [[nodiscard]] std::vector<fs::path> mount_points(const Folders& folders) const {
+    std::vector<fs::path> points;
+    points.reserve(options_.exposed.size());
+    for (const fs::path& path : options_.exposed) {
+      points.push_back(folders.scratch / path.lexically_relative("/tmp"));
+    }
+    return points;
+  }
+
+  SandboxOptions options_;
+};
+
+class BubblewrapSandbox final : public IsolatingSandbox {
+ public:
+  explicit BubblewrapSandbox(SandboxOptions options)
+      : IsolatingSandbox(std::move(options)), program_(require_program({"bwrap"}, "bubblewrap")) {
+    check_exposure(options_, system_);
+  }
+
+  [[nodiscard]] Launch plan(const Folders& folders) const override {
     // The network is shared: workers listen on it, and shm finds them by an abstract socket.
     Words command{program_,        "--unshare-all", "--share-net", "--die-with-parent",
                   "--new-session", "--cap-drop",    "ALL"};
     for (const fs::path& path : system_) append(command, {"--ro-bind-try", path, path});
     append(command, {"--proc", "/proc", "--dev", "/dev"});
     for (const fs::path& path : card_devices()) append(command, {"--dev-bind-try", path, path});
-    append(command, {"--bind", scratch, "/tmp", "--chdir", "/tmp"});
+    append(command, {"--bind", folders.scratch, "/tmp", "--chdir", "/tmp"});
+    append(command, {"--ro-bind", folders.application, application_inside});
     for (const fs::path& path : options_.exposed) append(command, {"--ro-bind", path, path});
+    for (const fs::path& path : options_.writable) append(command, {"--bind", path, path});
     for (const auto& [file, inside] : program_files(options_))
       append(command, {"--ro-bind", file, inside});
     append(command, {"--remount-ro", "/"});
     append(command, {executor_inside, fs::path("/tmp") / manager_socket_name});
     return {.command = std::move(command),
-            .environment = clean_environment(options_, "/tmp"),
-            .scratch = scratch,
-            .parent_cgroup = options_.cgroup,
-            .wrapped = true};
+            .environment = clean_environment(options_, {"/tmp", application_inside}),
+            .folders = folders,
+.mount_points = mount_points(folders), .parent_cgroup = options_.cgroup, .wrapped = true};
   }
 
  private:
-  SandboxOptions options_;
   fs::path program_;
   std::vector<fs::path> system_{"/usr",
                                 "/bin",
@@ -201,10 +243,10 @@ class BubblewrapSandbox final : public Sandbox {
                                 "/etc/resolv.conf"};
 };
 
-class ContainerSandbox final : public Sandbox {
+class ContainerSandbox final : public IsolatingSandbox {
  public:
   explicit ContainerSandbox(SandboxOptions options)
-      : options_(std::move(options)),
+      : IsolatingSandbox(std::move(options)),
         engine_(require_program(options_.container_engine.empty()
                                     ? Words{"podman", "docker"}
                                     : Words{options_.container_engine},
@@ -214,13 +256,10 @@ class ContainerSandbox final : public Sandbox {
                   "the container sandbox needs an image (name one with --container-image, or "
                   "executor.container_image in the settings)");
     }
-    check_exposure(options_, options_.exposed);
   }
 
-  [[nodiscard]] bool isolates() const override { return true; }
-
-  [[nodiscard]] Launch plan(const fs::path& scratch) const override {
-    const std::string name = scratch.filename();
+  [[nodiscard]] Launch plan(const Folders& folders) const override {
+    const std::string name = folders.scratch.filename();
     Words command{engine_, "run", "--rm", "--pull=never", "--name=" + name, "--network=host"};
     append(command, {"--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"});
     // SELinux would deny it the volumes, the cards and the manager's socket. Relabelling is no
@@ -230,7 +269,7 @@ class ContainerSandbox final : public Sandbox {
     for (const std::string& variable : allowed_variables(options_.passed_variables)) {
       command.push_back("--env=" + variable.substr(0, variable.find('=')));
     }
-    for (const std::string& variable : settings_variables(options_)) {
+    for (const std::string& variable : own_variables(options_, application_inside)) {
       command.push_back("--env=" + variable);
     }
     // Rootless Podman maps the container's root to this user by itself.
@@ -238,7 +277,12 @@ class ContainerSandbox final : public Sandbox {
       command.push_back(fmt::format("--user={}:{}", ::getuid(), ::getgid()));
     }
     append(command, rdma_options());
-    command.push_back(fmt::format("--volume={}:/tmp", scratch.string()));
+    command.push_back(fmt::format("--volume={}:/tmp", folders.scratch.string()));
+    command.push_back(
+        fmt::format("--volume={}:{}:ro", folders.application.string(), application_inside));
+    for (const fs::path& path : options_.writable) {
+      command.push_back(fmt::format("--volume={0}:{0}", path.string()));
+    }
     for (const fs::path& path : options_.exposed) {
       command.push_back(fmt::format("--volume={0}:{0}:ro", path.string()));
     }
@@ -249,7 +293,7 @@ class ContainerSandbox final : public Sandbox {
     append(command, {fmt::format("--entrypoint={}", executor_inside), options_.container_image,
                      fs::path("/tmp") / manager_socket_name});
 
-    Launch launch{.command = std::move(command), .scratch = scratch, .wrapped = true};
+    Launch launch{.command = std::move(command), .folders = folders, .mount_points = mount_points(folders), .wrapped = true};
     for (char** variable = environ; *variable != nullptr; ++variable) {
       launch.environment.emplace_back(*variable);
     }
@@ -269,7 +313,6 @@ class ContainerSandbox final : public Sandbox {
     return options;
   }
 
-  SandboxOptions options_;
   fs::path engine_;
 };
 

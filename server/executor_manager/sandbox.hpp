@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/settings/executor_manager.hpp"
+#include "common/wire/executor_messages.hpp"
 #include "server/executor_manager/keeper/launch.hpp"
 
 namespace rfaas::node {
@@ -16,9 +17,10 @@ inline constexpr const char* manager_socket_name = ".manager";
 struct SandboxOptions {
   settings::SandboxKind kind = settings::SandboxKind::Process;
   std::filesystem::path executor{};
-  std::vector<std::string> passed_variables{};   ///< Besides the usual few.
-  std::vector<std::filesystem::path> exposed{};  ///< What an isolated executor may read.
-  std::filesystem::path key_file{};              ///< What it must not.
+  std::vector<std::string> passed_variables{};    ///< Besides the usual few.
+  std::vector<std::filesystem::path> exposed{};   ///< What an isolated executor may read.
+  std::vector<std::filesystem::path> writable{};  ///< What it may also write.
+  std::filesystem::path key_file{};               ///< What it must not see.
   std::string container_image{};
   std::string container_engine{};  ///< Empty for whichever is installed.
   std::vector<std::string> container_options{};
@@ -38,8 +40,10 @@ class Sandbox {
   /// another program starts the executor, which dials the manager.
   [[nodiscard]] virtual bool isolates() const = 0;
 
-  /// The name of `scratch` is unique to the executor.
-  [[nodiscard]] virtual Launch plan(const std::filesystem::path& scratch) const = 0;
+  [[nodiscard]] virtual Launch plan(const Folders& folders) const = 0;
+
+  /// Tells an executor where it finds its application, and which folders it may work in.
+  virtual void describe(const Folders& folders, wire::Load& load) const = 0;
 };
 
 /// Throws Error if a program that it needs is missing, or if it would expose the key.

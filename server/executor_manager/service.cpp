@@ -42,10 +42,17 @@ void Service::handle(const std::shared_ptr<Client>& client, const control::Messa
     peer.reply(message.request, node_.info());
   } else if (message.is<wire::Acquire>()) {
     acquire(client, message);
-  } else if (message.is<wire::LibraryPiece>()) {
-    const auto piece = message.as<wire::LibraryPiece>();
-    share_of(*client, piece.share).add_library_piece(piece.bytes);
+  } else if (message.is<wire::ListFiles>()) {
+    const auto list = message.as<wire::ListFiles>();
+    peer.reply(message.request, share_of(*client, list.share).files().list(list));
+  } else if (message.is<wire::FileBytes>()) {
+    const auto piece = message.as<wire::FileBytes>();
+    share_of(*client, piece.share).files().receive(piece.bytes);
     peer.reply(message.request, wire::Done{});
+  } else if (message.is<wire::CallsFailed>()) {
+    const auto notice = message.as<wire::CallsFailed>();
+    Share* share = node_.find(notice.share);
+    if (share != nullptr && share->belongs_to(*client)) share->note_failures(notice);
   } else if (message.is<wire::StartExecutor>()) {
     const auto order = message.as<wire::StartExecutor>();
     node_.refuse_if_draining();
@@ -70,8 +77,7 @@ void Service::handle(const std::shared_ptr<Client>& client, const control::Messa
 
 void Service::acquire(const std::shared_ptr<Client>& client, const control::Message& message) {
   const Share& share = node_.acquire(message.as<wire::Acquire>(), client);
-  client->peer->reply(message.request,
-                      wire::Acquired{share.info().allotment.cores, share.has_library()});
+  client->peer->reply(message.request, wire::Acquired{share.cores()});
 }
 
 Executor* Service::executor_of(const Client& client, const wire::Id& id) const {
@@ -82,8 +88,9 @@ Executor* Service::executor_of(const Client& client, const wire::Id& id) const {
 }
 
 void Service::stop_executor(Client& client, const control::Message& message) {
-  if (Executor* executor = executor_of(client, message.as<wire::StopExecutor>().executor)) {
-    executor->stop(wire::ExitReason::Stopped, message.request);
+  const auto order = message.as<wire::StopExecutor>();
+  if (Executor* executor = executor_of(client, order.executor)) {
+    executor->stop(order, message.request);
   } else {
     client.peer->reply(message.request, wire::Done{});
   }

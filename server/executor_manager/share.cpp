@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/wire/error_names.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::node {
@@ -17,12 +18,16 @@ constexpr std::size_t most_cards = 256;
 constexpr std::size_t max_release_requests = 1024;
 constexpr std::chrono::milliseconds min_token_lifetime = 30s;
 
+/// Text from a client, cut to a size that reports have room for.
+std::string shortened(const std::string& text) { return text.substr(0, wire::max_label_size); }
+
 }  // namespace
 
 Share::Share(Facilities& facilities, ShareInfo info, Events events)
     : facilities_(facilities),
       info_(std::move(info)),
       events_(std::move(events)),
+      files_(facilities.cache, info_.tenant),
       timer_(facilities.loop) {}
 
 ShareInfo Share::info() const {
@@ -31,7 +36,7 @@ ShareInfo Share::info() const {
   info.usage.peak_memory_bytes = 0;
   for (const Running& running : oldest_first_) {
     running.executor->add_counters(info.usage);
-    running.executor->add_consumption(info.usage);
+    running.executor->add_consumption(info.usage, info.activity);
   }
   info.usage.peak_memory_bytes =
       std::max(info.usage.peak_memory_bytes, info_.usage.peak_memory_bytes);
@@ -57,31 +62,32 @@ void Share::claim(const std::shared_ptr<Client>& client, const wire::Acquire& re
   info_.claimed = true;
   info_.claimed_at = std::chrono::system_clock::now();
   counted_until_ = Clock::now();
-  library_key_ = {info_.tenant, request.library};
-  library_size_ = request.library_size;
-  library_ = facilities_.libraries.find(library_key_);
+  cores_per_worker_ = std::max(request.cores_per_worker, 1U);
+  const auto& [name, user, host, library] = request.label;
+  info_.label = {shortened(name), shortened(user), shortened(host), shortened(library)};
   events_.on_changed();
 }
 
-void Share::add_library_piece(rdmalib::Bytes piece) {
-  if (library_) return;
-  std::unique_ptr<LibraryUpload> upload = std::move(upload_);
-  if (!upload) upload = std::make_unique<LibraryUpload>(library_key_, library_size_);
-  library_ = upload->add(piece);
-  if (library_) {
-    facilities_.libraries.insert(library_);
-  } else {
-    upload_ = std::move(upload);
+void Share::note_failures(const wire::CallsFailed& notice) {
+  for (const auto& [code, count] : notice.failures) {
+    if (!wire::error_name(code).empty()) info_.activity.failures[code] += count;
   }
+  info_.activity.last_error = shortened(notice.last_error);
+}
+
+void Share::cancel(const std::string& by) {
+  if (const auto client = client_.lock())
+    client->peer->notify(wire::ShareCancelled{info_.share, by});
+  end(wire::ExitReason::Stopped);
 }
 
 void Share::check_order(const wire::StartExecutor& order) {
   if (stop_at_) throw Error(ErrorCode::LeaseEnded, "the share is being released");
-  if (!library_) throw Error(ErrorCode::LibraryNotLoadable, "the library has not arrived whole");
-  if (order.workers == 0 || order.workers > idle_cores()) {
+  files_.require_complete(order.application.library);
+  if (order.workers == 0 || order.workers > room_for_workers()) {
     throw Error(ErrorCode::InvalidArgument,
-                fmt::format("cannot start {} workers: the share has {} cores without one",
-                            order.workers, idle_cores()));
+                fmt::format("cannot start {} workers: the share has cores for {} more",
+                            order.workers, room_for_workers()));
   }
   if (find_executor(order.executor) != nullptr) {
     throw Error(ErrorCode::InvalidArgument, "an executor with that id is already running");
@@ -99,6 +105,7 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
   // The client may wait for the lease's other executors to load before it connects to this one.
   const auto token_lifetime = std::max(2 * peer_timeout, min_token_lifetime) +
                               std::clamp(order.load_timeout, 0ms, control::max_peer_timeout);
+  const std::uint64_t memory_per_worker = cores_per_worker_ * info_.allotment.memory_mib_per_core;
   Assignment assignment{.id = order.executor,
                         .request = request,
                         .load = {.workers = order.workers,
@@ -106,13 +113,16 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
                                  .listen_address = client_.lock()->peer->local_address(),
                                  .token_lifetime = token_lifetime,
                                  .hot_timeout = order.hot_timeout,
-                                 .memory_mib_per_worker = info_.allotment.memory_mib_per_core},
-                        .library = library_->file.get(),
+                                 .memory_mib_per_worker = memory_per_worker,
+                                 .application = order.application},
+                        .files = &files_,
                         .load_timeout = order.load_timeout,
                         .peer_timeout = peer_timeout,
-                        .memory_mib = order.workers * info_.allotment.memory_mib_per_core};
+                        .memory_mib = order.workers * memory_per_worker};
+  assignment.load.application.cores_per_worker = cores_per_worker_;
   rdmalib::fill_random(assignment.load.token);
-  if (pin_threads_) assignment.load.cpus = facilities_.cpus.take(order.workers);
+  if (pin_threads_)
+    assignment.load.cpus = facilities_.cpus.take(std::size_t{order.workers} * cores_per_worker_);
 
   const auto place =
       oldest_first_.insert(oldest_first_.end(), {nullptr, order.workers, assignment.load.cpus});
@@ -120,7 +130,8 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
     facilities_.cards.assign(order, assignment.load);
     place->executor = std::make_unique<Executor>(
         facilities_.loop, facilities_.spares, client_, std::move(assignment),
-        [this, place](const KeeperReport& report) { remove_executor(place, report); });
+        [this, place](const ExecutorOutcome& outcome) { remove_executor(place, outcome); });
+    if (order.is_restart) ++info_.activity.restarts;
   } catch (...) {
     facilities_.cpus.give_back(place->cpus);
     oldest_first_.erase(place);
@@ -130,28 +141,30 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
 
 void Share::shrink(const wire::ShrinkShare& order) {
   const auto place = place_of(order.executor);
-  const std::uint32_t available = place != oldest_first_.end() ? place->workers : idle_cores();
+  const std::uint32_t available =
+      place != oldest_first_.end() ? place->workers : room_for_workers();
   if (order.workers > available) {
     throw Error(ErrorCode::InvalidArgument,
-                fmt::format("cannot give back {} cores of {}", order.workers, available));
+                fmt::format("cannot give back {} workers of {}", order.workers, available));
   }
   const std::uint64_t per_core = info_.allotment.memory_mib_per_core;
   if (place != oldest_first_.end()) {
     place->workers -= order.workers;
-    const std::size_t kept = std::min<std::size_t>(place->workers, place->cpus.size());
+    const std::size_t kept =
+        std::min(std::size_t{place->workers} * cores_per_worker_, place->cpus.size());
     facilities_.cpus.give_back(std::span(place->cpus).subspan(kept));
     place->cpus.resize(kept);
     if (place->workers == 0) {
       place->executor->stop(wire::ExitReason::Stopped);
     } else {
-      place->executor->limit_memory(place->workers * per_core);
+      place->executor->limit_memory(per_core * cores_per_worker_ * place->workers);
     }
   }
   const auto now = Clock::now();
   info_.usage.core_time = core_time(now);
   counted_until_ = now;
-  info_.allotment.cores -= order.workers;
-  facilities_.capacity.give_back(info_.tenant, {order.workers, per_core});
+  info_.allotment.cores -= order.workers * cores_per_worker_;
+  facilities_.capacity.give_back(info_.tenant, {order.workers * cores_per_worker_, per_core});
   events_.on_changed();
 }
 
@@ -165,13 +178,15 @@ Executor* Share::find_executor(const wire::Id& id) {
   return place != oldest_first_.end() ? place->executor.get() : nullptr;
 }
 
-std::uint32_t Share::idle_cores() const {
-  std::uint32_t idle = info_.allotment.cores;
+std::uint32_t Share::room_for_workers() const {
+  std::uint32_t idle = info_.allotment.cores / cores_per_worker_;
   for (const Running& running : oldest_first_) idle -= running.workers;
   return idle;
 }
 
-void Share::remove_executor(Place place, const KeeperReport& report) {
+void Share::remove_executor(Place place, const ExecutorOutcome& outcome) {
+  const KeeperReport& report = outcome.report;
+  if (!outcome.error.empty()) info_.activity.last_error = shortened(outcome.error);
   place->executor->add_counters(info_.usage);
   info_.usage.cpu_time += report.cpu_time;
   // The peaks of executors that ran side by side add up. Those of one and its successor do not.

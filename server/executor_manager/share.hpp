@@ -4,7 +4,6 @@
 
 #include "server/executor_manager/capacity.hpp"
 #include "server/executor_manager/executor.hpp"
-#include "server/executor_manager/library_cache.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "server/executor_manager/node_cards.hpp"
 
@@ -16,7 +15,7 @@ struct Facilities {
   Capacity capacity;
   NodeCards cards;
   CpuPool cpus;
-  LibraryCache libraries;
+  FileCache cache;
   Spares spares;
 };
 
@@ -29,6 +28,8 @@ struct ShareInfo {
   std::chrono::system_clock::time_point claimed_at{};
   /// The CPU time and memory of an executor's descendants count once it has ended.
   wire::UsageFigures usage{};
+  wire::LeaseLabel label{};
+  wire::Activity activity{};
 };
 
 /// The part of a lease that is on this node. Refusals throw Error.
@@ -46,13 +47,18 @@ class Share {
   [[nodiscard]] bool is_claimed() const { return info_.claimed; }
   [[nodiscard]] const std::string& tenant() const { return info_.tenant; }
   [[nodiscard]] bool belongs_to(const Client& client) const;
-  [[nodiscard]] bool has_library() const { return library_ != nullptr; }
+  [[nodiscard]] std::uint32_t cores() const { return info_.allotment.cores; }
+  [[nodiscard]] const wire::Id& lease() const { return info_.lease; }
+  [[nodiscard]] ShareFiles& files() { return files_; }
 
   void expire_after(std::chrono::milliseconds wait);
   void claim(const std::shared_ptr<Client>& client, const wire::Acquire& request, bool pin_threads);
-  void add_library_piece(rdmalib::Bytes piece);
   void start_executor(const wire::StartExecutor& order, std::uint64_t request);
   void shrink(const wire::ShrinkShare& order);
+  void note_failures(const wire::CallsFailed& notice);
+
+  /// Tells the client who has ended its lease, and ends.
+  void cancel(const std::string& by);
 
   /// Null if there is none.
   [[nodiscard]] Executor* find_executor(const wire::Id& id);
@@ -73,10 +79,10 @@ class Share {
   using Place = std::list<Running>::iterator;
 
   [[nodiscard]] Place place_of(const wire::Id& executor);
-  [[nodiscard]] std::uint32_t idle_cores() const;
+  [[nodiscard]] std::uint32_t room_for_workers() const;
   [[nodiscard]] std::chrono::nanoseconds core_time(rdmalib::Deadline now) const;
   void check_order(const wire::StartExecutor& order);
-  void remove_executor(Place place, const KeeperReport& report);
+  void remove_executor(Place place, const ExecutorOutcome& outcome);
   void finish();
 
   Facilities& facilities_;
@@ -86,10 +92,8 @@ class Share {
   bool pin_threads_ = false;
   rdmalib::Deadline counted_until_;
 
-  LibraryKey library_key_;
-  std::uint64_t library_size_ = 0;
-  std::unique_ptr<LibraryUpload> upload_;
-  std::shared_ptr<const Library> library_;
+  std::uint32_t cores_per_worker_ = 1;
+  ShareFiles files_;
 
   std::list<Running> oldest_first_;
   std::optional<rdmalib::Deadline> stop_at_;  ///< Set once it is ending.

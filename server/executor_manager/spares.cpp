@@ -1,5 +1,7 @@
 #include "server/executor_manager/spares.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <cstring>
 
@@ -39,8 +41,13 @@ std::string explain(const Process& process, const KeeperReport& report) {
 }  // namespace
 
 Spares::Spares(control::EventLoop& loop, const Sandbox& sandbox, unsigned count,
-               std::uint32_t max_workers)
-    : loop_(loop), sandbox_(sandbox), count_(count), max_workers_(max_workers), timer_(loop) {
+               std::uint32_t max_workers, std::string cache)
+    : loop_(loop),
+      sandbox_(sandbox),
+      count_(count),
+      max_workers_(max_workers),
+      cache_(std::move(cache)),
+      timer_(loop) {
   refill();
   if (failures_ == 0) refill_at(rdmalib::after(patient_refill_delay));
 }
@@ -52,9 +59,15 @@ Spares::~Spares() {
 std::unique_ptr<Process> Spares::take() {
   failures_ = 0;
   std::unique_ptr<Process> process;
-  if (!oldest_first_.empty()) {
+  while (!process && !oldest_first_.empty()) {
     process = std::move(oldest_first_.front());
     oldest_first_.pop_front();
+    // Sites clean their temporary folders, and a spare may have waited for weeks.
+    const Folders& folders = process->folders();
+    if (::access(folders.scratch.c_str(), F_OK) != 0 ||
+        ::access((folders.application / wire::libraries_folder).c_str(), F_OK) != 0) {
+      process.reset();
+    }
   }
   const auto now = rdmalib::Clock::now();
   if (now - std::exchange(last_taken_, now) > patient_refill_delay && process) {
@@ -70,7 +83,7 @@ void Spares::hurry() {
 }
 
 std::unique_ptr<Process> Spares::start() const {
-  return std::make_unique<Process>(loop_, sandbox_, max_workers_);
+  return std::make_unique<Process>(loop_, sandbox_, max_workers_, cache_);
 }
 
 void Spares::refill() {

@@ -10,8 +10,9 @@ namespace rfaas::node {
 /// Executor processes that were started ahead of the leases that will get them.
 class Spares {
  public:
+  /// See Process for `cache`.
   Spares(control::EventLoop& loop, const Sandbox& sandbox, unsigned count,
-         std::uint32_t max_workers);
+         std::uint32_t max_workers, std::string cache);
   Spares(const Spares&) = delete;
   Spares& operator=(const Spares&) = delete;
   ~Spares();
@@ -21,6 +22,8 @@ class Spares {
 
   /// Replaces the missing ones soon, as when a lease has ended.
   void hurry();
+
+  [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
 
   /// A new process, which is no spare. Throws std::system_error.
   [[nodiscard]] std::unique_ptr<Process> start() const;
@@ -34,6 +37,7 @@ class Spares {
   const Sandbox& sandbox_;
   unsigned count_;
   std::uint32_t max_workers_;
+  std::string cache_;
   std::list<std::unique_ptr<Process>> oldest_first_;
   unsigned failures_ = 0;
   rdmalib::Deadline refill_due_ = rdmalib::never;

@@ -23,11 +23,15 @@ Count saturating_sum(Count sum, std::uint64_t more) {
 }
 
 /// The counters of different cores may disagree a little, so `ticks` can be negative.
-void add_time(std::chrono::nanoseconds& time, std::int64_t ticks, double tick_ns) {
-  const double more = static_cast<double>(ticks) * tick_ns;
-  if (!(more > 0)) return;  // NaN too.
+std::chrono::nanoseconds time_of(std::int64_t ticks, double tick_ns) {
+  const double time = static_cast<double>(ticks) * tick_ns;
+  if (!(time > 0)) return {};  // NaN too.
+  return std::chrono::nanoseconds(static_cast<std::int64_t>(std::min(time, 0x1p62)));
+}
+
+void add_time(std::chrono::nanoseconds& time, std::chrono::nanoseconds more) {
   time = std::chrono::nanoseconds(
-      saturating_sum(time.count(), static_cast<std::uint64_t>(std::min(more, 0x1p63))));
+      saturating_sum(time.count(), static_cast<std::uint64_t>(more.count())));
 }
 
 }  // namespace
@@ -44,24 +48,37 @@ LastWords StatusPage::last_words(std::uint32_t workers) const {
     words.culprit_call = status.culprit_call;
   }
   if (status.signal < NSIG) words.signal = static_cast<int>(status.signal);
-  for (const auto& worker : read_workers(workers)) words.progress.push_back(worker.progress);
+  for (const auto& worker : read_workers(workers)) words.progress.push_back(worker.progress.word);
+  for (const wire::BacktraceSlot& slot : status.backtraces) {
+    if (slot.size == 0 || slot.size > slot.text.size() || slot.worker > workers) continue;
+    words.backtraces.push_back({slot.worker > 0 ? std::optional(slot.worker - 1) : std::nullopt,
+                                {slot.text.data(), slot.size}});
+  }
   return words;
 }
 
-std::vector<wire::WorkerStatus> StatusPage::read_workers(std::uint32_t workers) const {
+std::vector<WorkerCounts> StatusPage::read_workers(std::uint32_t workers) const {
   std::vector<wire::WorkerStatus> all(workers);
   const auto size = static_cast<ssize_t>(std::span(all).size_bytes());
   if (::pread(file_.get(), all.data(), std::span(all).size_bytes(), offset_of_worker(0)) != size) {
     return {};
   }
-  return all;
+  std::vector<WorkerCounts> counts;
+  counts.reserve(workers);
+  for (const wire::WorkerStatus& worker : all) {
+    counts.push_back({worker.calls,
+                      time_of(worker.function_ticks, worker.tick_ns),
+                      time_of(worker.hot_polling_ticks, worker.tick_ns),
+                      {worker.progress}});
+  }
+  return counts;
 }
 
 void StatusPage::add_counters(std::uint32_t workers, wire::UsageFigures& usage) const {
-  for (const wire::WorkerStatus& worker : read_workers(workers)) {
+  for (const WorkerCounts& worker : read_workers(workers)) {
     usage.calls = saturating_sum(usage.calls, worker.calls);
-    add_time(usage.function_time, worker.function_ticks, worker.tick_ns);
-    add_time(usage.hot_polling_time, worker.hot_polling_ticks, worker.tick_ns);
+    add_time(usage.function_time, worker.function_time);
+    add_time(usage.hot_polling_time, worker.hot_polling_time);
   }
 }
 

@@ -2,8 +2,9 @@
 
 #include <optional>
 
-#include "common/wire/executor_messages.hpp"
+#include "common/wire/node_messages.hpp"
 #include "rdmalib/os/descriptor.hpp"
+#include "server/executor_manager/activity.hpp"
 
 namespace rfaas::node {
 
@@ -14,6 +15,7 @@ struct LastWords {
   std::uint64_t culprit_call = 0;
   int signal = 0;
   std::vector<std::uint64_t> progress{};  ///< Of each worker.
+  std::vector<wire::Backtrace> backtraces{};
 };
 
 /// The memory in which an executor counts its calls and records its faults. A function can write
@@ -26,10 +28,10 @@ class StatusPage {
   [[nodiscard]] LastWords last_words(std::uint32_t workers) const;
   void add_counters(std::uint32_t workers, wire::UsageFigures& usage) const;
 
- private:
   /// Empty if the page cannot be read.
-  [[nodiscard]] std::vector<wire::WorkerStatus> read_workers(std::uint32_t workers) const;
+  [[nodiscard]] std::vector<WorkerCounts> read_workers(std::uint32_t workers) const;
 
+ private:
   rdmalib::Descriptor file_;
 };
 

@@ -4,7 +4,7 @@ if(NOT TARGET SQLite3::SQLite3)  # Its name in later releases of CMake.
 endif()
 
 add_library(rfaas_resource_manager STATIC
-  client_sessions.cpp http_api.cpp http_server.cpp ledger.cpp node_registry.cpp output_database.cpp
+  cancellations.cpp client_sessions.cpp http_api.cpp http_server.cpp ledger.cpp node_registry.cpp output_database.cpp
   placement.cpp resource_manager.cpp scheduler.cpp sqlite.cpp usage_database.cpp usage_recorder.cpp
   views.cpp)
 target_link_libraries(rfaas_resource_manager

@@ -92,12 +92,22 @@ void ClientSessions::receive(Session& session, const control::Message& message) 
   } else if (message.is<wire::Join>()) {
     if (parts_.registry.admit(session.peer, message)) end(session);
   } else if (message.is<wire::ListNodes>()) {
-    send_page<wire::ListNodes>(peer, message, session.nodes,
-                               [&] { return parts_.registry.rows(); });
+    send_page<wire::ListNodes>(peer, message, session.nodes, [&] {
+      std::vector<wire::NodeRow> rows = parts_.registry.rows();
+      // An error may be another tenant's.
+      for (wire::NodeRow& row : rows) {
+        if (!peer.is_owner()) row.activity.last_error.clear();
+      }
+      return rows;
+    });
   } else if (message.is<wire::ListLeases>()) {
+    if (message.as<wire::ListLeases>().watching) parts_.registry.refresh();
     send_page<wire::ListLeases>(peer, message, session.leases, [&] {
       return lease_rows(parts_.ledger, peer.is_owner() ? "" : peer.tenant());
     });
+  } else if (message.is<wire::CancelLease>()) {
+    peer.reply(message.request,
+               wire::LeaseCancelled{cancellations_.cancel(message.as<wire::CancelLease>(), peer)});
   } else if (message.is<wire::ListUsage>()) {
     list_usage(session, message);
   } else {
@@ -112,8 +122,9 @@ void ClientSessions::place(Session& session, const control::Message& message, st
       throw Error(ErrorCode::NoCapacity, fmt::format("this client has {} requests waiting already",
                                                      session.tickets.size()));
     }
-    const auto ticket =
-        parts_.scheduler.submit(message.as<wire::Place>(), session.peer->tenant(), quota, now);
+    const auto request = message.as<wire::Place>();
+    cancellations_.check(request.lease, session.peer->tenant());
+    const auto ticket = parts_.scheduler.submit(request, session.peer->tenant(), quota, now);
     session.tickets.insert(ticket);
     pending_.emplace(ticket, Pending{&session, message.request, now});
   } catch (const Error&) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/control/keyring.hpp"
-#include "server/resource_manager/node_registry.hpp"
+#include "server/resource_manager/cancellations.hpp"
 #include "server/resource_manager/scheduler.hpp"
 #include "server/resource_manager/views.hpp"
 
@@ -47,6 +47,7 @@ class ClientSessions {
   void end(Session& session);
 
   Parts parts_;
+  Cancellations cancellations_{parts_.ledger, parts_.registry};
   std::unordered_map<const control::Peer*, Session> sessions_;
   std::unordered_map<Scheduler::Ticket, Pending> pending_;
   RequestCounts counts_;

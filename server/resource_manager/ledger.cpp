@@ -145,7 +145,7 @@ std::vector<Pick> Ledger::choose(const Demand& demand, const wire::CachedLibrary
 bool Ledger::could_hold(const Demand& demand, const std::string& tenant,
                         const NodeNames& avoid) const {
   const NodeGroup* all = find_group(by_lent_room_, group_for(tenant));
-  const Demand least{demand.min_cores, demand.min_cores, demand.memory_mib_per_core};
+  const Demand least{demand.min_cores, demand.min_cores, demand.memory_mib_per_core, demand.step};
   return all != nullptr && !place(least, nullptr, *all, avoid).empty();
 }
 
@@ -196,10 +196,28 @@ void Ledger::set_libraries(Node& node, const std::vector<wire::CachedLibrary>& l
 void Ledger::put(Node& node, const wire::ShareRecord& share) {
   const auto found = node.shares.find(share.share);
   if (found != node.shares.end() && share.state < found->second.state) return;
+  if (found != node.shares.end()) add_news(node, found->second, share);
   erase(node, share.share);
   if (share.state > ShareState::Running) return;
   node.shares.emplace(share.share, share);
   count(node, share, +1);
+}
+
+/// A share that a node brings along as it links counts from then on, so that none counts twice.
+void Ledger::add_news(Node& node, const wire::ShareRecord& before, const wire::ShareRecord& now) {
+  const auto growth = [](std::uint64_t from, std::uint64_t to) { return to - std::min(from, to); };
+  const std::uint64_t restarts = growth(before.activity.restarts, now.activity.restarts);
+  totals_.calls += growth(before.usage.calls, now.usage.calls);
+  totals_.restarts += restarts;
+  node.restarts += restarts;
+  for (const auto& [code, count] : now.activity.failures) {
+    const auto known = before.activity.failures.find(code);
+    totals_.failures[code] +=
+        growth(known != before.activity.failures.end() ? known->second : 0, count);
+  }
+  if (now.activity.last_error != before.activity.last_error) {
+    node.last_error = now.activity.last_error;
+  }
 }
 
 void Ledger::erase(Node& node, const wire::Id& share) {

@@ -6,6 +6,13 @@
 
 namespace rfaas::cluster {
 
+/// What the nodes have reported since this server started.
+struct Totals {
+  std::uint64_t calls = 0;
+  std::uint64_t restarts = 0;
+  wire::FailureCounts failures;
+};
+
 /// The linked nodes and who holds what on them. Nothing in it is stored: the nodes tell it all
 /// again when they link. A name that it does not know is ignored.
 class Ledger {
@@ -47,6 +54,7 @@ class Ledger {
   [[nodiscard]] bool must_move(const std::string& tenant, const wire::Id& lease) const;
 
   [[nodiscard]] std::uint64_t free_cores() const { return free_cores_; }
+  [[nodiscard]] const Totals& totals() const { return totals_; }
   [[nodiscard]] const Nodes& nodes() const { return nodes_; }
   [[nodiscard]] const Node* find(const std::string& name) const;
 
@@ -59,6 +67,7 @@ class Ledger {
   void leave_groups(Node& node);
   void set_libraries(Node& node, const std::vector<wire::CachedLibrary>& libraries);
   void put(Node& node, const wire::ShareRecord& share);
+  void add_news(Node& node, const wire::ShareRecord& before, const wire::ShareRecord& now);
   void erase(Node& node, const wire::Id& share);
   void count(Node& node, const wire::ShareRecord& share, std::int64_t sign);
 
@@ -67,6 +76,7 @@ class Ledger {
   Groups by_lent_room_;
   std::unordered_map<std::string, std::uint64_t> cores_by_tenant_;
   std::map<std::pair<std::string, wire::Id>, std::uint64_t> draining_shares_;
+  Totals totals_;
   std::uint64_t free_cores_ = 0;
   std::uint64_t generation_ = 1;
 };

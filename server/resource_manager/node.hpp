@@ -31,6 +31,9 @@ struct Node {
   std::uint64_t held_memory_mib = 0;
   std::uint64_t granted_memory_mib = 0;
 
+  std::uint64_t restarts = 0;  ///< Of executors, since it linked.
+  std::string last_error;
+
   std::vector<Membership> by_free_room;
   std::vector<Membership> by_lent_room;
 

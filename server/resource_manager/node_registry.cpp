@@ -133,6 +133,15 @@ control::Peer* NodeRegistry::link_to(const std::string& name) const {
   return found != members_.end() && found->second.linked ? found->second.peer.get() : nullptr;
 }
 
+void NodeRegistry::refresh() {
+  if (rdmalib::Clock::now() < next_refresh_) return;
+  const auto nodes = static_cast<std::int64_t>(ledger_.nodes().size());
+  next_refresh_ = rdmalib::after(std::max<rdmalib::Clock::duration>(250ms, nodes * 500us));
+  for (const auto& [name, node] : ledger_.nodes()) {
+    if (!node.shares.empty()) link_to(name)->notify(wire::Refresh{});
+  }
+}
+
 std::vector<wire::NodeRow> NodeRegistry::rows() const {
   std::vector<wire::NodeRow> rows;
   rows.reserve(members_.size());
@@ -147,6 +156,13 @@ std::vector<wire::NodeRow> NodeRegistry::rows() const {
                                         : wire::NodeState::Up;
     rows.push_back({name, known.address.host, known.address.port, state, lent.cores, free.cores,
                     lent.memory_mib, free.memory_mib, known.problem});
+    if (node == nullptr) continue;
+    rows.back().held_cores = static_cast<std::uint32_t>(node->held_cores);
+    wire::Activity& activity = rows.back().activity;
+    for (const auto& [id, share] : node->shares) activity.add(share.activity);
+    activity.restarts = std::max(activity.restarts, node->restarts);
+    activity.last_error = node->last_error;
+    activity.failures.clear();
   }
   return rows;
 }

@@ -35,6 +35,9 @@ class NodeRegistry {
   /// Null unless the node is in the ledger.
   [[nodiscard]] control::Peer* link_to(const std::string& name) const;
 
+  /// Has the nodes that run something report now, unless they have just been asked to.
+  void refresh();
+
   [[nodiscard]] std::size_t size() const { return members_.size(); }
   [[nodiscard]] std::vector<wire::NodeRow> rows() const;
 
@@ -81,6 +84,7 @@ class NodeRegistry {
   std::map<std::string, std::string> listed_by_address_;
   std::map<wire::Id, std::string> names_by_instance_;  ///< The latest, also if it is down.
   std::set<wire::Id> untold_removals_;  ///< Removed nodes that may not have heard of it.
+  rdmalib::Deadline next_refresh_{};
 };
 
 }  // namespace rfaas::cluster

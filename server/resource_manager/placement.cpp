@@ -18,7 +18,10 @@ Room in_fair_shares(const Node& node, Room room) { return {cores_in(room, node.f
 class Search {
  public:
   Search(const Demand& demand, const NodeNames& avoid)
-      : memory_(demand.memory_mib_per_core), missing_(demand.cores), avoid_(avoid) {}
+      : memory_(demand.memory_mib_per_core),
+        step_(demand.step),
+        missing_(demand.cores),
+        avoid_(avoid) {}
 
   /// True once nothing is missing.
   bool take_one(const NodeGroup& group) {
@@ -32,7 +35,8 @@ class Search {
   bool take_several(const NodeGroup& group) {
     group.index_for(memory_).from_roomiest(memory_, [&](const Node& node, Room room) {
       if (!usable(node)) return true;
-      const std::uint32_t cores = cores_in(room, memory_);
+      const std::uint32_t cores = cores_in(room, memory_) / step_ * step_;
+      if (cores == 0) return room.cores >= step_;
       if (cores >= missing_) return !take_one(group);
       take(node, cores);
       taken_.insert(&node);
@@ -55,6 +59,7 @@ class Search {
   }
 
   std::uint64_t memory_;
+  std::uint32_t step_;
   std::uint32_t missing_;
   const NodeNames& avoid_;
   std::unordered_set<const Node*> taken_;

@@ -37,6 +37,7 @@ struct Demand {
   std::uint32_t cores = 0;
   std::uint32_t min_cores = 0;
   std::uint64_t memory_mib_per_core = 0;  ///< 0 for each node's fair share.
+  std::uint32_t step = 1;  ///< Each node gives a multiple of this, as both counts are.
 };
 
 struct Pick {

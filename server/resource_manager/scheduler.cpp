@@ -16,12 +16,17 @@ constexpr std::size_t max_avoided = 4096;
 
 Demand demand_of(const wire::Place& place) {
   const Demand demand{place.cores, place.min_cores == 0 ? place.cores : place.min_cores,
-                      place.memory_mib_per_core};
+                      place.memory_mib_per_core, place.cores_per_worker};
   if (demand.cores == 0 || demand.cores > wire::max_lease_cores ||
       demand.min_cores > demand.cores) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("cannot lease {} cores, and at least {}: a lease has 1 to {}",
                             place.cores, demand.min_cores, wire::max_lease_cores));
+  }
+  if (demand.step == 0 || demand.cores % demand.step != 0 || demand.min_cores % demand.step != 0) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("cannot divide {} to {} cores among workers of {}", demand.min_cores,
+                            demand.cores, demand.step));
   }
   if (demand.memory_mib_per_core > settings::max_memory_mib) {
     throw Error(ErrorCode::NoCapacity,
@@ -36,7 +41,8 @@ Demand demand_of(const wire::Place& place) {
 }
 
 std::string describe(const Demand& demand) {
-  return fmt::format("{} core{}{}", demand.min_cores, demand.min_cores == 1 ? "" : "s",
+  return fmt::format("{} core{}{}{}", demand.min_cores, demand.min_cores == 1 ? "" : "s",
+                     demand.step == 1 ? "" : fmt::format(" in groups of {}", demand.step),
                      demand.memory_mib_per_core == 0
                          ? ""
                          : fmt::format(" with {} MiB each", demand.memory_mib_per_core));
@@ -169,7 +175,8 @@ std::uint32_t Scheduler::allowance(const Request& request) const {
   if (request.quota == 0) return request.demand.cores;
   const std::uint64_t held = ledger_.cores_held_by(request.library.tenant);
   if (held >= request.quota) return 0;
-  return std::min(request.demand.cores, request.quota - static_cast<std::uint32_t>(held));
+  const std::uint32_t left = request.quota - static_cast<std::uint32_t>(held);
+  return std::min(request.demand.cores, left - left % request.demand.step);
 }
 
 bool Scheduler::feasible(Request& request) const {

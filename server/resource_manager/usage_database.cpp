@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "common/control/ids.hpp"
@@ -13,10 +14,10 @@ namespace {
 using std::chrono::microseconds;
 using wire::ShareState;
 
-constexpr std::int64_t schema_version = 1;
 constexpr std::int64_t application_id = 0x72466153;  // "rFaS"
 
-constexpr const char* schema = R"(
+// Each makes the next version from the one before, and the first from an empty file.
+constexpr std::array migrations{R"(
 CREATE TABLE shares (
   number            INTEGER PRIMARY KEY,
   share             TEXT NOT NULL UNIQUE,
@@ -35,12 +36,20 @@ CREATE TABLE shares (
 );
 CREATE INDEX shares_by_lease ON shares (lease, tenant);
 CREATE INDEX running_shares ON shares (number) WHERE state = 'running';
-)";
+)",
+                                R"(
+ALTER TABLE shares ADD COLUMN name    TEXT NOT NULL DEFAULT '';
+ALTER TABLE shares ADD COLUMN user    TEXT NOT NULL DEFAULT '';
+ALTER TABLE shares ADD COLUMN host    TEXT NOT NULL DEFAULT '';
+ALTER TABLE shares ADD COLUMN library TEXT NOT NULL DEFAULT '';
+)"};
+constexpr auto schema_version = static_cast<std::int64_t>(migrations.size());
 
 // Core time tells which of two reports is the later one,
 // since it grows whatever is done to the node's clock.
 constexpr const char* upsert = R"(
-INSERT INTO shares VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+INSERT INTO shares
+VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
 ON CONFLICT (share) DO UPDATE
 SET node = ?4, state = ?5, updated_ms = ?7, core_ns = ?8, cpu_ns = ?9, peak_memory_bytes = ?10,
     calls = ?11, function_ns = ?12, hot_polling_ns = ?13
@@ -56,7 +65,8 @@ SELECT first.number AS cursor, first.lease AS lease, first.tenant AS tenant,
        min(part.started_ms) AS started, max(part.updated_ms) AS ended,
        total(part.core_ns) / 1000 AS core, total(part.cpu_ns) / 1000 AS cpu,
        total(part.peak_memory_bytes) AS memory, total(part.calls) AS calls,
-       total(part.function_ns) / 1000 AS function, total(part.hot_polling_ns) / 1000 AS polling
+       total(part.function_ns) / 1000 AS function, total(part.hot_polling_ns) / 1000 AS polling,
+       first.name, first.user, first.host, first.library
 FROM shares AS first CROSS JOIN shares AS part
 WHERE first.number > ?1 AND (?2 = '' OR first.tenant = ?2)
   AND first.number = (SELECT min(number) FROM shares
@@ -68,7 +78,7 @@ HAVING NOT max(part.state = 'running') AND ended >= ?3 AND ended < ?4
 
 constexpr const char* tenant_totals = R"(
 SELECT tenant, '', tenant, '', count(*), total(incomplete), min(started), max(ended), total(core),
-       total(cpu), max(memory), total(calls), total(function), total(polling)
+       total(cpu), max(memory), total(calls), total(function), total(polling), '', '', '', ''
 FROM ({}) WHERE tenant > ?6 GROUP BY tenant ORDER BY tenant LIMIT ?5
 )";
 
@@ -100,7 +110,8 @@ wire::UsageRow read_row(const sqlite::Statement& row) {
           .peak_memory_bytes = count(10),
           .calls = count(11),
           .function_time = microseconds(row.integer(12)),
-          .hot_polling_time = microseconds(row.integer(13))};
+          .hot_polling_time = microseconds(row.integer(13)),
+          .label = {row.text(14), row.text(15), row.text(16), row.text(17)}};
 }
 
 std::int64_t number_after(std::string_view cursor) {
@@ -117,29 +128,32 @@ std::int64_t number_after(std::string_view cursor) {
 UsageDatabase::UsageDatabase(const std::filesystem::path& file) : connection_(file) {
   // A write-ahead log would be faster, but does not work on a network file system.
   connection_.execute("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY");
-  connection_.transaction([this] { create_or_check(); });
+  connection_.transaction([this] { create_or_migrate(); });
   connection_.execute(
       "PRAGMA journal_mode = TRUNCATE;"
       "CREATE TEMP TABLE inherited AS SELECT number, core_ns FROM shares WHERE state = 'running'");
 }
 
-void UsageDatabase::create_or_check() {
+void UsageDatabase::create_or_migrate() {
   const auto ask = [this](const char* sql) {
     sqlite::Statement statement(connection_, sql);
     return statement.step() ? statement.integer(0) : 0;
   };
   if (ask("SELECT count(*) FROM sqlite_master") == 0) {
-    connection_.execute(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}",
-                                    schema, application_id, schema_version));
+    connection_.execute(fmt::format("PRAGMA application_id = {}", application_id));
   }
   if (ask("PRAGMA application_id") != application_id) {
     connection_.fail("another program made it; name another file with --usage-database");
   }
-  if (const std::int64_t version = ask("PRAGMA user_version"); version != schema_version) {
+  const std::int64_t version = ask("PRAGMA user_version");
+  if (version < 0 || version > schema_version) {
     connection_.fail(
-        fmt::format("its schema has version {}, and this rFaaS knows only version {}; "
+        fmt::format("its schema has version {}, and this rFaaS knows only up to version {}; "
                     "upgrade rFaaS",
                     version, schema_version));
+  }
+  for (auto step = static_cast<std::size_t>(version); step < migrations.size(); ++step) {
+    connection_.execute(fmt::format("{} PRAGMA user_version = {}", migrations.at(step), step + 1));
   }
 }
 
@@ -153,7 +167,8 @@ void UsageDatabase::record(const ShareRecords& shares) {
           .with(control::to_hex(id), control::to_hex(share.lease), share.tenant, share.node,
                 name_of(share.state), share.started.count(), share.updated.count(),
                 figure(usage.core_time), figure(usage.cpu_time), figure(usage.peak_memory_bytes),
-                figure(usage.calls), figure(usage.function_time), figure(usage.hot_polling_time))
+                figure(usage.calls), figure(usage.function_time), figure(usage.hot_polling_time),
+                share.label.name, share.label.user, share.label.host, share.label.library)
           .step();
     }
   });

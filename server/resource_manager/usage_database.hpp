@@ -13,7 +13,8 @@ using ShareRecords = std::map<wire::Id, wire::ShareRecord>;
 /// that share twice: final figures replace any others, and otherwise the latest hold.
 class UsageDatabase {
  public:
-  /// Creates the file if need be. Throws Error, also if a later release or another program made it.
+  /// Creates the file, or brings an earlier release's up to date, in one transaction. Throws Error,
+  /// also if a later release or another program made it.
   explicit UsageDatabase(const std::filesystem::path& file);
 
   /// All of them or none, and on disk when it returns.
@@ -26,7 +27,7 @@ class UsageDatabase {
   [[nodiscard]] wire::ListUsage::Reply list(const wire::ListUsage& query);
 
  private:
-  void create_or_check();
+  void create_or_migrate();
 
   sqlite::Connection connection_;
 };

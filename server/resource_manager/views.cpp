@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/control/ids.hpp"
+#include "common/wire/error_names.hpp"
 
 namespace rfaas::cluster {
 namespace {
@@ -70,6 +71,19 @@ void add_requests(Exposition& out, const RequestCounts& requests) {
       .sample(requests.granted, "_count");
 }
 
+void add_calls(Exposition& out, const Totals& totals) {
+  out.family("calls_total", "counter", "Calls that workers have started.").sample(totals.calls);
+  out.family("call_failures_total", "counter", "Calls that have ended with an error.");
+  // Each code is there from the start, so that its first failure shows as a rise.
+  for (std::uint8_t number = 1; number <= wire::error_names.size(); ++number) {
+    const auto found = totals.failures.find(ErrorCode{number});
+    out.sample(found != totals.failures.end() ? found->second : 0,
+               fmt::format(R"({{code="{}"}})", wire::error_name(ErrorCode{number})));
+  }
+  out.family("executor_restarts_total", "counter", "Executors that have replaced another.")
+      .sample(totals.restarts);
+}
+
 }  // namespace
 
 std::vector<wire::LeaseRow> lease_rows(const Ledger& ledger, const std::string& tenant) {
@@ -86,11 +100,13 @@ std::vector<wire::LeaseRow> lease_rows(const Ledger& ledger, const std::string& 
       if (share.state == wire::ShareState::Running) {
         const bool first = row.state != wire::ShareState::Running;
         row.started = first ? share.started : std::min(row.started, share.started);
+        row.label = share.label;
       }
       row.state = std::max(row.state, share.state);
       row.cores += share.cores;
       row.memory_mib += share.memory_mib;
       row.calls += share.usage.calls;
+      row.activity.add(share.activity);
     }
   }
   std::vector<wire::LeaseRow> rows;
@@ -122,6 +138,7 @@ std::string metrics(const Ledger& ledger, const Vitals& vitals) {
   out.family("clients", "gauge", "Clients that are connected.").sample(vitals.clients);
   out.family("waiting_requests", "gauge", "Requests that wait for cores.").sample(vitals.waiting);
   add_requests(out, vitals.requests);
+  add_calls(out, ledger.totals());
   out.family("usage_database_failing", "gauge", "1 while usage cannot be written.")
       .sample(vitals.usage_database_failing ? 1 : 0);
   return std::move(out).text();

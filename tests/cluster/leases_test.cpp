@@ -87,7 +87,7 @@ TEST_F(Leases, AGrantIsHeldAtTheNodeAtOnceAndExpiresIfItIsNotClaimed) {
   EXPECT_EQ(direct.ask(wire::DescribeNode{}).free_cores, 0U);
 
   EXPECT_TRUE(status_becomes("a up 2/2"));
-  const wire::Acquire late{.share = grant.share, .granted = true, .library_size = 1};
+  const wire::Acquire late{.share = grant.share, .granted = true};
   EXPECT_TRUE(is_error(direct.attempt(late), ErrorCode::NoCapacity, "expired"));
   EXPECT_TRUE(recorded(0).empty());
 }
@@ -98,8 +98,7 @@ TEST_F(Leases, EndWhenTheirClientStopsRenewingThem) {
   control::EventLoop loop;
   const auto silent = control::Peer::dial(loop, node.host(), node.port(), keys.owner(), 1s, {});
   const wire::Id share = connection().ask(wire::Place{.cores = 2}).grants.at(0).share;
-  control::test::await(loop, *silent,
-                       wire::Acquire{.share = share, .granted = true, .library_size = 1});
+  control::test::await(loop, *silent, wire::Acquire{.share = share, .granted = true});
   EXPECT_EQ(recorded(1).size(), 1U);
   EXPECT_EQ(status(), "a up 2/2");
 }

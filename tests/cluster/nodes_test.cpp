@@ -233,7 +233,7 @@ TEST_F(Draining, AddingANodeAgainCallsItsDrainOff) {
   start_manager();
   const Manager& node = join_node("a");
   Connection holder({node.host(), node.port()}, home / "key");
-  holder.ask(wire::Acquire{.share = control::random_id(), .cores = 1, .library_size = 1});
+  holder.ask(wire::Acquire{.share = control::random_id(), .cores = 1});
   http("/remove?node=a&grace=600", "");
   EXPECT_EQ(status(), "a draining 0/2");
   EXPECT_EQ(add("a", node), 200);

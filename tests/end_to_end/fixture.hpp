@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +12,7 @@
 
 #include "rdmalib/buffer.hpp"
 #include "rfaas/rfaas.hpp"
+#include "tests/support/expectations.hpp"
 #include "tests/support/inspect.hpp"
 #include "tests/support/manager.hpp"
 
@@ -36,12 +35,6 @@ std::string pattern(std::size_t size, std::uint64_t seed = 0);
 
 /// Says where they differ, and does not print megabytes.
 testing::AssertionResult same_bytes(std::span<const char> got, std::span<const char> expected);
-
-/// Whether it throws an Error with this code and all these words in its message.
-testing::AssertionResult fails_with(const std::function<void()>& action, ErrorCode code,
-                                    std::initializer_list<std::string_view> words = {});
-testing::AssertionResult fails_with(Future call, ErrorCode code,
-                                    std::initializer_list<std::string_view> words = {});
 
 /// The one value that a function returns.
 template <class T>
@@ -71,20 +64,6 @@ class Gate {
  private:
   TemporaryFolder folder_;
   std::string path_ = folder_ / "gate";
-};
-
-/// Collects what a client logs.
-class LogBook {
- public:
-  [[nodiscard]] std::function<void(LogLevel, std::string_view)> sink();
-  [[nodiscard]] std::string text(LogLevel level);
-
-  /// Whether such a line comes.
-  [[nodiscard]] bool gets(LogLevel level, std::string_view words);
-
- private:
-  std::mutex mutex_;
-  std::vector<std::pair<LogLevel, std::string>> lines_;
 };
 
 /// A real executor manager with 4 cores, and a client of it. Each test runs on every transport.

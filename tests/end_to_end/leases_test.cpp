@@ -5,7 +5,7 @@
 #include <future>
 #include <set>
 
-#include "rfaaslib/leases/library_file.hpp"
+#include "rfaaslib/application/application.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace rfaas::test {
@@ -57,20 +57,21 @@ TEST_P(EndToEnd, ALeaseThatFitsNoNodeSpansSeveral) {
   EXPECT_EQ(nodes.count("other"), 2);
 }
 
-TEST(LibraryReader, ReadsAFileOnceButNoticesAChangeThatKeepsItsSizeAndTime) {
+TEST(ApplicationReader, ReadsAFileOnceButNoticesAChangeThatKeepsItsSizeAndTime) {
   const TemporaryFolder folder;
   const std::string path = folder / "library.so";
-  detail::LibraryReader reader;
+  detail::ApplicationReader reader;
+  const auto read = [&] { return reader.read({.library = path}, false)->files().at(0).source; };
   const auto rewrite = [&](char content) {
     std::ofstream(path) << content;
     std::filesystem::last_write_time(path, {});
-    return static_cast<char>(reader.read(path)->bytes.front());
+    return static_cast<char>(read()->bytes().front());
   };
   EXPECT_EQ(rewrite('a'), 'a');
   EXPECT_EQ(rewrite('b'), 'b');
   ASSERT_TRUE(eventually([&] {
-    const auto first = reader.read(path);
-    return reader.read(path) == first;
+    const auto first = read();
+    return read() == first;
   }));
   EXPECT_EQ(rewrite('c'), 'c');
 }

@@ -44,6 +44,19 @@ TEST(ExecutorRecovery, ADeadlineWaitsForNoNodeButTheOtherCallsWaitForItsProof) {
   EXPECT_EQ(recovery.next(start), Action::Resolve);
 }
 
+TEST(ExecutorRecovery, ADeadlineWaitsBrieflyForABacktrace) {
+  for (const bool answered : {true, false}) {
+    ExecutorRecovery recovery = serving(false);
+    recovery.expect_backtraces();
+    recovery.on_call_aborted();
+    EXPECT_EQ(recovery.next(start), Action::Stop);
+    EXPECT_EQ(recovery.next(start), Action::None);
+    EXPECT_EQ(recovery.next_check(start), start + 250ms);
+    if (answered) recovery.on_report({});
+    EXPECT_EQ(recovery.next(start + (answered ? 1ms : 250ms)), Action::Disconnect);
+  }
+}
+
 TEST(ExecutorRecovery, AnExecutorThatSharesMemoryIsGoneBeforeItsCallsEnd) {
   for (const bool ours : {true, false}) {
     ExecutorRecovery recovery = serving(true);

@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <random>
 
 #include "rdmalib/os/sysfs.hpp"
@@ -57,6 +58,13 @@ TEST(Capacities, RefuseNonsenseAndSizesThatWouldWrap) {
   EXPECT_EQ(capacity.take("a", {4}, 0).memory_mib_per_core, 250);
 }
 
+TEST(Capacities, GiveWholeWorkers) {
+  Capacity capacity(7, 1000);
+  EXPECT_EQ(capacity.take("a", {9, 3, 1, 3}, 0).cores, 6);
+  EXPECT_TRUE(
+      throws([&] { capacity.take("a", {1, 1, 1, 0}, 0); }, ErrorCode::InvalidArgument, "divide"));
+}
+
 TEST(CpuPools, HandOutEachCpuOnceAndThoseNearTheCardFirst) {
   CpuPool pool(Cpus{2, 3, 8, 9}, rdmalib::sysfs::parse_cpu_list("0,8-15\n"),
                [](std::uint32_t cpu) { return Cpus{cpu}; });
@@ -75,21 +83,46 @@ TEST(CpuPools, HandOutWholeCoresBeforeTheirOtherThreads) {
   EXPECT_EQ(pool.take(3), (Cpus{0, 3, 1}));
 }
 
-std::shared_ptr<const Library> library_of(const std::string& tenant, std::size_t size) {
-  const wire::Blob bytes(size);
-  return LibraryUpload({tenant, control::sha256(bytes)}, size).add(bytes);
+TEST(FileCaches, DropTheLeastRecentlyUsedFirstAndWhateverHasBeenWrittenTo) {
+  FileCache cache(10'000, [] {});
+  const auto store = [&](const std::string& tenant, std::size_t size) {
+    const std::shared_ptr<StoredFile> file = cache.create({tenant, {}, size});
+    file->append(wire::Blob(size));
+    cache.insert(file);
+    cache.note_library(file->key());
+    return file;
+  };
+  const auto first = store("a", 40);
+  const std::filesystem::path second = store("b", 40)->path();
+  EXPECT_EQ(std::filesystem::status(second).permissions() & std::filesystem::perms(0222),
+            std::filesystem::perms::none);
+  cache.insert(cache.find(first->key()));
+  const auto third = store("a", 41);
+  store("a", 10'001);
+  EXPECT_EQ(cache.libraries(), (std::vector{third->key(), first->key()}));
+  EXPECT_FALSE(std::filesystem::exists(second));
+
+  std::filesystem::permissions(first->path(), std::filesystem::perms(0644));
+  std::ofstream(first->path()) << std::string(40, 'x');
+  std::filesystem::permissions(first->path(), std::filesystem::perms(0444));
+  EXPECT_EQ(cache.find(first->key()), nullptr);
+  EXPECT_EQ(cache.find(third->key()), third);
 }
 
-TEST(Libraries, AreSealedAndTheLeastRecentlyUsedGoesFirst) {
-  LibraryCache cache(100, [] {});
-  const std::array libraries{library_of("a", 40), library_of("b", 40), library_of("a", 41)};
-  EXPECT_EQ(::pwrite(libraries[0]->file.get(), "x", 1, 0), -1);
-  cache.insert(libraries[0]);
-  cache.insert(libraries[1]);
-  EXPECT_EQ(cache.find(libraries[0]->key), libraries[0]);
-  cache.insert(libraries[2]);
-  cache.insert(library_of("a", 101));
-  EXPECT_EQ(cache.keys(), (std::vector{libraries[2]->key, libraries[0]->key}));
+TEST(ActivityMeters, CountAWorkerInALongCallAsBusyAndOthersByTheirTime) {
+  const rdmalib::Deadline start(1h);
+  ActivityMeter meter(start, 2);
+  const WorkerCounts in_long_call{1, {}, {}, {wire::Progress::running(1)}};
+  EXPECT_EQ(meter.sample({in_long_call, {}, {}}, start + 1s).busy_millicores, 2000);
+  const wire::Activity& second = meter.sample({in_long_call, {600, 500ms}, {}}, start + 3s);
+  EXPECT_EQ(second.busy_millicores, 2500);
+  EXPECT_EQ(second.calls_per_second, 300);
+}
+
+Words texts(const std::vector<wire::OutputLine>& lines) {
+  Words all;
+  for (const wire::OutputLine& line : lines) all.push_back(line.text);
+  return all;
 }
 
 TEST(Output, IsCutIntoBoundedLinesAndItsRateIsLimited) {
@@ -98,13 +131,14 @@ TEST(Output, IsCutIntoBoundedLinesAndItsRateIsLimited) {
   log.add(Channel::Stdout, "a", now);
   log.add(Channel::Stderr, "b\n", now);
   log.add(Channel::Stdout, "c\n" + std::string(OutputLog::max_line_size + 1, 'x') + "\n", now);
-  EXPECT_EQ(log.take_lines(), (Words{"b", "ac", std::string(OutputLog::max_line_size, 'x'), "x"}));
+  EXPECT_EQ(texts(log.take_lines()),
+            (Words{"b", "ac", std::string(OutputLog::max_line_size, 'x'), "x"}));
 
   log.add(Channel::Stdout, std::string(1500, '\n'), now + 1s);
   EXPECT_EQ(log.take_lines().size(), OutputLog::lines_per_second);
   log.add(Channel::Stderr, "last words", now + 1s);
   log.finish();
-  EXPECT_TRUE(contains(log.take_lines().at(0), "501 lines dropped"));
+  EXPECT_TRUE(contains(log.take_lines().at(0).text, "501 lines dropped"));
   EXPECT_EQ(log.last_errors(), "b\nlast words");
 }
 
@@ -128,9 +162,7 @@ class Reservations : public testing::Test {
   wire::Id reserve(std::chrono::milliseconds expiry, const std::string& tenant = "owner") {
     return node.reserve({control::random_id(), {}, tenant, {2}, expiry}).share;
   }
-  void claim(const wire::Id& share) {
-    node.acquire({.share = share, .granted = true, .library_size = 1}, client);
-  }
+  void claim(const wire::Id& share) { node.acquire({.share = share, .granted = true}, client); }
 
   control::EventLoop loop;
   std::unique_ptr<Sandbox> sandbox =
@@ -159,12 +191,8 @@ TEST_F(Reservations, ShowWhatTheirExecutorsHaveUsedWhileThoseRun) {
   const std::string file = rfaas::test::read_file(rfaas::test::library("scripted_library"));
   const rdmalib::Bytes library = std::as_bytes(std::span(file));
   const wire::Id id = reserve(1h);
-  Share& share = node.acquire({.share = id,
-                               .granted = true,
-                               .library = control::sha256(library),
-                               .library_size = library.size()},
-                              client);
-  share.add_library_piece(library);
+  Share& share = node.acquire({.share = id, .granted = true}, client);
+  share.files().list({id, {library_entry(library)}, wire::Blob(library.begin(), library.end())});
   share.start_executor(start_order(id), 0);
   // The kernel books a running process's time only at its next tick.
   run_until(loop, [this] { return node.shares().at(0).usage.cpu_time > 0ns; });

@@ -20,27 +20,31 @@ Caller::Caller(control::EventLoop& loop, std::unique_ptr<control::Peer> peer)
     if (message.is<wire::ExecutorEnded>()) ends.push_back(message.as<wire::ExecutorEnded>());
     if (message.is<wire::Draining>()) draining = message.as<wire::Draining>();
     if (!message.is<wire::ExecutorOutput>()) return;
-    for (std::string& line : message.as<wire::ExecutorOutput>().lines) output.push_back(line);
+    for (const auto& line : message.as<wire::ExecutorOutput>().lines) output.push_back(line.text);
   };
   peer_->set_handlers({record, [this](const Error& /*error*/) { closed = true; }});
 }
 
-wire::Acquire Caller::acquisition(std::uint32_t cores) const {
-  return {.lease = control::random_id(),
-          .share = control::random_id(),
-          .cores = cores,
-          .library = control::sha256(library),
-          .library_size = library.size()};
+wire::Acquire Caller::acquisition(std::uint32_t cores) {
+  return {.lease = control::random_id(), .share = control::random_id(), .cores = cores};
+}
+
+bool Caller::lacks_library(const wire::Id& share) {
+  return !ask(wire::ListFiles{share, {library_entry(library)}}).places.empty();
+}
+
+void Caller::send_library(const wire::Id& share) {
+  if (!lacks_library(share)) return;
+  const auto middle = library.begin() + std::ssize(library) / 2;
+  ask(wire::FileBytes{share, {library.begin(), middle}});
+  ask(wire::FileBytes{share, {middle, library.end()}});
 }
 
 wire::Id Caller::acquire(std::uint32_t cores, std::uint64_t memory_mib_per_core) {
   wire::Acquire request = acquisition(cores);
   request.memory_mib_per_core = memory_mib_per_core;
-  if (!ask(request).has_library) {
-    const auto middle = library.begin() + std::ssize(library) / 2;
-    ask(wire::LibraryPiece{request.share, {library.begin(), middle}});
-    ask(wire::LibraryPiece{request.share, {middle, library.end()}});
-  }
+  ask(request);
+  send_library(request.share);
   return request.share;
 }
 
@@ -58,7 +62,14 @@ wire::ExecutorEnded Caller::next_end() {
 }
 
 wire::StartExecutor start_order(const wire::Id& share, std::uint32_t workers) {
-  return {share, control::random_id(), workers, rdmalib::TransportKind::Tcp, 0ms, 60s};
+  wire::StartExecutor order{share, control::random_id(), workers, rdmalib::TransportKind::Tcp, 0ms,
+                            60s};
+  order.application.library = library_entry({}).path;
+  return order;
+}
+
+wire::FileEntry library_entry(rdmalib::Bytes library) {
+  return {"lib/library.so", wire::FileKind::Program, library.size(), control::sha256(library)};
 }
 
 std::string name_of(pid_t process) {

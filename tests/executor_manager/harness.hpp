@@ -36,10 +36,14 @@ class Caller {
   /// Acquires a share, and sends the library unless the node has it.
   wire::Id acquire(std::uint32_t cores = 1, std::uint64_t memory_mib_per_core = 0);
 
+  /// Lists the library for a share, and says whether the node asks for its bytes.
+  bool lacks_library(const wire::Id& share);
+  void send_library(const wire::Id& share);
+
   /// Also starts an executor with a worker on every core.
   wire::StartExecutor lease(std::uint32_t cores = 1, std::uint64_t memory_mib_per_core = 0);
 
-  [[nodiscard]] wire::Acquire acquisition(std::uint32_t cores = 1) const;
+  static wire::Acquire acquisition(std::uint32_t cores = 1);
   wire::ExecutorEnded next_end();
   std::uint32_t free_cores() { return ask(wire::DescribeNode{}).free_cores; }
 
@@ -53,6 +57,9 @@ class Caller {
   control::EventLoop& loop_;
   std::unique_ptr<control::Peer> peer_;
 };
+
+/// As the file that `start_order` loads.
+wire::FileEntry library_entry(rdmalib::Bytes library);
 
 wire::StartExecutor start_order(const wire::Id& share, std::uint32_t workers = 1);
 

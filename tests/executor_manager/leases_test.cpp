@@ -45,7 +45,7 @@ TEST_F(Manager, NeverLeasesMoreThanItHasNorRunsMoreThanAShareHolds) {
   start();
   const auto client = connect();
   const wire::Id share = client->lease(3).share;
-  wire::Acquire more = client->acquisition(2);
+  wire::Acquire more = Caller::acquisition(2);
   EXPECT_TRUE(is_error(client->attempt(more), ErrorCode::NoCapacity, "1 free of 4"));
   more.min_cores = 1;
   EXPECT_EQ(client->ask(more).cores, 1);
@@ -80,21 +80,75 @@ TEST_F(Manager, AddsThePeaksOfExecutorsOnlyIfTheyRanSideBySide) {
   EXPECT_NEAR(static_cast<double>(two) / static_cast<double>(one), 2, 0.2);
 }
 
-TEST_F(Manager, CachesALibraryOnlyIfItMatchesItsDigest) {
+TEST_F(Manager, CachesALibraryOnlyOnceItHasArrivedWholeAndBeenUsed) {
   start();
   const auto client = connect();
-  const wire::Acquire request = client->acquisition();
-  ASSERT_FALSE(client->ask(request).has_library);
-  const auto send = [&](std::size_t size) {
-    return client->attempt(wire::LibraryPiece{request.share, wire::Blob(size)});
+  const auto lacks_it = [&](const wire::Acquire& request) {
+    client->ask(request);
+    return client->lacks_library(request.share);
   };
-  EXPECT_TRUE(is_error(send(request.library_size), ErrorCode::LibraryNotLoadable, "digest"));
-  EXPECT_TRUE(is_error(send(request.library_size + 1), ErrorCode::ProtocolError, "longer"));
+  const wire::Acquire request = Caller::acquisition();
+  ASSERT_TRUE(lacks_it(request));
+  client->ask(wire::FileBytes{request.share, wire::Blob(client->library.size() - 1)});
   EXPECT_TRUE(is_error(client->attempt(start_order(request.share)), ErrorCode::LibraryNotLoadable,
                        "not arrived"));
-  ASSERT_FALSE(client->ask(client->acquisition()).has_library);
+  EXPECT_TRUE(is_error(client->attempt(wire::FileBytes{request.share, wire::Blob(2)}),
+                       ErrorCode::ProtocolError, "longer"));
+  ASSERT_TRUE(lacks_it(Caller::acquisition()));
   client->lease();
-  EXPECT_TRUE(client->ask(client->acquisition()).has_library);
+  EXPECT_FALSE(lacks_it(Caller::acquisition()));
+}
+
+TEST_F(Manager, RefusesAListOfFilesThatReachesOutsideOrPastItsLimitsAndKeepsNoneOfIt) {
+  using wire::FileKind;
+  start({"--spares", "0"});
+  const auto client = connect();
+  const wire::Acquire request = Caller::acquisition();
+  client->ask(request);
+  const auto refuses = [&](const wire::FileEntry& bad, std::string_view words) {
+    const wire::ListFiles list{
+        request.share, {{"files/good", FileKind::Data, 1}, bad}, wire::Blob(1)};
+    return is_error(client->attempt(list), ErrorCode::InvalidArgument, words);
+  };
+  EXPECT_TRUE(refuses({"files/../../out"}, "has \"..\" in its name"));
+  EXPECT_TRUE(refuses({folder / "out"}, "has an absolute name"));
+  EXPECT_TRUE(refuses({"files//x"}, "a name that no file can have"));
+  EXPECT_TRUE(refuses({std::string("files/a\0b", 9)}, "a name that no file can have"));
+  EXPECT_TRUE(refuses({"files/good/inside"}, "in no folder"));
+  EXPECT_TRUE(refuses({"elsewhere"}, "in no folder"));
+  EXPECT_TRUE(refuses({"files/good", FileKind::Folder}, "the name of another"));
+  EXPECT_TRUE(refuses({"files/device", FileKind{3}}, "neither a regular file nor a folder"));
+  EXPECT_TRUE(refuses({"files/huge", FileKind::Data, UINT64_MAX}, "at most 4 GiB"));
+  EXPECT_TRUE(refuses({"files/" + std::string(2000, 'x')}, "more than 1024 bytes"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder / "scratch"));
+
+  Outcome<wire::MissingFiles> outcome;
+  for (std::size_t count = 0; count <= wire::max_files;) {
+    wire::ListFiles list{request.share};
+    while (list.files.size() < wire::files_per_message) {
+      list.files.push_back({"files/" + std::to_string(count++), FileKind::Folder});
+    }
+    outcome = client->attempt(list);
+  }
+  EXPECT_TRUE(is_error(outcome, ErrorCode::InvalidArgument, "at most 50000 files"));
+}
+
+TEST_F(Manager, RemovesTheCacheOfOneThatWasKilledButNotThatOfOneThatLives) {
+  const auto caches = [&] {
+    return std::distance(std::filesystem::directory_iterator(folder / "scratch"), {});
+  };
+  start({"--spares", "0"});
+  {
+    const auto client = connect();
+    client->ask(wire::Release{client->lease().share});
+  }
+  auto first = std::move(manager);
+  start({"--spares", "0"});
+  EXPECT_EQ(caches(), 1);
+  first.reset();
+  TearDown();
+  start({"--spares", "0"});
+  EXPECT_EQ(caches(), 0);
 }
 
 TEST_F(Manager, ExplainsALoadThatFailsCrashesHangsOrBabbles) {
@@ -230,9 +284,10 @@ TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
   EXPECT_EQ(pinned_threads(), 0);
   client->ask(wire::Release{unpinned});
 
-  wire::Acquire request = client->acquisition();
+  wire::Acquire request = Caller::acquisition();
   request.pin_threads = true;
   client->ask(request);
+  client->send_library(request.share);
   client->ask(start_order(request.share));
   wait_until([&] { return pinned_threads() == (allowed_cpus().size() > 1 ? 1 : 0); });
 }
@@ -260,7 +315,7 @@ TEST_F(Manager, DrainsOnSigtermAndExitsWithItsLastShare) {
   ::kill(manager->id(), SIGTERM);
   wait_until([&] { return client->draining.has_value(); });
   EXPECT_EQ(client->draining->grace, 600s);
-  EXPECT_TRUE(is_error(client->attempt(client->acquisition()), ErrorCode::NoCapacity, "draining"));
+  EXPECT_TRUE(is_error(client->attempt(Caller::acquisition()), ErrorCode::NoCapacity, "draining"));
   EXPECT_TRUE(client->ends.empty());
   client->ask(wire::Release{share});
   EXPECT_EQ(exit_status(), 0);

@@ -6,6 +6,7 @@
 
 #include "server/executor_manager/kernel_files.hpp"
 #include "tests/executor_manager/harness.hpp"
+#include "tests/support/container.hpp"
 
 namespace rfaas::node::test {
 namespace {
@@ -23,29 +24,10 @@ class Sandboxed : public ManagerTest, public testing::WithParamInterface<std::st
  protected:
   void SetUp() override {
     flags = {"--spares", "0", "--sandbox", GetParam()};
-    if (GetParam() == "container") make_image();
-  }
-
-  /// Podman gets settings and a store of its own, in the test's folder.
-  void make_image() {
-    std::ofstream(folder / "storage.conf") << fmt::format(
-        "[storage]\ndriver='vfs'\nrunroot='{0}/run'\ngraphroot='{0}/store'\n"
-        "rootless_storage_path='{0}/store'\n",
-        folder.path().string());
-    std::ofstream(folder / "containers.conf") << fmt::format(
-        "[containers]\ndefault_ulimits=['nofile=1024:1024','nproc=1024:1024']\n"
-        "[engine]\nruntime='runc'\ncgroup_manager='cgroupfs'\nevents_logger='none'\n"
-        "tmp_dir='{}/engine'\n",
-        folder.path().string());
-    environment.push_back("CONTAINERS_STORAGE_CONF=" + folder / "storage.conf");
-    environment.push_back("CONTAINERS_CONF=" + folder / "containers.conf");
-    const auto made =
-        rfaas::test::run({rfaas::test::source_file("tests/executor_manager/make-image"),
-                          "rfaas-test", rfaas::test::built_file("libexec/rfaas/executor"),
-                          rfaas::test::library("scripted_library")},
-                         {.environment = environment});
-    ASSERT_EQ(made.status, 0) << made.errors;
-    flags.insert(flags.end(), {"--container-engine", "podman", "--container-image", "rfaas-test"});
+    if (GetParam() != "container") return;
+    const rfaas::test::Container& container = rfaas::test::Container::shared();
+    std::ranges::copy(container.environment, std::back_inserter(environment));
+    std::ranges::copy(container.flags, std::back_inserter(flags));
   }
 
   /// What `command` prints as a library loads, in one string.
@@ -95,7 +77,7 @@ TEST_P(Sandboxed, LeavesNothingBehindWhenTheManagerIsKilled) {
   ::kill(manager->id(), SIGKILL);
   EXPECT_EQ(exit_status(), 128 + SIGKILL);
   wait_until([&] { return std::ranges::none_of(processes, is_running); });
-  EXPECT_TRUE(scratch_is_empty());
+  EXPECT_TRUE(fs::is_empty(folder / "scratch"));
 }
 
 TEST_P(Sandboxed, NamesTheSignalThatEndedALoad) {
@@ -271,9 +253,9 @@ TEST_F(Tenants, AreHeldToTheirQuotaAcrossConnections) {
   const auto second = connect_as(key);
   const wire::Id share = first->lease(2).share;
   EXPECT_TRUE(
-      is_error(second->attempt(second->acquisition(2)), ErrorCode::NoCapacity, "quota of 3 cores"));
+      is_error(second->attempt(Caller::acquisition(2)), ErrorCode::NoCapacity, "quota of 3 cores"));
   first->ask(wire::Release{share});
-  EXPECT_EQ(second->ask(second->acquisition(3)).cores, 3);
+  EXPECT_EQ(second->ask(Caller::acquisition(3)).cores, 3);
 }
 
 TEST_F(Tenants, CannotTouchEachOthersSharesExecutorsOrLibraries) {
@@ -285,13 +267,17 @@ TEST_F(Tenants, CannotTouchEachOthersSharesExecutorsOrLibraries) {
     return is_error(bob->attempt(request), ErrorCode::AccessDenied, "someone else");
   };
   EXPECT_TRUE(is_denied(start_order(hers.share)));
-  EXPECT_TRUE(is_denied(wire::LibraryPiece{hers.share}));
+  EXPECT_TRUE(is_denied(wire::ListFiles{hers.share}));
+  EXPECT_TRUE(is_denied(wire::FileBytes{hers.share}));
   EXPECT_TRUE(is_denied(wire::ShrinkShare{hers.share, hers.executor, 1}));
   EXPECT_TRUE(is_denied(wire::Release{hers.share}));
-  EXPECT_TRUE(is_denied(wire::Acquire{.share = hers.share, .granted = true, .library_size = 1}));
+  EXPECT_TRUE(is_denied(wire::Acquire{.share = hers.share, .granted = true}));
   bob->ask(wire::StopExecutor{hers.executor});
-  EXPECT_FALSE(bob->ask(bob->acquisition()).has_library);
-  EXPECT_TRUE(alice->ask(alice->acquisition()).has_library);
+  for (Caller* tenant : {bob.get(), alice.get()}) {
+    const wire::Acquire request = Caller::acquisition();
+    tenant->ask(request);
+    EXPECT_EQ(tenant->lacks_library(request.share), tenant == bob.get());
+  }
   EXPECT_TRUE(alice->ends.empty());
 }
 

@@ -2,12 +2,16 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+#include <set>
+
 #include "common/control/frame.hpp"
 #include "common/wire/cluster_messages.hpp"
 #include "common/wire/executor_messages.hpp"
 #include "common/wire/node_messages.hpp"
 #include "common/wire/placement_messages.hpp"
 #include "server/executor_manager/executor_frames.hpp"
+#include "server/executor_manager/files/file_list.hpp"
 #include "server/executor_manager/output_log.hpp"
 #include "server/executor_manager/status_page.hpp"
 #include "tests/fuzz/decoders.hpp"
@@ -34,11 +38,12 @@ bool round_trips_as_one_of(const control::Message& message) {
 
 bool is_a_record(const control::Message& message) {
   return round_trips_as_one_of<
-      control::Hello, Done, Failure, NodeInfo, DescribeNode, Acquire, Acquired, LibraryPiece,
-      StartExecutor, ExecutorStarted, ExecutorEnded, StopExecutor, ShrinkShare, Release, Released,
-      ExecutorOutput, Draining, Place, Placed, Load, Loaded, Probe, Report, Join, Joined, Invite,
-      Reserve, Withdraw, Remove, Leave, ListNodes, ListNodes::Reply, ListLeases, ListLeases::Reply,
-      ListUsage, ListUsage::Reply, WithdrawCalls>(message);
+      control::Hello, Done, Failure, NodeInfo, DescribeNode, Acquire, Acquired, ListFiles,
+      MissingFiles, FileBytes, CallsFailed, ShareCancelled, Halt, Refresh, EndLease, CancelLease,
+      LeaseCancelled, StartExecutor, ExecutorStarted, ExecutorEnded, StopExecutor, ShrinkShare,
+      Release, Released, ExecutorOutput, Draining, Place, Placed, Load, Loaded, Probe, Report, Join,
+      Joined, Invite, Reserve, Withdraw, Remove, Leave, ListNodes, ListNodes::Reply, ListLeases,
+      ListLeases::Reply, ListUsage, ListUsage::Reply, WithdrawCalls>(message);
 }
 
 /// A type, and then the record.
@@ -96,25 +101,57 @@ bool executor_output(Bytes input) {
   log.add(node::Channel::Stderr, as_text(take(input, input.size() / 2)), {});
   log.add(node::Channel::Stderr, as_text(input), {});
   log.finish();
-  const std::vector<std::string> lines = log.take_lines();
+  const std::vector<OutputLine> lines = log.take_lines();
   require(lines.size() <= node::OutputLog::lines_per_second + 1, "lines are few");
-  for (const std::string& line : lines) {
+  for (const auto& [line, worker] : lines) {
     require(line.size() <= node::OutputLog::max_line_size, "a line is short");
     require(line.find('\n') == std::string::npos, "a line is one line");
   }
   return !lines.empty();
 }
 
+/// A line for each file: its kind, its size and its name. Each is listed by itself.
+bool file_list(Bytes input) {
+  node::FileList list;
+  for (std::string_view text = as_text(input); text.size() > 2;) {
+    const std::string_view line = text.substr(0, text.find('\n', 2));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::array files{
+        FileEntry{std::string(line.substr(2)), static_cast<FileKind>(line[0] - '0'),
+                  (std::uint64_t{1} << static_cast<unsigned>(line[1] - '0') % 64) - 1}};
+    passes(ErrorCode::InvalidArgument, [&] {
+      list.check(files);
+      list.add(files);
+    });
+  }
+  std::set<std::filesystem::path> folders{libraries_folder, data_folder};
+  std::uint64_t bytes = 0;
+  for (const auto& [name, file] : list.entries()) {
+    const std::filesystem::path path = name;
+    require(path.lexically_normal().native() == name && path.has_filename(), "a name is plain");
+    require(folders.contains(path.parent_path()), "a file lies in a folder that came before it");
+    if (file.kind == FileKind::Folder) folders.insert(path);
+    require((bytes += file.size) <= max_application_size, "the files keep to their limit");
+  }
+  return !list.entries().empty();
+}
+
 bool status_page(Bytes input) {
   constexpr std::uint32_t workers = 2;
   static const node::StatusPage page(workers);
   std::array<std::byte, sizeof(ExecutorStatus) + workers * sizeof(WorkerStatus)> content{};
-  std::ranges::copy(take(input, content.size()), content.begin());
+  // The input has the words and the first backtrace's start, and then the workers.
+  std::ranges::copy(take(input, 128), content.begin());
+  std::ranges::copy(take(input, workers * sizeof(WorkerStatus)), &content[sizeof(ExecutorStatus)]);
   require(::pwrite(page.descriptor(), content.data(), content.size(), 0) == std::ssize(content),
           "the page can be written");
 
   const node::LastWords words = page.last_words(workers);
   require(words.culprit.value_or(0) < workers, "the culprit is one of the workers");
+  for (const Backtrace& backtrace : words.backtraces) {
+    require(backtrace.worker.value_or(0) < workers, "a backtrace is of one of the workers");
+    require(indented(backtrace).find('\033') == std::string::npos, "a backtrace is printable");
+  }
   UsageFigures usage;
   page.add_counters(workers, usage);
   require(usage.function_time.count() >= 0 && usage.hot_polling_time.count() >= 0,
@@ -129,6 +166,7 @@ std::vector<Decoder> control_decoders() {
           {"control", "control_frames", control_frames},
           {"control", "executor_frames", executor_frames},
           {"control", "executor_output", executor_output},
+          {"control", "file_list", file_list},
           {"control", "status_page", status_page}};
 }
 

@@ -1,6 +1,7 @@
 // The library and the requests that an executor reads, and the replies that it sends a client.
 
-#include "executor/elf.hpp"
+#include "common/loader/elf.hpp"
+#include "common/loader/search.hpp"
 #include "executor/request.hpp"
 #include "rfaaslib/calls/lane.hpp"
 #include "tests/fuzz/decoders.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 bool library(Bytes input) {
   std::vector<std::string> names;
-  passes(ErrorCode::LibraryNotLoadable, [&] { names = executor::exported_functions(input); });
+  passes(ErrorCode::LibraryNotLoadable, [&] { names = loader::symbols_of(input).functions; });
   require(std::ranges::adjacent_find(names, std::greater_equal<>()) == names.end(),
           "names are sorted, and none comes twice");
   for (const std::string& name : names) {
@@ -19,6 +20,28 @@ bool library(Bytes input) {
     require(as_text(input).find(name) != std::string_view::npos, "a name comes from the file");
   }
   return !names.empty();
+}
+
+bool dependencies(Bytes input) {
+  loader::LibraryInfo info;
+  const bool accepted =
+      passes(ErrorCode::LibraryNotLoadable, [&] { info = loader::identify(input); });
+  require(!accepted || (!info.build.id.empty() && info.build.size == input.size()),
+          "a build has an id");
+  require(info.needed.size() <= wire::max_dependencies, "dependencies are few");
+  for (const std::string& name : info.needed) {
+    require(as_text(input).find(name) != std::string_view::npos, "a name comes from the file");
+  }
+  return accepted;
+}
+
+bool loader_listing(Bytes input) {
+  const loader::Locations found = loader::parse_listing(as_text(input));
+  for (const auto& [name, path] : found) {
+    require(!name.empty() && (name + path).find('\n') == std::string::npos, "an entry is one line");
+    require(as_text(input).find(path) != std::string_view::npos, "a path comes from the listing");
+  }
+  return !found.empty();
 }
 
 /// A transport delivers no other sizes.
@@ -136,6 +159,8 @@ bool reply(Bytes input) {
 
 std::vector<Decoder> executor_decoders() {
   return {{"executor", "library", library},
+          {"executor", "dependencies", dependencies},
+          {"executor", "loader_listing", loader_listing},
           {"executor", "request", request},
           {"executor", "reply", reply}};
 }

@@ -20,7 +20,7 @@ static_assert(sizeof(rfaas::Function) == 24);
 static_assert(sizeof(rfaas::Future) == 8);
 static_assert(sizeof(rfaas::Input) == 48);
 static_assert(sizeof(rfaas::Lease) == 16);
-static_assert(sizeof(rfaas::LeaseOptions) == 96);
+static_assert(sizeof(rfaas::LeaseOptions) == 272);
 static_assert(sizeof(rfaas::RdmaInfo) == 32);
 static_assert(sizeof(rfaas::StartupTimes) == 32);
 static_assert(sizeof(rfaas::Usage) == 48);

@@ -1,3 +1,3 @@
 rfaas_test(resource_manager_test
-  SOURCES model_test.cpp scheduler_test.cpp usage_test.cpp
-  LIBRARIES rfaas_resource_manager rfaas_cluster_link test_support)
+  SOURCES migration_test.cpp model_test.cpp scheduler_test.cpp usage_test.cpp
+  LIBRARIES rfaas_resource_manager rfaas_cluster_link test_support sqlite3)

@@ -126,8 +126,8 @@ TEST_F(Usage, PagesCoverEveryLeaseOnceAndHugeFiguresDoNotOverflow) {
 }
 
 TEST_F(Usage, AFileOfALaterReleaseOrOfAnotherProgramIsRefusedAndLeftAlone) {
-  sqlite::Connection(file).execute("PRAGMA user_version = 2");
-  EXPECT_THAT([&] { UsageDatabase{file}; }, ThrowsMessage<Error>(HasSubstr("version 2")));
+  sqlite::Connection(file).execute("PRAGMA user_version = 3");
+  EXPECT_THAT([&] { UsageDatabase{file}; }, ThrowsMessage<Error>(HasSubstr("version 3")));
   sqlite::Connection(scratch.path() / "other").execute("CREATE TABLE t (x)");
   EXPECT_THAT([&] { UsageDatabase{scratch.path() / "other"}; },
               ThrowsMessage<Error>(HasSubstr("another program")));

@@ -2,8 +2,8 @@ add_library(test_folders STATIC fake_host.cpp folder.cpp)
 target_link_libraries(test_folders PUBLIC rdmalib_os)
 
 # What the suites that run real processes share. Linking it builds the programs that they run.
-add_library(test_support STATIC inspect.cpp manager.cpp process.cpp)
-target_link_libraries(test_support PUBLIC rfaaslib test_folders)
+add_library(test_support STATIC container.cpp expectations.cpp inspect.cpp manager.cpp process.cpp)
+target_link_libraries(test_support PUBLIC rfaaslib test_folders GTest::gtest)
 file(WRITE ${PROJECT_BINARY_DIR}/tests/source-folder "${PROJECT_SOURCE_DIR}")
 add_dependencies(test_support executor_manager rfaas_executor functions)
 

@@ -23,7 +23,7 @@ enum class ErrorCode : std::uint8_t {
   ExecutorLost = 9,           ///< The executor, its node or the link went away under the call.
   Timeout = 10,               ///< The deadline passed.
   Cancelled = 11,             ///< The call was cancelled.
-  LeaseEnded = 12,            ///< The lease was released.
+  LeaseEnded = 12,            ///< The lease was released or cancelled.
   AccessDenied = 13,          ///< The key is wrong, or does not allow this.
   NoCapacity = 14,            ///< No node has the cores or the memory free.
   Unreachable = 15,           ///< Nobody listens there, or the server fell silent.

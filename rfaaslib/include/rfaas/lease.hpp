@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -31,10 +32,11 @@ RFAAS_API Transport parse_transport(std::string_view name);
 inline constexpr std::chrono::milliseconds always_hot{-1};
 
 struct LeaseOptions {
-  /// The shared library that holds the functions. It is sent to the nodes, and never loaded here.
+  /// The shared library that holds the functions. It is sent to the nodes with those of its
+  /// dependencies that they lack, and never loaded here.
   std::filesystem::path library{};
 
-  /// One worker runs on each.
+  /// One worker runs on each, unless `cores_per_worker` says otherwise.
   unsigned cores = 1;
 
   /// For the whole lease. 0 asks for the cores' fair share of each node's memory.
@@ -59,6 +61,25 @@ struct LeaseOptions {
 
   /// How long an executor may take to load the library.
   std::chrono::milliseconds load_timeout{30'000};
+
+  /// Shown by `rfaas status` and `rfaas usage`. By default the program's name.
+  std::string name{};
+
+  /// Files and folders that travel with the library. They are read-only, and appear under their own
+  /// names in the scratch folder and in the folder that $RFAAS_FILES names.
+  std::vector<std::filesystem::path> files{};
+
+  /// Variables for the functions, which get none of this program's otherwise.
+  std::map<std::string, std::string> environment{};
+
+  /// A folder that the nodes can see, to work in instead of the scratch folder.
+  std::filesystem::path working_folder{};
+
+  /// For threaded functions. `cores` and `min_cores` must be multiples of it.
+  unsigned cores_per_worker = 1;
+
+  /// A command to run each executor under, such as {"valgrind"}.
+  std::vector<std::string> wrapper{};
 };
 
 /// Where the time to get a lease went. The steps overlap, so where one part ends and the next
@@ -96,8 +117,9 @@ class Lease {
 
   [[nodiscard]] RFAAS_API std::vector<std::string> function_names() const;
 
-  /// The number of workers.
+  /// The same, unless the lease has several cores per worker.
   [[nodiscard]] RFAAS_API unsigned cores() const;
+  [[nodiscard]] RFAAS_API unsigned workers() const;
 
   /// How a worker is reached, and on which node it runs.
   [[nodiscard]] RFAAS_API Transport transport(unsigned worker = 0) const;

@@ -84,6 +84,13 @@ def cold(name: str, variant: str, rounds: int, leases: Contender, limit: float =
     )
 
 
+def many_files(kind: str, flags: str) -> Turns:
+    thousand, more = (probe(f"application --files {count} {flags}", SHM) for count in (1000, 10_000))
+    name = f"Cold start with 10,000 {kind} files"
+    each = Ratio(f"{name}, for each", "thousand", "with 1,000", at_most(1.5), key="file_us")
+    return Turns(2, {"thousand": thousand, "rfaas": more}, [each, Ratio(name, "thousand", "with 1,000")], kind)
+
+
 def in_sandbox(name: str, kind: str, repetitions: int, pause_ms: int, flags: str = "") -> list[Turns]:
     """The pause lets the next spare start."""
     spare, none = (Node("shm", f"--sandbox {kind} --spares {count} {flags}") for count in (1, 0))
@@ -291,14 +298,33 @@ CASES: dict[str, list[Turns]] = {
         )
     ],
     "cold": [
-        cold("Spare ready", "spare", 9, run.leases(SHM, 15, 10), limit=1.5),
+        cold("Spare ready", "spare", 9, run.leases(SHM, 15, 10), limit=1),
         cold("Spare ready, library cached", "cached", 5, run.leases(SHM, 15, 10, cached=True)),
-        cold("No spare", "no-spare", 9, run.leases(SHM.quiet(), 15, 10), limit=8),
+        cold("No spare", "no-spare", 9, run.leases(SHM.quiet(), 15, 10), limit=4),
+        Turns(
+            5,
+            {"floor": floor("spawn", 8, 30), "rfaas": probe("run --repetitions 30")},
+            [Ratio("`rfaas run`, as a whole process", "floor", "spawn floor", at_most(8))],
+            "run",
+        ),
     ],
     "cold-library": [
-        cold("50 MB library", "large", 3, run.with_large_library(run.leases(SHM, 3, 10))),
+        Turns(
+            3,
+            {
+                "copy": probe("hash-and-copy --size 50000000 --repetitions 3"),
+                "rfaas": run.with_large_library(run.leases(SHM, 3, 10)),
+                "floor": floor("spawn", 8, 30),
+            },
+            [
+                rows.ColdStart("50 MB library"),
+                Ratio("Cold start, a new 50 MB library", "copy", "hashing and copying it", at_most(1.5)),
+            ],
+            "large",
+        ),
         cold("50 MB library, cached", "large-cached", 3, run.with_large_library(run.leases(SHM, 3, 10, cached=True))),
     ],
+    "cold-files": [many_files("new", "--uncached"), many_files("cached", "")],
     "cold-sandboxes": in_sandbox("Bubblewrap", "bubblewrap", 5, 60)
     + in_sandbox("Podman", "container", 1, 1000, f"--container-engine podman --container-image {run.IMAGE}"),
     "memory": [memory("shm"), memory("tcp")],

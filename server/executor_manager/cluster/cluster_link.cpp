@@ -167,6 +167,10 @@ void ClusterLink::receive(const control::Message& message) {
     peer_->reply(message.request, wire::Done{});
   } else if (message.is<wire::Withdraw>()) {
     node_.withdraw(message.as<wire::Withdraw>().share);
+  } else if (message.is<wire::EndLease>()) {
+    node_.end_lease(message.as<wire::EndLease>());
+  } else if (message.is<wire::Refresh>()) {
+    tick();
   } else if (message.is<wire::Invite>()) {
     answer_invitation(message);
   } else if (message.is<wire::Remove>()) {

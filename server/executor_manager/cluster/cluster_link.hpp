@@ -27,6 +27,7 @@ class LentNode {
   /// Throws Error if it does not fit.
   virtual void reserve(const wire::Reserve& request) = 0;
   virtual void withdraw(const wire::Id& share) = 0;
+  virtual void end_lease(const wire::EndLease& order) = 0;
   virtual void drain(std::optional<std::chrono::milliseconds> grace) = 0;
 
   /// Takes `drain` back, unless the node is shutting down.

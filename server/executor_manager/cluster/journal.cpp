@@ -76,11 +76,7 @@ void Journal::sync() {
 void Journal::discard() { ::unlink(path_.c_str()); }
 
 void Journal::write(rdmalib::Bytes bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) rdmalib::throw_errno("write " + path_.string());
-    if (count > 0) bytes = bytes.subspan(static_cast<std::size_t>(count));
-  }
+  rdmalib::write_all(file_.get(), bytes, "write " + path_.string());
 }
 
 void Journal::adopt_orphans(const fs::path& folder,

@@ -1,13 +1,10 @@
 #include "server/executor_manager/cluster/outbox.hpp"
 
-#include <unistd.h>
-
-#include <array>
-
 #include "common/control/digest.hpp"
 #include "common/control/ids.hpp"
 #include "common/program/files.hpp"
 #include "common/program/log.hpp"
+#include "rdmalib/os/process.hpp"
 
 namespace rfaas::cluster {
 namespace {
@@ -112,12 +109,10 @@ void Outbox::rewrite() {
 }
 
 std::filesystem::path default_outbox_folder(std::string_view cluster_secret) {
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
   const wire::Digest digest = control::sha256(std::as_bytes(std::span(cluster_secret)));
   try {
     return program::state_folder() / "outbox" /
-           fmt::format("{}-{}", host.data(), control::to_hex(std::span(digest).first(4)));
+           fmt::format("{}-{}", rdmalib::host_name(), control::to_hex(std::span(digest).first(4)));
   } catch (const std::runtime_error& error) {
     log::warning("{}; usage that is not yet recorded is kept in memory only", error.what());
     return {};

@@ -12,16 +12,17 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "common/wire/executor_messages.hpp"
 #include "rdmalib/os/process.hpp"
+#include "server/executor_manager/files/folders.hpp"
 #include "server/executor_manager/keeper/memory_guard.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 
 namespace rfaas::node {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr int lifeline = wire::executor_socket + 1;
@@ -200,12 +201,14 @@ class Keeper {
     rdmalib::wait_for(lifeline, POLLIN, rdmalib::never);
     if (KeeperOrder first; ::recv(lifeline, &first, sizeof first, 0) == sizeof first) {
       report = Keeper(launch).run();
+      list_files(launch.folders.scratch, launch.mount_points)
+          .copy(report.left_files.data(), report.left_files.size() - 1);
     }
   } catch (const std::exception& error) {
     ::dprintf(STDERR_FILENO, "%s\n", error.what());
   }
-  remove_scratch(launch.scratch);
-  ::send(reply_to, &report, sizeof report, MSG_NOSIGNAL);
+  remove_folders(launch.folders);
+  if (::send(reply_to, &report, sizeof report, MSG_NOSIGNAL) < 0) remove_folder(launch.cache);
   ::_exit(EXIT_SUCCESS);
 }
 
@@ -223,17 +226,15 @@ pid_t start_keeper(const Launch& launch, const KeeperDescriptors& descriptors) {
   return keeper;
 }
 
-void remove_scratch(const fs::path& folder) {
-  if (::rmdir(folder.c_str()) == 0) return;
-  std::error_code error;
-  fs::permissions(folder, fs::perms::owner_all, error);
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (fs::is_directory(entry->symlink_status(error))) {
-      fs::permissions(entry->path(), fs::perms::owner_all, error);
-    }
+void remove_folders(const Folders& folders) {
+  remove_folder(folders.scratch);
+  // `perf record` sets this for the program that it runs, and reads the libraries only after that.
+  if (std::getenv("PERF_BUILDID_DIR") == nullptr ||
+      ::rmdir((folders.application / wire::libraries_folder).c_str()) == 0 || errno == ENOENT) {
+    remove_folder(folders.application);
+  } else {
+    remove_folder(folders.application / wire::data_folder);
   }
-  fs::remove_all(folder, error);
 }
 
 }  // namespace rfaas::node

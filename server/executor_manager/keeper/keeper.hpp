@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 
@@ -27,6 +28,7 @@ struct KeeperReport {
   std::int32_t exit_status = 0;
   bool stopped = false;  ///< It was still running when the lifeline closed.
   bool out_of_memory = false;
+  std::array<char, 640> left_files{};  ///< What its scratch folder held, ended by a zero.
 };
 
 struct KeeperDescriptors {
@@ -39,7 +41,6 @@ struct KeeperDescriptors {
 /// Throws std::system_error.
 pid_t start_keeper(const Launch& launch, const KeeperDescriptors& descriptors);
 
-/// Removes a scratch folder, whatever permissions a function has given to what is in it.
-void remove_scratch(const std::filesystem::path& folder);
+void remove_folders(const Folders& folders);
 
 }  // namespace rfaas::node

@@ -143,7 +143,7 @@ class PollingGuard final : public MemoryGuard {
 
 std::unique_ptr<MemoryGuard> make_memory_guard(const Launch& launch) {
   if (launch.parent_cgroup.empty()) return std::make_unique<PollingGuard>(launch.wrapped);
-  return std::make_unique<CgroupGuard>(launch.parent_cgroup / launch.scratch.filename());
+  return std::make_unique<CgroupGuard>(launch.parent_cgroup / launch.folders.scratch.filename());
 }
 
 }  // namespace rfaas::node

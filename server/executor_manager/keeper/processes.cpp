@@ -113,8 +113,8 @@ class Family {
 }  // namespace
 
 pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup) {
-  Exec exec{pointers_to(command), pointers_to(launch.environment), launch.scratch.c_str(), cgroup,
-            launch.wrapped};
+  Exec exec{pointers_to(command), pointers_to(launch.environment), launch.folders.scratch.c_str(),
+            cgroup, launch.wrapped};
   const pid_t child = start(exec);
   if (exec.failure != 0) errno = exec.failure;
   if (child < 0 || exec.failure != 0) rdmalib::throw_errno("run " + command.front());
@@ -136,6 +136,16 @@ std::chrono::nanoseconds cpu_time_of(pid_t process) {
 
 std::uint64_t peak_memory_of(pid_t process) {
   return number_after(read_text(fmt::format("/proc/{}/status", process)), "VmHWM:") << 10;
+}
+
+std::uint64_t memory_of(pid_t process) {
+  return number_after(read_text(fmt::format("/proc/{}/status", process)), "VmRSS:") << 10;
+}
+
+// A tracer outside this process's namespace has no id here, and shows only in the state.
+bool is_traced(pid_t process) {
+  const std::string status = read_text(fmt::format("/proc/{}/status", process));
+  return number_after(status, "TracerPid:") != 0 || line_after(status, "State:").starts_with("\tt");
 }
 
 std::vector<pid_t> children_of(pid_t parent) { return Family().children_of(parent); }

@@ -22,6 +22,12 @@ std::chrono::nanoseconds cpu_time_of(pid_t process);
 /// The most that it has had resident. 0 if it is gone.
 std::uint64_t peak_memory_of(pid_t process);
 
+/// What it has resident now.
+std::uint64_t memory_of(pid_t process);
+
+/// Whether a debugger has attached to it.
+bool is_traced(pid_t process);
+
 std::vector<pid_t> children_of(pid_t parent);
 
 /// It and all its descendants.

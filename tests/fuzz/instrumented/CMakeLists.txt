@@ -14,7 +14,7 @@ set(decoder_sources
   common/settings/executor_manager.cpp common/settings/executors_database.cpp
   common/settings/json.cpp common/settings/resource_manager.cpp common/settings/section.cpp
   common/settings/source_text.cpp common/settings/spelling.cpp common/settings/transports.cpp
-  executor/elf.cpp executor/request.cpp
+  common/loader/elf.cpp common/loader/search.cpp executor/request.cpp
   rdmalib/os/sysfs.cpp rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
@@ -22,6 +22,7 @@ set(decoder_sources
   rfaaslib/calls/call_errors.cpp rfaaslib/calls/lane.cpp rfaaslib/calls/layout.cpp
   rfaaslib/calls/payload.cpp
   server/executor_manager/cluster/journal.cpp server/executor_manager/executor_frames.cpp
+  server/executor_manager/files/file_list.cpp
   server/executor_manager/kernel_files.cpp server/executor_manager/machine.cpp
   server/executor_manager/output_log.cpp server/executor_manager/status_page.cpp
   server/resource_manager/http_api.cpp)

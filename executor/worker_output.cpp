@@ -1,0 +1,137 @@
+#include "executor/worker_output.hpp"
+
+#include <dlfcn.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <ext/stdio_sync_filebuf.h>
+#include <iostream>
+#include <optional>
+
+#include "common/wire/executor_messages.hpp"
+
+namespace rfaas::executor {
+namespace {
+
+/// Stdout or stderr.
+struct Stream {
+  int descriptor;
+  FILE** variable;
+  ino_t pipe = 0;  ///< What the descriptor was at first.
+  FILE* original = nullptr;
+  FILE* labelled = nullptr;
+};
+
+// The C library's functions have no other way to find these.
+std::array<Stream, 2> streams{{{STDOUT_FILENO, &stdout}, {STDERR_FILENO, &stderr}}};
+int output_socket = -1;
+thread_local std::optional<std::uint32_t> printing_worker;
+
+/// The C library's or a sanitizer's. It is null while libraries run their constructors.
+const auto next_write = reinterpret_cast<decltype(&::write)>(::dlsym(RTLD_NEXT, "write"));
+
+ino_t inode_of(int descriptor) {
+  struct stat status{};
+  return ::fstat(descriptor, &status) == 0 ? status.st_ino : 0;
+}
+
+/// Whether the descriptor still leads to the manager, and is written by a worker.
+bool is_labelled(int descriptor) {
+  if ((descriptor != STDOUT_FILENO && descriptor != STDERR_FILENO) || !printing_worker)
+    return false;
+  return inode_of(descriptor) == streams[descriptor == STDOUT_FILENO ? 0 : 1].pipe;
+}
+
+ssize_t send_labelled(int descriptor, const void* text, std::size_t size) {
+  wire::WorkerOutput head{printing_worker.value_or(0), static_cast<std::uint32_t>(descriptor)};
+  for (std::size_t done = 0; done < size;) {
+    std::array<iovec, 2> parts{{{&head, sizeof head},
+                                {static_cast<char*>(const_cast<void*>(text)) + done,
+                                 std::min(size - done, wire::WorkerOutput::max_text)}}};
+    msghdr packet{};
+    packet.msg_iov = parts.data();
+    packet.msg_iovlen = parts.size();
+    if (::sendmsg(output_socket, &packet, MSG_NOSIGNAL) >= 0) {
+      done += parts[1].iov_len;
+    } else if (errno != EINTR) {
+      return -1;
+    }
+  }
+  return static_cast<ssize_t>(size);
+}
+
+/// The C library's streams call its own `write`, so they are replaced by ones that call ours.
+void replace_streams() {
+  const cookie_io_functions_t functions{
+      nullptr,
+      [](void* stream, const char* text, std::size_t size) {
+        return std::max<ssize_t>(::write(static_cast<Stream*>(stream)->descriptor, text, size), 0);
+      },
+      nullptr, nullptr};
+  for (Stream& stream : streams) {
+    stream.labelled = ::fopencookie(&stream, "w", functions);
+    if (stream.labelled == nullptr) rdmalib::throw_errno("open a stream");
+    static_cast<void>(std::setvbuf(stream.labelled, nullptr, _IONBF, 0));
+    stream.labelled->_fileno = stream.descriptor;
+    stream.original = std::exchange(*stream.variable, stream.labelled);
+  }
+  static auto& out = *new __gnu_cxx::stdio_sync_filebuf<char>(stdout);
+  static auto& errors = *new __gnu_cxx::stdio_sync_filebuf<char>(stderr);
+  std::cout.rdbuf(&out);
+  std::cerr.rdbuf(&errors);
+  std::clog.rdbuf(&errors);
+}
+
+/// A replaced stream cannot be reopened, so the original takes its place again.
+FILE* reopen(const char* function, const char* path, const char* mode, FILE* file) {
+  for (const Stream& stream : streams) {
+    if (file == stream.labelled) file = *stream.variable = stream.original;
+  }
+  using Reopen = FILE* (*)(const char*, const char*, FILE*);
+  return reinterpret_cast<Reopen>(::dlsym(RTLD_NEXT, function))(path, mode, file);
+}
+
+}  // namespace
+
+void label_output(rdmalib::Descriptor socket, std::span<const std::string> imports) {
+  output_socket = socket.release();
+  for (Stream& stream : streams) stream.pipe = inode_of(stream.descriptor);
+  // A replaced stream takes no wide characters.
+  const auto prints_wide = [](std::string_view name) {
+    return name.find("wprintf") != std::string_view::npos || name.starts_with("fputw") ||
+           name.starts_with("putwc");
+  };
+  if (std::ranges::none_of(imports, prints_wide)) replace_streams();
+}
+
+void print_as_worker(std::uint32_t worker) {
+  if (output_socket >= 0) printing_worker = worker;
+}
+
+}  // namespace rfaas::executor
+
+// These replace the C library's, for the functions and for runtimes such as Fortran's.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+[[gnu::visibility("default")]] ssize_t write(int descriptor, const void* bytes, std::size_t size) {
+  using namespace rfaas::executor;
+  if (is_labelled(descriptor)) return send_labelled(descriptor, bytes, size);
+  return next_write != nullptr ? next_write(descriptor, bytes, size)
+                               : ::syscall(SYS_write, descriptor, bytes, size);
+}
+
+[[gnu::visibility("default")]] FILE* freopen(const char* path, const char* mode, FILE* file) {
+  return rfaas::executor::reopen("freopen", path, mode, file);
+}
+
+[[gnu::visibility("default")]] FILE* freopen64(const char* path, const char* mode, FILE* file) {
+  return rfaas::executor::reopen("freopen64", path, mode, file);
+}
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

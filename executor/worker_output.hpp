@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "rdmalib/os/descriptor.hpp"
+
+/// Tells apart what the workers of one process print. They share its descriptors, so what a
+/// worker's thread writes to stdout or stderr goes to a socket of the manager's instead, with its
+/// number.
+namespace rfaas::executor {
+
+/// Before the library is loaded, which has these `imports`.
+void label_output(rdmalib::Descriptor socket, std::span<const std::string> imports);
+
+/// From now on, what this thread prints is this worker's.
+void print_as_worker(std::uint32_t worker);
+
+}  // namespace rfaas::executor
