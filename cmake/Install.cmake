@@ -46,10 +46,6 @@ endif()
 set(client_programs rfaas_cli cold_benchmarker parallel_invocations warm_benchmarker)
 set_property(TARGET ${client_programs} APPEND PROPERTY
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
-if(CMAKE_INSTALL_RPATH_USE_LINK_PATH)
-  # Otherwise CMake pads the built programs' rpath with an empty entry: the working folder.
-  set_target_properties(${client_programs} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
-endif()
 install(TARGETS ${client_programs} resource_manager DESTINATION bin)
 install(TARGETS functions rfaas_probe DESTINATION libexec/rfaas)
 

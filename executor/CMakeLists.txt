@@ -1,11 +1,13 @@
 add_library(rfaas_executor_core STATIC
   affinity.cpp backtrace.cpp buffers.cpp dependencies.cpp faults.cpp library.cpp manager_link.cpp
-  meter.cpp request.cpp scratch.cpp surroundings.cpp waiting.cpp worker.cpp worker_control.cpp)
+  meter.cpp request.cpp scratch.cpp stub_library.cpp surroundings.cpp waiting.cpp worker.cpp
+  worker_control.cpp)
 target_link_libraries(rfaas_executor_core PUBLIC rfaas_loader rdmalib_transport ${CMAKE_DL_LIBS})
 
-add_executable(rfaas_executor executor.cpp main.cpp restart.cpp worker_output.cpp)
+add_executable(rfaas_executor
+  executor.cpp function_threads.cpp main.cpp restart.cpp worker_output.cpp)
 target_link_libraries(rfaas_executor PRIVATE rfaas_executor_core)
-foreach(replaced IN ITEMS exit freopen freopen64 write)
+foreach(replaced IN ITEMS exit fclose freopen freopen64 pthread_create write writev)
   target_link_options(rfaas_executor PRIVATE LINKER:--export-dynamic-symbol=${replaced})
 endforeach()
 set(libexec ${PROJECT_BINARY_DIR}/libexec/rfaas)

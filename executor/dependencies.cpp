@@ -32,9 +32,9 @@ wire::Obstacle needs_newer_glibc(const std::string& who, std::uint32_t minor) {
 }
 
 /// Empty if there is no library there.
-std::optional<wire::Build> build_at(const std::string& path) {
+std::optional<wire::Build> build_at(const std::string& path, decltype(loader::describe) read) {
   try {
-    return loader::identify(rdmalib::FileView(path).bytes()).build;
+    return read(rdmalib::FileView(path).bytes()).build;
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }
@@ -86,7 +86,7 @@ class Planner {
     const auto loaded = loaded_.find(dependency.name);
     if (loaded == loaded_.end()) return false;
     if (dependency.build.glibc > own_glibc()) return true;
-    const auto build = build_at(loaded->second);
+    const auto build = build_at(loaded->second, loader::describe);
     return !build || build->symbol_versions >= dependency.build.symbol_versions;
   }
 
@@ -140,11 +140,14 @@ class Planner {
     if (path.empty()) return;
     if (is_sanitizer(dependency.name)) {
       append_to_list(first_, path);
+      // A report then ends as a crash does, with a backtrace in the call's error.
+      put_in_front("ASAN_OPTIONS", "abort_on_error=1:print_legend=0");
     } else if (loaded_.contains(dependency.name)) {
       append_to_list(preloads_, path);
       replaces_loaded_ = true;
-    } else if (uses_sent_copy(dependency) && !finds_sent_copy(dependency)) {
-      plan_.loaded_ahead.insert(plan_.loaded_ahead.begin(), place);
+    } else {
+      plan_.dependencies.push_back(
+          {dependency.name, path, uses_sent_copy(dependency) && !finds_sent_copy(dependency)});
     }
   }
 
@@ -173,7 +176,7 @@ class Planner {
   }
 
   static bool is_same_build(const Dependency& dependency, const std::string& path) {
-    return build_at(path) == dependency.build;
+    return build_at(path, loader::identify) == dependency.build;
   }
 
   const wire::Load& order_;

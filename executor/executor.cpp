@@ -199,7 +199,7 @@ bool Executor::prepare_surroundings(rdmalib::Bytes library) {
     early_exit_ = 0;
     return false;
   }
-  given_.loaded_ahead = std::move(plan.loaded_ahead);
+  given_.dependencies = std::move(plan.dependencies);
   Variables changes = variables_to_change(order_.application);
   if (changes.empty() && plan.loader_variables.empty() && order_.application.wrapper.empty()) {
     return true;
@@ -212,18 +212,15 @@ void Executor::load(rdmalib::Bytes library) {
   for (auto& status : map_status(given_.descriptors[0], order_.workers)) {
     controls_.emplace_back(status, flush_timer_);
   }
-  const loader::Symbols symbols = loader::symbols_of(library);
-  if (given_.descriptors.size() > 1)
-    label_output(std::move(given_.descriptors[1]), symbols.imports);
+  const std::string path = order_.folder + "/" + order_.application.library;
+  if (given_.descriptors.size() > 1) {
+    std::vector<std::string> libraries{path};
+    for (const ChosenCopy& copy : given_.dependencies) libraries.push_back(copy.path);
+    label_output(std::move(given_.descriptors[1]), libraries);
+  }
   given_.descriptors.clear();
 
-  std::vector<Library::Alias> aliases;
-  for (const std::uint32_t place : given_.loaded_ahead) {
-    const wire::Dependency& dependency = order_.application.dependencies.at(place);
-    aliases.push_back({dependency.name, order_.folder + "/" + dependency.path});
-  }
-  library_.emplace(order_.folder + "/" + order_.application.library, symbols.functions,
-                   std::move(aliases));
+  library_.emplace(path, loader::symbols_of(library).functions, given_.dependencies);
   wire::Loaded loaded{.functions = library_->names()};
   // One group, since a connection that fails ends the whole process.
   rdmalib::TransportOptions options{

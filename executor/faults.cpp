@@ -150,11 +150,21 @@ void halt(const wire::Halt& order) {
   }
 }
 
-Activity::Activity(std::uint32_t worker)
-    : worker_(worker), spare_stack_(rdmalib::Mapping::anonymous(std::size_t{128} << 10)) {
-  const stack_t stack{spare_stack_.data(), 0, spare_stack_.size()};
-  ::sigaltstack(&stack, &earlier_stack_);
+bool is_worker_thread() { return this_thread_activity != nullptr; }
 
+SpareStack::SpareStack() : memory_(rdmalib::Mapping::anonymous(std::size_t{128} << 10)) {}
+
+SpareStack::~SpareStack() {
+  if (earlier_) ::sigaltstack(&*earlier_, nullptr);
+}
+
+void SpareStack::use_on_this_thread() {
+  const stack_t stack{memory_.data(), 0, memory_.size()};
+  ::sigaltstack(&stack, &earlier_.emplace());
+}
+
+Activity::Activity(std::uint32_t worker) : worker_(worker) {
+  spare_stack_.use_on_this_thread();
   pthread_attr_t attributes;
   if (::pthread_getattr_np(::pthread_self(), &attributes) == 0) {
     void* lowest = nullptr;
@@ -174,7 +184,6 @@ void Activity::attach(WorkerControl& control) {
 Activity::~Activity() {
   if (control_ != nullptr) control_->status().thread = 0;
   this_thread_activity = nullptr;
-  ::sigaltstack(&earlier_stack_, nullptr);
 }
 
 Fault Activity::classify(const void* address) const {

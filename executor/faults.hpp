@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <optional>
 
 #include "executor/worker_control.hpp"
 #include "rdmalib/os/mapping.hpp"
@@ -24,8 +25,25 @@ void blame(wire::Fault fault, int signal, void* context);
 /// Stops every worker for good, and records where those of the order are.
 void halt(const wire::Halt& order);
 
-/// What one worker is doing. It is made on the worker's thread, to which it gives a spare stack
-/// for the signal of a stack overflow.
+bool is_worker_thread();
+
+/// Where a thread handles the signal of its stack overflow.
+class SpareStack {
+ public:
+  SpareStack();
+  SpareStack(const SpareStack&) = delete;
+  SpareStack& operator=(const SpareStack&) = delete;
+  ~SpareStack();
+
+  /// That thread must also be the one to destroy it.
+  void use_on_this_thread();
+
+ private:
+  rdmalib::Mapping memory_;
+  std::optional<stack_t> earlier_;
+};
+
+/// What one worker is doing. It is made on the worker's thread.
 class Activity {
  public:
   explicit Activity(std::uint32_t worker);
@@ -47,8 +65,7 @@ class Activity {
   std::uint32_t worker_;
   rdmalib::Bytes guard_;
   std::uintptr_t stack_end_ = 0;
-  rdmalib::Mapping spare_stack_;
-  stack_t earlier_stack_{};
+  SpareStack spare_stack_;
 };
 
 }  // namespace rfaas::executor

@@ -1,17 +1,20 @@
 #include "executor/library.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <fmt/core.h>
-#include <link.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
-#include <list>
+#include <filesystem>
 #include <map>
 #include <string_view>
-#include <utility>
 
+#include "executor/stub_library.hpp"
+#include "rdmalib/os/descriptor.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::executor {
@@ -19,29 +22,39 @@ namespace {
 
 constexpr std::string_view checked_prefix = "rfaas_export_";
 
-void* open_library(const std::string& path, int binding) {
-  if (void* handle = ::dlopen(path.c_str(), binding | RTLD_LOCAL)) return handle;
+void* open_library(const std::string& path, const std::string& on_behalf_of) {
+  // Binding at once turns a missing symbol into an error now, and not a crash in some later call.
+  if (void* handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
   std::string message = ::dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread.
-  if (binding == RTLD_NOW && message.starts_with(path + ": ")) message.erase(0, path.size() + 2);
+  if (message.starts_with(on_behalf_of + ": ")) message.erase(0, on_behalf_of.size() + 2);
   throw Error(ErrorCode::LibraryNotLoadable, message);
 }
 
-/// Before it searches, the loader looks for a name among those of the objects that it has. That is
-/// the only way around an RPATH, or a dependency that is needed by its full path.
-class Renamed {
- public:
-  explicit Renamed(Library::Alias& alias) {
-    ::dlinfo(open_library(alias.path, RTLD_LAZY), RTLD_DI_LINKMAP, static_cast<void*>(&object_));
-    name_ = std::exchange(object_->l_name, alias.name.data());
+/// Before it searches, the loader looks for a name among the objects that it has. That is the way
+/// around an RPATH, or a dependency that is needed by its full path. So one stub needs the library
+/// and then each dependency by its path, and they bind to each other as they would by themselves.
+/// Other stubs answer to the names that are no file's soname.
+void* open_through_stubs(const std::string& path, std::span<const ChosenCopy> dependencies) {
+  const auto remove = [](const std::vector<std::string>* names) {
+    for (const std::string& name : *names) ::unlink(name.c_str());
+  };
+  std::vector<std::string> files;
+  const std::unique_ptr<std::vector<std::string>, decltype(remove)> removed_at_end(&files);
+  const auto write_stub = [&](const std::string& name, std::span<const std::string> needed) {
+    std::string file = std::filesystem::temp_directory_path() / "rfaas-stub-XXXXXX";
+    const auto descriptor = rdmalib::own(::mkostemp(file.data(), O_CLOEXEC), "create " + file);
+    files.emplace_back(file);
+    const std::string bytes = stub_library(name, needed);
+    rdmalib::write_all(descriptor.get(), std::as_bytes(std::span(bytes)), "write " + file);
+    return file;
+  };
+  std::vector<std::string> needed{path};
+  for (const ChosenCopy& copy : dependencies) {
+    needed.push_back(copy.path);
+    if (copy.is_out_of_reach) needed.push_back(write_stub(copy.name, {&copy.path, 1}));
   }
-  Renamed(const Renamed&) = delete;
-  Renamed& operator=(const Renamed&) = delete;
-  ~Renamed() { object_->l_name = name_; }
-
- private:
-  link_map* object_ = nullptr;
-  char* name_;
-};
+  return open_library(write_stub("rfaas-application", needed), path);
+}
 
 const rfaas_function* checked_function(void* exporter, const std::string& name) {
   const rfaas_function* function = reinterpret_cast<const rfaas_function* (*)()>(exporter)();
@@ -70,18 +83,16 @@ void Library::rehearse() {
   std::array<std::byte, std::size_t{32} << 10> stack;  // NOLINT(*-member-init)
   ::explicit_bzero(stack.data(), stack.size());
   try {
-    open_library("/dev/null", RTLD_NOW);
+    open_library("/dev/null", {});
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an empty file never loads.
   }
 }
 
 Library::Library(const std::string& path, std::span<const std::string> symbols,
-                 std::vector<Alias> aliases) {
-  std::list<Renamed> renamed;
-  for (Alias& alias : aliases) renamed.emplace_front(alias);
-  // Binding at once turns a missing symbol into an error now, and not a crash in some later call.
-  void* handle = open_library(path, RTLD_NOW);
-  while (!renamed.empty()) renamed.pop_front();
+                 std::span<const ChosenCopy> dependencies) {
+  void* handle = std::ranges::any_of(dependencies, &ChosenCopy::is_out_of_reach)
+                     ? open_through_stubs(path, dependencies)
+                     : open_library(path, path);
 
   std::map<std::string, Entry> found;
   for (const std::string& symbol : symbols) {

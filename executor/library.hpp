@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "executor/dependencies.hpp"
 #include "rfaas/function.h"
 
 namespace rfaas::executor {
@@ -20,15 +21,9 @@ struct Entry {
 /// The client's library. It stays loaded until the process ends.
 class Library {
  public:
-  /// A dependency that the loader is to find under `name`, wherever that would lead it.
-  struct Alias {
-    std::string name;
-    std::string path;
-  };
-
   /// Runs its constructors. Throws Error with LibraryNotLoadable.
   Library(const std::string& path, std::span<const std::string> symbols,
-          std::vector<Alias> aliases);
+          std::span<const ChosenCopy> dependencies);
 
   /// Takes, ahead of time, the page faults and path lookups that a process's first load would.
   static void rehearse();

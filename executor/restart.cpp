@@ -20,11 +20,11 @@ constexpr const char* handover_variable = "RFAAS_HANDOVER";
 
 struct Handover {
   wire::Load load{};
-  std::vector<std::uint32_t> loaded_ahead{};
+  std::vector<ChosenCopy> dependencies{};
   std::vector<int> descriptors{};  ///< The manager's socket comes last.
   Variables to_restore{};
   static auto fields(auto& self, auto&& visit) {
-    return visit(self.load, self.loaded_ahead, self.descriptors, self.to_restore);
+    return visit(self.load, self.dependencies, self.descriptors, self.to_restore);
   }
 };
 
@@ -44,7 +44,7 @@ void apply(const Variables& variables) {
 void restart(const ManagerLink& manager, const Order& order, const Variables& lease,
              const Variables& loader) {
   apply(lease);
-  Handover handover{order.load, order.loaded_ahead};
+  Handover handover{order.load, order.dependencies};
   for (const auto& descriptor : order.descriptors) handover.descriptors.push_back(descriptor.get());
   handover.descriptors.push_back(manager.descriptor());
   for (const int descriptor : handover.descriptors) ::fcntl(descriptor, F_SETFD, 0);
@@ -59,7 +59,8 @@ void restart(const ManagerLink& manager, const Order& order, const Variables& le
 
   std::vector<std::string> words = order.load.application.wrapper;
   const bool wrapped = !words.empty();
-  words.push_back(std::filesystem::read_symlink("/proc/self/exe"));
+  // The link has a suffix if the program has been installed again since a spare started.
+  words.push_back(std::filesystem::read_symlink("/proc/self/exe").replace_filename("executor"));
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   ::execvp(arguments[0], arguments.data());
@@ -77,7 +78,7 @@ std::optional<Resumed> resume() {
           .bytes());
   apply(handover.to_restore);
 
-  Resumed resumed{{}, {std::move(handover.load), std::move(handover.loaded_ahead)}};
+  Resumed resumed{{}, {std::move(handover.load), std::move(handover.dependencies)}};
   for (const int descriptor : handover.descriptors) {
     ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     resumed.order.descriptors.emplace_back(descriptor);

@@ -10,7 +10,7 @@ namespace rfaas::executor {
 /// What an executor knows of its lease before it loads the library.
 struct Order {
   wire::Load load{};
-  std::vector<std::uint32_t> loaded_ahead{};  ///< See LoadPlan.
+  std::vector<ChosenCopy> dependencies{};
   std::vector<rdmalib::Descriptor> descriptors{};
 };
 

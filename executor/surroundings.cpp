@@ -34,6 +34,12 @@ void enter_working_folder(const wire::Load& order) {
     if (!order.application.has_data) return;
     for (const fs::path& path :
          fs::directory_iterator(fs::path(order.folder) / wire::data_folder)) {
+      if (fs::exists(path.filename())) {
+        throw Error(ErrorCode::InvalidArgument,
+                    fmt::format("the sandbox has a folder of its own at {}, so rename that one of "
+                                "the lease's files",
+                                rdmalib::printable(fs::absolute(path.filename()).native())));
+      }
       fs::create_symlink(path, path.filename());
     }
     return;
@@ -52,7 +58,9 @@ Variables variables_to_change(const wire::Application& application) {
   const bool names_threads = wanted.contains(wire::thread_variables[0]);
   for (const char* name : wire::thread_variables) {
     if (names_threads) {
-      wanted.try_emplace(name, wanted.at(wire::thread_variables[0]));
+      // OpenMP alone takes a list, with a number for each level of nesting.
+      const std::string levels = application.environment.at(wire::thread_variables[0]);
+      wanted.try_emplace(name, levels.substr(0, levels.find(',')));
     } else if (application.cores_per_worker != 1) {
       wanted.try_emplace(name, std::to_string(application.cores_per_worker));
     }

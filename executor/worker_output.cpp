@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,7 +14,9 @@
 #include <iostream>
 #include <optional>
 
+#include "common/loader/elf.hpp"
 #include "common/wire/executor_messages.hpp"
+#include "rdmalib/os/mapping.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -32,8 +35,9 @@ std::array<Stream, 2> streams{{{STDOUT_FILENO, &stdout}, {STDERR_FILENO, &stderr
 int output_socket = -1;
 thread_local std::optional<std::uint32_t> printing_worker;
 
-/// The C library's or a sanitizer's. It is null while libraries run their constructors.
+/// The C library's or a sanitizer's. They are null while libraries run their constructors.
 const auto next_write = reinterpret_cast<decltype(&::write)>(::dlsym(RTLD_NEXT, "write"));
+const auto next_writev = reinterpret_cast<decltype(&::writev)>(::dlsym(RTLD_NEXT, "writev"));
 
 ino_t inode_of(int descriptor) {
   struct stat status{};
@@ -87,26 +91,40 @@ void replace_streams() {
   std::clog.rdbuf(&errors);
 }
 
-/// A replaced stream cannot be reopened, so the original takes its place again.
-FILE* reopen(const char* function, const char* path, const char* mode, FILE* file) {
+/// A replaced stream takes no wide characters.
+bool prints_wide(const std::string& library) {
+  const loader::Symbols symbols = loader::symbols_of(rdmalib::FileView(library).bytes());
+  return std::ranges::any_of(symbols.imports, [](const std::string& name) {
+    return (name.find("wprintf") != std::string::npos && name.find("sw") == std::string::npos) ||
+           name.starts_with("fputw") || name.starts_with("putwc");
+  });
+}
+
+/// A replaced stream cannot be reopened, and closing it would free it. So the original takes its
+/// place again.
+FILE* put_back(FILE* file) {
   for (const Stream& stream : streams) {
-    if (file == stream.labelled) file = *stream.variable = stream.original;
+    if (file != nullptr && file == stream.labelled) return *stream.variable = stream.original;
   }
-  using Reopen = FILE* (*)(const char*, const char*, FILE*);
-  return reinterpret_cast<Reopen>(::dlsym(RTLD_NEXT, function))(path, mode, file);
+  return file;
+}
+
+/// The C library's function, or a sanitizer's.
+template <class Function>
+Function* next(const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
+}
+
+FILE* reopen(const char* function, const char* path, const char* mode, FILE* file) {
+  return next<FILE*(const char*, const char*, FILE*)>(function)(path, mode, put_back(file));
 }
 
 }  // namespace
 
-void label_output(rdmalib::Descriptor socket, std::span<const std::string> imports) {
+void label_output(rdmalib::Descriptor socket, std::span<const std::string> libraries) {
   output_socket = socket.release();
   for (Stream& stream : streams) stream.pipe = inode_of(stream.descriptor);
-  // A replaced stream takes no wide characters.
-  const auto prints_wide = [](std::string_view name) {
-    return name.find("wprintf") != std::string_view::npos || name.starts_with("fputw") ||
-           name.starts_with("putwc");
-  };
-  if (std::ranges::none_of(imports, prints_wide)) replace_streams();
+  if (std::ranges::none_of(libraries, prints_wide)) replace_streams();
 }
 
 void print_as_worker(std::uint32_t worker) {
@@ -124,6 +142,25 @@ extern "C" {
   if (is_labelled(descriptor)) return send_labelled(descriptor, bytes, size);
   return next_write != nullptr ? next_write(descriptor, bytes, size)
                                : ::syscall(SYS_write, descriptor, bytes, size);
+}
+
+[[gnu::visibility("default")]] ssize_t writev(int descriptor, const iovec* parts, int count) {
+  using namespace rfaas::executor;
+  if (!is_labelled(descriptor)) {
+    return next_writev != nullptr ? next_writev(descriptor, parts, count)
+                                  : ::syscall(SYS_writev, descriptor, parts, count);
+  }
+  ssize_t total = 0;
+  for (int i = 0; i < count; ++i) {
+    if (send_labelled(descriptor, parts[i].iov_base, parts[i].iov_len) < 0) return -1;
+    total += static_cast<ssize_t>(parts[i].iov_len);
+  }
+  return total;
+}
+
+[[gnu::visibility("default")]] int fclose(FILE* file) {
+  using namespace rfaas::executor;
+  return next<int(FILE*)>("fclose")(put_back(file));
 }
 
 [[gnu::visibility("default")]] FILE* freopen(const char* path, const char* mode, FILE* file) {

@@ -10,8 +10,8 @@
 /// number.
 namespace rfaas::executor {
 
-/// Before the library is loaded, which has these `imports`.
-void label_output(rdmalib::Descriptor socket, std::span<const std::string> imports);
+/// Before the library and its dependencies are loaded, whose paths are `libraries`.
+void label_output(rdmalib::Descriptor socket, std::span<const std::string> libraries);
 
 /// From now on, what this thread prints is this worker's.
 void print_as_worker(std::uint32_t worker);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <set>
+#include <sstream>
 
 #include "common/loader/search.hpp"
 
@@ -31,6 +32,20 @@ loader::Locations locate(const std::string& path, const loader::LibraryInfo& lib
   return loader::locate_dependencies(path, library_path);
 }
 
+/// Those of the library's search path that start with $ORIGIN.
+std::vector<std::filesystem::path> folders_by_origin(const std::filesystem::path& path,
+                                                     const loader::LibraryInfo& library) {
+  std::vector<std::filesystem::path> folders;
+  std::istringstream entries(library.search_path);
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    for (const std::string_view origin : {"$ORIGIN", "${ORIGIN}"}) {
+      if (!entry.starts_with(origin)) continue;
+      folders.emplace_back(absolute(path).parent_path().native() + entry.substr(origin.size()));
+    }
+  }
+  return folders;
+}
+
 }  // namespace
 
 std::vector<FoundDependency> find_dependencies(const std::filesystem::path& path,
@@ -39,8 +54,7 @@ std::vector<FoundDependency> find_dependencies(const std::filesystem::path& path
   std::vector<FoundDependency> found;
   if (std::ranges::all_of(library.needed, loader::belongs_to_machine)) return found;
   const loader::Locations locations = locate(path, library);
-  const bool uses_origin = library.search_path.find("ORIGIN") != std::string::npos;
-  const std::string origin = path.parent_path() / "";
+  const std::vector<std::filesystem::path> own_folders = folders_by_origin(path, library);
 
   std::vector<std::string> names = library.needed;
   std::set<std::string> seen;
@@ -61,10 +75,14 @@ std::vector<FoundDependency> find_dependencies(const std::filesystem::path& path
       throw std::runtime_error(fmt::format("it has more than {} dependencies", found.size()));
     }
     names.insert(names.end(), info->needed.begin(), info->needed.end());
+    const auto holds_it = [&](const std::filesystem::path& folder) {
+      std::error_code absent;
+      return equivalent(folder, std::filesystem::path(place).parent_path(), absent);
+    };
     found.push_back({.description = {.name = name, .client_path = place, .build = info->build},
                      .source = std::move(source),
                      .is_systems = is_in_system_folder(place),
-                     .is_by_origin = uses_origin && place.starts_with(origin)});
+                     .is_by_origin = std::ranges::any_of(own_folders, holds_it)});
   }
   return found;
 }

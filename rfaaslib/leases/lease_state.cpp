@@ -129,8 +129,13 @@ void LeaseState::grow(unsigned count, unsigned least, StartupTimes& times) {
   WorkerIndexes workers(count - size);
   std::iota(workers.begin(), workers.end(), size);
   // The lock is free meanwhile: this may be a long wait, and the present executors may fail.
-  const Executors executors =
-      launcher_.launch(workers, least - size, rdmalib::after(context_->options.wait), times);
+  Executors executors;
+  try {
+    executors =
+        launcher_.launch(workers, least - size, rdmalib::after(context_->options.wait), times);
+  } catch (const Error&) {
+    if (!ending().has_begun()) throw;
+  }
   const Lock lock(mutex_);
   if (ending().has_begun()) throw ending().reason();
   engine()->resize(size + adopt(executors));

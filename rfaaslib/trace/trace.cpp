@@ -145,8 +145,8 @@ void Trace::write_call(const Record& record) {
   // Many calls wait at once, so these have rows of their own.
   fmt::format_to(
       std::back_inserter(events_),
-      R"(,{0}{{"ph":"b","cat":"waiting","name":"waiting","id2":{{"local":{1}}},"pid":{2},"tid":{3},"ts":{4},"args":{5}}})"
-      R"(,{0}{{"ph":"e","cat":"waiting","name":"waiting","id2":{{"local":{1}}},"pid":{2},"tid":{3},"ts":{6}}})",
+      R"(,{0}{{"ph":"b","cat":"waiting","name":"waiting","id2":{{"local":"{1}"}},"pid":{2},"tid":{3},"ts":{4},"args":{5}}})"
+      R"(,{0}{{"ph":"e","cat":"waiting","name":"waiting","id2":{{"local":"{1}"}},"pid":{2},"tid":{3},"ts":{6}}})",
       '\n', calls_, group_, row_of(record.worker), microseconds(record.submitted), arguments,
       microseconds(left));
 }
@@ -161,8 +161,10 @@ std::int64_t Trace::write_run(const Record& record, std::string_view name,
     // two clocks are apart.
     const std::int64_t least = start - record.started;
     const std::int64_t most = std::max(least, record.ended - record.duration - record.started);
-    row.offset = std::clamp(
-        row.offset.value_or(least + std::min((most - least) / 2, usual_transfer)), least, most);
+    const bool may_share_clock = least <= 0 && most >= 0;
+    const std::int64_t guess =
+        may_share_clock ? 0 : least + std::min((most - least) / 2, usual_transfer);
+    row.offset = std::clamp(row.offset.value_or(guess), least, most);
     start = record.started + *row.offset;
     end = start + record.duration;
   }

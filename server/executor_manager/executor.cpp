@@ -306,8 +306,9 @@ wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
 }
 
 Error Executor::load_failure(const wire::ExecutorEnded& end) const {
-  const std::string errors =
-      end.last_output.empty() ? "" : "\nIt last printed:\n" + end.last_output;
+  const std::string place = end.backtraces.empty() ? "" : wire::indented(end.backtraces[0]);
+  const char* const lead = place.empty() ? "; it last printed:\n" : "\nIt last printed:\n";
+  const std::string errors = end.last_output.empty() ? "" : lead + end.last_output;
   if (refusal_) {
     using enum ErrorCode;
     const ErrorCode code = refusal_->code;
@@ -321,7 +322,6 @@ Error Executor::load_failure(const wire::ExecutorEnded& end) const {
     return {end.reason == ExitReason::Stopped ? ErrorCode::Cancelled : ErrorCode::NoCapacity,
             "the executor did not start: " + end.cause};
   }
-  const std::string place = end.backtraces.empty() ? "" : wire::indented(end.backtraces[0]);
   return {ErrorCode::LibraryNotLoadable,
           fmt::format("the executor ended while it loaded the library: {}{}{}", end.cause, place,
                       errors)};

@@ -35,6 +35,7 @@ TEST_P(AnyNode, ACrashHasItsBacktraceWithInlinedFunctionsFilesAndLines) {
                                 line_with("FUNCTION(crash)"))));
   EXPECT_THAT(error_of(lease, "overflow"),
               ContainsRegex("stack overflow.*in descend[^\n]*probing.c:[0-9]+ \\([0-9]+ times\\)"));
+  EXPECT_THAT(error_of(lease, "overflow_on_thread"), HasSubstr("in descend"));
 }
 
 TEST_P(PlainNode, SoHasAnAbortACallThroughNullAndALibraryWithNoLines) {
@@ -86,6 +87,17 @@ TEST_P(PlainNode, OutputThatIsRedirectedStaysPlainAndAChildsNamesAllTheWorkers) 
   EXPECT_EQ(shell(lease, "cat redirected; echo child >/proc/$PPID/fd/2"),
             "kept\nprintf x and puts\nwrite x\n");
   EXPECT_TRUE(log.gets(LogLevel::FunctionOutput, "workers 0-1, process "));
+}
+
+TEST_P(PlainNode, AFunctionMayCloseItsOutputAndADependencyMayPrintWideCharacters) {
+  EXPECT_EQ(call(lease({.cores = 2}), "close_output"), "-1");
+  EXPECT_TRUE(log.gets(LogLevel::FunctionOutput, "last words"));
+  EXPECT_THAT(log.text(LogLevel::FunctionOutput), Not(HasSubstr("workers")));
+
+  user.write("wide.c", "#include <wchar.h>\nint helper(void) { return wprintf(L\"wide\\n\"); }");
+  make("$CC wide.c -o libwide.so; $CC -DWITH_HELPER $PROBING -o f.so $PWD/libwide.so");
+  EXPECT_EQ(call(lease({.library = user / "f.so", .cores = 2}), "helped"), "5");
+  EXPECT_TRUE(log.gets(LogLevel::FunctionOutput, "wide"));
 }
 
 TEST_P(AnyNode, GdbShowsTheSourceAndMayPauseForLongerThanAnyTimeout) {

@@ -46,6 +46,27 @@ TEST_P(AnyNode, AReplacementGetsTheSameDependencyHoweverItIsNamedThoughItHasBeen
   }
 }
 
+// The dependency has an undefined variable and a weak function, which the library defines.
+TEST_P(AnyNode, ALibraryAndItsDependenciesBindToEachOtherHoweverTheyAreNamed) {
+  user.write("helper.c", R"(extern int tens; int* address = &tens;
+                            __attribute__((weak)) int ones(void) { return 1; }
+                            int helper(void) { return *address + ones(); })");
+  user.write("more.c", "int tens = 20; int ones(void) { return 2; }");
+  for (const std::string way : {"-L. -lhelper -Wl,--disable-new-dtags,-rpath,$PWD:'$ORIGIN'",
+                                "$PWD/libhelper.so -Wl,-rpath,'$ORIGIN'"}) {
+    make("$CC helper.c -o libhelper.so; " + helped + "f.so more.c " + way);
+    const Lease lease = this->lease({.library = user / "f.so"});
+    EXPECT_EQ(call(lease, "helped"), "22") << way;
+    EXPECT_EQ(shell(lease, "echo *"), "*\n") << way;
+  }
+}
+
+TEST_P(PlainNode, ADependencyUnderTheLibrarysFolderStaysTheNodesUnlessOriginLeadsToIt) {
+  make("mkdir venv; " + helper("1", "venv/libhelper.so") + helped +
+       "f.so -Lvenv -lhelper -Wl,-rpath,'$ORIGIN':$PWD/venv");
+  EXPECT_EQ(shell(lease({.library = user / "f.so"}), "cd $RFAAS_FILES/../lib; echo *"), "f.so\n");
+}
+
 TEST_P(PlainNode, TheClientsLibraryPathCountsAndWhatTheClientLacksIsLeftToTheNode) {
   make("mkdir mine nodes; " + helper("1", "mine/libhelper.so") + helper("2", "nodes/libhelper.so") +
        helped + "f.so -Lmine -lhelper");
@@ -70,7 +91,7 @@ TEST_P(AnyNode, OpenMpTravelsIfItMustAndKeepsToTheWorkersCores) {
   EXPECT_EQ(call(lease({.library = user / "f.so"}), "helped"), "1");
   EXPECT_EQ(call(lease({.library = user / "f.so", .cores = 3, .cores_per_worker = 3}), "helped"),
             "3");
-  const Lease told = lease({.library = user / "f.so", .environment = {{"OMP_NUM_THREADS", "5"}}});
+  const Lease told = lease({.library = user / "f.so", .environment = {{"OMP_NUM_THREADS", "5,2"}}});
   EXPECT_EQ(call(told, "helped"), "5");
   EXPECT_EQ(shell(told, "echo $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS"), "5 5\n");
 }
@@ -79,7 +100,8 @@ TEST_P(AnyNode, ALibraryBuiltWithAddressSanitizerLoadsAndReports) {
   make("$CC -fsanitize=address $PROBING -o f.so");
   const Lease lease = this->lease({.library = user / "f.so"});
   EXPECT_EQ(shell(lease, "echo [$LD_PRELOAD]"), "[]\n");
-  EXPECT_TRUE(fails_with([&] { call(lease, "read_freed"); }, ErrorCode::FunctionCrashed));
+  EXPECT_TRUE(fails_with([&] { call(lease, "read_freed"); }, ErrorCode::FunctionCrashed,
+                         {"in read_freed"}));
   EXPECT_TRUE(log.gets(LogLevel::FunctionOutput, "heap-use-after-free"));
 }
 

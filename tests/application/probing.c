@@ -1,9 +1,11 @@
 // Functions that tell what they find around them, or fail in a known place.
 
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define FUNCTION(name) \
@@ -39,6 +41,13 @@ FUNCTION(redirect) {
   return (uint32_t)fflush(stdout);
 }
 
+FUNCTION(close_output) {
+  const struct iovec parts[] = {{"last ", 5}, {"words\n", 6}};
+  if (writev(STDOUT_FILENO, parts, 2) != 11 || fclose(stdout) != 0) abort();
+  puts("lost");
+  return (uint32_t)sprintf(out, "%d", (int)write(STDOUT_FILENO, "x", 1));
+}
+
 static inline __attribute__((always_inline)) int read_cell(const volatile int* cell) {
   return *cell + 1;  // The fault is here.
 }
@@ -55,6 +64,13 @@ __attribute__((noinline)) static uint32_t descend(const volatile char* above, ui
   return depth == UINT32_MAX ? 0 : descend(frame, depth + 1) + (uint32_t)frame[0];
 }
 FUNCTION(overflow) { return descend(out, 0); }
+
+static void* descend_on_thread(void* out) { return (void*)(uintptr_t)descend(out, 0); }
+FUNCTION(overflow_on_thread) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, descend_on_thread, out);
+  return (uint32_t)pthread_join(thread, NULL);
+}
 
 FUNCTION(give_up) { abort(); }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <future>
+
 #include "rdmalib/os/process.hpp"
 #include "tests/cluster/cluster.hpp"
 #include "tests/support/expectations.hpp"
@@ -116,6 +118,19 @@ TEST_F(Operating, CancellingEndsALeaseOnAllItsNodesAndTellsItsClientWhoDidIt) {
   EXPECT_TRUE(log.gets(LogLevel::Warning, by));
   EXPECT_TRUE(status_becomes("a up 2/2, b up 2/2"));
   EXPECT_GT(lease.release().core_time, 0s);
+}
+
+TEST_F(Operating, SoDoesCancellingALeaseThatIsStillLoading) {
+  start_manager();
+  join_node("a");
+  auto leasing = std::async(std::launch::async, [&] {
+    return Client::connect(to_string(address), {.key_file = home / "key", .log = log.sink()})
+        .lease(
+            {.library = library("probing"), .name = "slow", .wrapper = {"sh", "-c", "sleep 60"}});
+  });
+  leases(1);
+  EXPECT_EQ(command({"cancel", "slow"}).status, 0);
+  EXPECT_TRUE(fails_with([&] { leasing.get(); }, ErrorCode::LeaseEnded, {"cancelled by"}));
 }
 
 TEST_F(Operating, ATenantCancelsOnlyItsOwnAndANameMustBeThatOfOneLease) {

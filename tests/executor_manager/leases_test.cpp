@@ -49,7 +49,8 @@ TEST_F(Manager, NeverLeasesMoreThanItHasNorRunsMoreThanAShareHolds) {
   EXPECT_TRUE(is_error(client->attempt(more), ErrorCode::NoCapacity, "1 free of 4"));
   more.min_cores = 1;
   EXPECT_EQ(client->ask(more).cores, 1);
-  EXPECT_TRUE(is_error(client->attempt(start_order(share)), ErrorCode::InvalidArgument, "0 cores"));
+  EXPECT_TRUE(is_error(client->attempt(start_order(share)), ErrorCode::InvalidArgument,
+                       "cores for 0 more"));
 }
 
 TEST_F(Manager, TakesBackTheCoresOfAShrunkShare) {
@@ -58,7 +59,7 @@ TEST_F(Manager, TakesBackTheCoresOfAShrunkShare) {
   const wire::StartExecutor order = start_order(client->acquire(4), 3);
   client->ask(order);
   EXPECT_TRUE(is_error(client->attempt(wire::ShrinkShare{order.share, {}, 2}),
-                       ErrorCode::InvalidArgument, "2 cores of 1"));
+                       ErrorCode::InvalidArgument, "2 workers of 1"));
   client->ask(wire::ShrinkShare{order.share, {}, 1});
   client->ask(wire::ShrinkShare{order.share, order.executor, 2});
   EXPECT_EQ(client->free_cores(), 3);
@@ -164,8 +165,8 @@ TEST_F(Manager, ExplainsALoadThatFailsCrashesHangsOrBabbles) {
     return outcome;
   };
   EXPECT_TRUE(is_error(load(""), ErrorCode::LibraryNotLoadable, "ELF"));
-  EXPECT_TRUE(is_error(load("abort"), ErrorCode::LibraryNotLoadable,
-                       "SIGABRT (Aborted); it last printed:\ngiving up"));
+  EXPECT_TRUE(
+      is_error(load("abort"), ErrorCode::LibraryNotLoadable, "\nIt last printed:\ngiving up"));
   EXPECT_TRUE(is_error(load("hang", 100ms), ErrorCode::LibraryNotLoadable, "after 100 ms"));
   EXPECT_TRUE(is_error(load("babble"), ErrorCode::LibraryNotLoadable, "too large"));
 }
