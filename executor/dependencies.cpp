@@ -155,7 +155,7 @@ class Planner {
   std::string choose_copy(std::uint32_t place) {
     const Dependency& dependency = all_[place];
     if (uses_sent_copy(dependency)) return sent_copy(dependency);
-    const std::string found = finds_sent_copy(dependency) ? "" : found_copy(dependency);
+    std::string found = finds_sent_copy(dependency) ? "" : found_copy(dependency);
     const bool would_load = dependency.build.glibc <= own_glibc();
     if (!found.empty() && (!would_load || is_same_build(dependency, found))) return found;
     // The loader does not get as far as those that only a missing one needs. If the node seems to

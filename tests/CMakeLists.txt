@@ -2,15 +2,18 @@ find_package(GTest REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [EXCEPT ...] [RDMA] [GUEST] [TIMEOUT seconds])
+# rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [EXCEPT ...] [RDMA] [RDMA_EXTENDED ...]
+#            [GUEST] [TIMEOUT seconds])
 #
 # One GoogleTest program. NEEDS names the programs and function libraries that it runs. With RDMA,
 # its cases with "verbs" or "Verbs" in their name become a second test, NAME.verbs, labelled rdma:
 # scripts/test runs those on an RDMA device, or in the Soft-RoCE guest where there is none.
+# RDMA_EXTENDED has patterns for those of them that run only with --extended, as NAME.verbs_rest.
 # With GUEST, those with "InGuest" in their name become NAME.guest, which always runs in the guest.
 # EXCEPT has patterns for cases that the test on this machine leaves out.
 function(rfaas_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST" "TIMEOUT" "SOURCES;LIBRARIES;NEEDS;EXCEPT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST" "TIMEOUT"
+    "SOURCES;LIBRARIES;NEEDS;EXCEPT;RDMA_EXTENDED")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()
@@ -35,8 +38,14 @@ function(rfaas_test name)
   endif()
   add_test(NAME ${name} COMMAND ${name} --gtest_filter=-${elsewhere})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
+  list(TRANSFORM arg_RDMA_EXTENDED APPEND /verbs)
+  list(JOIN arg_RDMA_EXTENDED : rest)
+  if(rest)
+    add_test(NAME ${name}.verbs_rest COMMAND ${name} --gtest_filter=${rest})
+    set_tests_properties(${name}.verbs_rest PROPERTIES LABELS "extended;rdma" TIMEOUT 1800)
+  endif()
   if(arg_RDMA)
-    add_test(NAME ${name}.verbs COMMAND ${name} --gtest_filter=*verbs*:*Verbs*-*InGuest*)
+    add_test(NAME ${name}.verbs COMMAND ${name} --gtest_filter=*verbs*:*Verbs*-*InGuest*:${rest})
     set_tests_properties(${name}.verbs PROPERTIES LABELS rdma TIMEOUT 1800)
   endif()
   if(arg_GUEST)

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <deque>
 #include <set>
+#include <utility>
 
 #include "rdmalib/os/text.hpp"
 

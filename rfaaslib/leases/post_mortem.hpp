@@ -15,7 +15,7 @@ struct PostMortem {
   std::optional<Error> node_lost;
   std::optional<std::string> connection_lost;
   bool stopped_for_a_call = false;  ///< One timed out or was cancelled.
-  std::optional<Error> released{};    ///< Why its lease is over, if it is.
+  std::optional<Error> released{};  ///< Why its lease is over, if it is.
 
   /// For a call that was in flight to the worker at this place in the executor, of whose requests
   /// the client had seen so many `answered`.

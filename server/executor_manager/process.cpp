@@ -14,6 +14,7 @@
 #include <csignal>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "common/control/ids.hpp"
 #include "server/executor_manager/executor_frames.hpp"

@@ -221,7 +221,9 @@ class BubblewrapSandbox final : public IsolatingSandbox {
     return {.command = std::move(command),
             .environment = clean_environment(options_, {"/tmp", application_inside}),
             .folders = folders,
-.mount_points = mount_points(folders), .parent_cgroup = options_.cgroup, .wrapped = true};
+            .mount_points = mount_points(folders),
+            .parent_cgroup = options_.cgroup,
+            .wrapped = true};
   }
 
  private:
@@ -293,7 +295,10 @@ class ContainerSandbox final : public IsolatingSandbox {
     append(command, {fmt::format("--entrypoint={}", executor_inside), options_.container_image,
                      fs::path("/tmp") / manager_socket_name});
 
-    Launch launch{.command = std::move(command), .folders = folders, .mount_points = mount_points(folders), .wrapped = true};
+    Launch launch{.command = std::move(command),
+                  .folders = folders,
+                  .mount_points = mount_points(folders),
+                  .wrapped = true};
     for (char** variable = environ; *variable != nullptr; ++variable) {
       launch.environment.emplace_back(*variable);
     }

@@ -6,7 +6,7 @@ set_target_properties(probing PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/libraries SKIP_BUILD_RPATH ON)
 
 if(RFAAS_SANITIZE)
-  set(left_out *Sanitizer*:*CppRuntime*:*Valgrind*:*StackLimit*:*Gdb*:*/container)
+  set(left_out *Sanitizer*:*CppRuntime*:*Valgrind*:*StackLimit*:*Gdb*:*TheLoadersVariables*:*/container)
 endif()
 rfaas_test(application_test
   SOURCES debugging_test.cpp dependencies_test.cpp files_test.cpp site.cpp surroundings_test.cpp

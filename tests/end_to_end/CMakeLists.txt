@@ -9,7 +9,12 @@ rfaas_test(end_to_end_test RDMA TIMEOUT 900
           limits_test.cpp memory_test.cpp misbehaviour_test.cpp payloads_test.cpp peers_test.cpp
           routes_test.cpp vocabulary_test.cpp waiting_test.cpp withdrawal_test.cpp
   LIBRARIES counting test_support rdmalib_transport rdmalib_devices
-  NEEDS rfaas_cli)
+  NEEDS rfaas_cli
+  # These are about managers, loading and logs, where the transport plays next to no part.
+  RDMA_EXTENDED *.TheNextNode* *.AFileThat* *.AMissingDependency* *.AWrongKey* *.ANodeNever*
+                *.NobodyListening* *.ALeaseMayWait* *.ALogThatBlocks* *.AnExecutorIsReplacedWhile*
+                *.ALeaseRecoversFromAShortage* *.AConstructorThat* *.ALibraryThatKeeps* *.AFlood*
+                *.AMapsOwnQueueing* *.ADrainingNode* *.WorkersArePinned* *.WhatAFunctionPrints*)
 
 # As on InfiniBand with no IP address.
 set(directly ${PROJECT_SOURCE_DIR}/tests/support/without-rdma-cm $<TARGET_FILE:end_to_end_test>)

@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <sys/resource.h>
 
 #include <atomic>
@@ -82,8 +83,19 @@ TEST_P(EndToEnd, AnEndlessLoopTimesOutAndNeverTouchesItsBufferAgain) {
   const Lease lease = lease_of("misbehaving");
   const pid_t executor = executor_of(lease);
   rdmalib::Buffer<char> out(lease.pool(), 64 * kib);
-  EXPECT_TRUE(fails_with([&] { lease.function("loops").execute({}, out, {.timeout = 50ms}); },
-                         ErrorCode::Timeout, {"loops", "timed out"}));
+  // On a busy machine the time may run out before the call starts, which spares the executor.
+  std::string message = "before it";
+  for (auto limit = 50ms; message.find("before it") != std::string::npos; limit *= 2) {
+    ASSERT_LT(limit, patience);
+    try {
+      lease.function("loops").execute({}, out, {.timeout = limit});
+      FAIL() << "the call returned";
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), ErrorCode::Timeout);
+      message = error.what();
+    }
+  }
+  EXPECT_THAT(message, testing::ContainsRegex("loops.*timed out"));
   std::ranges::fill(out, '?');
   EXPECT_TRUE(eventually([&] { return !is_running(executor); }));
   EXPECT_TRUE(echoes(lease));

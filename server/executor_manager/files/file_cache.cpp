@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/control/ids.hpp"
 #include "common/wire/cluster_messages.hpp"

@@ -15,6 +15,7 @@ std::filesystem::path temporary_folder();
 void remove_folder(const std::filesystem::path& folder);
 
 /// Such as "a.txt, out/b.txt and 3 more": the regular files under it. Empty if there are none.
-std::string list_files(const std::filesystem::path& folder, std::span<const std::filesystem::path> except);
+std::string list_files(const std::filesystem::path& folder,
+                       std::span<const std::filesystem::path> except);
 
 }  // namespace rfaas::node

@@ -16,8 +16,8 @@ struct Folders {
 struct Launch {
   std::vector<std::string> command{};  ///< Starts with a program's full path.
   std::vector<std::string> environment{};
-  Folders folders{};                      ///< They are removed afterwards.
-  std::filesystem::path cache{};          ///< So is this one, if the manager has been killed.
+  Folders folders{};              ///< They are removed afterwards.
+  std::filesystem::path cache{};  ///< So is this one, if the manager has been killed.
   std::vector<std::filesystem::path> mount_points{};  ///< What a sandbox itself puts in scratch.
   std::filesystem::path parent_cgroup{};  ///< Empty if its memory has to be watched instead.
 
