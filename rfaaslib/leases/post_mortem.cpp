@@ -69,6 +69,13 @@ std::optional<PostMortem::Culprit> PostMortem::culprit() const {
   return found;
 }
 
+/// The backtrace of a crash, and what the executor last printed.
+std::string PostMortem::evidence() const {
+  if (!report) return {};
+  const bool has_backtrace = own_fault() && !report->backtraces.empty();
+  return (has_backtrace ? indented(report->backtraces[0]) : "") + last_words(*report);
+}
+
 Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answered) const {
   using enum Loss::Kind;
   if (released) return {Final, released};
@@ -91,8 +98,7 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   }
 
   const std::string function = "function " + printable(call.callee->name);
-  std::string output = report ? last_words(*report) : "";
-  if (own_fault() && !report->backtraces.empty()) output.insert(0, indented(report->backtraces[0]));
+  const std::string output = evidence();
   if (is_guilty) {
     const bool overrun = report->reason == ExitReason::OutputOverrun;
     return {Suspect, Error(ErrorCode::FunctionCrashed,

@@ -37,6 +37,7 @@ struct PostMortem {
     bool is_proven = false;
   };
   [[nodiscard]] std::optional<Culprit> culprit() const;
+  [[nodiscard]] std::string evidence() const;
 };
 
 }  // namespace rfaas::detail

@@ -22,7 +22,9 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
            NodeCards(options_.transport_settings, options_.card_address).near_cpus(),
            threads_of_core},
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
-          {loop, sandbox, options_.spares, options_.cores, facilities_.cache.name()}},
+          // The cache exists by now, as members are made in order.
+          {loop, sandbox, options_.spares, options_.cores,
+           [this] { return facilities_.cache.name(); }()}},
       eviction_(loop) {}
 
 wire::NodeInfo Node::info() const {

@@ -75,10 +75,11 @@ void add_calls(Exposition& out, const Totals& totals) {
   out.family("calls_total", "counter", "Calls that workers have started.").sample(totals.calls);
   out.family("call_failures_total", "counter", "Calls that have ended with an error.");
   // Each code is there from the start, so that its first failure shows as a rise.
-  for (std::uint8_t number = 1; number <= wire::error_names.size(); ++number) {
-    const auto found = totals.failures.find(ErrorCode{number});
+  for (std::size_t number = 1; number <= wire::error_names.size(); ++number) {
+    const auto code = static_cast<ErrorCode>(number);
+    const auto found = totals.failures.find(code);
     out.sample(found != totals.failures.end() ? found->second : 0,
-               fmt::format(R"({{code="{}"}})", wire::error_name(ErrorCode{number})));
+               fmt::format(R"({{code="{}"}})", wire::error_name(code)));
   }
   out.family("executor_restarts_total", "counter", "Executors that have replaced another.")
       .sample(totals.restarts);

@@ -1,6 +1,7 @@
 // A library's dependencies reach the node if it lacks them, however the loader finds them here.
 
 #include <elf.h>
+#include <fmt/core.h>
 
 #include <cstring>
 
@@ -36,7 +37,7 @@ TEST_P(AnyNode, AReplacementGetsTheSameDependencyHoweverItIsNamedThoughItHasBeen
        {"-L. -lhelper -Wl,--enable-new-dtags,-rpath,$PWD",
         "-L. -lhelper -Wl,--disable-new-dtags,-rpath,$PWD", "$PWD/libhelper.so"}) {
     if (GetParam() == "container" && way.starts_with("-L. -lhelper -Wl,--dis")) continue;
-    make(helper("1", "libhelper.so") + helped + "f.so " + way);
+    make(fmt::format("{}{}f.so {}", helper("1", "libhelper.so"), helped, way));
     const Lease lease = this->lease({.library = user / "f.so"});
     EXPECT_EQ(call(lease, "helped"), "1") << way;
     make(helper("2", "new.so") + "cat new.so >libhelper.so; echo >f.so");
@@ -54,7 +55,7 @@ TEST_P(AnyNode, ALibraryAndItsDependenciesBindToEachOtherHoweverTheyAreNamed) {
   user.write("more.c", "int tens = 20; int ones(void) { return 2; }");
   for (const std::string way : {"-L. -lhelper -Wl,--disable-new-dtags,-rpath,$PWD:'$ORIGIN'",
                                 "$PWD/libhelper.so -Wl,-rpath,'$ORIGIN'"}) {
-    make("$CC helper.c -o libhelper.so; " + helped + "f.so more.c " + way);
+    make(fmt::format("$CC helper.c -o libhelper.so; {}f.so more.c {}", helped, way));
     const Lease lease = this->lease({.library = user / "f.so"});
     EXPECT_EQ(call(lease, "helped"), "22") << way;
     EXPECT_EQ(shell(lease, "echo *"), "*\n") << way;

@@ -12,3 +12,5 @@ foreach(case IN ITEMS symbols moved deb fetch_content)
     ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
   set_tests_properties(install.${case} PROPERTIES TIMEOUT 900 RESOURCE_LOCK install_manifest)
 endforeach()
+# It compiles the library a second time.
+set_tests_properties(install.fetch_content PROPERTIES LABELS extended)
