@@ -82,7 +82,9 @@ bool is_rdma_core(const CodePlace& place, const std::set<CodePlace>& polls) {
 }
 
 /// An executor loads it from an anonymous file.
-bool is_function_library(const CodePlace& place) { return place.object.starts_with("/memfd:"); }
+bool is_function_library(const CodePlace& place) {
+  return place.object.find(".application/") != std::string::npos;
+}
 
 struct Tally {
   std::map<CodePlace, std::int64_t> work;
