@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rfaas VERSION 0.2.0 LANGUAGES C CXX
+project(rfaas VERSION 0.3.0 LANGUAGES C CXX
         DESCRIPTION "Serverless functions for RDMA clusters")
 
 option(RFAAS_BUILD_TOOLS "Build the resource manager, the rfaas command, examples and benchmarks"

@@ -13,8 +13,9 @@ inline constexpr std::array error_names{
     "FunctionNotFound", "OutputTooSmall",  "FunctionFailed",  "FunctionCrashed",
     "ExecutorLost",     "Timeout",         "Cancelled",       "LeaseEnded",
     "AccessDenied",     "NoCapacity",      "Unreachable",     "TransportUnavailable",
-    "OutOfMemory",      "ProtocolError",   "SystemError"};
-static_assert(error_names.size() == static_cast<std::size_t>(ErrorCode::SystemError));
+    "OutOfMemory",      "ProtocolError",   "SystemError",     "StateLost",
+    "DataLost"};
+static_assert(error_names.size() == static_cast<std::size_t>(ErrorCode::DataLost));
 
 /// Empty for a number that is no code.
 constexpr std::string_view error_name(ErrorCode code) {

@@ -13,7 +13,7 @@
 namespace rfaas::wire {
 
 /// Peers of different versions refuse each other. It covers control and call messages.
-inline constexpr std::uint16_t protocol_version = 2;
+inline constexpr std::uint16_t protocol_version = 3;
 
 inline constexpr std::size_t max_frame_size = std::size_t{4} << 20;
 inline constexpr std::uint64_t max_library_size = std::uint64_t{2} << 30;

@@ -22,6 +22,8 @@ struct Callee {
   std::string name;
   std::uint32_t index = 0;
   std::atomic<std::uint8_t> brief{0};  ///< What its latest reply said.
+  bool has_state = false;
+  std::string signature{};  ///< Empty unless it is typed.
 
   [[nodiscard]] bool is_brief() const { return brief.load(std::memory_order_relaxed) != 0; }
 

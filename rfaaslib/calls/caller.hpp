@@ -17,6 +17,9 @@ struct Caller {
   bool may_copy = true;    ///< False on a thread that must never be held up.
   unsigned favourite_worker = 0;
 
+  /// The engine for which this thread is running the callback of Lease::on_worker_start, if any.
+  const Engine* restoring = nullptr;
+
   /// When its latest series of dropped futures began, and when the last of them was dropped.
   rdmalib::Clock::time_point dropping_since{};
   rdmalib::Clock::time_point last_drop{};

@@ -36,6 +36,13 @@ struct WorkerRoute {
   bool may_migrate = false;  ///< It spins on this host, and is not pinned.
 };
 
+/// What has become of the state that functions keep on a worker.
+enum class WorkerState : std::uint8_t {
+  Intact,
+  Restoring,  ///< Only the calls of Lease::on_worker_start's callback may reach it.
+  Lost        ///< Calls with `needs_state` fail.
+};
+
 /// One worker of a lease, as the client sees it.
 struct RemoteWorker {
   using Hook = boost::intrusive::list_member_hook<
@@ -46,6 +53,7 @@ struct RemoteWorker {
   bool usable = false;  ///< It has a connection, which has not failed.
   bool armed = false;   ///< The progress thread will hear of its next reply.
   bool stalls = false;  ///< It has a transfer that advances only while this end polls.
+  WorkerState state = WorkerState::Intact;
   Hook busy;
   Hook unarmed;
   Hook unflushed;
@@ -130,6 +138,9 @@ class Dispatcher final : private Scheduler::Driver {
   RemoteWorker& worker(unsigned index);
 
   void resize(unsigned workers);
+
+  /// Runs, under the engine's lock, whenever a worker's connection, state or refusal has changed.
+  std::function<void()> on_workers_changed = [] {};
 
   /// With no connection, it only stops refusing calls.
   void attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection, WorkerRoute route);

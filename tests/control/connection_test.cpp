@@ -217,7 +217,7 @@ TEST_F(Connection, RunsNoCallbackAfterOneHasDestroyedIt) {
 
 TEST_F(Connection, NamesBothVersionsWhenTheyDiffer) {
   EXPECT_TRUE(is_error(await(loop, *scripted(hello(99)), Echo{}), ErrorCode::ProtocolError,
-                       "version 99 of the protocol, and this program version 2"));
+                       "version 99 of the protocol, and this program version 3"));
 }
 
 TEST_F(Connection, RefusesAFrameThatIsTooLargeFromItsHeader) {

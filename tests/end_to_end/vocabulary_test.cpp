@@ -35,7 +35,7 @@ TEST(Chunks, OfNoValuesAreNoneAndOfNoSizeAreRefused) {
 
 TEST(ErrorCodes, EachHaveANameOfTheirOwn) {
   std::set<std::string_view> names;
-  constexpr auto last = static_cast<unsigned>(ErrorCode::SystemError);
+  constexpr auto last = static_cast<unsigned>(ErrorCode::DataLost);
   for (unsigned code = 0; code <= last; ++code)
     names.insert(to_string(static_cast<ErrorCode>(code)));
   EXPECT_EQ(names.size(), last + 1);

@@ -26,8 +26,8 @@ static_assert(sizeof(rfaas::StartupTimes) == 32);
 static_assert(sizeof(rfaas::Usage) == 48);
 
 // Function libraries have no soname to tell: these grow only with RFAAS_FUNCTION_VERSION.
-static_assert(sizeof(rfaas_call) == 64);
-static_assert(sizeof(rfaas_function) == 24);
+static_assert(sizeof(rfaas_call) == 96);
+static_assert(sizeof(rfaas_function) == 32);
 static_assert(sizeof(rfaas_state) == 16);
 
 #endif

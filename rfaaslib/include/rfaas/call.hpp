@@ -36,6 +36,10 @@ struct CallOptions {
   /// How many more times to run the call if its executor crashes or is lost. A crash that is known
   /// to be another call's uses none of them. A call that had not started needs none.
   unsigned retries = 0;
+
+  /// Fails the call with ErrorCode::StateLost, and does not run it, if its worker has started anew
+  /// and Lease::on_worker_start has not restored it.
+  bool needs_state = false;
 };
 
 /// A call that may not have ended yet. Until it has, its input must not change and its output

@@ -12,9 +12,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RFAAS_FUNCTION_VERSION 1
+#define RFAAS_FUNCTION_VERSION 2
 
 /* NOLINTBEGIN(readability-identifier-naming) */
+
+/* One argument of a typed function. Its bytes may have any alignment. */
+struct rfaas_argument {
+  const void* data;
+  uint64_t size;
+
+  /* If this is not null, the argument is a sequence whose `size` elements lie apart, each encoded
+   * as an argument of its own. */
+  const struct rfaas_argument* elements;
+};
 
 /* One call. Its pointers are good until the function returns. Input and output never overlap. */
 struct rfaas_call {
@@ -33,6 +43,15 @@ struct rfaas_call {
   /* A function that fails may put its reason here, ended by a zero byte. */
   char* message;
   uint64_t message_capacity;
+
+  /* Since version 2, for a typed function. If `arguments` is null, they are encoded in `input`. */
+  const struct rfaas_argument* arguments;
+  uint64_t argument_count;
+
+  /* A typed function whose result does not fit `output` calls this, once. It sets `output` and
+   * `output_capacity` and returns 0, or else the function must fail and leave `message` alone. */
+  int (*grow_output)(struct rfaas_call* call, uint64_t size);
+  void* executor; /* For `grow_output`. */
 };
 
 /* Something that a worker sets up once and keeps between calls. Functions that point to the same
@@ -54,6 +73,9 @@ struct rfaas_function {
   int (*run)(struct rfaas_call* call);
 
   const struct rfaas_state* state; /* May be null. */
+
+  /* Since version 2. The types of a typed function, or null for one that takes bytes. */
+  const char* signature;
 };
 
 /* NOLINTEND(readability-identifier-naming) */
@@ -65,17 +87,17 @@ struct rfaas_function {
 #endif
 
 /* The declaration at the end takes the user's semicolon. */
-#define RFAAS_DETAIL_EXPORT(name, alignment, run, state)                                      \
+#define RFAAS_DETAIL_EXPORT(name, alignment, run, state, signature)                           \
   RFAAS_DETAIL_ENTRY const struct rfaas_function* rfaas_export_##name(void);                  \
   RFAAS_DETAIL_ENTRY const struct rfaas_function* rfaas_export_##name(void) {                 \
     static const struct rfaas_function rfaas_entry = {RFAAS_FUNCTION_VERSION, alignment, run, \
-                                                      state};                                 \
+                                                      state, signature};                      \
     return &rfaas_entry;                                                                      \
   }                                                                                           \
   struct rfaas_function
 
 /* Offers `int name(struct rfaas_call*)`, with input and output aligned to 8 bytes. `state` points
  * to a struct rfaas_state, or is null. */
-#define RFAAS_EXPORT_C(name, state) RFAAS_DETAIL_EXPORT(name, 8, name, state)
+#define RFAAS_EXPORT_C(name, state) RFAAS_DETAIL_EXPORT(name, 8, name, state, NULL)
 
 #endif

@@ -103,4 +103,4 @@ using SignatureOf = decltype(signature_of(Function));
 #define RFAAS_EXPORT(name)                                                 \
   RFAAS_DETAIL_EXPORT(name, ::rfaas::detail::SignatureOf<name>::alignment, \
                       ::rfaas::detail::SignatureOf<name>::run<name>,       \
-                      ::rfaas::detail::SignatureOf<name>::state())
+                      ::rfaas::detail::SignatureOf<name>::state(), nullptr)
