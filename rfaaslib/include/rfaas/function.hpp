@@ -2,14 +2,21 @@
 
 // For the authors of functions. Header-only: a library built with it links against nothing of ours.
 //
-//     std::size_t scale(std::span<const double> in, std::span<double> out);
+//     std::vector<double> scale(std::span<const double> values, double factor);
 //     RFAAS_EXPORT(scale);
 //
-// A function returns the elements written. If they would not fit, it returns the number needed, and
-// the caller gets an error with that size. What it throws fails that one call.
+// A typed function takes and returns values: see docs/functions.md for their types. What it throws
+// fails that one call.
 //
-// It may take `State&` before the spans. Each worker makes one State, with its default constructor,
+// Its first parameter may be `State&`. Each worker makes one State, with its default constructor,
 // on first use, and shares it among the library's functions that take the same type.
+//
+// A function of this shape, with or without `State&`, instead writes to its caller's memory:
+//
+//     std::size_t scale(std::span<const In> in, std::span<Out> out);
+//
+// It returns the elements written. If they would not fit, it returns the number needed, and the
+// caller gets an error with that size.
 
 #include <algorithm>
 #include <cstddef>
@@ -20,6 +27,7 @@
 #include <span>
 #include <type_traits>
 
+#include "rfaas/detail/typed_export.hpp"
 #include "rfaas/function.h"
 
 namespace rfaas::detail {
@@ -49,19 +57,22 @@ struct StateOf {
   static constexpr rfaas_state callbacks{create, destroy};
 };
 
+template <class State>
+constexpr const rfaas_state* state_callbacks() {
+  if constexpr (std::is_void_v<State>) {
+    return nullptr;
+  } else {
+    return &StateOf<std::remove_const_t<State>>::callbacks;
+  }
+}
+
 template <class In, class Out, class State>
-struct Signature {
+struct SpanExport {
   static_assert(std::is_trivially_copyable_v<In> && std::is_trivially_copyable_v<Out>,
                 "the elements of a function's input and output must be trivially copyable");
   static constexpr std::uint32_t alignment = std::max(alignof(In), alignof(Out));
-
-  static constexpr const rfaas_state* state() {
-    if constexpr (std::is_void_v<State>) {
-      return nullptr;
-    } else {
-      return &StateOf<std::remove_const_t<State>>::callbacks;
-    }
-  }
+  static constexpr const rfaas_state* state = state_callbacks<State>();
+  static constexpr const char* signature = nullptr;
 
   template <auto Function>
   static int run(rfaas_call* call) {
@@ -87,20 +98,44 @@ struct Signature {
   }
 };
 
-// These are the two shapes that RFAAS_EXPORT accepts.
+template <class Result, class State, class... Declared>
+struct TypedExport {
+  using Types = TypedSignature<Result, State, Declared...>;
+  static constexpr std::uint32_t alignment = argument_alignment;
+  static constexpr const rfaas_state* state = state_callbacks<State>();
+  static constexpr const char* signature = text_of<Types>.data();
+
+  template <auto Function>
+  static int run(rfaas_call* call) {
+    bool has_room = true;
+    const int threw = report_exceptions(call, [&] {
+      if constexpr (Types::valid) {
+        has_room = run_typed<Function>(*call, Types(), std::index_sequence_for<Declared...>());
+      }
+    });
+    return has_room ? threw : 1;
+  }
+};
+
 template <class In, class Out>
-Signature<In, Out, void> signature_of(std::size_t (*)(std::span<const In>, std::span<Out>));
+SpanExport<In, Out, void> export_of(std::size_t (*)(std::span<const In>, std::span<Out>));
 template <class State, class In, class Out>
-Signature<In, Out, State> signature_of(std::size_t (*)(State&, std::span<const In>,
-                                                       std::span<Out>));
+SpanExport<In, Out, State> export_of(std::size_t (*)(State&, std::span<const In>, std::span<Out>));
+
+template <class Result, class State, class... Declared>
+TypedExport<Result, State, Declared...> export_of(TypedSignature<Result, State, Declared...>);
+template <class Pointer>
+  requires(std::is_pointer_v<Pointer> && !SpanShaped<Pointer>)
+auto export_of(Pointer) -> decltype(detail::export_of(TypedSignatureOf<Pointer>()));
 
 template <auto Function>
-using SignatureOf = decltype(signature_of(Function));
+using ExportOf = decltype(detail::export_of(Function));
 
 }  // namespace rfaas::detail
 
 /// Offers a function under its own name. Use it at namespace scope, outside any unnamed namespace.
-#define RFAAS_EXPORT(name)                                                 \
-  RFAAS_DETAIL_EXPORT(name, ::rfaas::detail::SignatureOf<name>::alignment, \
-                      ::rfaas::detail::SignatureOf<name>::run<name>,       \
-                      ::rfaas::detail::SignatureOf<name>::state(), nullptr)
+#define RFAAS_EXPORT(name)                                              \
+  RFAAS_DETAIL_EXPORT(name, ::rfaas::detail::ExportOf<name>::alignment, \
+                      ::rfaas::detail::ExportOf<name>::run<name>,       \
+                      ::rfaas::detail::ExportOf<name>::state,           \
+                      ::rfaas::detail::ExportOf<name>::signature)
