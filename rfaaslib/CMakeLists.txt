@@ -15,6 +15,7 @@ add_library(rfaaslib STATIC
   calls/dispatcher.cpp calls/dispatcher_workers.cpp calls/engine.cpp
   calls/function.cpp calls/future.cpp calls/lane.cpp calls/layout.cpp calls/map.cpp
   calls/payload.cpp calls/progress.cpp calls/scheduler.cpp calls/scheduler_aborts.cpp
+  c/handles.cpp c/options.cpp c/status.cpp
   trace/trace.cpp trace/trace_file.cpp
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp
   leases/descriptor_limit.cpp leases/executor_failure.cpp leases/launch.cpp leases/lease_state.cpp
@@ -30,7 +31,8 @@ target_link_libraries(rfaaslib
 # The call path is compiled as one piece, so that its small functions are inlined across files.
 get_target_property(sources rfaaslib SOURCES)
 foreach(source IN LISTS sources)
-  string(REGEX MATCH "^(calls|application|trace)" group ${source})
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP "client_${group}")
+  string(REGEX MATCH "^(calls|application|trace|c/)" group ${source})
+  string(MAKE_C_IDENTIFIER "client_${group}" group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(rfaaslib PROPERTIES UNITY_BUILD_MODE GROUP)

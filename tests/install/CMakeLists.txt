@@ -4,7 +4,8 @@ if(RFAAS_SANITIZE OR NOT RFAAS_INSTALL)
 endif()
 
 # The consumer is a project of its own. Here it is only held to our warnings and lint.
-add_library(install_checks OBJECT layout.cpp consumer/client.cpp consumer/functions.c)
+add_library(install_checks OBJECT layout.cpp consumer/client.cpp consumer/functions.c
+  ${PROJECT_SOURCE_DIR}/examples/clients/squares.c)
 target_link_libraries(install_checks PRIVATE rfaas::rfaaslib)
 
 foreach(case IN ITEMS symbols moved deb fetch_content)

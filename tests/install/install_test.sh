@@ -12,7 +12,7 @@ home=$(mktemp -d)
 trap 'rm -rf "$home"' EXIT
 
 use() {
-  cp -r "$here/consumer" "$here/use.sh" "$home"
+  cp -r "$here/consumer" "$here/use.sh" "$root/examples/clients" "$home"
   "$root/tests/support/as-outsider" "$build" "$home" bash use.sh "$@"
 }
 

@@ -1,5 +1,6 @@
 // Programs have these sizes compiled in. Once a release is out, changing one needs a new soname.
 
+#include <rfaas/client.h>
 #include <rfaas/function.h>
 #include <rfaas/rfaas.hpp>
 
@@ -24,6 +25,11 @@ static_assert(sizeof(rfaas::LeaseOptions) == 272);
 static_assert(sizeof(rfaas::RdmaInfo) == 32);
 static_assert(sizeof(rfaas::StartupTimes) == 32);
 static_assert(sizeof(rfaas::Usage) == 48);
+
+// These carry their size, and have no padding for a later member to fall into.
+static_assert(sizeof(rfaas_call_options) == 40);
+static_assert(sizeof(rfaas_client_options) == 88);
+static_assert(sizeof(rfaas_lease_options) == 144);
 
 // Function libraries have no soname to tell: these grow only with RFAAS_FUNCTION_VERSION.
 static_assert(sizeof(rfaas_call) == 96);

@@ -24,6 +24,14 @@ installed() {
   c++ -std=c++20 -fvisibility=hidden consumer/client.cpp "${flags[@]}" -o client
   [[ $(LD_LIBRARY_PATH=$(realpath --relative-to=. "$prefix/$libdir") ./client) == 'called over shm' ]]
 
+  cc -std=c99 -pedantic -Wall -Wextra -Werror clients/squares.c "${flags[@]}" -o squares
+  cmake -S clients -B without-cxx -G Ninja -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_Fortran_FLAGS=-std=f2018
+  cmake --build without-cxx
+  for program in without-cxx/squares_{c,fortran}; do
+    [[ $("$program" "$prefix/libexec/rfaas/libfunctions.so") == 'The squares add up to 333833500' ]]
+    [[ $("$program" nowhere.so 2>&1) == *'cannot read'*nowhere.so* ]]
+  done
+
   for program in "$prefix"/bin/*; do
     [[ $("$program" --version) == *" $(pkg-config --modversion rfaas)" ]]
   done
