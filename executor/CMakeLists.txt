@@ -1,7 +1,7 @@
 add_library(rfaas_executor_core STATIC
-  affinity.cpp backtrace.cpp buffers.cpp dependencies.cpp faults.cpp library.cpp manager_link.cpp
-  meter.cpp request.cpp scratch.cpp stub_library.cpp surroundings.cpp waiting.cpp worker.cpp
-  worker_control.cpp)
+  affinity.cpp argument_list.cpp backtrace.cpp buffers.cpp dependencies.cpp faults.cpp library.cpp
+  manager_link.cpp meter.cpp request.cpp scratch.cpp stub_library.cpp surroundings.cpp waiting.cpp
+  worker.cpp worker_control.cpp)
 target_link_libraries(rfaas_executor_core PUBLIC rfaas_loader rdmalib_transport ${CMAKE_DL_LIBS})
 
 add_executable(rfaas_executor

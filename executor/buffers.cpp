@@ -76,6 +76,19 @@ std::byte* CallBuffers::fetch_input(const CheckedRequest& request, bool in_place
   return joined;
 }
 
+std::span<const rdmalib::Bytes> CallBuffers::fetch_blocks(const CheckedRequest& request) {
+  std::size_t count = 0;
+  for (const Part& part : request.input()) {
+    if (part.source != Source::Range) break;
+    const std::byte* mapped = connection_->view(part.start, part.size, Access::RemoteRead);
+    if (mapped == nullptr) break;
+    blocks_[count++] = {mapped, part.size};
+  }
+  if (count == request.input().size()) return std::span(blocks_).first(count);
+  blocks_[0] = {fetch_input(request, false, sizeof(wire::ArgumentSize)), request.input_size()};
+  return std::span(blocks_).first(1);
+}
+
 /// Reading an input takes a round trip, which a client that writes it saves.
 void CallBuffers::offer_input_buffer() {
   may_offer_ = false;
@@ -105,9 +118,15 @@ void CallBuffers::reserve_output(std::size_t capacity) {
   ready_for_plain_call_ = true;
 }
 
-void CallBuffers::write_output(std::span<const Part> ranges, const wire::Reply& reply) {
+std::byte* CallBuffers::keep(std::size_t size) {
+  std::byte* const room = kept_.reserve(size);
+  kept_size_ = size;
+  return room;
+}
+
+void CallBuffers::write(Scratch& from, std::span<const Part> ranges, const wire::Reply& reply) {
   const rdmalib::Head notice = reply.head();
-  rdmalib::Piece piece = output_.piece(reply.size, *connection_);
+  rdmalib::Piece piece = from.piece(reply.size, *connection_);
   ready_for_plain_call_ = false;
   std::size_t left = reply.size;
   for (const Part& range : ranges) {
@@ -125,6 +144,7 @@ void CallBuffers::release() {
   input_.clear();
   wait_for(std::exchange(output_borrowed_, {}));
   output_.clear();
+  if (kept_size_ == 0) kept_.clear();
   ready_for_plain_call_ = false;
 }
 

@@ -23,6 +23,9 @@ class CallBuffers {
   /// The input in one aligned piece. With `in_place` that may be the client's own memory.
   std::byte* fetch_input(const CheckedRequest& request, bool in_place, std::size_t alignment);
 
+  /// The input in several blocks: the client's own memory, where that is mapped, and else one.
+  std::span<const rdmalib::Bytes> fetch_blocks(const CheckedRequest& request);
+
   /// The client's own memory, or null if the function cannot write there.
   std::byte* shared_output(const CheckedRequest& request, std::size_t alignment);
 
@@ -40,24 +43,36 @@ class CallBuffers {
   }
 
   /// Writes the first bytes of the private output to the ranges, and then sends the reply.
-  void write_output(std::span<const Part> ranges, const wire::Reply& reply);
+  void write_output(std::span<const Part> ranges, const wire::Reply& reply) {
+    write(output_, ranges, reply);
+  }
+
+  /// Room for a result that has outgrown its output. It is never released before `drop_kept`.
+  /// Only after `reserve_output`. Throws OutOfMemory.
+  std::byte* keep(std::size_t size);
+  [[nodiscard]] rdmalib::Bytes kept() const { return {kept_.data(), kept_size_}; }
+  void write_kept(std::span<const Part> ranges, const wire::Reply& reply) {
+    write(kept_, ranges, reply);
+  }
+  void drop_kept() { kept_size_ = 0; }
 
   /// Where the client may write its next input, once an input has had to be read.
   [[nodiscard]] rdmalib::RemoteAddress offered_input() const { return offered_input_; }
 
   /// After a call, so that the next function has the lease's memory to itself.
   void release_excess() {
-    if (input_.capacity() + output_.capacity() > allowance_) release();
+    if (input_.capacity() + output_.capacity() + kept_.capacity() > allowance_) release();
   }
 
   /// Whether there is enough to be worth giving back when the worker is idle.
-  [[nodiscard]] bool large() const { return input_.large() || output_.large(); }
+  [[nodiscard]] bool large() const { return input_.large() || output_.large() || kept_.large(); }
   void release();
 
  private:
   static constexpr std::uint64_t canary = 0xC3A5'9E17'D24B'F068;
 
   std::byte* written_input();
+  void write(Scratch& from, std::span<const Part> ranges, const wire::Reply& reply);
   void offer_input_buffer();
   void wait_for(rdmalib::Ticket ticket);
 
@@ -72,6 +87,9 @@ class CallBuffers {
   rdmalib::Ticket output_borrowed_{};
   bool ready_for_plain_call_ = false;
   bool may_offer_ = false;
+  Scratch kept_{rdmalib::Access::LocalRead};
+  std::size_t kept_size_ = 0;
+  std::array<rdmalib::Bytes, wire::max_ranges> blocks_;
 };
 
 }  // namespace rfaas::executor

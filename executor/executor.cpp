@@ -221,7 +221,7 @@ void Executor::load(rdmalib::Bytes library) {
   given_.descriptors.clear();
 
   library_.emplace(path, loader::symbols_of(library).functions, given_.dependencies);
-  wire::Loaded loaded{.functions = library_->names()};
+  wire::Loaded loaded{.functions = library_->functions()};
   // One group, since a connection that fails ends the whole process.
   rdmalib::TransportOptions options{
       .settings = order_.settings, .group = 1, .expected_connections = order_.workers};

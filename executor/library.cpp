@@ -107,7 +107,9 @@ Library::Library(const std::string& path, std::span<const std::string> symbols,
     }
   }
   for (const auto& [name, entry] : found) {
-    names_.push_back(name);
+    const char* signature = entry.signature();
+    functions_.push_back({name, signature != nullptr ? signature : "",
+                          entry.checked != nullptr && entry.checked->state != nullptr});
     entries_.push_back(entry);
   }
 }

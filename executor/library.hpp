@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/wire/records.hpp"
 #include "executor/dependencies.hpp"
 #include "rfaas/function.h"
 
@@ -16,6 +17,11 @@ using ClassicFunction = std::uint32_t (*)(void* in, std::uint32_t size, void* ou
 struct Entry {
   ClassicFunction classic = nullptr;
   const rfaas_function* checked = nullptr;
+
+  /// Null unless it is typed. A description of version 1 ends before that member.
+  [[nodiscard]] const char* signature() const {
+    return checked != nullptr && checked->version >= 2 ? checked->signature : nullptr;
+  }
 };
 
 /// The client's library. It stays loaded until the process ends.
@@ -29,11 +35,11 @@ class Library {
   static void rehearse();
 
   /// Sorted, with the entry of each at the same place.
-  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const std::vector<wire::FunctionInfo>& functions() const { return functions_; }
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
 
  private:
-  std::vector<std::string> names_;
+  std::vector<wire::FunctionInfo> functions_;
   std::vector<Entry> entries_;
 };
 

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "executor/affinity.hpp"
+#include "executor/argument_list.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rfaas/function.hpp"
@@ -141,7 +142,8 @@ template <class Respond>
   if (failed == 0) [[likely]] {
     respond(call_.output_size);
   } else {
-    send_failure(Status::Failed, {message_.data(), ::strnlen(message_.data(), message_.size())});
+    send_failure(std::exchange(failure_, Status::Failed),
+                 {message_.data(), ::strnlen(message_.data(), message_.size())});
   }
 
   meter_.count_run(start, end);
@@ -176,6 +178,20 @@ template <class Respond>
   });
 }
 
+inline void Worker::send_result(const CheckedRequest& request, MutableBytes output, bool in_place,
+                                std::size_t size, const Function& function) {
+  if (size > output.size() ||
+      (!in_place && CallBuffers::was_overrun(output.data(), output.size()))) {
+    send_no_result(output.size());
+  } else if (in_place) {
+    send(timed(reply(Status::Placed, size, function.brief())));
+  } else if (size <= wire::copy_limit || request.output().empty()) {
+    send(timed(reply(Status::InBody, size, function.brief())), output.first(size));
+  } else {
+    buffers_.write_output(request.output(), timed(reply(Status::Placed, size, function.brief())));
+  }
+}
+
 /// A classic function may scribble on its input and does not know where its output ends, so it
 /// never sees the client's own memory.
 inline void Worker::answer_call(const wire::Request& head, const CheckedRequest& request,
@@ -192,16 +208,76 @@ inline void Worker::answer_call(const wire::Request& head, const CheckedRequest&
 
   if (traced_) run_started_ = Clock::now().time_since_epoch();
   run(function, {input, request.input_size()}, {output, head.capacity}, [&](std::size_t size) {
-    if (size > head.capacity || (!in_place && CallBuffers::was_overrun(output, head.capacity))) {
-      send_no_result(head.capacity);
-    } else if (in_place) {
-      send(timed(reply(Status::Placed, size, function.brief())));
-    } else if (size <= wire::copy_limit || request.output().empty()) {
-      send(timed(reply(Status::InBody, size, function.brief())), {output, size});
+    send_result(request, {output, head.capacity}, in_place, size, function);
+  });
+}
+
+int Worker::grow_output(rfaas_call* call, std::uint64_t size) {
+  Worker& self = *static_cast<Worker*>(call->executor);
+  const int failed = detail::report_exceptions(call, [&] {
+    if (size > wire::max_size) throw std::length_error("its result is larger than any memory");
+    call->output = self.buffers_.keep(size);
+    call->output_capacity = size;
+  });
+  if (failed != 0) self.failure_ = Status::NoMemory;
+  return failed;
+}
+
+[[gnu::noinline]] void Worker::answer_typed(const wire::Request& head,
+                                            const CheckedRequest& request, Function& function) {
+  buffers_.drop_kept();
+  if (function.entry.signature() == nullptr ||
+      !list_arguments(buffers_.fetch_blocks(request), arguments_)) {
+    control_->finish(number_);
+    send_failure(Status::Unsuitable, "it is not typed, or its list of arguments is malformed");
+    return;
+  }
+  const bool may_share = connection_->traits().shares_memory;
+  std::byte* output = may_share ? buffers_.shared_output(request, 1) : nullptr;
+  const bool in_place = output != nullptr;
+  buffers_.reserve_output(in_place ? 0 : head.capacity);
+  if (!in_place) output = buffers_.private_output(head.capacity);
+
+  // Other calls leave these members alone, so they must be null again whatever happens.
+  const auto reset = [this](rfaas_call* call) {
+    call->arguments = nullptr;
+    call->grow_output = nullptr;
+    failure_ = Status::Failed;
+  };
+  const std::unique_ptr<rfaas_call, decltype(reset)> reset_at_end(&call_, reset);
+  static constexpr rfaas_argument none{};
+  call_.arguments = arguments_.empty() ? &none : arguments_.data();
+  call_.argument_count = arguments_.size();
+  call_.grow_output = grow_output;
+  call_.executor = this;
+
+  bool is_kept = false;
+  if (traced_) run_started_ = Clock::now().time_since_epoch();
+  run(function, {}, {output, head.capacity}, [&](std::size_t size) {
+    is_kept = size > head.capacity && size == buffers_.kept().size();
+    if (is_kept) {
+      send(timed(reply(Status::Kept, size, function.brief())));
+    } else if (buffers_.kept().empty()) {
+      send_result(request, {output, head.capacity}, in_place, size, function);
     } else {
-      buffers_.write_output(request.output(), timed(reply(Status::Placed, size, function.brief())));
+      send_failure(Status::Failed, "it grew its output to a size that its result does not need");
     }
   });
+  if (!is_kept) buffers_.drop_kept();
+}
+
+[[gnu::noinline]] void Worker::answer_fetch(const wire::Request& head,
+                                            const CheckedRequest& request) {
+  const Bytes kept = buffers_.kept();
+  buffers_.drop_kept();
+  control_->finish(number_);
+  if (head.capacity != kept.size() || kept.empty()) {
+    send(reply(Status::InBody));
+  } else if (request.output().empty()) {
+    send(reply(Status::InBody, kept.size()), kept);
+  } else {
+    buffers_.write_kept(request.output(), reply(Status::Placed, kept.size()));
+  }
 }
 
 /// False for a goodbye.
@@ -224,6 +300,7 @@ inline void Worker::answer_call(const wire::Request& head, const CheckedRequest&
   };
   Function& function = functions_[head.function];
   if (!control_->start(number_)) {
+    buffers_.drop_kept();
     refuse(Status::Withdrawn, {});
   } else if (function.entry.classic != nullptr &&
              request.input_size() > std::numeric_limits<std::uint32_t>::max()) {
@@ -232,7 +309,13 @@ inline void Worker::answer_call(const wire::Request& head, const CheckedRequest&
                        rdmalib::format_size(request.input_size())));
   } else {
     try {
-      answer_call(head, request, function);
+      if (head.operation == Operation::TypedCall) {
+        answer_typed(head, request, function);
+      } else if (head.operation == Operation::Fetch) {
+        answer_fetch(head, request);
+      } else {
+        answer_call(head, request, function);
+      }
     } catch (const rdmalib::OutOfMemory& error) {
       refuse(Status::NoMemory, error.what());
     }

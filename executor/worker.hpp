@@ -55,6 +55,11 @@ class Worker {
   void answer_plain(const wire::Request& head, rdmalib::Bytes input, Function& function);
   bool answer_any(const wire::Request& head, rdmalib::MutableBytes body);
   void answer_call(const wire::Request& head, const CheckedRequest& request, Function& function);
+  void answer_typed(const wire::Request& head, const CheckedRequest& request, Function& function);
+  void answer_fetch(const wire::Request& head, const CheckedRequest& request);
+  void send_result(const CheckedRequest& request, rdmalib::MutableBytes output, bool in_place,
+                   std::size_t size, const Function& function);
+  static int grow_output(rfaas_call* call, std::uint64_t size);
   template <class Respond>
   void run(Function& function, rdmalib::Bytes input, rdmalib::MutableBytes output, Respond respond);
   int run_unprepared(Function& function);
@@ -89,6 +94,8 @@ class Worker {
   rdmalib::ForkMark process_;
 
   rfaas_call call_{};
+  wire::Status failure_ = wire::Status::Failed;  // What it means if the running function fails.
+  std::vector<rfaas_argument> arguments_;
   std::array<char, 2048> message_{};
 };
 

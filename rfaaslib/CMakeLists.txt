@@ -12,7 +12,8 @@ add_library(rfaaslib STATIC
   application/source_file.cpp
   calls/call_errors.cpp calls/callbacks.cpp calls/caller.cpp calls/completions.cpp
   calls/copiers.cpp calls/copy_queue.cpp calls/core_map.cpp calls/direct_call.cpp
-  calls/dispatcher.cpp calls/dispatcher_workers.cpp calls/engine.cpp
+  calls/dispatcher.cpp calls/dispatcher_state.cpp calls/dispatcher_workers.cpp calls/engine.cpp
+  calls/restorer.cpp calls/typed_call.cpp
   calls/function.cpp calls/future.cpp calls/lane.cpp calls/layout.cpp calls/map.cpp
   calls/payload.cpp calls/progress.cpp calls/scheduler.cpp calls/scheduler_aborts.cpp
   c/handles.cpp c/options.cpp c/status.cpp

@@ -51,6 +51,11 @@ Function Lease::function(std::string_view name) const& {
   throw Error(ErrorCode::FunctionNotFound, text);
 }
 
+void Lease::on_worker_start(std::function<void(unsigned worker)> callback) {
+  const std::shared_ptr<detail::Engine> engine = state().engine();
+  engine->restorer().set_callback(engine, std::move(callback));
+}
+
 std::vector<std::string> Lease::function_names() const {
   std::vector<std::string> names;
   for (const detail::Callee& callee : state().engine()->functions()) names.push_back(callee.name);

@@ -43,8 +43,17 @@ enum class Operation : std::uint8_t {
   Call = 0,
   BatchedCall = 1,  ///< Sent together with others, so its reply may wait for theirs.
   Migrate = 2,      ///< The worker shares a core. Its input is CPU numbers: see Migration.
-  Goodbye = 3       ///< The worker ends. It is not answered.
+  Goodbye = 3,      ///< The worker ends. It is not answered.
+  TypedCall = 4,    ///< Its input lists its arguments, and a result that does not fit is kept.
+  Fetch = 5         ///< Asks for the kept result. With no capacity, it drops it.
 };
+
+/// The input of a TypedCall is the count of its arguments and the size of each, and then the
+/// arguments, each at a multiple of 8 bytes.
+using ArgumentSize = std::uint64_t;
+constexpr std::uint64_t pad_argument(std::uint64_t size) {
+  return (size + sizeof(ArgumentSize) - 1) & ~(sizeof(ArgumentSize) - 1);
+}
 
 /// Where an argument's bytes are.
 enum class Source : std::uint8_t {
@@ -114,7 +123,8 @@ enum class Status : std::uint8_t {
   Overrun = 5,     ///< The function wrote past its output, into the executor's padding.
   NoMemory = 6,    ///< The body says which limit the executor met.
   Unsuitable = 7,  ///< The body says why the function cannot take this input.
-  Withdrawn = 8    ///< The client withdrew the call, and it never started.
+  Withdrawn = 8,   ///< The client withdrew the call, and it never started.
+  Kept = 9         ///< The result has `size` bytes, and waits for a Fetch, which must come next.
 };
 
 struct Reply {

@@ -59,7 +59,7 @@ struct Load {
 struct Loaded {
   static constexpr MessageType type{301};
   std::vector<WorkerAddress> workers{};
-  std::vector<std::string> functions{};
+  std::vector<FunctionInfo> functions{};
   std::optional<Obstacle> obstacle{};  ///< If there is one, it has loaded nothing, and exits.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.workers, self.functions, self.obstacle);

@@ -64,8 +64,8 @@ struct ExecutorStarted {
   static constexpr MessageType type{105};
   rdmalib::Token token{};
   std::vector<WorkerAddress> workers{};
-  std::vector<std::string> functions{};  ///< Sorted. A call names a function by its place here.
-  std::optional<Obstacle> obstacle{};    ///< If there is one, there is no executor.
+  std::vector<FunctionInfo> functions{};  ///< Sorted. A call names a function by its place here.
+  std::optional<Obstacle> obstacle{};     ///< If there is one, there is no executor.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.token, self.workers, self.functions, self.obstacle);
   }

@@ -29,6 +29,17 @@ using Id = std::array<std::byte, 16>;
 /// SHA-256.
 using Digest = std::array<std::byte, 32>;
 
+/// One function of a library.
+struct FunctionInfo {
+  std::string name{};
+  std::string signature{};  ///< Empty unless it is typed.
+  bool has_state = false;
+  bool operator==(const FunctionInfo&) const = default;
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.name, self.signature, self.has_state);
+  }
+};
+
 /// The answer to a request that has nothing to say.
 struct Done {
   static constexpr MessageType type{1};

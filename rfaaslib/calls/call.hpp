@@ -23,7 +23,8 @@ struct Callee {
   std::uint32_t index = 0;
   std::atomic<std::uint8_t> brief{0};  ///< What its latest reply said.
   bool has_state = false;
-  std::string signature{};  ///< Empty unless it is typed.
+  std::string signature{};                        ///< Empty unless it is typed.
+  std::atomic<std::size_t> usual_result_size{0};  ///< Of its typed calls lately, if it is large.
 
   [[nodiscard]] bool is_brief() const { return brief.load(std::memory_order_relaxed) != 0; }
 
@@ -73,6 +74,9 @@ struct Terms {
   std::uint8_t caller = 0;  ///< Stands for the thread that made it: see Backlog.
   std::uint8_t depth = 1;   ///< A worker with this many slow calls in flight is not free for it.
   bool blocking = false;    ///< Its caller goes straight on to wait for it.
+  wire::Operation operation = wire::Operation::Call;
+  bool needs_state = false;
+  bool restores = false;  ///< It was made by the callback of Lease::on_worker_start.
 };
 
 using UncheckedLink = boost::intrusive::link_mode<boost::intrusive::normal_link>;

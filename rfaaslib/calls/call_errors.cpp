@@ -36,6 +36,19 @@ Error preparation_error(const Call& call, const std::exception& error) {
                     std::string("was not called: ") + error.what());
 }
 
+[[gnu::noinline]] Error state_lost_error(const Call& call, unsigned worker) {
+  return call_error(
+      call, ErrorCode::StateLost,
+      fmt::format("was not called: it needs the state of worker {}, which has started "
+                  "anew and has not been restored (see Lease::on_worker_start)",
+                  worker));
+}
+
+Error result_lost_error(const Call& call) {
+  return call_error(call, ErrorCode::ExecutorLost,
+                    "has run, but its executor was lost before its result had arrived");
+}
+
 Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body) {
   const std::size_t capacity = call.payload.output.size();
   const auto with_reason = [&](ErrorCode code, std::string_view what) {

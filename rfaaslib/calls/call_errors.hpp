@@ -20,6 +20,11 @@ Error abort_error(const Call& call, ErrorCode reason, bool started);
 /// For a call whose payload could not be made ready.
 Error preparation_error(const Call& call, const std::exception& error);
 
+Error state_lost_error(const Call& call, unsigned worker);
+
+/// For a result that its worker kept, and that went with it.
+Error result_lost_error(const Call& call);
+
 /// For a reply that carries no result. Throws TransportError if it makes no sense.
 Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body);
 

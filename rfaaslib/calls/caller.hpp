@@ -19,6 +19,7 @@ struct Caller {
 
   /// The engine for which this thread is running the callback of Lease::on_worker_start, if any.
   const Engine* restoring = nullptr;
+  unsigned restoring_worker = 0;  ///< Where its calls go meanwhile, unless they name a worker.
 
   /// When its latest series of dropped futures began, and when the last of them was dropped.
   rdmalib::Clock::time_point dropping_since{};

@@ -2,14 +2,21 @@
 
 namespace rfaas::detail {
 
+inline std::size_t DirectCall::result_of(Call& call) const {
+  Future future = FutureAccess::of(call);
+  const std::size_t size = future.get();
+  if (size > call.payload.output.size()) *record_ = std::move(future);
+  return size;
+}
+
 [[gnu::noinline, gnu::flatten]] std::size_t DirectCall::run_in_place(const DirectCall& self) {
   return self.borrow_and_run<true>();
 }
 
 [[gnu::noinline]] std::size_t DirectCall::run_ordinarily(const DirectCall& self) {
   Call& call = Engine::submit(self.engine_, self.callee_, self.in_, self.out_, self.options_,
-                              {.blocking = true});
-  return FutureAccess::of(call).get();
+                              {.blocking = true, .operation = self.operation()});
+  return self.result_of(call);
 }
 
 [[gnu::noinline]] void DirectCall::hand_back(Engine& engine, RemoteWorker& worker) {
@@ -26,7 +33,7 @@ namespace rfaas::detail {
                                                    const rdmalib::Backoff& backoff,
                                                    rdmalib::Bytes reply, const char* failure) {
   Engine& engine = *self.engine_;
-  Terms terms{.blocking = true};
+  Terms terms{.blocking = true, .operation = self.operation()};
   if (const auto& timeout = self.options_.timeout) {
     terms.deadline = rdmalib::after(*timeout - backoff.spent());
   }
@@ -41,7 +48,7 @@ namespace rfaas::detail {
   }
   engine.update([&](Dispatcher& dispatcher) { dispatcher.adopt(worker, call, reply, failure); });
   engine.wait(*call, rdmalib::never, backoff);
-  return FutureAccess::of(*call).get();
+  return self.result_of(*call);
 }
 
 }  // namespace rfaas::detail

@@ -12,9 +12,10 @@ namespace rfaas::detail {
 /// It is for a small payload, and for large blocks that the worker has mapped already.
 class DirectCall {
  public:
+  /// With a `record` it is a TypedCall. If its result is kept, its ended call is left there.
   DirectCall(const std::shared_ptr<Engine>& engine, Callee& callee, const Input& in,
-             const Output& out, const CallOptions& options)
-      : engine_(engine), callee_(callee), in_(in), out_(out), options_(options) {}
+             const Output& out, const CallOptions& options, Future* record = nullptr)
+      : engine_(engine), callee_(callee), in_(in), out_(out), options_(options), record_(record) {}
 
   /// Makes the call, the ordinary way if it must. Returns the bytes of output, or throws Error.
   [[nodiscard]] std::size_t run() const {
@@ -42,6 +43,12 @@ class DirectCall {
     RemoteWorker* worker = engine_->borrow_worker(options_.worker);
     if (worker == nullptr) [[unlikely]] {
       return run_ordinarily(copy());
+    }
+    if (callee_.has_state | options_.needs_state) [[unlikely]] {
+      if (options_.needs_state && worker->has_lost_state.load(std::memory_order_relaxed)) {
+        return run_after_giving_back(copy(), *worker);
+      }
+      worker->note_state();
     }
     rdmalib::Bytes reply;
     bool sent = false;
@@ -93,14 +100,20 @@ class DirectCall {
   template <bool InPlace>
   bool send(Lane& lane) const {
     if constexpr (InPlace) {
-      return lane.send_direct_in_place(callee_, DataAccess::block(in_), DataAccess::block(out_));
+      return lane.send_direct_in_place(operation(), callee_, DataAccess::block(in_),
+                                       DataAccess::block(out_));
     }
-    lane.send_direct(callee_, DataAccess::block(in_), DataAccess::block(out_).size());
+    lane.send_direct(operation(), callee_, DataAccess::block(in_), DataAccess::block(out_).size());
     return true;
   }
 
+  [[nodiscard]] wire::Operation operation() const {
+    return record_ != nullptr ? wire::Operation::TypedCall : wire::Operation::Call;
+  }
+  std::size_t result_of(Call& call) const;
+
   // None of these takes this object's address, so `run` need not store it.
-  [[nodiscard]] DirectCall copy() const { return {engine_, callee_, in_, out_, options_}; }
+  [[nodiscard]] DirectCall copy() const { return {engine_, callee_, in_, out_, options_, record_}; }
   static std::size_t run_in_place(const DirectCall& self);
   static std::size_t run_ordinarily(const DirectCall& self);
   static std::size_t run_after_giving_back(const DirectCall& self, RemoteWorker& worker);
@@ -114,6 +127,7 @@ class DirectCall {
   const Input& in_;
   const Output& out_;
   const CallOptions& options_;
+  Future* record_;
 };
 
 }  // namespace rfaas::detail

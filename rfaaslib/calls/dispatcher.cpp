@@ -67,6 +67,9 @@ Dispatcher::Offer Dispatcher::offer(unsigned index, Call& call) {
     if (worker.lane.send(call) && !worker.unflushed.is_linked()) unflushed_.push_back(worker);
   });
   note_sent(worker, call);
+  if (call.callee->has_state | call.terms.needs_state) [[unlikely]] {
+    worker.note_state();
+  }
   return Offer::Sent;
 }
 
@@ -147,7 +150,9 @@ void Dispatcher::after_replies(RemoteWorker& worker) {
   flush();
   if (!worker.lane.is_acquired() || worker.lane.in_flight() != 0) return;
   mark_idle(worker);
-  if (worker.usable && scheduler_.is_idle(worker.index) && !trace_) worker.lane.release();
+  if (worker.usable && scheduler_.is_idle(worker.index) && !trace_ &&
+      !worker.lane.has_kept_result())
+    worker.lane.release();
 }
 
 inline void Dispatcher::poll_as_caller(RemoteWorker& worker) {
@@ -265,6 +270,40 @@ void Dispatcher::adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply,
   if (failure != nullptr) fail(worker, failure);
   if (!reply.empty() && worker.usable) use_connection(worker, [&] { accept(worker, reply); });
   after_replies(worker);
+}
+
+// --- Kept results.
+
+RemoteWorker* Dispatcher::keeper_of(const Call& call) {
+  RemoteWorker& worker = *workers_[call.state.worker];
+  const bool keeps =
+      worker.usable && worker.lane.is_acquired() && worker.lane.has_kept_result_of(call);
+  return keeps ? &worker : nullptr;
+}
+
+std::shared_ptr<rdmalib::Domain> Dispatcher::domain_of_kept(const Call& call) {
+  const RemoteWorker* worker = keeper_of(call);
+  return worker != nullptr ? worker->lane.connection()->domain().shared_from_this() : nullptr;
+}
+
+bool Dispatcher::fetch_kept(const Call& call, Call& fetch) {
+  RemoteWorker* worker = keeper_of(call);
+  if (worker == nullptr) return false;
+  if (trace_) {
+    trace_->submitted(fetch);
+    trace_->sent(fetch, worker->index);
+  }
+  use_connection(*worker, [&] { worker->lane.send(fetch); });
+  scheduler_.adopt(worker->index, fetch);
+  note_sent(*worker, fetch);
+  return true;
+}
+
+void Dispatcher::drop_kept(const Call& call) {
+  RemoteWorker* worker = keeper_of(call);
+  if (worker == nullptr) return;
+  use_connection(*worker, [&] { worker->lane.send_drop(*call.callee); });
+  mark_busy(*worker);
 }
 
 // --- Copies.

@@ -43,7 +43,8 @@ enum class WorkerState : std::uint8_t {
   Lost        ///< Calls with `needs_state` fail.
 };
 
-/// One worker of a lease, as the client sees it.
+/// One worker of a lease, as the client sees it. Whoever sends it a function with state, or a call
+/// with `needs_state`, calls `note_state`, so that its next start is logged. Any thread may.
 struct RemoteWorker {
   using Hook = boost::intrusive::list_member_hook<
       boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
@@ -58,6 +59,17 @@ struct RemoteWorker {
   Hook unarmed;
   Hook unflushed;
   WorkerRoute route;
+
+  std::atomic<bool> holds_state{false};
+  std::atomic<bool> has_lost_state{false};  ///< For direct calls, which cannot read `state`.
+  bool has_started = false;
+  bool must_restore = false;   ///< The callback has yet to begin for its latest start.
+  unsigned interruptions = 0;  ///< Runs of the callback in a row under which it was lost.
+
+  void note_state() {
+    if (!holds_state.load(std::memory_order_relaxed))
+      holds_state.store(true, std::memory_order_relaxed);
+  }
 };
 
 /// Joins the scheduler to the lanes: it sends what the one decides, and tells it what the others
@@ -132,6 +144,28 @@ class Dispatcher final : private Scheduler::Driver {
   /// the reason why the connection failed. Without a record, the connection is given up.
   void adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply, const char* failure);
 
+  // --- Results that have outgrown the output of their TypedCall, which has ended.
+
+  /// What the memory for it must be registered with. Null if the result has been lost.
+  std::shared_ptr<rdmalib::Domain> domain_of_kept(const Call& call);
+
+  /// Sends a Fetch whose payload is ready, ahead of all that waits. False if the result is lost.
+  bool fetch_kept(const Call& call, Call& fetch);
+  void drop_kept(const Call& call);
+
+  // --- Workers' state, in dispatcher_state.cpp.
+
+  /// With a callback, every worker is to be restored now and after each start.
+  void set_restorer(bool has_callback);
+
+  /// A worker for which the callback is to run. If there is none, `restore_signal` becomes 0.
+  std::optional<unsigned> begin_restoring();
+  void end_restoring(unsigned index, bool succeeded);
+
+  /// A futex that is 1 when the thread of the callback has something to look at.
+  std::atomic<std::uint32_t>& restore_signal() { return restore_signal_; }
+  void wake_restorer();
+
   // --- For the lease.
 
   /// The worker at this place, made if need be.
@@ -142,8 +176,8 @@ class Dispatcher final : private Scheduler::Driver {
   /// Runs, under the engine's lock, whenever a worker's connection, state or refusal has changed.
   std::function<void()> on_workers_changed = [] {};
 
-  /// With no connection, it only stops refusing calls.
-  void attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection, WorkerRoute route);
+  /// With no connection, it only stops refusing calls. Returns whether state has been lost.
+  bool attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection, WorkerRoute route);
 
   void withdrawn(unsigned index, const wire::Withdrawal& answer);
 
@@ -195,6 +229,11 @@ class Dispatcher final : private Scheduler::Driver {
   void after_replies(RemoteWorker& worker);
   void poll_as_caller(RemoteWorker& worker);
   void watch_descriptor(RemoteWorker& worker);
+  RemoteWorker* keeper_of(const Call& call);
+  void set_state(RemoteWorker& worker, WorkerState state);
+  bool on_started(RemoteWorker& worker);
+  void on_resized(unsigned before, unsigned now);
+  void request_restoring(RemoteWorker& worker);
 
   Scheduler scheduler_;
   Completions completions_;
@@ -210,6 +249,8 @@ class Dispatcher final : private Scheduler::Driver {
   int epoll_;
   CoreMap cores_;
   std::array<rdmalib::Clock::time_point, Caller::max_ids> dropping_since_{};
+  bool has_restorer_ = false;
+  std::atomic<std::uint32_t> restore_signal_{0};
 };
 
 }  // namespace rfaas::detail

@@ -17,19 +17,23 @@ RemoteWorker& Dispatcher::worker(unsigned index) {
   return *workers_[index];
 }
 
-void Dispatcher::attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection,
+bool Dispatcher::attach(unsigned index, std::unique_ptr<rdmalib::Connection> connection,
                         WorkerRoute route) {
   RemoteWorker& worker = this->worker(index);
   worker.route = std::move(route);
   if (trace_) trace_->name_worker(index, worker.route.node);
   worker.usable = connection != nullptr;
   if (worker.usable) worker.lane.open(std::move(connection));
+  const bool has_lost_state = worker.usable && on_started(worker);
   scheduler_.attach(index, worker.usable);
   after_replies(worker);
+  on_workers_changed();
+  return has_lost_state;
 }
 
 void Dispatcher::resize(unsigned workers) {
   const unsigned before = scheduler_.size();
+  on_resized(before, workers);
   scheduler_.resize(workers);
   for (unsigned index = workers; index < before; ++index) workers_[index]->lane.acquire();
   for (unsigned index = before; index < workers; ++index) after_replies(*workers_[index]);
@@ -41,7 +45,8 @@ void Dispatcher::withdrawn(unsigned index, const wire::Withdrawal& answer) {
 }
 
 bool Dispatcher::retire(unsigned index, const Error& error) {
-  if (!workers_[index]->lane.acquire() || scheduler_.has_calls(index)) return false;
+  Lane& lane = workers_[index]->lane;
+  if (!lane.acquire() || lane.has_kept_result() || scheduler_.has_calls(index)) return false;
   scheduler_.refuse(index, error);
   return true;
 }
@@ -59,7 +64,7 @@ bool Dispatcher::pause(unsigned index) {
   if (!worker.lane.acquire()) return false;
   flush();
   if (worker.busy.is_linked() && reap(worker)) after_replies(worker);
-  return scheduler_.in_flight(index).empty();
+  return scheduler_.in_flight(index).empty() && !worker.lane.has_kept_result();
 }
 
 std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(unsigned index,

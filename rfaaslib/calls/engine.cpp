@@ -21,7 +21,8 @@ Engine::Engine(rdmalib::MemoryPool pool, Log log, rdmalib::Clock::duration proof
       sleeper_bell_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       dispatcher_(epoll_.get(), proof_timeout),
       pool_(std::move(pool)),
-      callbacks_(std::move(log)),
+      callbacks_(log),
+      restorer_(std::move(log)),
       copiers_([this] { copy_large(); }) {
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u32 = Terms::any_worker}};
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, nudge_.get(), &event) != 0) {
@@ -46,7 +47,12 @@ Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, c
   call.terms = terms;
   call.terms.worker = options.worker.value_or(Terms::any_worker);
   call.terms.retries = options.retries;
+  call.terms.needs_state = options.needs_state;
   call.terms.caller = this_caller.id;
+  if (this_caller.restoring == self.get()) [[unlikely]] {
+    call.terms.restores = true;
+    call.terms.worker = options.worker.value_or(this_caller.restoring_worker);
+  }
   call.phase.store(Phase::Queued, std::memory_order_relaxed);
   try {
     call.payload.assign(in, out);
@@ -63,11 +69,8 @@ Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, c
 [[gnu::noinline]] void Engine::examine(Call& call) {
   try {
     if (!call.payload.examine(call.terms.retries > 0)) return;
-    const auto pool = [this] {
-      const rdmalib::Lock lock(lock_);
-      return pool_;
-    }();
-    if (pool) call.payload.stage_input(*pool);  // With none, the call is about to be refused.
+    if (const auto pool = this->pool())
+      call.payload.stage_input(*pool);  // With none, the call is about to be refused.
   } catch (const std::bad_alloc& error) {
     call.fail(preparation_error(call, error));
   }
@@ -156,12 +159,8 @@ void Engine::copy(Call& call) {
     call.payload.finish(call.state.result_size);
     return;
   }
-  const auto pool = [this] {
-    const rdmalib::Lock lock(lock_);
-    return pool_;
-  }();
   try {
-    call.payload.prepare(pool.value());
+    call.payload.prepare(pool().value());
   } catch (const std::exception& error) {
     call.fail(preparation_error(call, error));
   }

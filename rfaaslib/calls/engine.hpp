@@ -15,6 +15,7 @@
 #include "rfaaslib/calls/callbacks.hpp"
 #include "rfaaslib/calls/copiers.hpp"
 #include "rfaaslib/calls/dispatcher.hpp"
+#include "rfaaslib/calls/restorer.hpp"
 
 namespace rfaas::detail {
 
@@ -76,6 +77,13 @@ class Engine {
   CallList collect(CompletionQueue& queue) RFAAS_EXCLUDES(lock_);
 
   Callbacks& callbacks() { return callbacks_; }
+  Restorer& restorer() { return restorer_; }
+
+  /// Nothing once it is closed.
+  std::optional<rdmalib::MemoryPool> pool() RFAAS_EXCLUDES(lock_) {
+    const rdmalib::Lock lock(lock_);
+    return pool_;
+  }
 
   /// Whether this is a forked child, which must leave its parent's calls alone.
   [[nodiscard]] bool inherited() const { return process_.inherited(); }
@@ -194,6 +202,7 @@ class Engine {
 
   std::deque<Callee> functions_;
   Callbacks callbacks_;
+  Restorer restorer_;
   Copiers copiers_;
   std::atomic<bool> stopping_{false};
   rdmalib::Mutex thread_mutex_;

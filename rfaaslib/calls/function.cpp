@@ -8,6 +8,8 @@ namespace rfaas {
 
 const std::string& Function::name() const { return callee_->name; }
 
+const std::string& Function::signature() const { return callee_->signature; }
+
 [[gnu::flatten]] std::size_t Function::execute(const detail::In& in, const detail::Out& out,
                                                const CallOptions& options) const {
   return detail::DirectCall(engine_, *callee_, in, out, options).run();

@@ -39,13 +39,14 @@ class Lane::Body {  // NOLINT(cppcoreguidelines-pro-type-member-init): written b
 void Lane::open(std::unique_ptr<rdmalib::Connection> connection) {
   connection_ = std::move(connection);
   batches_ = connection_->traits().batches;
-  sent_ = answered_ = 0;
+  sent_ = answered_ = barrier_ = 0;
   unflushed_ = 0;
   input_buffer_ = {};
   last_input_ = last_output_ = {};
 }
 
 void Lane::forget_all() {
+  barrier_ = 0;
   for (; sent_ > answered_; --sent_) {
     Call* call = calls_[sent_ % rdmalib::ring_slots];
     if (call != nullptr && call->payload.large() != nullptr) take_back(call->payload);
@@ -87,7 +88,8 @@ void Lane::list_output(Payload& payload, wire::Request& head, Body& list) {
   const rdmalib::Traits& traits = connection_->traits();
   staged_ += payload.staged_bytes();
 
-  wire::Request head = request(sent_, *call.callee, payload.input.size(), payload.output.size());
+  wire::Request head = request(call.terms.operation, sent_, *call.callee, payload.input.size(),
+                               payload.output.size());
   Body list;
   list_output(payload, head, list);
 
@@ -183,8 +185,9 @@ std::optional<RemoteAddress> Lane::SharedSegment::find(Bytes block) const {
   return RemoteAddress{start.address + offset, start.key};
 }
 
-bool Lane::send_direct_in_place(const Callee& callee, Bytes input, Bytes output) {
-  wire::Request head = request(sent_ + 1, callee, input.size(), output.size());
+bool Lane::send_direct_in_place(wire::Operation operation, const Callee& callee, Bytes input,
+                                Bytes output) {
+  wire::Request head = request(operation, sent_ + 1, callee, input.size(), output.size());
   if (output.size() > wire::copy_limit) {
     const auto start = last_output_.find(output);
     if (!start) return false;
@@ -218,6 +221,11 @@ void Lane::send_migrate(std::span<const wire::Cpu> cpus) {
                               .number = static_cast<std::uint8_t>(sent_),
                               .first_argument = {Source::Inline, cpus.size_bytes()}};
   connection_->send(migrate.head(), std::as_bytes(cpus));
+}
+
+void Lane::send_drop(const Callee& callee) {
+  calls_[++sent_ % rdmalib::ring_slots] = nullptr;
+  send_small(wire::Operation::Fetch, sent_, callee, {}, 0);
 }
 
 void Lane::send_goodbye() {
@@ -280,6 +288,11 @@ void Lane::take_back(Payload& payload) {
              has_placed_result(reply, payload.output.size())) {
     large->placed = true;
     call->callee->set_brief(reply.brief);
+  } else if (reply.status == wire::Status::Kept &&
+             call->terms.operation == wire::Operation::TypedCall &&
+             reply.size > payload.output.size() && reply.size <= wire::max_size) {
+    barrier_ = sent_ + 1;
+    kept_for_ = call;
   } else if (reply.status != wire::Status::Withdrawn) {
     call->fail(reply_error(*call, reply, body));
   }

@@ -47,9 +47,11 @@ class alignas(128) Lane {
   [[nodiscard]] std::size_t in_flight() const { return sent_ - answered_; }
   [[nodiscard]] std::uint64_t answered() const { return answered_; }
 
-  /// Whether it has a credit, and does not hold too much of the pool already.
+  /// Whether it has a credit, and does not hold too much of the pool already. Nothing follows a
+  /// TypedCall until its result has come, since a Fetch may have to be next.
   [[nodiscard]] bool has_room() const {
-    return in_flight() < rdmalib::ring_slots && (staged_ <= staging_budget || in_flight() < 2);
+    return in_flight() < rdmalib::ring_slots && answered_ >= barrier_ &&
+           (staged_ <= staging_budget || in_flight() < 2);
   }
 
   /// The payload is ready for this connection. The call is in flight even if this throws. Returns
@@ -64,7 +66,8 @@ class alignas(128) Lane {
     } else if (batched) {
       post_small(call);
     } else {
-      send_small(sent_, *call.callee, call.payload.input.bytes(), call.payload.output.size());
+      send_small(call.terms.operation, sent_, *call.callee, call.payload.input.bytes(),
+                 call.payload.output.size());
     }
     if (!batched) unflushed_ = 0;
     return unflushed_ != 0;
@@ -80,6 +83,13 @@ class alignas(128) Lane {
 
   void send_migrate(std::span<const wire::Cpu> cpus);
   void send_goodbye();
+
+  /// Whether the worker keeps a result, and waits for a Fetch or for `send_drop`.
+  [[nodiscard]] bool has_kept_result() const { return barrier_ > sent_; }
+  [[nodiscard]] bool has_kept_result_of(const Call& call) const {
+    return has_kept_result() && kept_for_ == &call;
+  }
+  void send_drop(const Callee& callee);
 
   /// Lets a call go that the worker is proven to skip. False while the transport has its input.
   bool forget(Call& call);
@@ -109,12 +119,14 @@ class alignas(128) Lane {
 
   // --- The same steps for a direct call, which has no record.
 
-  void send_direct(const Callee& callee, rdmalib::Bytes input, std::size_t capacity) {
-    send_small(sent_ + 1, callee, input, capacity);
+  void send_direct(wire::Operation operation, const Callee& callee, rdmalib::Bytes input,
+                   std::size_t capacity) {
+    send_small(operation, sent_ + 1, callee, input, capacity);
   }
 
   /// For large blocks. False, with nothing sent, unless the worker has them mapped already.
-  bool send_direct_in_place(const Callee& callee, rdmalib::Bytes input, rdmalib::Bytes output);
+  bool send_direct_in_place(wire::Operation operation, const Callee& callee, rdmalib::Bytes input,
+                            rdmalib::Bytes output);
 
   /// Takes the result and its size. False if the reply is anything else.
   template <bool InPlace>
@@ -161,25 +173,29 @@ class alignas(128) Lane {
   void track(Call& call) {
     call.state.number = ++sent_;
     calls_[sent_ % rdmalib::ring_slots] = &call;
+    if (call.terms.operation == wire::Operation::TypedCall) [[unlikely]] {
+      barrier_ = sent_;
+    }
   }
 
-  static wire::Request request(std::uint64_t number, const Callee& callee, std::size_t input_size,
-                               std::size_t capacity) {
-    return {.number = static_cast<std::uint8_t>(number),
+  static wire::Request request(wire::Operation operation, std::uint64_t number,
+                               const Callee& callee, std::size_t input_size, std::size_t capacity) {
+    return {.operation = operation,
+            .number = static_cast<std::uint8_t>(number),
             .function = callee.index,
             .capacity = capacity,
             .first_argument = {wire::Source::Inline, input_size}};
   }
 
-  void send_small(std::uint64_t number, const Callee& callee, rdmalib::Bytes input,
-                  std::size_t capacity) {
-    connection_->send(request(number, callee, input.size(), capacity).head(), input);
+  void send_small(wire::Operation operation, std::uint64_t number, const Callee& callee,
+                  rdmalib::Bytes input, std::size_t capacity) {
+    connection_->send(request(operation, number, callee, input.size(), capacity).head(), input);
   }
 
   void post_small(const Call& call) {
     const rdmalib::Bytes input = call.payload.input.bytes();
-    wire::Request batched = request(sent_, *call.callee, input.size(), call.payload.output.size());
-    batched.operation = wire::Operation::BatchedCall;
+    const wire::Request batched = request(wire::Operation::BatchedCall, sent_, *call.callee,
+                                          input.size(), call.payload.output.size());
     connection_->post(batched.head(), input);
     if (++unflushed_ == wire::batch_size || expected_ == 0) flush();
   }
@@ -219,8 +235,10 @@ class alignas(128) Lane {
   std::unique_ptr<rdmalib::Connection> connection_;
   std::uint64_t sent_ = 0;
   std::uint64_t answered_ = 0;
-  std::size_t staged_ = 0;  // Bytes of the pool that calls in flight hold.
+  std::uint64_t barrier_ = 0;  // The request that must be answered before there is room again.
+  std::size_t staged_ = 0;     // Bytes of the pool that calls in flight hold.
   rdmalib::RemoteAddress input_buffer_{};
+  const Call* kept_for_ = nullptr;
   SharedSegment last_input_;
   SharedSegment last_output_;
   std::array<Call*, rdmalib::ring_slots> calls_{};  // By number. Null for a request with no call.

@@ -82,6 +82,10 @@ void Scheduler::start_next_in_map(Worker& worker, Call& call) {
 
 /// The call is in no list. False, with the worker blocked, if it was refused.
 inline bool Scheduler::offer(Worker& worker, Call& call) {
+  if (call.terms.needs_state && worker.state.is_lost) [[unlikely]] {
+    fail(call, state_lost_error(call, worker.index));
+    return true;
+  }
   const Driver::Offer outcome = driver_.offer(worker.index, call);
   if (outcome == Driver::Offer::Sent) [[likely]] {
     add_in_flight(worker, call);
@@ -112,7 +116,13 @@ void Scheduler::submit(Call& call) {
   resume(call);
   if (call.names_worker()) {
     Worker& worker = *workers_[call.terms.worker];
-    if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && offer(worker, call)) {
+    if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && !call.terms.restores &&
+        offer(worker, call)) {
+      return;
+    }
+    if (call.terms.restores) {
+      enqueue(call, false);
+      dispatch(worker);
       return;
     }
   } else if (((backlog_.waiting() | preparing_) & caller) == 0) {
@@ -165,7 +175,7 @@ void Scheduler::remove_waiting(Call& call) {
   call.enter(Phase::Queued);
   add_waiting(call);
   if (call.names_worker()) {
-    CallList& queue = workers_[call.terms.worker]->queue;
+    CallList& queue = workers_[call.terms.worker]->queue_of(call);
     again ? insert_in_order(queue, call) : queue.push_back(call);
   } else {
     again ? backlog_.put_back(call) : backlog_.push_back(call);
@@ -175,7 +185,7 @@ void Scheduler::remove_waiting(Call& call) {
 void Scheduler::dequeue(Call& call) {
   remove_waiting(call);
   if (call.names_worker()) {
-    workers_[call.terms.worker]->queue.erase(CallList::s_iterator_to(call));
+    workers_[call.terms.worker]->queue_of(call).erase(CallList::s_iterator_to(call));
   } else {
     backlog_.remove(call);
   }
@@ -194,9 +204,11 @@ void Scheduler::dispatch_queued(Worker& worker, Call& call) {
 
 /// Sends what names this worker.
 void Scheduler::dispatch(Worker& worker) {
-  while (worker.takes_calls() && !worker.preparing && !worker.queue.empty() &&
-         (held_ & only(worker.queue.front().terms.caller)) == 0) {
-    dispatch_queued(worker, worker.queue.front());
+  while (worker.can_send() && !worker.preparing) {
+    const bool restores = worker.state.is_restoring || !worker.restoring_queue.empty();
+    CallList& queue = restores ? worker.restoring_queue : worker.queue;
+    if (queue.empty() || (held_ & only(queue.front().terms.caller)) != 0) return;
+    dispatch_queued(worker, queue.front());
   }
 }
 
@@ -297,6 +309,14 @@ void Scheduler::attach(unsigned index, bool open) {
   unblock(index);
 }
 
+void Scheduler::set_state(unsigned index, StateFlags state) {
+  Worker& worker = *workers_[index];
+  waiting_ -= worker.state.is_restoring ? 1 : 0;
+  waiting_ += state.is_restoring ? 1 : 0;
+  worker.state = state;
+  update_load(worker);
+}
+
 void Scheduler::pause(unsigned index) {
   Worker& worker = *workers_[index];
   if (worker.link == Link::Open) worker.link = Link::Paused;
@@ -312,13 +332,15 @@ void Scheduler::refuse(unsigned index, const Error& error) {
     dequeue(call);
     fail(call, *refusal_for(call));
   };
+  while (!worker.restoring_queue.empty()) end_queued(worker.restoring_queue.front());
   while (!worker.queue.empty()) end_queued(worker.queue.front());
   while (serving_ == 0 && backlog_.waiting() != 0) end_queued(backlog_.next_of(backlog_.waiting()));
 }
 
 bool Scheduler::has_calls(unsigned index) const {
   const Worker& worker = *workers_[index];
-  return !worker.in_flight.empty() || !worker.queue.empty() || worker.preparing;
+  return !worker.in_flight.empty() || !worker.queue.empty() || !worker.restoring_queue.empty() ||
+         worker.preparing;
 }
 
 }  // namespace rfaas::detail

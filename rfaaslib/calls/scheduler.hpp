@@ -128,6 +128,14 @@ class Scheduler {
   /// It has an executor, or will soon if not `open`, and refuses calls no longer.
   void attach(unsigned index, bool open);
 
+  struct StateFlags {
+    bool is_lost = false;       ///< Calls that need its state fail when their turn comes.
+    bool is_restoring = false;  ///< It takes only the calls that restore it.
+  };
+
+  /// `unblock` or `attach` must follow the end of restoring.
+  void set_state(unsigned index, StateFlags state);
+
   /// It gets no more calls until the next `attach`.
   void pause(unsigned index);
 
@@ -147,7 +155,7 @@ class Scheduler {
   /// When `expire` is due.
   [[nodiscard]] rdmalib::Deadline next_expiry() const { return next_expiry_; }
 
-  /// Whether any call waits in the client.
+  /// Whether any call waits in the client, or would have to because a worker is being restored.
   [[nodiscard]] bool has_waiting() const { return waiting_ != 0; }
 
   /// Whether the worker is open and has nothing to do.
@@ -172,14 +180,18 @@ class Scheduler {
     bool blocked = false;    ///< It has refused an offer.
     bool recalling = false;  ///< It has been asked to skip calls that are to keep their order.
     bool preparing = false;  ///< The first of the calls that name it is Preparing.
+    StateFlags state;
     CallList in_flight;
     CallList queue;                   ///< The calls that name it.
+    CallList restoring_queue;         ///< Those of them that restore state, and go first.
     std::uint64_t recalled_from = 0;  ///< These two are 0 once the recall has been answered.
     std::uint64_t recalled_to = 0;
     std::bitset<rdmalib::ring_slots> unreturned;  ///< Recalled calls that await their replies.
     std::optional<Error> refusal;
 
-    [[nodiscard]] bool takes_calls() const { return link == Link::Open && !blocked && !recalling; }
+    [[nodiscard]] bool can_send() const { return link == Link::Open && !blocked && !recalling; }
+    [[nodiscard]] bool takes_calls() const { return can_send() && !state.is_restoring; }
+    CallList& queue_of(const Call& call) { return call.terms.restores ? restoring_queue : queue; }
   };
 
   struct EarlierDeadline {
@@ -232,7 +244,7 @@ class Scheduler {
   std::uint64_t submitted_ = 0;
   unsigned size_ = 0;
   unsigned serving_ = 0;     // The lease's workers that do not refuse calls.
-  std::size_t waiting_ = 0;  // Calls that are Queued or Preparing.
+  std::size_t waiting_ = 0;  // Calls that are Queued or Preparing, and restoring workers.
   Callers preparing_ = 0;    // Whose first call for any worker is Preparing.
   Callers held_ = 0;
   rdmalib::Deadline next_expiry_ = rdmalib::never;

@@ -222,6 +222,9 @@ void Scheduler::resolve(unsigned index, const std::function<Loss(const Call&)>& 
     Call& call = worker.in_flight.front();
     Loss loss = call.now() == Phase::Withdrawn ? Loss{NotStarted} : judge(call);
     remove_in_flight(call);
+    if (call.terms.operation == wire::Operation::Fetch && loss.kind != Final) {
+      loss = {Final, result_lost_error(call)};
+    }
     const bool pays = loss.kind == Suspect && call.state.retries_used < call.terms.retries;
     call.state.retries_used += pays ? 1 : 0;
     call.state.may_have_run = call.state.may_have_run || loss.has_started();

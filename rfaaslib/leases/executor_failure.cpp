@@ -58,8 +58,15 @@ void RemoteExecutor::open() {
   for (; route.place < workers_.size(); ++route.place) {
     const unsigned worker = workers_[route.place];
     auto connection = dead ? nullptr : std::move(connections_[route.place]);
-    engine().update(
-        [&](Dispatcher& dispatcher) { dispatcher.attach(worker, std::move(connection), route); });
+    const bool has_lost_state = engine().update([&](Dispatcher& dispatcher) {
+      return dispatcher.attach(worker, std::move(connection), route);
+    });
+    if (has_lost_state) {
+      context_->log(
+          LogLevel::Warning,
+          fmt::format("worker {} has started anew on node {}, without the state that it held",
+                      worker, route.node));
+    }
   }
   connections_.clear();
   recovery_.on_open();

@@ -192,15 +192,21 @@ void Launcher::load_all(std::span<std::shared_ptr<RemoteExecutor>> executors,
 }
 
 /// Keeps the first table that it is given, before the lease has any other thread that launches.
-void Launcher::set_functions(const std::vector<std::string>& names) {
+void Launcher::set_functions(const std::vector<wire::FunctionInfo>& reported) {
   std::deque<Callee>& functions = context_->engine->functions();
   if (!has_functions_) {
     has_functions_ = true;
-    for (const std::string& name : names) {
-      functions.emplace_back(name, static_cast<std::uint32_t>(functions.size()));
+    for (const wire::FunctionInfo& info : reported) {
+      Callee& callee =
+          functions.emplace_back(info.name, static_cast<std::uint32_t>(functions.size()));
+      callee.has_state = info.has_state;
+      callee.signature = info.signature;
     }
   }
-  if (!std::ranges::equal(names, functions, {}, {}, &Callee::name)) {
+  const auto same = [](const wire::FunctionInfo& info, const Callee& callee) {
+    return info.name == callee.name && info.signature == callee.signature;
+  };
+  if (!std::ranges::equal(reported, functions, same)) {
     throw Error(ErrorCode::LibraryNotLoadable, "the library's functions differ from node to node");
   }
 }

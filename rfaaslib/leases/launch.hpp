@@ -36,7 +36,7 @@ class Launcher {
   void load_all(std::span<std::shared_ptr<RemoteExecutor>> executors, std::string& at_node);
   std::optional<wire::Obstacle> wait_until_loaded(RemoteExecutor& executor);
   Upload& upload_to(Share& share) const;
-  void set_functions(const std::vector<std::string>& names);
+  void set_functions(const std::vector<wire::FunctionInfo>& reported);
 
   std::shared_ptr<const LeaseContext> context_;
   Source& source_;

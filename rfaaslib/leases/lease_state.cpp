@@ -203,6 +203,7 @@ Usage LeaseState::release() {
     usage = usage_;
   }
   engine()->close();
+  engine()->restorer().finish(*engine());
   engine()->callbacks().finish(*engine());
   context_->log.flush();
   return usage;

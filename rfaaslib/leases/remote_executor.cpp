@@ -65,7 +65,7 @@ std::optional<wire::Obstacle> RemoteExecutor::wait_until_loaded(const std::stop_
   return started_.obstacle;
 }
 
-std::vector<std::string> RemoteExecutor::functions() {
+std::vector<wire::FunctionInfo> RemoteExecutor::functions() {
   wait_until_loaded({});
   if (started_.workers.size() != started_workers_.size()) {
     throw Error(ErrorCode::ProtocolError,

@@ -82,7 +82,7 @@ class RemoteExecutor final : public ExecutorListener,
   /// The steps to being ready. The first returns what kept it from loading the library, if the
   /// node has said. All but the last throw Error.
   std::optional<wire::Obstacle> wait_until_loaded(const std::stop_token& stop);
-  std::vector<std::string> functions();
+  std::vector<wire::FunctionInfo> functions();
   void connect(const std::stop_token& stop) RFAAS_EXCLUDES(mutex_);
   void open() RFAAS_EXCLUDES(mutex_);
 

@@ -26,7 +26,7 @@ TEST_F(Manager, StartsWorkersAndReportsUsageOnceTheyAreGone) {
   const auto client = connect();
   const wire::Id share = client->acquire(2);
   const wire::ExecutorStarted started = client->ask(start_order(share, 2));
-  EXPECT_EQ(started.functions, Words{"nothing"});
+  EXPECT_EQ(started.functions, std::vector{wire::FunctionInfo{"nothing"}});
   ASSERT_EQ(started.workers.size(), 2);
   EXPECT_EQ(started.workers[1].address, "127.0.0.1");
   EXPECT_EQ(client->ask(wire::DescribeNode{}).free_memory_mib, 2048);

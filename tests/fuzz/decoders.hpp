@@ -27,6 +27,7 @@ std::vector<Decoder> control_decoders();
 std::vector<Decoder> executor_decoders();
 std::vector<Decoder> text_decoders();
 std::vector<Decoder> transport_decoders();
+std::vector<Decoder> value_decoders();
 
 /// Aborts unless the rule holds.
 void require(bool holds, const char* rule);

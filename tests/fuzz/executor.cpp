@@ -97,7 +97,8 @@ bool request(Bytes input) {
   const bool plain = executor::CheckedRequest::is_plain(head, body, functions);
   try {
     const executor::CheckedRequest parsed(head, body, functions);
-    require(head.function < functions || head.operation > wire::Operation::BatchedCall,
+    require(head.function < functions || head.operation == wire::Operation::Migrate ||
+                head.operation == wire::Operation::Goodbye,
             "the function exists");
     require(!plain || (parsed.input().size() == 1 && parsed.input()[0].bytes == body.data() &&
                        parsed.input_size() == body.size() && parsed.output().empty()),

@@ -21,6 +21,7 @@ struct Call;
 struct Callee;
 class Engine;
 struct FutureAccess;
+struct TypedAccess;
 }  // namespace detail
 
 struct CallOptions {
@@ -113,6 +114,9 @@ class Function {
 
   [[nodiscard]] RFAAS_API const std::string& name() const;
 
+  /// The types of a typed function, such as "(list<f64>,str)->f64". Empty for any other.
+  [[nodiscard]] RFAAS_API const std::string& signature() const;
+
   /// Makes a call, waits, and returns the bytes of output. Throws Error.
   RFAAS_API std::size_t execute(const detail::In& in, const detail::Out& out,
                                 const CallOptions& options = {}) const;
@@ -152,6 +156,7 @@ class Function {
 
  private:
   friend class Lease;
+  friend struct detail::TypedAccess;
   using Starter = std::function<void(const detail::In&, const detail::Out&)>;
 
   Function(std::shared_ptr<detail::Engine> engine, detail::Callee* callee)

@@ -94,7 +94,7 @@ struct rfaas_function {
                                                       state, signature};                      \
     return &rfaas_entry;                                                                      \
   }                                                                                           \
-  struct rfaas_function
+  struct rfaas_end_of_export
 
 /* Offers `int name(struct rfaas_call*)`, with input and output aligned to 8 bytes. `state` points
  * to a struct rfaas_state, or is null. */

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "rdmalib/memory_pool.hpp"
 #include "rfaas/call.hpp"
+#include "rfaas/typed_function.hpp"
 
 namespace rfaas {
 
@@ -114,6 +116,26 @@ class Lease {
 
   /// The lease would end with the statement, and the function with it.
   void function(std::string_view name) const&& = delete;
+
+  /// A typed function, as in function<decltype(scale)>("scale"). Also throws Error, with both
+  /// signatures, if its types in the library are others.
+  template <class Signature>
+  [[nodiscard]] TypedFunction<Signature> function(std::string_view name) const& {
+    const Function found = function(name);
+    detail::TypedAccess::check_signature(found, detail::signature_text<Signature>);
+    return {found, {}};
+  }
+  template <class Signature>
+  void function(std::string_view name) const&& = delete;
+
+  /// Has `callback` set up the state of each worker: now, and whenever one starts anew or is added.
+  /// It runs on a thread of its own. Meanwhile only its calls reach that worker, and those that
+  /// name no worker go there. If it throws, calls with `needs_state` fail on that worker.
+  ///
+  /// Returns when it has run for every worker, and throws what it threw first. It replaces any
+  /// earlier callback, and an empty one only does that. What it uses must last until then, or until
+  /// the lease is released.
+  RFAAS_API void on_worker_start(std::function<void(unsigned worker)> callback);
 
   [[nodiscard]] RFAAS_API std::vector<std::string> function_names() const;
 

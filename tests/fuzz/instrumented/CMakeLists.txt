@@ -14,7 +14,7 @@ set(decoder_sources
   common/settings/executor_manager.cpp common/settings/executors_database.cpp
   common/settings/json.cpp common/settings/resource_manager.cpp common/settings/section.cpp
   common/settings/source_text.cpp common/settings/spelling.cpp common/settings/transports.cpp
-  common/loader/elf.cpp common/loader/search.cpp executor/request.cpp
+  common/loader/elf.cpp common/loader/search.cpp executor/argument_list.cpp executor/request.cpp
   rdmalib/os/sysfs.cpp rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp

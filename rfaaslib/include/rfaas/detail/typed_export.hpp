@@ -56,10 +56,10 @@ Held hold_argument(const rfaas_argument& argument, ViewStorage& storage, const c
 template <class... Values, std::size_t... Places>
 [[gnu::always_inline]] inline auto find_arguments(const rfaas_call& call, const char* signature,
                                                   std::index_sequence<Places...> /*places*/) {
-  using Layout = JoinedLayout<Values...>;
-  using Arguments = std::array<rfaas_argument, Layout::count>;
+  using Joined = JoinedLayout<Values...>;
+  using Arguments = std::array<rfaas_argument, Joined::count>;
   if (call.arguments != nullptr) {
-    if (call.argument_count != Layout::count) [[unlikely]] {
+    if (call.argument_count != Joined::count) [[unlikely]] {
       refuse_input(signature, "there are " + std::to_string(call.argument_count));
     }
     return Arguments{call.arguments[Places]...};
@@ -67,14 +67,14 @@ template <class... Values, std::size_t... Places>
 
   const auto* const input = static_cast<const std::byte*>(call.input);
   const std::size_t total = call.input_size;
-  std::size_t end = Layout::list_size;
+  std::size_t end = Joined::list_size;
   [[maybe_unused]] const auto next = [&]<std::size_t Place>() -> rfaas_argument {
     const std::size_t start = next_argument_offset(end);
-    SizePrefix size = std::get<Place>(Layout::fixed_sizes);
-    if (Place + 1 == Layout::count) {
+    SizePrefix size = std::get<Place>(Joined::fixed_sizes);
+    if (Place + 1 == Joined::count) {
       size = total - start;
-    } else if (Layout::is_listed(Place) && start <= total) {
-      std::memcpy(&size, input + Layout::list_offset(Place), sizeof(size));
+    } else if (Joined::is_listed(Place) && start <= total) {
+      std::memcpy(&size, input + Joined::list_offset(Place), sizeof(size));
     }
     if (start > total || size > total - start) [[unlikely]] {
       refuse_input(signature, "they are cut off after " + std::to_string(total) + " bytes");
@@ -82,7 +82,7 @@ template <class... Values, std::size_t... Places>
     end = start + size;
     return {input + start, size, nullptr};
   };
-  if (Layout::count == 0 && total != 0) [[unlikely]] {
+  if (Joined::count == 0 && total != 0) [[unlikely]] {
     refuse_input(signature, "there are " + std::to_string(total) + " bytes too many");
   }
   return Arguments { next.template operator()<Places>()... };

@@ -1,0 +1,106 @@
+#include "rfaaslib/calls/restorer.hpp"
+
+#include <fmt/core.h>
+
+#include "rfaaslib/calls/engine.hpp"
+#include "rfaaslib/threads.hpp"
+
+namespace rfaas::detail {
+
+void Restorer::set_callback(const std::shared_ptr<Engine>& engine, Callback callback) {
+  if (this_caller.restoring == engine.get()) {
+    throw Error(ErrorCode::InvalidArgument,
+                "the callback of on_worker_start cannot replace itself");
+  }
+  Change change{std::move(callback)};
+  std::future<void> done = change.done.get_future();
+  {
+    const rdmalib::Lock lock(mutex_);
+    if (!change.callback && !thread_.joinable()) return;
+    if (!may_start_) throw Error(ErrorCode::LeaseEnded, "the lease has been released");
+    if (!thread_.joinable()) {
+      thread_ = start_thread("rfaas-restore", [this, engine] { serve(*engine); });
+    }
+    engine->update([&](Dispatcher& dispatcher) {
+      changes_.push_back(std::move(change));
+      dispatcher.set_restorer(changes_.back().callback != nullptr);
+    });
+  }
+  done.get();
+}
+
+void Restorer::serve(Engine& engine) {
+  Callback callback;
+  std::vector<Change> awaited;
+  for (bool serving = true; serving;) {
+    std::vector<Change> changes;
+    const std::atomic<std::uint32_t>* signal = nullptr;
+    const std::optional<unsigned> worker = engine.update([&](Dispatcher& dispatcher) {
+      changes.swap(changes_);
+      serving = !finishing_;
+      signal = &dispatcher.restore_signal();
+      return dispatcher.begin_restoring();
+    });
+    for (Change& change : changes) {
+      callback = std::exchange(change.callback, nullptr);
+      awaited.push_back(std::move(change));
+    }
+
+    if (worker) {
+      const std::exception_ptr failure = callback ? run(engine, callback, *worker) : nullptr;
+      if (!awaited.empty() && !awaited.back().first_failure) awaited.back().first_failure = failure;
+      engine.update(
+          [&](Dispatcher& dispatcher) { dispatcher.end_restoring(*worker, callback && !failure); });
+      serving = true;
+      continue;
+    }
+    for (Change& change : std::exchange(awaited, {})) {
+      change.first_failure ? change.done.set_exception(change.first_failure)
+                           : change.done.set_value();
+    }
+    if (serving) sleep_while(signal, 0, rdmalib::never);
+  }
+}
+
+std::exception_ptr Restorer::run(Engine& engine, const Callback& callback, unsigned worker) const {
+  const auto warn = [&](std::string_view reason) {
+    log_(LogLevel::Warning,
+         fmt::format("the callback of on_worker_start failed for worker {}: {}", worker, reason));
+    return std::current_exception();
+  };
+  std::exception_ptr failure;
+  this_caller.restoring = &engine;
+  this_caller.restoring_worker = worker;
+  try {
+    callback(worker);
+  } catch (const Error& error) {
+    failure = error.code() == ErrorCode::LeaseEnded ? std::current_exception() : warn(error.what());
+  } catch (const std::exception& error) {
+    failure = warn(error.what());
+  } catch (...) {
+    failure = warn("it threw something that is not a std::exception");
+  }
+  this_caller.restoring = nullptr;
+  return failure;
+}
+
+void Restorer::finish(Engine& engine) {
+  std::thread thread;
+  {
+    const rdmalib::Lock lock(mutex_);
+    may_start_ = false;
+    thread = std::move(thread_);
+  }
+  if (!thread.joinable()) return;
+  engine.update([this](Dispatcher& dispatcher) {
+    finishing_ = true;
+    dispatcher.set_restorer(false);
+  });
+  if (thread.get_id() == std::this_thread::get_id()) {
+    thread.detach();
+  } else {
+    thread.join();
+  }
+}
+
+}  // namespace rfaas::detail
