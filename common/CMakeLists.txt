@@ -1,4 +1,5 @@
 add_subdirectory(wire)
+add_subdirectory(link)
 add_subdirectory(loader)
 add_subdirectory(settings)
 add_subdirectory(program)

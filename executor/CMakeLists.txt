@@ -1,8 +1,11 @@
 add_library(rfaas_executor_core STATIC
   affinity.cpp argument_list.cpp backtrace.cpp buffers.cpp dependencies.cpp faults.cpp library.cpp
   manager_link.cpp meter.cpp request.cpp scratch.cpp stub_library.cpp surroundings.cpp waiting.cpp
-  worker.cpp worker_control.cpp)
-target_link_libraries(rfaas_executor_core PUBLIC rfaas_loader rdmalib_transport ${CMAKE_DL_LIBS})
+  worker.cpp worker_control.cpp
+  tasks/exchange.cpp tasks/link_maker.cpp tasks/task_runner.cpp tasks/task_table.cpp
+  tasks/task_waiting.cpp tasks/value_store.cpp)
+target_link_libraries(rfaas_executor_core
+  PUBLIC rfaas_link rfaas_loader rdmalib_transport Boost::headers ${CMAKE_DL_LIBS})
 
 add_executable(rfaas_executor
   executor.cpp function_threads.cpp main.cpp restart.cpp worker_output.cpp)

@@ -219,6 +219,7 @@ void Executor::load(rdmalib::Bytes library) {
     label_output(std::move(given_.descriptors[1]), libraries);
   }
   given_.descriptors.clear();
+  tasks_ = new TaskContext(order_);
 
   library_.emplace(path, loader::symbols_of(library).functions, given_.dependencies);
   wire::Loaded loaded{.functions = library_->functions()};
@@ -244,7 +245,8 @@ void Executor::work(std::uint32_t index, std::unique_ptr<Worker> worker) {
   const WorkerSettings settings{.hot_timeout = order_.hot_timeout,
                                 .buffer_allowance = (order_.memory_mib_per_worker << 20) / 32,
                                 .may_hold_replies = has_process_fence_,
-                                .traced = order_.application.traced};
+                                .traced = order_.application.traced,
+                                .tasks = tasks_};
   worker->serve(std::move(connection), *library_, settings, controls_[index],
                 Meter(controls_[index].status(), process_start_));
   worker.reset();

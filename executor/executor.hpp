@@ -8,6 +8,7 @@
 
 #include "executor/library.hpp"
 #include "executor/restart.hpp"
+#include "executor/tasks/task_context.hpp"
 #include "executor/worker.hpp"
 
 namespace rfaas::executor {
@@ -55,6 +56,7 @@ class Executor {
   rdmalib::Deadline token_expiry_;
   std::deque<WorkerControl> controls_;
   std::optional<Library> library_;
+  TaskContext* tasks_ = nullptr;  // Never destroyed: peers may still read values that it has lent.
   std::vector<std::unique_ptr<rdmalib::Listener>> listeners_;
   std::vector<std::jthread> other_threads_;
 };

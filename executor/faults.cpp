@@ -125,6 +125,8 @@ void blame(Fault fault, int signal, void* context) {
     status_page->culprit_call = control->progress().call();
     status_page->culprit = status_page->backtraces[0].worker = activity->worker() + 1;
     control->flush_before_dying();
+  } else if (control != nullptr && control->status().running_task != 0) {
+    status_page->culprit = status_page->backtraces[0].worker = activity->worker() + 1;
   }
   capture_frames(captures[0].frames, context);
   freeze_workers();

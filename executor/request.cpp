@@ -47,9 +47,10 @@ inline Part take_part(MutableBytes& body, wire::ArgumentHeader header) {
 
 CheckedRequest::CheckedRequest(const wire::Request& head, MutableBytes body, std::size_t functions)
     : inputs_(head.more_arguments + 1U), outputs_(head.output_ranges) {
-  require(head.operation <= wire::Operation::Fetch, "an unknown operation");
+  require(head.operation <= wire::Operation::OpenLink, "an unknown operation");
   require(head.function < functions || head.operation == wire::Operation::Migrate ||
-              head.operation == wire::Operation::Goodbye,
+              head.operation == wire::Operation::Goodbye ||
+              head.operation == wire::Operation::OpenLink,
           "an unknown function");
   require(inputs_ <= wire::max_ranges && outputs_ <= wire::max_ranges, "too many ranges");
   require(head.capacity <= (outputs_ == 0 ? rdmalib::max_body_size : wire::max_size),

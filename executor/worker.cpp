@@ -8,6 +8,7 @@
 
 #include "executor/affinity.hpp"
 #include "executor/argument_list.hpp"
+#include "executor/tasks/task_runner.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rfaas/function.hpp"
@@ -46,6 +47,8 @@ Worker::Worker(std::uint32_t index) : activity_(index) {
   call_.message = message_.data();
   call_.message_capacity = message_.size();
 }
+
+Worker::~Worker() = default;
 
 // --- Replying.
 
@@ -96,6 +99,17 @@ void Worker::flush() {
 
 // --- Answering.
 
+/// Sets the call's state, which the first call that needs it makes. Returns 0 unless that fails.
+int Worker::bind_state(const rfaas_state& callbacks, rfaas_call& call) {
+  auto known = std::ranges::find(states_, &callbacks, &decltype(states_)::value_type::first);
+  if (known == states_.end()) {
+    if (callbacks.create(&call) != 0) return 1;
+    known = states_.emplace(states_.end(), &callbacks, call.state);
+  }
+  call.state = known->second;
+  return 0;
+}
+
 /// For a classic function, and for a checked one until it has its state.
 [[gnu::noinline]] int Worker::run_unprepared(Function& function) {
   const rfaas_function* checked = function.entry.checked;
@@ -106,13 +120,9 @@ void Worker::flush() {
                                  static_cast<std::uint32_t>(call_.input_size), call_.output);
     });
   }
-  if (const rfaas_state* callbacks = checked->state) {
-    auto known = std::ranges::find(states_, callbacks, &decltype(states_)::value_type::first);
-    if (known == states_.end()) {
-      if (callbacks->create(&call_) != 0) return 1;
-      known = states_.emplace(states_.end(), callbacks, call_.state);
-    }
-    call_.state = function.state = known->second;
+  if (checked->state != nullptr) {
+    if (bind_state(*checked->state, call_) != 0) return 1;
+    function.state = call_.state;
   }
   function.run = checked->run;
   return function.run(&call_);
@@ -280,12 +290,36 @@ int Worker::grow_output(rfaas_call* call, std::uint64_t size) {
   }
 }
 
+[[gnu::noinline]] void Worker::open_link(const Part& order) {
+  control_->finish(number_);
+  wire::LinkNews news;
+  try {
+    if (order.bytes == nullptr || task_context_ == nullptr)
+      throw std::invalid_argument("it is refused");
+    if (!tasks_) {
+      tasks_ = std::make_unique<TaskRunner>(
+          *task_context_,
+          TaskRunner::Host{activity_.worker(), library_, &meter_, &control_->status(), hot_timeout_,
+                           std::bind_front(&Worker::bind_state, this)});
+    }
+    news = tasks_->listen_for_client(wire::decode<wire::LinkOrder>({order.bytes, order.size}));
+  } catch (const std::exception& error) {
+    news.failure = error.what();
+  }
+  const wire::Blob answer = wire::encode(news);
+  send(reply(Status::InBody, answer.size()), answer);
+}
+
 /// False for a goodbye.
 [[gnu::noinline, gnu::flatten]] bool Worker::answer_any(const wire::Request& head,
                                                         MutableBytes body) {
   if (held_ != 0) flush();
   const CheckedRequest request(head, body, functions_.size());
   if (head.operation == Operation::Goodbye) return false;
+  if (head.operation == Operation::OpenLink) {
+    open_link(request.input().front());
+    return true;
+  }
   if (head.operation == Operation::Migrate) {
     control_->finish(number_);
     migrate_as_told(request.input().front());
@@ -324,7 +358,20 @@ int Worker::grow_output(rfaas_call* call, std::uint64_t size) {
   return true;
 }
 
+[[gnu::noinline]] MutableBytes Worker::next_request_between_tasks() {
+  if (held_ != 0) {
+    if (const MutableBytes message = connection_->poll(); !message.empty()) return message;
+    flush();
+  }
+  const MutableBytes message = tasks_->run_until_request(*connection_);
+  note_cpu();
+  return message;
+}
+
 [[gnu::always_inline]] inline MutableBytes Worker::next_request() {
+  if (tasks_) [[unlikely]] {
+    return next_request_between_tasks();
+  }
   MutableBytes message = connection_->poll();
   if (!message.empty()) return message;
   if (held_ != 0) [[unlikely]] {
@@ -352,6 +399,8 @@ void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Librar
   const bool always = settings.hot_timeout < 0ms || settings.hot_timeout > std::chrono::years(1);
   hot_timeout_ = always ? Clock::duration::max() : Clock::duration(settings.hot_timeout);
   traced_ = settings.traced;
+  library_ = &library;
+  task_context_ = settings.tasks;
   meter_ = meter;
   brief_ticks_ = meter_.ticks_in(brief_time);
   for (const Entry& entry : library.entries()) {
@@ -374,6 +423,7 @@ void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Librar
       break;
     }
   }
+  tasks_.reset();
   for (; !states_.empty(); states_.pop_back()) {
     const auto [callbacks, state] = states_.back();
     if (callbacks->destroy != nullptr) callbacks->destroy(state);

@@ -16,11 +16,15 @@
 
 namespace rfaas::executor {
 
+struct TaskContext;
+class TaskRunner;
+
 struct WorkerSettings {
   std::chrono::milliseconds hot_timeout{};  ///< Negative if it never stops polling.
   std::size_t buffer_allowance = 0;         ///< The bytes that it may keep between calls.
   bool may_hold_replies = false;
-  bool traced = false;  ///< Its replies say when their functions ran.
+  bool traced = false;           ///< Its replies say when their functions ran.
+  TaskContext* tasks = nullptr;  ///< What it shares with the other workers, if it may run tasks.
 };
 
 /// Serves one connection's requests in order, on the thread that made it.
@@ -28,6 +32,9 @@ class Worker {
  public:
   /// Makes and touches what the first call will need.
   explicit Worker(std::uint32_t index);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
 
   /// Returns when the client says goodbye. Throws TransportError if the connection ends otherwise.
   void serve(std::unique_ptr<rdmalib::Connection> connection, const Library& library,
@@ -52,6 +59,7 @@ class Worker {
 
   // Answering. A plain call stays in its slots, and takes a short way through the same steps.
   rdmalib::MutableBytes next_request();
+  rdmalib::MutableBytes next_request_between_tasks();
   void answer_plain(const wire::Request& head, rdmalib::Bytes input, Function& function);
   bool answer_any(const wire::Request& head, rdmalib::MutableBytes body);
   void answer_call(const wire::Request& head, const CheckedRequest& request, Function& function);
@@ -63,6 +71,8 @@ class Worker {
   template <class Respond>
   void run(Function& function, rdmalib::Bytes input, rdmalib::MutableBytes output, Respond respond);
   int run_unprepared(Function& function);
+  int bind_state(const rfaas_state& callbacks, rfaas_call& call);
+  void open_link(const Part& order);
 
   // Replying.
   [[nodiscard]] wire::Reply reply(wire::Status status, std::size_t size = 0,
@@ -77,6 +87,7 @@ class Worker {
   Activity activity_;
   CallBuffers buffers_{activity_};
   std::unique_ptr<rdmalib::Connection> connection_;  // Closes before the buffers it borrows go.
+  std::unique_ptr<TaskRunner> tasks_;                // Once the client has opened a link.
   WorkerControl* control_ = nullptr;
   std::uint64_t number_ = 0;  // Of the latest request.
   std::size_t held_ = 0;      // Replies that have been posted and not flushed.
@@ -97,6 +108,9 @@ class Worker {
   wire::Status failure_ = wire::Status::Failed;  // What it means if the running function fails.
   std::vector<rfaas_argument> arguments_;
   std::array<char, 2048> message_{};
+
+  const Library* library_ = nullptr;
+  TaskContext* task_context_ = nullptr;
 };
 
 }  // namespace rfaas::executor

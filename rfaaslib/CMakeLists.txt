@@ -17,6 +17,9 @@ add_library(rfaaslib STATIC
   calls/function.cpp calls/future.cpp calls/lane.cpp calls/layout.cpp calls/map.cpp
   calls/payload.cpp calls/progress.cpp calls/scheduler.cpp calls/scheduler_aborts.cpp
   c/handles.cpp c/options.cpp c/status.cpp
+  graph/graph.cpp graph/graph_progress.cpp graph/graph_workers.cpp graph/peer_links.cpp
+  graph/planner.cpp graph/planner_lifetimes.cpp graph/planner_placement.cpp
+  graph/planner_recovery.cpp graph/planner_results.cpp graph/ref.cpp
   trace/trace.cpp trace/trace_file.cpp
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp
   leases/descriptor_limit.cpp leases/executor_failure.cpp leases/launch.cpp leases/lease_state.cpp
@@ -27,12 +30,12 @@ add_library(rfaaslib STATIC
   error.cpp)
 target_link_libraries(rfaaslib
   PUBLIC rfaas::function rdmalib
-  PRIVATE rfaas_control rfaas_loader rfaas_settings rdmalib_devices Boost::headers)
+  PRIVATE rfaas_control rfaas_link rfaas_loader rfaas_settings rdmalib_devices Boost::headers)
 
 # The call path is compiled as one piece, so that its small functions are inlined across files.
 get_target_property(sources rfaaslib SOURCES)
 foreach(source IN LISTS sources)
-  string(REGEX MATCH "^(calls|application|trace|c/)" group ${source})
+  string(REGEX MATCH "^(calls|graph|application|trace|c/)" group ${source})
   string(MAKE_C_IDENTIFIER "client_${group}" group)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
 endforeach()

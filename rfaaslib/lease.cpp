@@ -7,6 +7,7 @@
 #include "common/settings/spelling.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rfaaslib/calls/call_errors.hpp"
+#include "rfaaslib/graph/ref_access.hpp"
 #include "rfaaslib/leases/lease_state.hpp"
 
 namespace rfaas {
@@ -31,6 +32,10 @@ detail::LeaseState& Lease::state() const {
   if (!state_) throw Error(ErrorCode::InvalidArgument, "this Lease has been moved from");
   state_->engine()->check_process();
   return *state_;
+}
+
+detail::Graph& detail::RefAccess::graph_of(const Lease& lease) {
+  return lease.state().engine()->graph();
 }
 
 Function Lease::function(std::string_view name) const& {

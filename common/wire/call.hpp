@@ -45,7 +45,8 @@ enum class Operation : std::uint8_t {
   Migrate = 2,      ///< The worker shares a core. Its input is CPU numbers: see Migration.
   Goodbye = 3,      ///< The worker ends. It is not answered.
   TypedCall = 4,    ///< Its input lists its arguments, and a result that does not fit is kept.
-  Fetch = 5         ///< Asks for the kept result. With no capacity, it drops it.
+  Fetch = 5,        ///< Asks for the kept result. With no capacity, it drops it.
+  OpenLink = 6      ///< The worker listens for the client's link: see task_records.hpp.
 };
 
 /// The input of a TypedCall is the count of its arguments and the size of each, and then the

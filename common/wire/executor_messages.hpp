@@ -113,6 +113,11 @@ struct alignas(128) WorkerStatus {
   std::atomic<double> tick_ns;
   std::atomic<std::uint64_t> progress;  ///< See Progress. It is written before a call starts.
   std::atomic<std::int32_t> thread;     ///< Its id in the executor's namespace, while it serves.
+
+  // See TaskProgress.
+  std::atomic<std::uint64_t> tasks_started;
+  std::atomic<std::uint64_t> highest_task;
+  std::atomic<std::uint64_t> running_task;
 };
 
 }  // namespace rfaas::wire

@@ -120,14 +120,16 @@ struct ExecutorEnded {
   std::string cause{};  ///< Such as "SIGSEGV (Segmentation fault)" or "exit status 3".
   std::optional<std::uint32_t> culprit{};  ///< The worker whose function caused it, if known.
   std::string last_output{};               ///< The last lines of its stderr.
-  std::uint64_t culprit_call = 0;          ///< The call that the culprit was running.
+  std::uint64_t culprit_call = 0;          ///< The call that the culprit was running. 0 for a task.
   std::uint32_t signal = 0;                ///< The signal that ended it, or 0.
   std::vector<std::uint64_t> progress{};   ///< How far each worker had got: see Progress.
   std::vector<Backtrace> backtraces{};     ///< Of a crash, or those that StopExecutor asked for.
   std::string left_files{};                ///< What was removed with its scratch folder.
+  std::vector<TaskProgress> tasks{};       ///< Of each worker.
   static auto fields(auto& self, auto&& visit) {
     return visit(self.executor, self.reason, self.cause, self.culprit, self.last_output,
-                 self.culprit_call, self.signal, self.progress, self.backtraces, self.left_files);
+                 self.culprit_call, self.signal, self.progress, self.backtraces, self.left_files,
+                 self.tasks);
   }
 };
 

@@ -76,6 +76,16 @@ struct Progress {
   [[nodiscard]] bool is_running() const { return word % 2 != 0; }
 };
 
+/// How far a worker has got with its tasks, which do not run in the order of their ids.
+struct TaskProgress {
+  std::uint64_t started = 0;  ///< How many.
+  std::uint64_t highest = 0;  ///< The highest id among those.
+  std::uint64_t running = 0;  ///< The one that is inside its function, or 0.
+  static auto fields(auto& self, auto&& visit) {
+    return visit(self.started, self.highest, self.running);
+  }
+};
+
 /// Asks a worker to skip those of its calls from `first` to `last` that it has not started.
 struct Withdrawal {
   std::uint32_t worker = 0;  ///< Its place in the executor.

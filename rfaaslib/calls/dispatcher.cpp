@@ -146,6 +146,9 @@ inline void Dispatcher::accept(RemoteWorker& worker, rdmalib::Bytes message) {
 
 /// Gives the worker its next calls, or else leaves its lane to direct calls.
 void Dispatcher::after_replies(RemoteWorker& worker) {
+  if (!worker.link_order.empty()) [[unlikely]] {
+    send_link_order(worker);
+  }
   scheduler_.unblock(worker.index);
   flush();
   if (!worker.lane.is_acquired() || worker.lane.in_flight() != 0) return;

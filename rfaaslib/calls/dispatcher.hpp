@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "rdmalib/transport/transport.hpp"
 #include "rfaas/lease.hpp"
 #include "rfaaslib/calls/completions.hpp"
 #include "rfaaslib/calls/copy_queue.hpp"
@@ -34,6 +35,13 @@ struct WorkerRoute {
   std::shared_ptr<ExecutorControl> executor{};
   std::uint32_t place = 0;   ///< In its executor.
   bool may_migrate = false;  ///< It spins on this host, and is not pinned.
+
+  // For further connections to it.
+  rdmalib::TransportKind kind{};
+  std::string node_address{};
+  bool is_on_this_host = false;
+  std::optional<rdmalib::CardPair> cards{};
+  rdmalib::TransportOptions options{};  ///< The client's.
 };
 
 /// What has become of the state that functions keep on a worker.
@@ -51,13 +59,15 @@ struct RemoteWorker {
 
   Lane lane;
   unsigned index = 0;
-  bool usable = false;  ///< It has a connection, which has not failed.
-  bool armed = false;   ///< The progress thread will hear of its next reply.
-  bool stalls = false;  ///< It has a transfer that advances only while this end polls.
+  bool usable = false;   ///< It has a connection, which has not failed.
+  bool armed = false;    ///< The progress thread will hear of its next reply.
+  bool stalls = false;   ///< It has a transfer that advances only while this end polls.
+  bool is_held = false;  ///< The task graph has tasks or values there, so it is not idle.
   WorkerState state = WorkerState::Intact;
   Hook busy;
   Hook unarmed;
   Hook unflushed;
+  wire::Blob link_order;  ///< An OpenLink that waits for room.
   WorkerRoute route;
 
   std::atomic<bool> holds_state{false};
@@ -166,6 +176,17 @@ class Dispatcher final : private Scheduler::Driver {
   std::atomic<std::uint32_t>& restore_signal() { return restore_signal_; }
   void wake_restorer();
 
+  // --- For the task graph.
+
+  /// The lane has the answer, once it has been polled.
+  void open_link(unsigned index, wire::Blob order);
+
+  /// See Scheduler.
+  std::uint64_t add_fence(unsigned index);
+  void lift_fence(unsigned index, std::uint64_t fence);
+
+  [[nodiscard]] unsigned workers_ever() const { return static_cast<unsigned>(workers_.size()); }
+
   // --- For the lease.
 
   /// The worker at this place, made if need be.
@@ -184,7 +205,8 @@ class Dispatcher final : private Scheduler::Driver {
   /// If the worker has no calls, has it refuse any with this error, and returns true.
   bool retire(unsigned index, const Error& error);
 
-  /// Of all workers that there have ever been.
+  /// The second is for all workers that there have ever been.
+  void refuse(unsigned index, const Error& error);
   void refuse_all(const Error& error);
 
   /// Sends it no more calls, and says whether none is in flight.
@@ -226,6 +248,7 @@ class Dispatcher final : private Scheduler::Driver {
   void flush();
   void accept(RemoteWorker& worker, rdmalib::Bytes message);
   bool reap(RemoteWorker& worker);
+  void send_link_order(RemoteWorker& worker);
   void after_replies(RemoteWorker& worker);
   void poll_as_caller(RemoteWorker& worker);
   void watch_descriptor(RemoteWorker& worker);

@@ -46,9 +46,16 @@ void Dispatcher::withdrawn(unsigned index, const wire::Withdrawal& answer) {
 
 bool Dispatcher::retire(unsigned index, const Error& error) {
   Lane& lane = workers_[index]->lane;
-  if (!lane.acquire() || lane.has_kept_result() || scheduler_.has_calls(index)) return false;
-  scheduler_.refuse(index, error);
+  if (!lane.acquire() || lane.has_kept_result() || scheduler_.has_calls(index) ||
+      workers_[index]->is_held)
+    return false;
+  refuse(index, error);
   return true;
+}
+
+void Dispatcher::refuse(unsigned index, const Error& error) {
+  scheduler_.refuse(index, error);
+  on_workers_changed();
 }
 
 void Dispatcher::refuse_all(const Error& error) {
@@ -60,11 +67,12 @@ void Dispatcher::refuse_all(const Error& error) {
 
 bool Dispatcher::pause(unsigned index) {
   RemoteWorker& worker = *workers_[index];
+  if (scheduler_.is_open(index)) on_workers_changed();
   scheduler_.pause(index);
   if (!worker.lane.acquire()) return false;
   flush();
   if (worker.busy.is_linked() && reap(worker)) after_replies(worker);
-  return scheduler_.in_flight(index).empty() && !worker.lane.has_kept_result();
+  return scheduler_.in_flight(index).empty() && !worker.lane.has_kept_result() && !worker.is_held;
 }
 
 std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(unsigned index,
@@ -81,6 +89,8 @@ std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(
   }
   worker.usable = worker.armed = false;
   worker.route.executor.reset();
+  worker.link_order.clear();
+  on_workers_changed();
   mark_idle(worker);
   return worker.lane.take_connection();
 }
@@ -88,6 +98,29 @@ std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(
 void Dispatcher::disconnected(unsigned index, const Whereabouts& where) {
   workers_[index]->lane.forget_all();
   scheduler_.disconnected(index, where);
+}
+
+// --- For the task graph.
+
+[[gnu::noinline]] void Dispatcher::send_link_order(RemoteWorker& worker) {
+  if (!worker.usable || !worker.lane.acquire() || !worker.lane.has_room()) return;
+  use_connection(worker, [&] { worker.lane.send_open_link(std::exchange(worker.link_order, {})); });
+  mark_busy(worker);
+}
+
+void Dispatcher::open_link(unsigned index, wire::Blob order) {
+  workers_[index]->link_order = std::move(order);
+  send_link_order(*workers_[index]);
+}
+
+std::uint64_t Dispatcher::add_fence(unsigned index) {
+  workers_[index]->lane.acquire();  // A direct call would overtake.
+  return scheduler_.add_fence(index);
+}
+
+void Dispatcher::lift_fence(unsigned index, std::uint64_t fence) {
+  scheduler_.lift_fence(index, fence);
+  after_replies(*workers_[index]);
 }
 
 }  // namespace rfaas::detail

@@ -19,6 +19,8 @@
 
 namespace rfaas::detail {
 
+class Graph;
+
 /// A lease's calls, for any number of threads: the lock around the dispatcher, and who polls when.
 ///
 /// Of the threads that wait, one polls for all, or a few in turn on crowded cores. When none does,
@@ -75,6 +77,13 @@ class Engine {
 
   /// Returns at least one call.
   CallList collect(CompletionQueue& queue) RFAAS_EXCLUDES(lock_);
+
+  /// Returns when at least one of these calls has ended.
+  void wait_for_any(std::span<Call* const> calls) RFAAS_EXCLUDES(lock_);
+
+  /// The lease's task graph, which it sets before its first call.
+  Graph& graph() { return *graph_; }
+  void set_graph(std::shared_ptr<Graph> graph) { graph_ = std::move(graph); }
 
   Callbacks& callbacks() { return callbacks_; }
   Restorer& restorer() { return restorer_; }
@@ -201,6 +210,7 @@ class Engine {
   std::optional<rdmalib::MemoryPool> pool_ RFAAS_GUARDED_BY(lock_);
 
   std::deque<Callee> functions_;
+  std::shared_ptr<Graph> graph_;
   Callbacks callbacks_;
   Restorer restorer_;
   Copiers copiers_;

@@ -39,7 +39,8 @@ class Lane::Body {  // NOLINT(cppcoreguidelines-pro-type-member-init): written b
 void Lane::open(std::unique_ptr<rdmalib::Connection> connection) {
   connection_ = std::move(connection);
   batches_ = connection_->traits().batches;
-  sent_ = answered_ = barrier_ = 0;
+  sent_ = answered_ = barrier_ = link_request_ = 0;
+  link_answer_.reset();
   unflushed_ = 0;
   input_buffer_ = {};
   last_input_ = last_output_ = {};
@@ -214,13 +215,22 @@ void Lane::adopt(Call& call) {
   }
 }
 
-void Lane::send_migrate(std::span<const wire::Cpu> cpus) {
+void Lane::send_without_call(wire::Operation operation, Bytes input) {
   calls_[++sent_ % rdmalib::ring_slots] = nullptr;
   unflushed_ = 0;
-  const wire::Request migrate{.operation = wire::Operation::Migrate,
+  const wire::Request request{.operation = operation,
                               .number = static_cast<std::uint8_t>(sent_),
-                              .first_argument = {Source::Inline, cpus.size_bytes()}};
-  connection_->send(migrate.head(), std::as_bytes(cpus));
+                              .first_argument = {Source::Inline, input.size()}};
+  connection_->send(request.head(), input);
+}
+
+void Lane::send_migrate(std::span<const wire::Cpu> cpus) {
+  send_without_call(wire::Operation::Migrate, std::as_bytes(cpus));
+}
+
+void Lane::send_open_link(Bytes order) {
+  link_request_ = sent_ + 1;
+  send_without_call(wire::Operation::OpenLink, order);
 }
 
 void Lane::send_drop(const Callee& callee) {
@@ -268,7 +278,9 @@ void Lane::take_back(Payload& payload) {
   cpu_ = reply.cpu;
   Call* call = calls_[(answered_ + 1) % rdmalib::ring_slots];
   if (call == nullptr) {
-    ++answered_;
+    if (++answered_ == link_request_) {
+      link_answer_.emplace(message.begin() + rdmalib::head_size, message.end());
+    }
     return {};
   }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "common/wire/codec.hpp"
 #include "rfaaslib/calls/call.hpp"
 
 namespace rfaas::detail {
@@ -83,6 +84,10 @@ class alignas(128) Lane {
 
   void send_migrate(std::span<const wire::Cpu> cpus);
   void send_goodbye();
+
+  /// Asks the worker to listen for the link of the task graph, and later gives its answer once.
+  void send_open_link(rdmalib::Bytes order);
+  std::optional<wire::Blob> take_link_answer() { return std::exchange(link_answer_, std::nullopt); }
 
   /// Whether the worker keeps a result, and waits for a Fetch or for `send_drop`.
   [[nodiscard]] bool has_kept_result() const { return barrier_ > sent_; }
@@ -200,6 +205,7 @@ class alignas(128) Lane {
     if (++unflushed_ == wire::batch_size || expected_ == 0) flush();
   }
 
+  void send_without_call(wire::Operation operation, rdmalib::Bytes input);
   void send_large(Call& call);
   void list_output(Payload& payload, wire::Request& head, Body& list);
   void send_ranges(Payload& payload, wire::Request head, rdmalib::Bytes output_list);
@@ -242,6 +248,8 @@ class alignas(128) Lane {
   SharedSegment last_input_;
   SharedSegment last_output_;
   std::array<Call*, rdmalib::ring_slots> calls_{};  // By number. Null for a request with no call.
+  std::uint64_t link_request_ = 0;
+  std::optional<wire::Blob> link_answer_;
 };
 
 }  // namespace rfaas::detail

@@ -163,6 +163,28 @@ CallList Engine::collect(CompletionQueue& queue) {
   return update([&](Dispatcher& /*dispatcher*/) { return Completions::collect(queue); });
 }
 
+void Engine::wait_for_any(std::span<Call* const> calls) {
+  check_process();
+  CompletionQueue queue;
+  update([&](Dispatcher& dispatcher) {
+    for (Call* call : calls) {
+      if (call->terms.completions == &queue && !call->has_ended()) continue;  // It is listed twice.
+      if (!queue.calls.empty()) break;
+      dispatcher.scheduler().resume(*call);
+      if (call->has_ended()) {
+        dispatcher.completions().forward(*call, queue);
+      } else {
+        call->terms.completions = &queue;
+      }
+    }
+  });
+  collect(queue);
+  update([&](Dispatcher& /*dispatcher*/) {
+    for (Call* call : calls) call->terms.completions = nullptr;
+    Completions::collect(queue);
+  });
+}
+
 [[gnu::noinline]] void Engine::end_turn() {
   if (!Backoff::core_is_shared() || inherited()) {
     Backoff::end_turn();

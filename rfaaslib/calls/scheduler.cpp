@@ -116,8 +116,9 @@ void Scheduler::submit(Call& call) {
   resume(call);
   if (call.names_worker()) {
     Worker& worker = *workers_[call.terms.worker];
+    worker.last_named = call.state.sequence;
     if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && !call.terms.restores &&
-        offer(worker, call)) {
+        worker.fences.empty() && offer(worker, call)) {
       return;
     }
     if (call.terms.restores) {
@@ -208,6 +209,8 @@ void Scheduler::dispatch(Worker& worker) {
     const bool restores = worker.state.is_restoring || !worker.restoring_queue.empty();
     CallList& queue = restores ? worker.restoring_queue : worker.queue;
     if (queue.empty() || (held_ & only(queue.front().terms.caller)) != 0) return;
+    if (!restores && !worker.fences.empty() && queue.front().state.sequence > worker.fences.front())
+      return;
     dispatch_queued(worker, queue.front());
   }
 }
@@ -278,6 +281,25 @@ void Scheduler::hold(std::uint8_t caller, Deadline until) {
   if (!has_waiting()) return;
   for (const auto& worker : workers_) dispatch(*worker);
   dispatch_backlog();
+}
+
+// --- Fences.
+
+std::uint64_t Scheduler::add_fence(unsigned index) {
+  Worker& worker = *workers_[index];
+  if (worker.fences.empty() || worker.fences.back() != worker.last_named) {
+    worker.fences.push_back(worker.last_named);
+  }
+  return worker.last_named;
+}
+
+bool Scheduler::has_reached(unsigned index, std::uint64_t fence) const {
+  const Worker& worker = *workers_[index];
+  const auto is_before = [&](const Call& call) {
+    return call.names_worker() && call.state.sequence <= fence;
+  };
+  return !worker.preparing && (worker.queue.empty() || !is_before(worker.queue.front())) &&
+         std::ranges::none_of(worker.in_flight, is_before);
 }
 
 // --- Workers.

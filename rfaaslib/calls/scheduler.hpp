@@ -100,6 +100,20 @@ class Scheduler {
     if (held_ != 0) release_held(wanted.names_worker() ? held_ : only(wanted.terms.caller));
   }
 
+  // --- Fences, which keep a worker's named calls in order with the tasks that name it.
+
+  /// The calls that name the worker from now on wait until the fence is lifted. With no such call
+  /// since the last fence, that one is returned again.
+  std::uint64_t add_fence(unsigned index);
+
+  /// `unblock` must follow.
+  void lift_fence(unsigned index, std::uint64_t fence) {
+    std::erase(workers_[index]->fences, fence);
+  }
+
+  /// Whether the calls that named the worker before the fence have all ended.
+  [[nodiscard]] bool has_reached(unsigned index, std::uint64_t fence) const;
+
   // --- What the driver has learnt.
 
   /// The call has its result or its error. `unblock` must follow one or more of these.
@@ -159,7 +173,13 @@ class Scheduler {
   [[nodiscard]] bool has_waiting() const { return waiting_ != 0; }
 
   /// Whether the worker is open and has nothing to do.
-  [[nodiscard]] bool is_idle(unsigned worker) const { return workers_[worker]->load == Load::Idle; }
+  [[nodiscard]] bool is_idle(unsigned worker) const {
+    return workers_[worker]->load == Load::Idle && workers_[worker]->fences.empty();
+  }
+  [[nodiscard]] bool is_open(unsigned worker) const { return workers_[worker]->link == Link::Open; }
+  [[nodiscard]] const std::optional<Error>& refusal(unsigned worker) const {
+    return workers_[worker]->refusal;
+  }
   [[nodiscard]] bool has_slow_call(unsigned worker) const { return workers_[worker]->slow != 0; }
   [[nodiscard]] bool has_idle_worker() const { return !by_load_[0].empty(); }
   [[nodiscard]] const CallList& in_flight(unsigned worker) const {
@@ -188,6 +208,8 @@ class Scheduler {
     std::uint64_t recalled_to = 0;
     std::bitset<rdmalib::ring_slots> unreturned;  ///< Recalled calls that await their replies.
     std::optional<Error> refusal;
+    std::vector<std::uint64_t> fences;  ///< Each is the sequence of the last call before it.
+    std::uint64_t last_named = 0;       ///< The sequence of the latest call that names it.
 
     [[nodiscard]] bool can_send() const { return link == Link::Open && !blocked && !recalling; }
     [[nodiscard]] bool takes_calls() const { return can_send() && !state.is_restoring; }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "rfaaslib/graph/graph.hpp"
 #include "rfaaslib/leases/remote_executor.hpp"
 
 namespace rfaas::detail {
@@ -52,11 +53,19 @@ void RemoteExecutor::open() {
                     .node = share_->node_name(),
                     .executor = std::make_shared<Control>(*context_->control, weak_from_this()),
                     .may_migrate = share_->is_on_this_host() && !options.pin_threads &&
-                                   options.hot_timeout != 0ms};
+                                   options.hot_timeout != 0ms,
+                    .kind = backend_of(route_.transport).kind,
+                    .node_address = share_->node_address(),
+                    .is_on_this_host = share_->is_on_this_host(),
+                    .options = {.source_address = context_->client.source_address,
+                                .settings = share_->settings()}};
   // If it has died already, the calls that wait go to its replacement and not into the void.
   const bool dead = recovery_.post_mortem().report || recovery_.post_mortem().node_lost;
   for (; route.place < workers_.size(); ++route.place) {
     const unsigned worker = workers_[route.place];
+    if (const std::uint32_t card = started_.workers[route.place].card; card < route_.cards.size()) {
+      route.cards = route_.cards[card];
+    }
     auto connection = dead ? nullptr : std::move(connections_[route.place]);
     const bool has_lost_state = engine().update([&](Dispatcher& dispatcher) {
       return dispatcher.attach(worker, std::move(connection), route);
@@ -207,6 +216,9 @@ void RemoteExecutor::resolve_calls() {
         return loss;
       });
     });
+    const TaskLoss loss{post_mortem.task_progress(place),
+                        std::bind_front(&PostMortem::judge_task, &post_mortem, place)};
+    any_failed = engine().graph().on_executor_ended(worker, loss) || any_failed;
   }
   process_ = {};
   if (post_mortem.released) return;

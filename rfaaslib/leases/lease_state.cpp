@@ -7,6 +7,8 @@
 #include <numeric>
 #include <set>
 
+#include "rfaaslib/graph/graph.hpp"
+
 namespace rfaas::detail {
 namespace {
 
@@ -80,6 +82,12 @@ LeaseState::LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& 
                        .supervisor = std::make_shared<Supervisor>([this] { return recover(); })})),
       launcher_(context_, *client_->source, read_application(*client_, options, times_),
                 label_of(*client_, options), ending().token()) {
+  const auto reserve_descriptors = [](Transport transport) {
+    return std::make_shared<DescriptorReserve>(1, transport);
+  };
+  engine()->set_graph(std::make_shared<Graph>(
+      engine(),
+      Graph::Settings{options, client_->pool, client_->options.peer_timeout, reserve_descriptors}));
   try {
     std::unique_ptr<Trace> trace;
     if (Trace::is_wanted())
@@ -183,6 +191,7 @@ void LeaseState::end_all() {
   const Error reason = ending().reason();
   next_failure_report_ = {};
   report_failures();
+  engine()->graph().close(reason);
   engine()->update([&](Dispatcher& dispatcher) { dispatcher.refuse_all(reason); });
   discard_successors();
   for (const Slot& slot : slots_) slot.executor->begin_release();
@@ -384,7 +393,7 @@ void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
   if (ending().has_begun()) return;  // The release is about to give the better reason.
   context_->log(LogLevel::Warning, error.what());
   engine()->update([&](Dispatcher& dispatcher) {
-    for (const unsigned worker : workers) dispatcher.scheduler().refuse(worker, error);
+    for (const unsigned worker : workers) dispatcher.refuse(worker, error);
   });
 }
 

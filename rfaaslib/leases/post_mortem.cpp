@@ -62,9 +62,10 @@ std::optional<PostMortem::Culprit> PostMortem::culprit() const {
   std::optional<Culprit> found;
   for (std::uint32_t place = 0; place < report->progress.size(); ++place) {
     const wire::Progress progress{report->progress[place]};
-    if (!progress.is_running()) continue;
+    if (!progress.is_running() && task_progress(place).value_or(wire::TaskProgress{}).running == 0)
+      continue;
     if (found) return std::nullopt;
-    found = {place, progress.call(), false};
+    found = {place, progress.is_running() ? progress.call() : 0, false};
   }
   return found;
 }
@@ -82,8 +83,6 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   const std::uint64_t number = call.state.number;
   const std::optional<Culprit> guilty = culprit();
   const bool is_guilty = guilty && guilty->place == place && guilty->call == number;
-  const bool other_is_guilty =
-      own_fault() ? guilty && guilty->is_proven && !is_guilty : stopped_for_a_call;
 
   // A function can write over its worker's record, so one that contradicts the replies is no proof.
   const bool is_reported = report && place < report->progress.size();
@@ -93,11 +92,35 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   if (is_proof && progress.call() < number && !is_guilty) {
     // If its mere arrival were what ends executors, it would move for ever.
     const bool was_next = number == progress.call() + 1 && !progress.is_running();
-    if (!was_next || other_is_guilty) return {NotStarted};
+    if (!was_next || blames_other(is_guilty)) return {NotStarted};
     if (call.state.suspect_moves < most_suspect_moves) return {NextToStart};
   }
 
-  const std::string function = "function " + printable(call.callee->name);
+  return judge_started(
+      call.callee->name, is_guilty,
+      is_proof && progress.call() >= number && progress.word != wire::Progress::running(number));
+}
+
+std::optional<wire::TaskProgress> PostMortem::task_progress(std::uint32_t place) const {
+  return report && place < report->tasks.size() ? std::optional(report->tasks[place])
+                                                : std::nullopt;
+}
+
+Loss PostMortem::judge_task(std::uint32_t place, const std::string& name, bool was_running) const {
+  if (released) return {Loss::Kind::Final, released};
+  const std::optional<Culprit> guilty = culprit();
+  return judge_started(name, was_running && guilty && guilty->place == place && guilty->call == 0,
+                       task_progress(place) && !was_running);
+}
+
+bool PostMortem::blames_other(bool is_guilty) const {
+  const std::optional<Culprit> guilty = culprit();
+  return own_fault() ? guilty && guilty->is_proven && !is_guilty : stopped_for_a_call;
+}
+
+Loss PostMortem::judge_started(const std::string& name, bool is_guilty, bool had_finished) const {
+  using enum Loss::Kind;
+  const std::string function = "function " + printable(name);
   const std::string output = evidence();
   if (is_guilty) {
     const bool overrun = report->reason == ExitReason::OutputOverrun;
@@ -107,12 +130,10 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
                                        printable(node), printable(report->cause), output))};
   }
   const std::string text = fmt::format("{} did not finish: {}{}", function, summary(), output);
-  const bool had_finished =
-      is_proof && progress.call() >= number && progress.word != wire::Progress::running(number);
   if (report && report->reason == ExitReason::OutOfMemory && !had_finished) {
     return {Final, Error(ErrorCode::OutOfMemory, text)};
   }
-  return {other_is_guilty || (had_finished && guilty) ? Bystander : Suspect,
+  return {blames_other(is_guilty) || (had_finished && culprit()) ? Bystander : Suspect,
           Error(ErrorCode::ExecutorLost, text)};
 }
 

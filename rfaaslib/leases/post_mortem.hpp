@@ -21,6 +21,11 @@ struct PostMortem {
   /// the client had seen so many `answered`.
   [[nodiscard]] Loss judge(const Call& call, std::uint32_t place, std::uint64_t answered) const;
 
+  /// For a task of that worker which may have started, and perhaps was the one running.
+  [[nodiscard]] Loss judge_task(std::uint32_t place, const std::string& name,
+                                bool was_running) const;
+  [[nodiscard]] std::optional<wire::TaskProgress> task_progress(std::uint32_t place) const;
+
   /// Of the worker at this place, as the executor was stopped.
   [[nodiscard]] Whereabouts whereabouts(std::uint32_t place) const;
 
@@ -33,10 +38,13 @@ struct PostMortem {
  private:
   struct Culprit {
     std::uint32_t place = 0;
-    std::uint64_t call = 0;
+    std::uint64_t call = 0;  ///< 0 if it was running a task.
     bool is_proven = false;
   };
   [[nodiscard]] std::optional<Culprit> culprit() const;
+  [[nodiscard]] bool blames_other(bool is_guilty) const;
+  [[nodiscard]] Loss judge_started(const std::string& name, bool is_guilty,
+                                   bool had_finished) const;
   [[nodiscard]] std::string evidence() const;
 };
 

@@ -18,7 +18,8 @@ const wire::Activity& ActivityMeter::sample(std::vector<WorkerCounts> workers,
     const std::uint64_t started = workers[i].calls - std::min(workers[i].calls, before_[i].calls);
     calls += static_cast<double>(started);
     // A call's time is counted only when it returns.
-    const bool in_long_call = workers[i].progress.is_running() && started <= 1;
+    const bool is_running = workers[i].progress.is_running() || workers[i].tasks.running != 0;
+    const bool in_long_call = is_running && started <= 1;
     const Seconds counted = workers[i].function_time - before_[i].function_time;
     busy += in_long_call ? 1 : std::clamp(counted / interval, 0.0, 1.0);
   }

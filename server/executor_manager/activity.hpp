@@ -12,6 +12,7 @@ struct WorkerCounts {
   std::chrono::nanoseconds function_time{};
   std::chrono::nanoseconds hot_polling_time{};
   wire::Progress progress{};
+  wire::TaskProgress tasks{};
 };
 
 /// Works out how busy an executor is, from its workers' counts at two moments.

@@ -287,7 +287,8 @@ wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
                           .signal = static_cast<std::uint32_t>(signal),
                           .progress = words.progress,
                           .backtraces = words.backtraces,
-                          .left_files = report.left_files.data()};
+                          .left_files = report.left_files.data(),
+                          .tasks = words.tasks};
   const bool we_ended_it =
       halting_ || (report.stopped && (signal == SIGKILL || !process_->is_connected()));
   if (report.out_of_memory) {

@@ -48,7 +48,10 @@ LastWords StatusPage::last_words(std::uint32_t workers) const {
     words.culprit_call = status.culprit_call;
   }
   if (status.signal < NSIG) words.signal = static_cast<int>(status.signal);
-  for (const auto& worker : read_workers(workers)) words.progress.push_back(worker.progress.word);
+  for (const auto& worker : read_workers(workers)) {
+    words.progress.push_back(worker.progress.word);
+    words.tasks.push_back(worker.tasks);
+  }
   for (const wire::BacktraceSlot& slot : status.backtraces) {
     if (slot.size == 0 || slot.size > slot.text.size() || slot.worker > workers) continue;
     words.backtraces.push_back({slot.worker > 0 ? std::optional(slot.worker - 1) : std::nullopt,
@@ -69,7 +72,8 @@ std::vector<WorkerCounts> StatusPage::read_workers(std::uint32_t workers) const 
     counts.push_back({worker.calls,
                       time_of(worker.function_ticks, worker.tick_ns),
                       time_of(worker.hot_polling_ticks, worker.tick_ns),
-                      {worker.progress}});
+                      {worker.progress},
+                      {worker.tasks_started, worker.highest_task, worker.running_task}});
   }
   return counts;
 }

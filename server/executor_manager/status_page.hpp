@@ -16,6 +16,7 @@ struct LastWords {
   int signal = 0;
   std::vector<std::uint64_t> progress{};  ///< Of each worker.
   std::vector<wire::Backtrace> backtraces{};
+  std::vector<wire::TaskProgress> tasks{};
 };
 
 /// The memory in which an executor counts its calls and records its faults. A function can write

@@ -21,6 +21,7 @@ struct Call;
 struct Callee;
 class Engine;
 struct FutureAccess;
+struct RefAccess;
 struct TypedAccess;
 }  // namespace detail
 
@@ -156,6 +157,7 @@ class Function {
 
  private:
   friend class Lease;
+  friend struct detail::RefAccess;
   friend struct detail::TypedAccess;
   using Starter = std::function<void(const detail::In&, const detail::Out&)>;
 

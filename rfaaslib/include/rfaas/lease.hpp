@@ -128,6 +128,23 @@ class Lease {
   template <class Signature>
   void function(std::string_view name) const&& = delete;
 
+  /// Copies a value into the client's pool, from where it goes to each node that comes to need it,
+  /// once. Throws Error if it would not fit the lease's memory.
+  template <class T>
+  [[nodiscard]] Ref<detail::Owned<T>> put(const T& value) const {
+    static_assert(!detail::is_ref<T> && !detail::RefRange<T>, "a Ref cannot be put");
+    return detail::TypedRefAccess::of<detail::Owned<T>>(
+        detail::put(*this, detail::task_parameter(value)));
+  }
+
+  /// The same for a value that is moved in, whose own memory is freed at once.
+  template <class T>
+    requires(!std::is_reference_v<T>)
+  [[nodiscard]] Ref<detail::Owned<std::remove_const_t<T>>> put(T&& value) const {
+    const T taken = std::forward<T>(value);
+    return put(taken);
+  }
+
   /// Has `callback` set up the state of each worker: now, and whenever one starts anew or is added.
   /// It runs on a thread of its own. Meanwhile only its calls reach that worker, and those that
   /// name no worker go there. If it throws, calls with `needs_state` fail on that worker.
@@ -162,6 +179,7 @@ class Lease {
 
  private:
   friend class Client;
+  friend struct detail::RefAccess;
   explicit Lease(std::shared_ptr<detail::LeaseState> state);
   [[nodiscard]] detail::LeaseState& state() const;
 

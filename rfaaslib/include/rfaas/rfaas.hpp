@@ -8,3 +8,4 @@
 #include "rfaas/data.hpp"
 #include "rfaas/error.hpp"
 #include "rfaas/lease.hpp"
+#include "rfaas/ref.hpp"

@@ -4,8 +4,31 @@
 
 #include "rfaas/call.hpp"
 #include "rfaas/detail/typed_call.hpp"
+#include "rfaas/ref.hpp"
 
 namespace rfaas {
+
+namespace detail {
+
+template <class Parameter, class Argument>
+constexpr bool check_submitted() {
+  if constexpr (is_ref<Argument>) {
+    static_assert(same_encoding<Parameter, typename Argument::value_type>,
+                  "the value of this Ref is not of its parameter's type");
+  } else if constexpr (!RefRange<Argument>) {
+    static_assert(converts_to_parameter<Parameter, Argument> || same_encoding<Parameter, Argument>,
+                  "this argument is not of its parameter's type");
+  } else if constexpr (kind_of<Parameter> == ValueKind::Sequence) {
+    static_assert(same_encoding<ElementOf<Parameter>, typename ElementOf<Argument>::value_type>,
+                  "the values of these Refs are not of the type of their parameter's elements");
+  } else {
+    static_assert(kind_of<Parameter> == ValueKind::Sequence,
+                  "Refs in a vector can only be passed for a vector or a span");
+  }
+  return true;
+}
+
+}  // namespace detail
 
 template <class Signature,
           class Parameters = typename detail::TypedSignatureOf<Signature>::Parameters>
@@ -45,6 +68,30 @@ class TypedFunction<Signature, detail::TypeList<Parameters...>> {
                                        detail::TypeList<Arguments...>()))
   Result operator()(const Arguments&... arguments) const {
     return detail::call_typed<Result>(
+        function_, options_,
+        detail::passed_value(static_cast<detail::PassedAs<Parameters, Arguments>>(arguments))...);
+  }
+
+  /// The same, where some arguments are Refs.
+  template <class... Arguments>
+    requires((detail::is_ref<Arguments> || detail::RefRange<Arguments>) || ...)
+  Result operator()(const Arguments&... arguments) const {
+    return submit(arguments...).get();
+  }
+
+  /// Makes a call without waiting, and leaves its result with the workers. The arguments are copied
+  /// at once. Only a wrong argument throws here; any other failure comes from the Ref.
+  Ref<Result> submit(detail::Passed<Parameters>... arguments) const {  // NOLINT(*-use-nodiscard)
+    return detail::submit_typed<Result>(function_, options_, detail::passed_value(arguments)...);
+  }
+
+  /// The same, where any argument may be a Ref of this lease: the call runs once that has its
+  /// value. A vector or a span of Refs stands for a vector or a span of their values.
+  template <class... Arguments>
+    requires(sizeof...(Arguments) == sizeof...(Parameters))
+  Ref<Result> submit(const Arguments&... arguments) const {  // NOLINT(*-use-nodiscard)
+    static_assert((detail::check_submitted<Parameters, Arguments>() && ...));
+    return detail::submit_typed<Result>(
         function_, options_,
         detail::passed_value(static_cast<detail::PassedAs<Parameters, Arguments>>(arguments))...);
   }

@@ -1,0 +1,188 @@
+// When a TaskRunner polls, spins and sleeps, and how its service thread stands in for the worker.
+
+#include <sched.h>
+
+#include "executor/affinity.hpp"
+#include "executor/tasks/task_runner.hpp"
+
+namespace rfaas::executor {
+
+using namespace std::chrono_literals;
+using rdmalib::MutableBytes;
+
+// --- The worker's thread.
+
+void TaskRunner::take_over() {
+  lock_.lock();
+  turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  if (service_parked_.load(std::memory_order_relaxed)) [[unlikely]] {
+    service_parked_ = false;
+    service_bell_.ring();
+  }
+}
+
+/// A report may wake the client, which takes a core from some worker. So reports are held while
+/// this worker has more tasks left than it has finished, but never for long.
+void TaskRunner::report_if_due(std::int64_t now) {
+  constexpr std::int64_t longest_microseconds = 500;
+  const std::size_t unreported = exchange_.unreported();
+  if (unreported != 0 && (unreported >= exchange_.pending() ||
+                          now - oldest_report_ > longest_microseconds * ticks_per_microsecond_)) {
+    exchange_.flush_reports();
+  }
+}
+
+/// Two workers that depend on each other and share a core take turns. With more workers than
+/// cores that never ends, so the pauses between moves grow.
+void TaskRunner::leave_crowded_core() {
+  const std::int64_t now = ticks();
+  if (now < next_move_) return;
+  const std::vector<std::uint16_t> cpus = exchange_.take_crowded_cpus();
+  const std::int64_t shortest = 200 * ticks_per_microsecond_;
+  const bool persists = now - next_move_ < pause_between_moves_;
+  pause_between_moves_ = persists ? std::min(2 * pause_between_moves_, 512 * shortest) : shortest;
+  next_move_ = now + pause_between_moves_;
+  if (cpus.front() == ::sched_getcpu()) migrate(cpus.front(), cpus);
+}
+
+/// Returns early only with a request.
+MutableBytes TaskRunner::run_ready(rdmalib::Connection& calls) {
+  constexpr std::int64_t microseconds_between_polls = 25;
+  while (exchange_.has_ready()) {
+    exchange_.set_cpu(static_cast<std::uint16_t>(::sched_getcpu()));
+    run_next();
+    if (exchange_.is_crowded()) leave_crowded_core();
+    const std::int64_t now = host_.meter->last_tick();
+    if (now - last_poll_ < microseconds_between_polls * ticks_per_microsecond_) continue;
+    last_poll_ = now;
+    exchange_.poll();
+    if (const MutableBytes request = calls.poll(); !request.empty()) return request;
+  }
+  return {};
+}
+
+/// Returns with a request, with a task ready, or when it is time to sleep. Each poll may be a
+/// system call, so it looks mostly where the next thing is likely to come from.
+MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
+  constexpr unsigned seldom = 16;
+  constexpr rdmalib::Clock::duration stretch = 2ms;
+  for (rdmalib::Clock::duration idle{}; idle < host_.hot_timeout;) {
+    const rdmalib::Clock::duration limit = std::min(stretch, host_.hot_timeout - idle);
+    rdmalib::Backoff backoff;
+    unsigned round = 0;
+    do {
+      const bool awaits_inputs = exchange_.pending() != 0;
+      const bool all = ++round % seldom == 0;
+      if (awaits_inputs || all) exchange_.poll_peers();
+      if (exchange_.has_ready()) return {};
+      if (!awaits_inputs || all) {
+        if (const MutableBytes request = calls.poll(); !request.empty()) return request;
+        exchange_.poll_client();
+        if (exchange_.has_ready()) return {};
+      }
+      if (all) report_if_due(ticks());
+    } while (backoff.worth_spinning(limit));
+    host_.meter->count_polling(ticks());
+    if (backoff.spent() < limit || rdmalib::Backoff::core_is_shared()) break;
+    idle += backoff.spent();
+  }
+  return {};
+}
+
+void TaskRunner::sleep_on_links(int other, rdmalib::Deadline deadline) {
+  if (exchange_.arm(waiter_, workers_bell_)) {
+    if (exchange_.awaits_room()) deadline = std::min(deadline, rdmalib::after(2ms));
+    worker_sleeps_ = true;
+    waiter_.sleep({workers_bell_.descriptor(), other}, deadline);
+    worker_sleeps_ = false;
+    if (service_parked_.exchange(false)) service_bell_.ring();
+    workers_bell_.clear();
+  }
+  waiter_.finish();
+}
+
+MutableBytes TaskRunner::sleep(rdmalib::Connection& calls) {
+  constexpr auto slab_lifetime = 2s;
+  MutableBytes request;
+  for (rdmalib::Deadline trim_at = rdmalib::after(slab_lifetime); !exchange_.has_ready();) {
+    calls.arm();
+    request = calls.poll();
+    if (!request.empty()) break;
+    sleep_on_links(calls.wake_descriptor(), trim_at);
+    if (exchange_.poll()) {
+      if (host_.hot_timeout > 0ns) break;
+      trim_at = rdmalib::after(slab_lifetime);
+    } else if (rdmalib::Clock::now() >= trim_at) {
+      context_.store.trim();
+      trim_at = rdmalib::never;
+    }
+  }
+  host_.meter->resume(ticks());
+  return request;
+}
+
+MutableBytes TaskRunner::run_until_request(rdmalib::Connection& calls) {
+  take_over();
+  MutableBytes request;
+  try {
+    // Even a worker that always has its next call waiting gives its tasks a turn now and then.
+    if (host_.meter->last_tick() - last_poll_ > 100 * ticks_per_microsecond_) {
+      last_poll_ = host_.meter->last_tick();
+      exchange_.poll();
+    }
+    if (!exchange_.has_ready()) request = calls.poll();
+    while (request.empty()) {
+      request = exchange_.has_ready() ? run_ready(calls) : spin(calls);
+      if (request.empty() && !exchange_.has_ready()) request = sleep(calls);
+    }
+    if (exchange_.unreported() != 0) exchange_.flush_reports();
+  } catch (...) {
+    lock_.unlock();
+    throw;
+  }
+  lock_.unlock();
+  return request;
+}
+
+// --- The service thread.
+
+void TaskRunner::serve_links() {
+  constexpr auto tick = 2ms;
+  link::LinkWaiter waiter;
+  for (std::uint32_t seen = turns_; !stopping_; seen = turns_) {
+    rdmalib::Deadline deadline = rdmalib::after(tick);
+    if (worker_sleeps_) {
+      service_parked_ = true;
+      if (worker_sleeps_) deadline = rdmalib::never;
+    }
+    const bool rung =
+        !service_wanted_ && rdmalib::wait_for(service_bell_.descriptor(), POLLIN, deadline);
+    service_bell_.clear();
+    if (service_wanted_.exchange(false)) {
+      seen = turns_;
+    } else if (rung) {
+      continue;
+    }
+    // The worker has been in one function since the last tick. This goes on until it is back.
+    while (!stopping_ && turns_ == seen && lock_.try_lock()) {
+      exchange_.poll();
+      if (exchange_.arm(waiter, service_bell_)) {
+        const rdmalib::Deadline until =
+            exchange_.awaits_room() ? rdmalib::after(tick) : rdmalib::never;
+        service_parked_ = true;
+        lock_.unlock();
+        waiter.sleep({service_bell_.descriptor()}, until);
+        service_bell_.clear();
+        if (!lock_.try_lock()) {
+          waiter.abandon();
+          break;
+        }
+        service_parked_ = false;
+      }
+      waiter.finish();
+      lock_.unlock();
+    }
+  }
+}
+
+}  // namespace rfaas::executor

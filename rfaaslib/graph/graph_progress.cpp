@@ -1,0 +1,106 @@
+// Who polls a Graph's links, who spins, and who sleeps.
+
+#include "rfaaslib/graph/graph.hpp"
+
+namespace rfaas::detail {
+
+void Graph::note_activity() {
+  is_in_use_ = true;
+  if (std::exchange(progress_sleeps_, false) && progress_bell_) progress_bell_->ring();
+}
+
+void Graph::poll() {
+  if (closed_) return;
+  for (const auto& worker : planner_.workers()) {
+    if (!worker->link) continue;
+    worker->link->poll();
+    const std::optional<std::string>& failure = worker->link->failure();
+    if (failure && worker->is_held && !std::exchange(worker->is_failure_reported, true)) {
+      worker->view.route.executor->on_connection_failed(*failure);
+    }
+  }
+  if (planner_.next_expiry() != rdmalib::never) planner_.expire(now());
+  advance(true);
+}
+
+/// False if there is something to do, and so no time to sleep.
+bool Graph::watch_links(link::LinkWaiter& waiter) {
+  return std::ranges::all_of(planner_.workers(), [&](const auto& worker) {
+    if (!worker->link) return true;
+    return waiter.watch(worker->link) &&
+           (!worker->link->failure() || !worker->is_held || worker->is_failure_reported);
+  });
+}
+
+/// With many tasks under way, the answer is not about to come, and the core is a worker's.
+void Graph::lead(Lock& lock, const std::function<bool()>& done, rdmalib::Deadline deadline) {
+  constexpr auto longest_spin = std::chrono::microseconds(50);
+  for (rdmalib::Backoff backoff; planner_.sent() <= 2 * planner_.workers().size() && !done();) {
+    lock.unlock();
+    const bool goes_on = backoff.worth_spinning(longest_spin);
+    lock.lock();
+    poll();
+    if (!goes_on) break;
+  }
+  while (!done() && (deadline == rdmalib::never || now() < deadline)) {
+    if (watch_links(leaders_waiter_)) {
+      const rdmalib::Deadline until = std::min(deadline, planner_.next_expiry());
+      leader_sleeps_ = true;
+      lock.unlock();
+      leaders_waiter_.sleep({leaders_bell_->descriptor()}, until);
+      lock.lock();
+      if (!std::exchange(leader_sleeps_, false)) leaders_bell_->clear();
+    }
+    leaders_waiter_.finish();
+    poll();
+  }
+}
+
+bool Graph::wait(Lock& lock, const std::function<bool()>& done, rdmalib::Deadline deadline) {
+  note_activity();
+  poll();
+  while (!done()) {
+    if (deadline != rdmalib::never && now() >= deadline) return false;
+    if (has_leader_) {
+      ++followers_;
+      changed_.wait_until(lock, deadline);
+      --followers_;
+      continue;
+    }
+    has_leader_ = true;
+    lead(lock, done, deadline);
+    has_leader_ = false;
+    if (followers_ != 0) changed_.notify_all();
+    note_activity();
+  }
+  return true;
+}
+
+bool Graph::wait(const std::function<bool()>& done, rdmalib::Deadline deadline) {
+  engine_.check_process();
+  Lock lock(mutex_);
+  return wait(lock, done, deadline);
+}
+
+/// While the program's own threads come by, it only looks in every millisecond, since to be woken
+/// by each report would take a core from them or from a worker.
+void Graph::make_progress() {
+  link::LinkWaiter waiter;
+  Lock lock(mutex_);
+  while (!closed_) {
+    poll();
+    const bool ticks = std::exchange(is_in_use_, false);
+    if (ticks || has_leader_ || watch_links(waiter)) {
+      const rdmalib::Deadline until =
+          ticks ? rdmalib::after(std::chrono::milliseconds(1)) : planner_.next_expiry();
+      progress_sleeps_ = !ticks;
+      lock.unlock();
+      waiter.sleep({progress_bell_->descriptor()}, until);
+      lock.lock();
+      if (!std::exchange(progress_sleeps_, false) && !ticks) progress_bell_->clear();
+    }
+    waiter.finish();
+  }
+}
+
+}  // namespace rfaas::detail

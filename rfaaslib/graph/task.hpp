@@ -1,0 +1,135 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+
+#include <boost/container/small_vector.hpp>
+#include <boost/intrusive/list.hpp>
+
+#include "common/link/value.hpp"
+#include "rfaaslib/calls/call.hpp"
+
+namespace rfaas::detail {
+
+class Graph;
+struct Task;
+
+/// Up to this size a value goes straight from its producer to each consumer, since another hop
+/// would cost more than its bytes.
+inline constexpr std::uint64_t small_value = 512;
+
+/// One input of a task.
+struct Edge {
+  Task* input = nullptr;
+  Task* consumer = nullptr;
+  Edge* next = nullptr;  ///< Among those that wait for the same input.
+};
+
+/// A worker has the value, or will have.
+struct Copy {
+  unsigned worker = 0;
+  std::uint16_t turn = 0;  ///< About how many transfers go before the next one from here.
+  bool mapped = false;  ///< It is a peer's memory, which would have to be copied to be passed on.
+};
+
+/// What is known of a task once it has left the client's queues.
+struct Outcome {
+  link::Value value;  ///< The client's copy, if `is_stored` or `is_fetched`.
+  std::shared_ptr<const Error> error;
+  boost::container::small_vector<Copy, 3> copies;
+  std::uint64_t size = 0;  ///< An estimate, until the task has ended.
+
+  // While it is with a worker. The times are estimates, in nanoseconds.
+  std::int64_t cost = 0;
+  std::int64_t end = 0;
+  unsigned worker = 0;
+  bool is_ready = false;  ///< Its inputs are known to have ended.
+
+  std::uint16_t clients_turn = 0;  ///< See Copy.
+  bool is_stored = false;          ///< The client keeps the value for good.
+  bool is_fetched = false;         ///< Or only while it has readers.
+  bool to_be_stored = false;
+};
+
+/// A submitted call and its result, or a value that the client has put. Its edges and its encoded
+/// arguments follow it in one allocation. Only the holder of its graph's lock touches it, except
+/// for the two atomic members.
+struct Task
+    : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+  enum class Phase : std::uint8_t {
+    Queued,  ///< In the client.
+    Sent,
+    Done,
+    Failed,
+    Dormant  ///< Its value is gone, and it is kept so that it could run again.
+  };
+
+  struct Deleter {
+    void operator()(Task* task) const;
+  };
+  using Owner = std::unique_ptr<Task, Deleter>;
+  static Owner make(std::size_t inputs, std::size_t argument_bytes);
+
+  Graph* graph = nullptr;
+  wire::ValueId id = 0;
+  const Callee* callee = nullptr;  ///< Null for a value that was put, and for a move.
+  rdmalib::Deadline deadline = rdmalib::never;
+  Edge* waiting = nullptr;  ///< The edges of the tasks that wait for this one to end.
+  std::unique_ptr<Outcome> outcome;
+
+  std::atomic<std::uint32_t> refs{0};  ///< The user's.
+  std::uint32_t consumers = 0;         ///< Tasks and transfers that still need its value.
+  std::uint32_t keepers = 0;  ///< What needs only its record: recipes, and its own waiting edges.
+  std::uint32_t readers = 0;  ///< Threads in `get`.
+  std::uint32_t unsent_inputs = 0;
+  std::uint32_t unfinished_inputs = 0;
+  std::uint32_t input_count = 0;
+  std::uint32_t argument_size = 0;
+  unsigned named_worker = Terms::any_worker;
+  unsigned retries = 0;
+  unsigned retries_used = 0;
+
+  std::atomic<Phase> phase{Phase::Queued};
+  std::uint8_t suspect_moves = 0;  ///< See Loss::Kind::NextToStart.
+  bool has_refs : 1 = false;
+  bool needs_state : 1 = false;
+  bool has_small_result : 1 = false;  ///< By its type.
+  bool restores : 1 = false;          ///< The callback of Lease::on_worker_start waits for it.
+  bool is_from_callback : 1 = false;  ///< That callback has submitted it.
+  bool is_fenced : 1 = false;         ///< It counts in one of its named worker's fences.
+  bool is_overdue : 1 = false;
+  bool has_recipe : 1 = false;  ///< It is done, and keeps its inputs so that it could run again.
+  bool is_history : 1 = false;  ///< Nothing needs its value, and only keepers hold it.
+  bool is_being_released : 1 = false;
+
+  [[nodiscard]] Phase now() const { return phase.load(std::memory_order_acquire); }
+  void enter(Phase next) { phase.store(next, std::memory_order_release); }
+  [[nodiscard]] bool has_ended() const { return now() >= Phase::Done; }
+  [[nodiscard]] bool names_worker() const { return named_worker != Terms::any_worker; }
+
+  /// A task with no function, which has its worker fetch its one input.
+  [[nodiscard]] bool is_move() const { return callee == nullptr && input_count != 0; }
+
+  [[nodiscard]] std::span<Edge> edges() { return {reinterpret_cast<Edge*>(this + 1), input_count}; }
+  [[nodiscard]] rdmalib::MutableBytes arguments() {
+    return {reinterpret_cast<std::byte*>(edges().data() + input_count), argument_size};
+  }
+};
+
+using TaskList = boost::intrusive::list<Task, boost::intrusive::constant_time_size<false>>;
+
+inline Task::Owner Task::make(std::size_t inputs, std::size_t argument_bytes) {
+  Owner task(new (::operator new(sizeof(Task) + inputs * sizeof(Edge) + argument_bytes)) Task);
+  task->input_count = static_cast<std::uint32_t>(inputs);
+  task->argument_size = static_cast<std::uint32_t>(argument_bytes);
+  for (Edge& edge : task->edges()) std::construct_at(&edge)->consumer = task.get();
+  return task;
+}
+
+inline void Task::Deleter::operator()(Task* task) const {
+  task->~Task();
+  ::operator delete(task);
+}
+
+}  // namespace rfaas::detail

@@ -1,0 +1,88 @@
+// Which calls wait for which.
+
+#include "tests/graph/graph.hpp"
+
+namespace rfaas::test {
+namespace {
+
+TEST_P(EndToEnd, OrderLetsAReadyCallPassThousandsThatWaitForTheirInput) {
+  const Lease lease = lease_of("tasks", two_processes);
+  const Gate gate;
+  const auto add = TASK(lease, add);
+  const Ref<Number> slow = TASK(lease, gated).with({.worker = 0}).submit(gate.input(), 1);
+  std::vector<Ref<Number>> waiting;
+  for (Number i = 0; i < 10'000; ++i) waiting.push_back(add.submit(slow, i));
+  EXPECT_EQ(add.submit(1, 2).get(), 3U);
+  EXPECT_EQ(add.submit(add.submit(1, 2), 3).get(), 6U);
+  EXPECT_EQ(add.with({.worker = 1}).submit(2, 2).get(), 4U);
+  EXPECT_EQ(add.with({.worker = 1})(2, 3), 5U);
+  gate.open();
+  EXPECT_EQ(TASK(lease, sum)(waiting), total_of(1, waiting.size()));
+}
+
+TEST_P(EndToEnd, OrderHoldsAmongTheTasksAndCallsThatNameAWorker) {
+  const Lease lease = lease_of("tasks", two_processes);
+  const auto note = TASK(lease, note).with({.worker = 1});
+  const Gate first;
+  const Ref<Number> late = TASK(lease, gated).with({.worker = 0}).submit(first.input(), 0);
+  note.submit(late);
+  note.submit(1);
+  const Number two = 2;
+  Numbers journal(8);
+  Future call = lease.function("note").async(std::span(&two, 1), journal, {.worker = 1});
+  const Ref<Numbers> behind_the_call = note.submit(3);
+  ASSERT_TRUE(first.reached());
+  EXPECT_FALSE(call.wait_for(20ms));
+  first.open();
+  EXPECT_EQ(note(4), counted(0, 5));
+  EXPECT_EQ(behind_the_call.get(), counted(0, 4));
+  EXPECT_EQ(call.get(), 3 * sizeof(Number));
+}
+
+TEST_P(EndToEnd, OrderIsNoBarToATimeoutWhichStopsOnlyATaskThatHasStarted) {
+  const Lease lease = lease_of("tasks", two_processes);
+  const Gate gate;
+  const pid_t process = process_of(lease, 0);
+  const Ref<Number> slow = TASK(lease, gated).with({.worker = 0}).submit(gate.input(), 1);
+  ASSERT_TRUE(gate.reached());
+  const Ref<Number> impatient = TASK(lease, add).with({.timeout = 20ms}).submit(slow, 1);
+  const Ref<Number> patient = TASK(lease, add).submit(slow, 2);
+  EXPECT_TRUE(
+      ref_fails_with(TASK(lease, add).submit(impatient, 1), ErrorCode::Timeout, {"before it"}));
+  gate.open();
+  EXPECT_EQ(patient.get(), 3U);
+  EXPECT_EQ(process_of(lease, 0), process);
+
+  const Gate closed;
+  const Ref<Number> stuck = TASK(lease, gated)
+                                .with({.worker = 0, .timeout = short_timeout() / 4})
+                                .submit(closed.input(), 1);
+  const Ref<Number> behind = TASK(lease, add).with({.worker = 0}).submit(1, 1);
+  EXPECT_TRUE(ref_fails_with(stuck, ErrorCode::Timeout, {"gated", "executor was stopped"}));
+  EXPECT_EQ(behind.get(), 2U);
+}
+
+TEST_P(EndToEnd, OrderPutsTheRestoringOfStateBeforeTasksThatNeedIt) {
+  Lease lease = lease_of("tasks", two_processes);
+  const auto note = TASK(lease, note).with({.worker = 0, .needs_state = true});
+  EXPECT_EQ(note.submit(7).get(), Numbers{7});
+  kill_worker(lease, 0);
+  EXPECT_TRUE(ref_fails_with(note.submit(8), ErrorCode::StateLost, {"note", "worker 0"}));
+  EXPECT_TRUE(log.gets(LogLevel::Warning, "worker 0 has started anew"));
+
+  // The callback needs a value that is itself lost with the worker.
+  const Ref<Numbers> seed =
+      TASK(lease, count_from).with({.worker = 0, .retries = 1}).submit(0, many);
+  lease.on_worker_start([&](unsigned worker) {
+    TASK(lease, note).with({.worker = worker})(TASK(lease, sum).submit(seed));
+  });
+  for (unsigned round = 0; round < 2; ++round) {
+    EXPECT_EQ(note.submit(1).get(), (Numbers{total_of(0, many), 1}));
+    ::kill(process_of(lease, 1), SIGKILL);
+    kill_worker(lease, 0);
+  }
+  lease.release();
+}
+
+}  // namespace
+}  // namespace rfaas::test
