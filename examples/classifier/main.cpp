@@ -1,5 +1,5 @@
-// Costly state. The model travels to each worker once, so the nodes need not share a file system,
-// and every picture then goes to whichever worker is free.
+// Costly state. The model travels to each worker whenever that starts, so the nodes need not share
+// a file system. Every picture then goes to whichever worker is free.
 
 #include <algorithm>
 #include <cmath>
@@ -40,14 +40,6 @@ std::vector<std::string> labels_from(const example::Flags& flags) {
   return labels;
 }
 
-void load_everywhere(const rfaas::Lease& lease, std::span<const char> model) {
-  std::vector<rfaas::Future> calls;
-  for (unsigned worker = 0; worker < lease.cores(); ++worker) {
-    calls.push_back(lease.function("load").async(model, {}, {.worker = worker}));
-  }
-  for (rfaas::Future& call : calls) call.get();
-}
-
 /// Returns the places of the pictures that now have a guess, in order.
 std::vector<std::size_t> offload(const rfaas::Function& function,
                                  const std::vector<std::filesystem::path>& files,
@@ -67,7 +59,8 @@ std::vector<std::size_t> offload(const rfaas::Function& function,
     }
     progress.advance();
   };
-  function.map_each(files | std::views::transform(input), rfaas::chunks(guesses, 1), done);
+  function.map_each(files | std::views::transform(input), rfaas::chunks(guesses, 1), done,
+                    {.needs_state = true});
   std::ranges::sort(good);
   return good;
 }
@@ -76,15 +69,16 @@ int run(const example::Flags& flags) {
   const std::vector<std::filesystem::path>& files = flags.files();
   const Recipe recipe = recipe_from(flags);
   const std::vector<std::string> labels = labels_from(flags);
-  const std::string model = std::string(reinterpret_cast<const char*>(&recipe), sizeof recipe) +
-                            example::read_file(flags.text("model"));
+  const std::string model = example::read_file(flags.text("model"));
 
   rfaas::Lease lease = flags.client().lease({.library = example::library(),
                                              .cores = flags.cores(),
                                              .transport = flags.transport(),
                                              .hot_timeout = example::hot_timeout});
   const rfaas::Transport transport = lease.transport();
-  const double setup_ms = example::milliseconds_of([&] { load_everywhere(lease, model); });
+  const auto send = lease.function<decltype(load)>("load");
+  const double setup_ms = example::milliseconds_of(
+      [&] { lease.on_worker_start([&, send](unsigned /*worker*/) { send(recipe, model); }); });
   std::vector<Guess> guesses(files.size());
   std::vector<std::size_t> good;
   const double offloaded_ms =
@@ -92,7 +86,7 @@ int run(const example::Flags& flags) {
   const rfaas::Usage usage = lease.release();
 
   Model local_model;
-  load(local_model, model, {});
+  load(local_model, recipe, model);
   const double local_ms = example::milliseconds_of([&] {
     for (const std::size_t place : good) {
       Guess here{};

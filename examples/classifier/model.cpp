@@ -1,7 +1,6 @@
 #include "model.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <stdexcept>
 
 #include <opencv2/core/utils/logger.hpp>
@@ -36,12 +35,8 @@ std::vector<int> shape_of(const Recipe& recipe) {
 
 }  // namespace
 
-std::size_t load(Model& model, std::span<const char> in, std::span<char> /*out*/) {
-  if (in.size() <= sizeof(Recipe)) throw std::runtime_error("the model is empty");
-  Recipe recipe{};
-  std::memcpy(&recipe, in.data(), sizeof recipe);
-  const std::span file = in.subspan(sizeof recipe);
-
+void load(Model& model, const Recipe& recipe, std::string_view file) {
+  if (file.empty()) throw std::runtime_error("the model is empty");
   cv::setNumThreads(0);  // A worker has one core.
   cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   std::string failure = "OpenCV cannot load the model: ";
@@ -60,12 +55,11 @@ std::size_t load(Model& model, std::span<const char> in, std::span<char> /*out*/
   } catch (const cv::Exception& error) {
     throw std::runtime_error(failure + error.err);
   }
-  return 0;
 }
 RFAAS_EXPORT(load);
 
 std::size_t classify(Model& model, std::span<const char> file, std::span<Guess> guess) {
-  if (!model.forward) throw std::runtime_error("no model is loaded: was the executor replaced?");
+  if (!model.forward) throw std::runtime_error("no model is loaded");
   std::vector<float> tensor = tensor_of(pictures::decode(file), model.recipe);
   const std::vector<float> scores = model.forward(tensor);
   const auto best = std::ranges::max_element(scores);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 /// How a picture becomes a model's input. Each value, from 0 to 255, has its channel's mean taken
@@ -30,8 +31,8 @@ struct Model {
   std::function<std::vector<float>(std::span<float>)> forward;
 };
 
-/// `in` is a Recipe, followed by an ONNX file.
-std::size_t load(Model& model, std::span<const char> in, std::span<char> out);
+/// `file` is an ONNX model.
+void load(Model& model, const Recipe& recipe, std::string_view file);
 
 /// `file` is JPEG or PNG.
 std::size_t classify(Model& model, std::span<const char> file, std::span<Guess> guess);

@@ -65,21 +65,20 @@ int run(const example::Flags& flags) {
     return part(std::span(system), core, cores, unknowns + 1);
   };
 
-  const rfaas::Lease lease = flags.client().lease({.library = example::library(),
-                                                   .cores = cores - 1,
-                                                   .transport = flags.transport(),
-                                                   .hot_timeout = example::hot_timeout});
-  const double setup_ms = example::milliseconds_of([&] {
-    for (unsigned core = 1; core < cores; ++core) {
-      lease.function("keep").execute(rows(core), {}, {.worker = core - 1});
-    }
-  });
+  rfaas::Lease lease = flags.client().lease({.library = example::library(),
+                                             .cores = cores - 1,
+                                             .transport = flags.transport(),
+                                             .hot_timeout = example::hot_timeout});
+  const auto keep = lease.function<void(std::vector<double>)>("keep");
+  const double setup_ms = example::milliseconds_of(
+      [&] { lease.on_worker_start([keep, rows](unsigned worker) { keep(rows(worker + 1)); }); });
 
   const rfaas::Function step = lease.function("step");
   const auto offloaded_step = [&](std::span<const double> x, std::span<double> next) {
     std::vector<rfaas::Future> calls(cores - 1);
     for (unsigned core = 1; core < cores; ++core) {
-      calls[core - 1] = step.async(x, part(next, core, cores), {.worker = core - 1});
+      calls[core - 1] =
+          step.async(x, part(next, core, cores), {.worker = core - 1, .needs_state = true});
     }
     multiply(rows(0), x, part(next, 0, cores));
     for (rfaas::Future& call : calls) call.get();

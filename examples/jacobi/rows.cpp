@@ -21,14 +21,11 @@ struct Share {
   std::vector<double> rows;
 };
 
-std::size_t keep(Share& share, std::span<const double> rows, std::span<std::byte> /*out*/) {
-  share.rows.assign(rows.begin(), rows.end());
-  return 0;
-}
+void keep(Share& share, std::vector<double> rows) { share.rows = std::move(rows); }
 
 std::size_t step(const Share& share, std::span<const double> x, std::span<double> next) {
   if (share.rows.size() != next.size() * (x.size() + 1)) {
-    throw std::runtime_error("this worker does not hold those rows: was its executor replaced?");
+    throw std::runtime_error("this worker holds rows of another size");
   }
   multiply(share.rows, x, next);
   return next.size();

@@ -1,9 +1,12 @@
-// Files of any size, in and out, through a map in which each call may fail alone. The map's ranges
-// are lazy, so only the pictures under way are in memory.
+// Files of any size, in and out, through typed calls that may each fail alone. A thread for each
+// worker makes them, so only the pictures under way are in memory.
 
-#include <ranges>
+#include <algorithm>
+#include <atomic>
+#include <mutex>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <rfaas/rfaas.hpp>
@@ -20,7 +23,6 @@ namespace fs = std::filesystem;
 struct Job {
   fs::path source;
   fs::path target;
-  std::vector<char> result{};
   std::string failure{};
 };
 
@@ -40,44 +42,38 @@ std::vector<Job> plan(const std::vector<fs::path>& sources, const fs::path& fold
   return jobs;
 }
 
-/// The function's input. Its call fails, like any other's, if the file cannot be read.
-std::string request(Job& job, Side side) {
-  return std::string(reinterpret_cast<const char*>(&side), sizeof side) +
-         example::try_to_read(job.source, job.failure);
-}
-
 /// Returns how many failed.
-std::size_t offload(const rfaas::Function& function, std::vector<Job>& jobs, Side side) {
-  const auto input = [&](Job& job) { return request(job, side); };
-  const auto output = [&](Job& job) {
-    job.result.resize(room_for(side));
-    return std::span(job.result);
-  };
+std::size_t offload(const rfaas::Lease& lease, std::vector<Job>& jobs, std::size_t side) {
+  const auto shrink = lease.function<decltype(thumbnail)>("thumbnail").with({.retries = 1});
   example::Progress progress(jobs.size());
-  std::size_t failed = 0;
-  const auto done = [&](std::size_t place, rfaas::Future call) {
-    Job& job = jobs[place];
-    const std::vector<char> result = std::move(job.result);
-    try {
-      example::write_file(job.target, std::span(result).first(call.get()));
-    } catch (const std::exception& error) {
-      if (job.failure.empty()) job.failure = error.what();
-      progress.complain(job.source, job.failure);
-      ++failed;
+  std::mutex reporting;
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t place = next++; place < jobs.size(); place = next++) {
+      Job& job = jobs[place];
+      try {
+        const std::string file = example::try_to_read(job.source, job.failure);
+        if (job.failure.empty()) example::write_file(job.target, shrink(file, side));
+      } catch (const std::exception& error) {
+        job.failure = error.what();
+      }
+      const std::lock_guard lock(reporting);
+      if (!job.failure.empty()) progress.complain(job.source, job.failure);
+      progress.advance();
     }
-    progress.advance();
   };
-  function.map_each(jobs | std::views::transform(input), jobs | std::views::transform(output), done,
-                    {.retries = 1});
-  return failed;
+  std::vector<std::jthread> threads;
+  while (threads.size() < lease.workers()) threads.emplace_back(work);
+  threads.clear();
+  return static_cast<std::size_t>(
+      std::ranges::count_if(jobs, [](const Job& job) { return !job.failure.empty(); }));
 }
 
 /// Leaves out those that failed on a worker, where even a crash did no harm.
-void redo_here(std::vector<Job>& jobs, Side side) {
-  std::vector<char> room(room_for(side));
-  for (Job& job : jobs) {
+void redo_here(const std::vector<Job>& jobs, std::size_t side) {
+  for (const Job& job : jobs) {
     if (!job.failure.empty()) continue;
-    const std::span here = std::span(room).first(thumbnail(request(job, side), room));
+    const std::string here = thumbnail(example::read_file(job.source), side);
     // Another node's zlib may pack the same pixels differently.
     example::check_against_local(pictures::decode(here).pixels ==
                                  pictures::decode(example::read_file(job.target)).pixels);
@@ -85,7 +81,7 @@ void redo_here(std::vector<Job>& jobs, Side side) {
 }
 
 int run(const example::Flags& flags) {
-  const auto side = static_cast<Side>(flags.number("side", 1, 4096));
+  const std::size_t side = flags.number("side", 1, 4096);
   std::vector<Job> jobs = plan(flags.files(), flags.text("output"));
 
   // With a process for each worker, a picture that crashes a decoder disturbs no other's call.
@@ -97,7 +93,7 @@ int run(const example::Flags& flags) {
   fs::create_directories(flags.text("output"));
   std::size_t failed = 0;
   const double offloaded_ms =
-      example::milliseconds_of([&] { failed = offload(lease.function("thumbnail"), jobs, side); });
+      example::milliseconds_of([&] { failed = offload(lease, jobs, side); });
   const double local_ms = example::milliseconds_of([&] { redo_here(jobs, side); });
 
   example::report(flags, {{"thumbnails", jobs.size() - failed},

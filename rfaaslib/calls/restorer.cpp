@@ -6,6 +6,24 @@
 #include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
+namespace {
+
+/// Returns what it throws.
+std::exception_ptr restore_worker(Engine& engine, const Restorer::Callback& callback,
+                                  unsigned worker) {
+  std::exception_ptr failure;
+  this_caller.restoring = &engine;
+  this_caller.restoring_worker = worker;
+  try {
+    callback(worker);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  this_caller.restoring = nullptr;
+  return failure;
+}
+
+}  // namespace
 
 void Restorer::set_callback(const std::shared_ptr<Engine>& engine, Callback callback) {
   if (this_caller.restoring == engine.get()) {
@@ -47,7 +65,9 @@ void Restorer::serve(Engine& engine) {
     }
 
     if (worker) {
-      const std::exception_ptr failure = callback ? run(engine, callback, *worker) : nullptr;
+      const std::exception_ptr failure =
+          callback ? restore_worker(engine, callback, *worker) : nullptr;
+      if (failure && awaited.empty()) warn(*worker, failure);
       if (!awaited.empty() && !awaited.back().first_failure) awaited.back().first_failure = failure;
       engine.update(
           [&](Dispatcher& dispatcher) { dispatcher.end_restoring(*worker, callback && !failure); });
@@ -62,26 +82,20 @@ void Restorer::serve(Engine& engine) {
   }
 }
 
-std::exception_ptr Restorer::run(Engine& engine, const Callback& callback, unsigned worker) const {
-  const auto warn = [&](std::string_view reason) {
-    log_(LogLevel::Warning,
-         fmt::format("the callback of on_worker_start failed for worker {}: {}", worker, reason));
-    return std::current_exception();
-  };
-  std::exception_ptr failure;
-  this_caller.restoring = &engine;
-  this_caller.restoring_worker = worker;
+void Restorer::warn(unsigned worker, const std::exception_ptr& failure) const {
+  std::string reason = "it threw something that is not a std::exception";
   try {
-    callback(worker);
+    std::rethrow_exception(failure);
   } catch (const Error& error) {
-    failure = error.code() == ErrorCode::LeaseEnded ? std::current_exception() : warn(error.what());
+    if (error.code() == ErrorCode::LeaseEnded) return;
+    reason = error.what();
   } catch (const std::exception& error) {
-    failure = warn(error.what());
+    reason = error.what();
   } catch (...) {
-    failure = warn("it threw something that is not a std::exception");
+    // It has no message.
   }
-  this_caller.restoring = nullptr;
-  return failure;
+  log_(LogLevel::Warning,
+       fmt::format("the callback of on_worker_start failed for worker {}: {}", worker, reason));
 }
 
 void Restorer::finish(Engine& engine) {

@@ -39,7 +39,7 @@ class Restorer {
   };
 
   void serve(Engine& engine);
-  std::exception_ptr run(Engine& engine, const Callback& callback, unsigned worker) const;
+  void warn(unsigned worker, const std::exception_ptr& failure) const;
 
   Log log_;
   rdmalib::Mutex mutex_;

@@ -4,6 +4,7 @@ if(NOT built)
 endif()
 
 add_library(wrong_answers MODULE wrong_answers.c)
+target_link_libraries(wrong_answers PRIVATE rfaas::function)
 set_target_properties(wrong_answers PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/libraries)
 

@@ -104,13 +104,13 @@ TEST_P(EndToEnd, ACallbackThatThrowsLeavesTheStateLostUntilOneSucceeds) {
   };
   EXPECT_THROW(lease.on_worker_start(set_up), std::runtime_error);
   EXPECT_TRUE(has_lost_state(lease));
-  EXPECT_TRUE(log.gets(LogLevel::Warning, "on_worker_start failed for worker 0: no shards"));
   works = true;
   crash_worker(lease);
   EXPECT_EQ(state_of(lease), 9);
   works = false;
   crash_worker(lease);
   EXPECT_TRUE(has_lost_state(lease));
+  EXPECT_TRUE(log.gets(LogLevel::Warning, "on_worker_start failed for worker 0: no shards"));
   EXPECT_EQ(TYPED(lease, increment)(1), 2);
 }
 
