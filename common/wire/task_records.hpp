@@ -160,6 +160,7 @@ struct ReportRecord {
   ValueId id = 0;
   std::uint64_t size = 0;
   std::int64_t duration = 0;  ///< In nanoseconds. Negative if the function did not run.
+  std::int64_t started = 0;   ///< In a traced lease, in nanoseconds of the worker's clock.
 };
 
 /// Set in an id of an Inventory if the worker has only mapped a peer's copy.

@@ -63,11 +63,11 @@ void Exchange::flush() {
   unflushed_.clear();
 }
 
-void Exchange::finish(const Value& result, std::int64_t duration) {
-  const wire::ValueId id = std::exchange(running_, 0);
+void Exchange::finish(const Value& result, wire::ReportRecord report) {
+  const wire::ValueId id = report.id = std::exchange(running_, 0);
+  report.size = result.size();
   const bool goes_along = result.is_failure() || result.size() <= wire::tiny_value;
-  client_->add(wire::ReportRecord{id, result.size(), duration},
-               goes_along ? result.bytes() : rdmalib::Bytes(), result.is_failure());
+  client_->add(report, goes_along ? result.bytes() : rdmalib::Bytes(), result.is_failure());
   ++unreported_;
   store(id, result);
   flush();

@@ -46,7 +46,7 @@ class Exchange final : private link::ValueLink::Owner {
   }
 
   /// Passes the result on at once. The report waits for `flush_reports`.
-  void finish(const link::Value& result, std::int64_t duration);
+  void finish(const link::Value& result, wire::ReportRecord report);
   [[nodiscard]] std::size_t unreported() const { return unreported_; }
   void flush_reports();
 

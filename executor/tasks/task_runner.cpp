@@ -82,7 +82,7 @@ Value TaskRunner::take_result() {
 }
 
 /// The lock is free while the function runs.
-Value TaskRunner::run_function(std::int64_t& duration) {
+Value TaskRunner::run_function(wire::ReportRecord& report) {
   constexpr std::int64_t slow_microseconds = 100;
   const std::vector<Entry>& entries = host_.library->entries();
   if (task_.function >= entries.size() || entries[task_.function].signature() == nullptr) {
@@ -115,6 +115,8 @@ Value TaskRunner::run_function(std::int64_t& duration) {
     service_bell_.ring();
   }
 
+  if (context_.order.application.traced)
+    report.started = rdmalib::Clock::now().time_since_epoch().count();
   const std::int64_t start = ticks();
   int failed = function->state != nullptr ? host_.bind_state(*function->state, call_) : 0;
   if (failed == 0) failed = function->run(&call_);
@@ -126,9 +128,8 @@ Value TaskRunner::run_function(std::int64_t& duration) {
   take_over();
   host_.meter->count_run(start, end);
   last_ticks = end - start;
-  duration =
-      static_cast<std::int64_t>(static_cast<double>(last_ticks) * status.tick_ns.load(relaxed));
-  duration = std::max<std::int64_t>(duration, 0);
+  const double nanoseconds = static_cast<double>(last_ticks) * status.tick_ns.load(relaxed);
+  report.duration = std::max<std::int64_t>(static_cast<std::int64_t>(nanoseconds), 0);
 
   Value result = failed == 0 ? take_result() : Value();
   grown_output_.reset();
@@ -140,14 +141,14 @@ Value TaskRunner::run_function(std::int64_t& duration) {
 
 void TaskRunner::run_next() {
   exchange_.start_next(task_);
-  std::int64_t duration = -1;
+  wire::ReportRecord report{.duration = -1};
   Value result;
   if (task_.failed_input != nullptr) {
     result = *task_.failed_input;
   } else if (task_.function != wire::TaskRecord::no_function) {
-    result = run_function(duration);
+    result = run_function(report);
   }
-  exchange_.finish(result, duration);
+  exchange_.finish(result, report);
   task_.inputs.clear();
   const std::int64_t now = host_.meter->last_tick();
   if (exchange_.unreported() == 1) oldest_report_ = now;

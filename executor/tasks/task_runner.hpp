@@ -44,7 +44,7 @@ class TaskRunner {
  private:
   // Running, in task_runner.cpp.
   void run_next() RFAAS_REQUIRES(lock_);
-  link::Value run_function(std::int64_t& duration) RFAAS_REQUIRES(lock_);
+  link::Value run_function(wire::ReportRecord& report) RFAAS_REQUIRES(lock_);
   link::Value take_result() RFAAS_REQUIRES(lock_);
   [[nodiscard]] link::Value failure(ErrorCode code, std::string message) const;
   std::shared_ptr<link::Block> wait_for_room(std::size_t size) RFAAS_REQUIRES(lock_);

@@ -111,6 +111,8 @@ class Dispatcher final : private Scheduler::Driver {
     return std::exchange(trace_, std::move(trace));
   }
 
+  [[nodiscard]] Trace* trace() const { return trace_.get(); }
+
   /// Of a call that `copies` has handed out.
   void end_copy(Call& call);
 

@@ -46,7 +46,7 @@ Graph::Graph(const std::shared_ptr<Engine>& engine, Settings settings)
       owner_(engine),
       peer_timeout_(settings.peer_timeout),
       reserve_descriptors_(std::move(settings.reserve_descriptors)),
-      planner_(*this, settings.options, settings.peer_timeout),
+      planner_(*this, settings.options, settings.peer_timeout, is_traced_),
       pool_(std::move(settings.pool)) {}
 
 void Graph::start() {
@@ -150,6 +150,9 @@ Task& Graph::submit(Task::Owner task) {
   enter();
   if (task->names_worker()) add_fence(*task);
   Task& submitted = hand_out(planner_.submit(std::move(task)));
+  if (is_traced_) [[unlikely]] {
+    submitted_at_.emplace(submitted.id, now());
+  }
   if (++submits_ % submits_per_poll == 0) {
     poll();
   } else {

@@ -103,12 +103,14 @@ class Graph final : private Planner::Driver {
   void vacated(GraphWorker& worker) override;
   void lift_fence(unsigned worker, std::uint64_t sequence) override;
   void sent_stateful(unsigned worker) override;
-  void count_failure(const Error& error) override;
+  void ended(const Task& task, const wire::ReportRecord* report) override RFAAS_REQUIRES(mutex_);
 
   Engine& engine_;
   std::weak_ptr<Engine> owner_;
   std::chrono::milliseconds peer_timeout_;
   std::function<std::shared_ptr<void>(Transport)> reserve_descriptors_;
+
+  bool is_traced_ = Trace::is_wanted();
 
   rdmalib::Mutex mutex_;
   Planner planner_ RFAAS_GUARDED_BY(mutex_);
@@ -117,6 +119,7 @@ class Graph final : private Planner::Driver {
   bool started_ RFAAS_GUARDED_BY(mutex_) = false;
   std::size_t referenced_ RFAAS_GUARDED_BY(mutex_) = 0;    // Tasks that have Refs.
   std::shared_ptr<Engine> kept_ RFAAS_GUARDED_BY(mutex_);  // While there are any.
+  std::map<wire::ValueId, rdmalib::Deadline> submitted_at_ RFAAS_GUARDED_BY(mutex_);  // If traced.
   unsigned submits_ RFAAS_GUARDED_BY(mutex_) = 0;
 
   // Waiting.

@@ -64,8 +64,16 @@ void Graph::sent_stateful(unsigned worker) {
   engine_.update([&](Dispatcher& dispatcher) { dispatcher.worker(worker).note_state(); });
 }
 
-void Graph::count_failure(const Error& error) {
-  engine_.update([&](Dispatcher& dispatcher) { dispatcher.failures().add(error); });
+void Graph::ended(const Task& task, const wire::ReportRecord* report) {
+  const Error* error = task.outcome->error.get();
+  const auto submitted = submitted_at_.extract(task.id);  // One that is made again has none.
+  engine_.update([&](Dispatcher& dispatcher) {
+    if (error != nullptr) dispatcher.failures().add(*error);
+    if (Trace* trace = dispatcher.trace()) {
+      trace->task_ended(*task.callee, task.outcome->worker, submitted ? submitted.mapped() : now(),
+                        report, error);
+    }
+  });
 }
 
 // --- Fences.

@@ -12,9 +12,11 @@ constexpr std::size_t task_window = 2048;
 
 }  // namespace
 
-Planner::Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds patience)
+Planner::Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds patience,
+                 bool is_traced)
     : driver_(driver),
       memory_limit_(options.memory_mib << 20),
+      is_traced_(is_traced),
       links_([this](GraphWorker& worker) -> link::ValueLink& { return post(worker); },
              options.transport, patience) {}
 

@@ -41,7 +41,10 @@ class Planner final : private link::ValueLink::Owner {
     virtual void vacated(GraphWorker& worker) = 0;
     virtual void lift_fence(unsigned worker, std::uint64_t sequence) = 0;
     virtual void sent_stateful(unsigned worker) = 0;
-    virtual void count_failure(const Error& error) = 0;
+
+    /// For a task that has failed, and in a traced lease for any. It comes with its worker's
+    /// report, if there is one.
+    virtual void ended(const Task& task, const wire::ReportRecord* report) = 0;
 
    protected:
     Driver() = default;
@@ -50,7 +53,8 @@ class Planner final : private link::ValueLink::Owner {
     ~Driver() = default;
   };
 
-  Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds patience);
+  Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds patience,
+          bool is_traced);
 
   // --- Tasks. `advance` must follow any of these.
 
@@ -139,7 +143,8 @@ class Planner final : private link::ValueLink::Owner {
   void on_report(GraphWorker& worker, const link::Record& record);
   [[nodiscard]] Error error_of(const wire::TaskFailure& failure, const Task& task) const;
   void take_back(Task& task);
-  void fail(Task& task, std::shared_ptr<const Error> error);
+  void fail(Task& task, std::shared_ptr<const Error> error,
+            const wire::ReportRecord* report = nullptr);
   void fail(Task& task, ErrorCode code, std::string_view what_happened);
   void end(Task& task, Task::Phase phase);
   void leave_fence(Task& task);
@@ -172,6 +177,7 @@ class Planner final : private link::ValueLink::Owner {
 
   Driver& driver_;
   std::uint64_t memory_limit_;
+  bool is_traced_;
   GraphWorkers workers_;
   std::vector<GraphWorker*> unflushed_;
   std::vector<GraphWorker*> named_to_look_at_;

@@ -69,10 +69,11 @@ void Planner::end(Task& task, Task::Phase phase) {
   if (task.consumers == 0) release(task);
 }
 
-void Planner::fail(Task& task, std::shared_ptr<const Error> error) {
+void Planner::fail(Task& task, std::shared_ptr<const Error> error,
+                   const wire::ReportRecord* report) {
   if (!task.outcome) task.outcome = std::make_unique<Outcome>();
-  if (!task.is_move()) driver_.count_failure(*error);
   task.outcome->error = std::move(error);
+  if (!task.is_move()) driver_.ended(task, report);
   end(task, Task::Phase::Failed);
 }
 
@@ -122,9 +123,11 @@ void Planner::on_report(GraphWorker& worker, const link::Record& record) {
     if (failure.function == wire::TaskFailure::in_transit) must_reset_ = true;
     const auto failed = std::ranges::find(task.edges(), Task::Phase::Failed,
                                           [](const Edge& edge) { return edge.input->now(); });
-    fail(task, report.duration < 0 && failed != task.edges().end()
-                   ? failed->input->outcome->error
-                   : std::make_shared<const Error>(error_of(failure, task)));
+    fail(task,
+         report.duration < 0 && failed != task.edges().end()
+             ? failed->input->outcome->error
+             : std::make_shared<const Error>(error_of(failure, task)),
+         &report);
     return;
   }
   if (report.size > wire::max_size ||
@@ -144,6 +147,7 @@ void Planner::on_report(GraphWorker& worker, const link::Record& record) {
   } else if (task.readers != 0) {
     fetch(task);
   }
+  if (is_traced_ && !task.is_move()) driver_.ended(task, &report);
   end(task, Task::Phase::Done);
 }
 

@@ -86,6 +86,28 @@ void Trace::ended(const Call& call) {
   pending_.erase(&call);
   record.ended = now_ns();
   if (call.error) record.failure = call.error->code();
+  add(record);
+}
+
+void Trace::task_ended(const Callee& callee, unsigned worker, rdmalib::Deadline submitted,
+                       const wire::ReportRecord* report, const Error* error) {
+  constexpr std::int64_t longest = std::int64_t{1} << 60;  // A function may have written anything.
+  Record record{.callee = &callee,
+                .worker = worker,
+                .submitted = submitted.time_since_epoch().count(),
+                .ended = now_ns(),
+                .is_task = true};
+  if (error != nullptr) record.failure = error->code();
+  if (report != nullptr && report->started > 0 && report->duration >= 0 &&
+      std::max(report->started, report->duration) < longest) {
+    record.sent = record.submitted;
+    record.started = report->started;
+    record.duration = report->duration;
+  }
+  add(record);
+}
+
+void Trace::add(const Record& record) {
   const rdmalib::Lock lock(mutex_);
   if (ended_.size() == most_waiting_calls) {
     ++left_out_;
@@ -169,10 +191,10 @@ std::int64_t Trace::write_run(const Record& record, std::string_view name,
     end = start + record.duration;
   }
   write_transfer(record.worker, std::min(row.reply_seen, record.sent));
-  const std::int64_t left = row.end = std::max(row.end, record.sent);
+  const std::int64_t left = row.end = std::max(row.end, record.is_task ? start : record.sent);
   write_transfer(record.worker, start);
   write_slice(record.worker, name, record.started != 0 ? "running" : "unanswered", end, arguments);
-  row.reply_seen = record.ended;
+  row.reply_seen = record.is_task ? 0 : record.ended;
   return left;
 }
 

@@ -5,6 +5,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "common/wire/task_records.hpp"
 #include "rfaaslib/calls/call.hpp"
 #include "rfaaslib/log.hpp"
 #include "rfaaslib/trace/trace_file.hpp"
@@ -32,6 +33,10 @@ class Trace {
   void replied(const Call& call, rdmalib::Bytes reply);
   void ended(const Call& call) RFAAS_EXCLUDES(mutex_);
 
+  /// A submitted call is told of once. It may have no report, and no error.
+  void task_ended(const Callee& callee, unsigned worker, rdmalib::Deadline submitted,
+                  const wire::ReportRecord* report, const Error* error) RFAAS_EXCLUDES(mutex_);
+
  private:
   /// Times are in nanoseconds, and 0 for a step that the call did not reach.
   struct Record {
@@ -43,6 +48,7 @@ class Trace {
     std::int64_t started = 0;  ///< By the worker's clock.
     std::int64_t duration = 0;
     std::int64_t ended = 0;
+    bool is_task = false;  ///< It waits until it runs, and has no transfers of its own.
   };
 
   /// How far a worker's row has been written.
@@ -52,6 +58,7 @@ class Trace {
     std::int64_t reply_seen = 0;  ///< The last call's transfer back, which the next may cut short.
   };
 
+  void add(const Record& record) RFAAS_EXCLUDES(mutex_);
   void serve() RFAAS_EXCLUDES(mutex_);
   void write_call(const Record& record);
 

@@ -7,8 +7,8 @@ namespace rfaas::fuzz {
 
 std::vector<Decoder> all_decoders() {
   std::vector<Decoder> all;
-  for (const auto list :
-       {control_decoders, executor_decoders, text_decoders, transport_decoders, value_decoders}) {
+  for (const auto list : {control_decoders, executor_decoders, task_decoders, text_decoders,
+                          transport_decoders, value_decoders}) {
     for (const Decoder& decoder : list()) all.push_back(decoder);
   }
   return all;

@@ -25,6 +25,7 @@ std::vector<Decoder> all_decoders();
 
 std::vector<Decoder> control_decoders();
 std::vector<Decoder> executor_decoders();
+std::vector<Decoder> task_decoders();
 std::vector<Decoder> text_decoders();
 std::vector<Decoder> transport_decoders();
 std::vector<Decoder> value_decoders();

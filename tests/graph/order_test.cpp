@@ -1,5 +1,6 @@
 // Which calls wait for which.
 
+#include "common/settings/json.hpp"
 #include "tests/graph/graph.hpp"
 
 namespace rfaas::test {
@@ -82,6 +83,28 @@ TEST_P(EndToEnd, OrderPutsTheRestoringOfStateBeforeTasksThatNeedIt) {
     kill_worker(lease, 0);
   }
   lease.release();
+}
+
+TEST_P(EndToEnd, OrderOfTasksShowsInATrace) {
+  static_cast<void>(client());
+  ::setenv("RFAAS_TRACE", std::string(home / "trace.json").c_str(), 1);
+  {
+    const Lease lease = lease_of("tasks", two_processes);
+    const Ref<Numbers> first = TASK(lease, count_from).with({.worker = 0}).submit(0, many);
+    TASK(lease, sum).with({.worker = 1})(first);
+  }
+  ::unsetenv("RFAAS_TRACE");
+  std::map<std::string, std::pair<double, double>> runs;
+  const settings::Value trace = settings::parse_json(read_file(home / "trace.json"));
+  for (const settings::Value& event : trace.children.at(1).children) {
+    std::map<std::string, std::string> members;
+    for (const settings::Value& member : event.children) members[member.key] = member.text;
+    if (members["ph"] != "X") continue;
+    runs[members["name"]] = {std::stod(members["ts"]), std::stod(members["dur"])};
+  }
+  ASSERT_EQ(runs.size(), 2U);
+  EXPECT_GT(runs["count_from"].second, 0);
+  EXPECT_GT(runs["sum"].first, runs["count_from"].first + runs["count_from"].second);
 }
 
 }  // namespace

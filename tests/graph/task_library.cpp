@@ -49,6 +49,25 @@ Place locate(std::span<const Number> numbers) {
 
 Traffic traffic() { return traffic_of_this_process(); }
 
+Numbers sockets() {
+  constexpr int established = 1;
+  Numbers found;
+  for_each_socket([&](int descriptor, const tcp_info& info) {
+    if (info.tcpi_state == established) found.push_back(static_cast<Number>(descriptor));
+  });
+  return found;
+}
+
+Number cut_sockets(const Numbers& spared) {
+  Number count = 0;
+  for (const Number socket : sockets()) {
+    if (std::ranges::count(spared, socket) != 0) continue;
+    ::shutdown(static_cast<int>(socket), SHUT_RDWR);
+    ++count;
+  }
+  return count;
+}
+
 Number gated(std::string_view gate, Number value) {
   const std::string path(gate);
   std::ofstream(path + ".started", std::ios::app) << '.';
@@ -78,6 +97,8 @@ RFAAS_EXPORT(sum_all);
 RFAAS_EXPORT(nothing);
 RFAAS_EXPORT(locate);
 RFAAS_EXPORT(traffic);
+RFAAS_EXPORT(sockets);
+RFAAS_EXPORT(cut_sockets);
 RFAAS_EXPORT(gated);
 RFAAS_EXPORT(refuse);
 RFAAS_EXPORT(crash_once);

@@ -41,6 +41,12 @@ Place locate(std::span<const Number> numbers);
 /// Of the TCP sockets of its process.
 Traffic traffic();
 
+/// The descriptors of its connected TCP sockets.
+Numbers sockets();
+
+/// Shuts down all but these, and returns how many that were.
+Number cut_sockets(const Numbers& spared);
+
 /// Returns `value` once the file exists. See test::Gate.
 Number gated(std::string_view gate, Number value);
 Numbers refuse(std::string_view reason);

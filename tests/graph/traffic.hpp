@@ -8,15 +8,21 @@
 
 namespace tasks {
 
-inline Traffic traffic_of_this_process() {
-  Traffic all{};
+template <class Visit>
+void for_each_socket(Visit visit) {
   for (int descriptor = 0; descriptor < 1024; ++descriptor) {
     tcp_info info{};
     socklen_t size = sizeof info;
-    if (::getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) continue;
+    if (::getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) visit(descriptor, info);
+  }
+}
+
+inline Traffic traffic_of_this_process() {
+  Traffic all{};
+  for_each_socket([&](int /*descriptor*/, const tcp_info& info) {
     all.sent += info.tcpi_bytes_acked;
     all.received += info.tcpi_bytes_received;
-  }
+  });
   return all;
 }
 

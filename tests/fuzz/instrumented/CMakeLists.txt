@@ -15,6 +15,9 @@ set(decoder_sources
   common/settings/json.cpp common/settings/resource_manager.cpp common/settings/section.cpp
   common/settings/source_text.cpp common/settings/spelling.cpp common/settings/transports.cpp
   common/loader/elf.cpp common/loader/search.cpp executor/argument_list.cpp executor/request.cpp
+  common/link/record_stream.cpp common/link/value_link.cpp executor/tasks/task_table.cpp
+  rfaaslib/graph/planner.cpp rfaaslib/graph/planner_lifetimes.cpp
+  rfaaslib/graph/planner_recovery.cpp rfaaslib/graph/planner_results.cpp
   rdmalib/os/sysfs.cpp rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
