@@ -19,6 +19,8 @@ function(rfaas_test name)
   endif()
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  # Assertions take far longer to optimise than to run.
+  target_compile_options(${name} PRIVATE -Og -Wno-maybe-uninitialized)
   if(arg_NEEDS)
     add_dependencies(${name} ${arg_NEEDS})
   endif()
