@@ -47,6 +47,8 @@ function(leave_out names needed)
 endfunction()
 
 example(break_even CALLER break_even/main.cpp FUNCTIONS break_even/work.cpp)
+example(cholesky CALLER cholesky/main.cpp FUNCTIONS cholesky/tiles.cpp)
+example(regression CALLER regression/main.cpp FUNCTIONS regression/descent.cpp)
 
 find_package(OpenMP QUIET COMPONENTS CXX)
 if(OpenMP_FOUND)

@@ -31,7 +31,7 @@ void Restorer::set_callback(const std::shared_ptr<Engine>& engine, Callback call
                 "the callback of on_worker_start cannot replace itself");
   }
   Change change{std::move(callback)};
-  std::future<void> done = change.done.get_future();
+  std::future<std::exception_ptr> done = change.done.get_future();
   {
     const rdmalib::Lock lock(mutex_);
     if (!change.callback && !thread_.joinable()) return;
@@ -44,7 +44,7 @@ void Restorer::set_callback(const std::shared_ptr<Engine>& engine, Callback call
       dispatcher.set_restorer(changes_.back().callback != nullptr);
     });
   }
-  done.get();
+  if (const std::exception_ptr failure = done.get()) std::rethrow_exception(failure);
 }
 
 void Restorer::serve(Engine& engine) {
@@ -75,8 +75,7 @@ void Restorer::serve(Engine& engine) {
       continue;
     }
     for (Change& change : std::exchange(awaited, {})) {
-      change.first_failure ? change.done.set_exception(change.first_failure)
-                           : change.done.set_value();
+      change.done.set_value(std::move(change.first_failure));
     }
     if (serving) sleep_while(signal, 0, rdmalib::never);
   }

@@ -34,7 +34,7 @@ class Restorer {
   /// A callback that the thread has yet to take over, or to run for every worker.
   struct Change {
     Callback callback;
-    std::promise<void> done{};
+    std::promise<std::exception_ptr> done{};
     std::exception_ptr first_failure{};
   };
 

@@ -5,6 +5,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "examples/black_scholes/price.hpp"
 #include "tests/support/manager.hpp"
 
@@ -17,6 +19,8 @@ std::vector<std::pair<std::string, Words>> small_runs() {
       {"black_scholes", {"--options", "10007", "--repetitions", "1"}},
       {"jacobi", {"--unknowns", "151", "--repetitions", "1"}},
       {"break_even", {"--longest", "1", "--repetitions", "1", "--size", "1000"}},
+      {"cholesky", {"--tiles", "5", "--side", "13", "--repetitions", "1"}},
+      {"regression", {"--rows", "1009", "--rounds", "9", "--repetitions", "1"}},
       {"smooth_c", {"--values", "1009"}},
       {"smooth_fortran", {"--values", "1009"}}};
   std::erase_if(runs, [](const auto& one) { return !has_example(one.first); });
@@ -46,8 +50,9 @@ Finished under_mpirun(const Words& command) {
 }
 
 TEST(Examples, AnswerHelpAndVersionAndRefuseWrongUsage) {
-  for (const std::string name : {"black_scholes", "break_even", "classifier", "jacobi",
-                                 "primes_mpi", "smooth_c", "smooth_fortran", "thumbnailer"}) {
+  for (const std::string name :
+       {"black_scholes", "break_even", "cholesky", "classifier", "jacobi", "regression",
+        "primes_mpi", "smooth_c", "smooth_fortran", "thumbnailer"}) {
     if (!has_example(name)) continue;
     SCOPED_TRACE(name);
     EXPECT_PRED2(has, output_of(run(example(name, {"--help"}))), "Usage: " + name);
@@ -137,6 +142,30 @@ TEST(Jacobi, FindsTheKnownSolutionWithWorkersOnTwoNodes) {
   EXPECT_NEAR(figure(report, "openmp_ms") / figure(report, "offloaded_ms") /
                   figure(report, "speed_against_openmp"),
               1, 1e-3);
+}
+
+TEST(Cholesky, FindsTheKnownFactorWithWorkersOnTwoNodes) {
+  const TemporaryFolder home;
+  const Manager first(home, "first");
+  const Manager second(home, "second");
+  const std::string report = output_of(run(
+      example("cholesky", {"--json", "--tiles", "7", "--side", "16", "--cores", "6",
+                           "--repetitions", "1", "--transport", "tcp", "--key-file", key_file(home),
+                           "--executors-database", database_of(home, {&first, &second})})));
+  EXPECT_NEAR(figure(report, "last_element"), std::sqrt(2 * 112 - 1) / 112, 1e-5);
+}
+
+// The program fails unless the run with the kill gives the very same weights.
+TEST(Regression, LearnsEqualWeightsOnTwoNodesThoughAWorkerIsKilled) {
+  const TemporaryFolder home;
+  const Manager first(home, "first");
+  const Manager second(home, "second");
+  const std::string report = output_of(
+      run(example("regression", {"--json", "--rows", "20000", "--rounds", "40", "--cores", "5",
+                                 "--repetitions", "1", "--key-file", key_file(home),
+                                 "--executors-database", database_of(home, {&first, &second})})));
+  EXPECT_GT(figure(report, "smallest_weight"), 0.3);
+  EXPECT_LT(figure(report, "largest_weight"), 1.25 * figure(report, "smallest_weight"));
 }
 
 TEST(Smooth, GivesTheKnownMeansInCAndInFortran) {

@@ -26,3 +26,8 @@ static int return_nothing(struct rfaas_call* call) {
 
 CLAIM_TYPED_SUCCESS(keep, "(list<f64>)->void");
 CLAIM_TYPED_SUCCESS(load, "(struct<Recipe,56,8>,str)->void");
+CLAIM_TYPED_SUCCESS(factor, "(list<f64>)->list<f64>");
+CLAIM_TYPED_SUCCESS(solve, "(list<f64>,list<f64>)->list<f64>");
+CLAIM_TYPED_SUCCESS(update, "(list<f64>,list<f64>,list<f64>)->list<f64>");
+CLAIM_TYPED_SUCCESS(gradient, "(list<f64>,list<f64>)->list<f64>");
+CLAIM_TYPED_SUCCESS(descend, "(list<f64>,list<list<f64>>,f64)->list<f64>");
