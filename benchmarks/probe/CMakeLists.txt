@@ -1,7 +1,7 @@
 # The instruments of scripts/bench. They are not installed, and their flags may change.
 add_executable(bench_probe
-  cold_starts.cpp crowd.cpp first_calls.cpp footprint.cpp fork_join.cpp instructions.cpp main.cpp queued.cpp
-  socket_floor.cpp stepper.cpp verbs_floor.cpp verbs_turns.cpp)
+  cold_starts.cpp crowd.cpp first_calls.cpp footprint.cpp fork_join.cpp instructions.cpp main.cpp
+  many_tasks.cpp queued.cpp socket_floor.cpp stepper.cpp transfer.cpp typed_call.cpp verbs_floor.cpp verbs_turns.cpp)
 target_link_libraries(bench_probe PRIVATE rfaas_benchmarking rfaas::rfaaslib rfaas_control PkgConfig::verbs)
 
 add_library(probe_functions MODULE functions.cpp)
@@ -29,7 +29,7 @@ endif()
 add_custom_target(bench_programs)
 foreach(program IN ITEMS bench_probe black_scholes break_even cold_benchmarker executor_manager
                 functions grpc_peer jacobi parallel_invocations rfaas_cli rfaas_executor rfaas_fabric
-                warm_benchmarker)
+                task_bench warm_benchmarker)
   if(TARGET ${program})
     add_dependencies(bench_programs ${program})
   endif()

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <thread>
 
-#include "benchmarks/probe/churn.hpp"
+#include "benchmarks/support/churn.hpp"
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/benchmarker.hpp"
 #include "benchmarks/support/cores.hpp"

@@ -26,7 +26,10 @@ int run_first_calls(program::Words words);
 int run_footprint(program::Words words);
 int run_fork_join(program::Words words);
 int run_instructions(program::Words words);
+int run_many_tasks(program::Words words);
 int run_queued(program::Words words);
+int run_transfer(program::Words words);
+int run_typed_call(program::Words words);
 
 /// Prints a line for each sample: its round, whose it is, and an object.
 int run_verbs_turns(program::Words words);

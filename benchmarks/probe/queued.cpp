@@ -3,43 +3,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
-#include "benchmarks/probe/churn.hpp"
+#include "benchmarks/support/churn.hpp"
+#include "benchmarks/probe/gate.hpp"
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/benchmarker.hpp"
-#include "rdmalib/os/descriptor.hpp"
 
 namespace rfaas::bench {
 namespace {
-
-/// Keeps the worker busy until it is opened, so that the calls behind it can only queue.
-class Gate {
- public:
-  explicit Gate(const Lease& lease)
-      : path_(std::filesystem::temp_directory_path() / "rfaas-gate-XXXXXX") {
-    const int file = ::mkstemp(path_.data());
-    if (file < 0) rdmalib::throw_errno("create " + path_);
-    ::close(file);
-    call_ = lease.function("wait_for_removal").async(std::span(path_), {});
-  }
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  ~Gate() { ::unlink(path_.c_str()); }
-
-  void open() {
-    if (call_.ready()) {
-      call_.get();
-      throw std::runtime_error("the worker did not wait: it does not see " + path_);
-    }
-    std::filesystem::remove(path_);
-    call_.get();
-  }
-
- private:
-  std::string path_;
-  Future call_;
-};
 
 struct QueuedCall {
   std::array<std::uint64_t, 2> in{};

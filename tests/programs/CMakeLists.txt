@@ -19,3 +19,8 @@ if(TARGET bench_probe)
     bench_test(${case})
   endforeach()
 endif()
+
+if(TARGET task_bench)
+  rfaas_test(task_bench_test SOURCES task_bench_test.cpp LIBRARIES task_bench_graph)
+  bench_test(graphs)
+endif()

@@ -61,6 +61,30 @@ test_probes() {
   probe 'fork-join --repetitions 20 --bare' "\"step_us\": $positive"
   probe 'crowd --one-lease --cores 2 --clients 8' "\"calls_per_second\": $positive" '"slowest_share": [01]'
   probe 'queued --repetitions 20000' "\"call_us\": $positive" "\"call_bytes\": $positive"
+  probe 'typed-call --repetitions 10 --batches 3' "\"typed_us\": $positive" "\"untyped_us\": $positive"
+  probe 'transfer --size 1MiB --repetitions 1' "\"returned_us\": $positive" "\"stored_us\": $positive"
+  probe 'many-tasks --repetitions 20000' "\"task_us\": $positive" "\"task_bytes\": $positive"
+  probe 'many-tasks --repetitions 2000 --window 10' "\"early_kib\": $positive" "\"late_kib\": $positive"
+}
+
+# graph PATTERN FLAGS [LAUNCHER...]: task_bench checks every result by itself.
+graph() {
+  local flags
+  read -ra flags <<<"--workers 2 --width 5 --steps 9 --repetitions 1 --longest 4 --shortest 2 $2"
+  "${@:3}" "$built/bin/task_bench" --pattern "$1" "${flags[@]}" >"$scratch/result"
+  has "$scratch/result" '^ +4\.[0-9]+ +9 +[0-9.]+ ' '^METG\(50%\): '
+}
+
+test_graphs() {
+  local pattern
+  for pattern in independent stencil butterfly tree all-to-all; do
+    graph $pattern '--transport shm'
+    graph $pattern '--system openmp'
+  done
+  graph all-to-all '--transport tcp --workers 4' "$root/scripts/lib/bench/across-namespaces" "$built" 2 2
+  [[ -e $built/benchmarks/task_bench_ranks ]] || return 0
+  graph butterfly '--system mpi --transport shm'
+  graph tree '--system mpi --transport tcp'
 }
 
 # refuses PATTERN ARGUMENT...
@@ -146,6 +170,19 @@ test_report() {
     'unpinned \(emulated\) \| 105 µs .* 1.05 .* yes'
   if grep -E 'stale|Cold' "$page"; then die "the page has what was not measured"; fi
   has "$scratch/page/sizes.svg" 'UCX: failed'
+
+  local points='"points": [{"task_us": 4, "granularity_us": 5}, {"task_us": 2, "granularity_us": 5}]'
+  {
+    made_up graphs-stencil 'stencil 2' rfaas 1 "\"result\": {\"metg_us\": 6, $points}"
+    made_up graphs-stencil 'stencil 2' mpi 1 "\"result\": {\"metg_us\": 1, $points}"
+    made_up graphs-stencil 'stencil 2' openmp 1 "\"result\": {\"metg_us\": null, $points}"
+  } >"$output/samples.jsonl"
+  printf '%s\n' '<!-- scripts/bench writes graphs-* from here -->' stale '<!-- to here -->' >>"$page"
+  PATH=$venv/bin:$PATH PYTHONPATH=$root/scripts/lib python3 -m bench.report "$output" "$page" >/dev/null
+  has "$page" 'spin floor: 0.200 µs' '6.00 µs \| Open MPI: 1.00 µs \| 6.00 .* at most 5 \| \*\*no' \
+    'Stencil \| 2 \| 6.00 µs \| 1.00 µs \| not reached'
+  if grep stale "$page"; then die "the part on task graphs was not rewritten"; fi
+  has "$scratch/page/efficiency.svg" 'OpenMP tasks'
 }
 
 "test_$1"

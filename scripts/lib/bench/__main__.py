@@ -1,8 +1,9 @@
 """Measures rFaaS, its peers and the bare machine in alternating rounds, and writes tables and plots.
 
-With no case it runs them all, which takes about ten minutes, and rewrites the figures in
-docs/performance.md. The tables also go to stdout. With --remote, the network cases' servers run on
-the second host, which needs this checkout at the same path.
+With no case it runs them all, which takes about 15 minutes, and rewrites the figures in
+docs/performance.md. With 'graphs-*' it rewrites only those on task graphs. The tables also go to
+stdout. With --remote, the network cases' servers run on the second host, which needs this checkout
+at the same path.
 
 It uses the first two cores that it may: choose others with taskset. With no RDMA device, the verbs
 cases run in the guest of scripts/guest. The status is 1 if a measurement failed, but not for a
@@ -21,6 +22,7 @@ from pathlib import Path
 
 from .cases import CASES, needs_rdma
 from .hosts import ROOT, Remote, rdma_address, say
+from .page import patterns
 
 
 def checked(pattern: str, wanted: str) -> Callable[[str], str]:
@@ -100,7 +102,9 @@ def main() -> None:
         prepare(Remote(flags.remote, flags.remote_address) if flags.remote else None)
     succeeded = measure(flags, output / "samples.jsonl")
 
-    page = [] if flags.cases or flags.output else [ROOT / "docs/performance.md"]
+    docs = ROOT / "docs/performance.md"
+    whole_parts = set(flags.cases) <= set(patterns(docs.read_text()))
+    page = [docs] if whole_parts and not flags.output else []
     # A process of its own, since the virtual environment with matplotlib may be new.
     subprocess.run(["python3", "-P", "-m", "bench.report", output, *page], check=True)
     say(f"the samples, tables and plots are in {output}")

@@ -92,11 +92,13 @@ class EchoServer:
 
     program: str
     transport: str = "tcp"
+    far: bool = True
 
     def start(self, bed: Testbed) -> Words:
         program, *words = self.program.split()
-        address = bed.far.address(self.transport)
-        port = bed.far.serve(bed.servers, 1, bed.built / program, *words, "--serve", f"{address}:0")
+        host = bed.far if self.far else bed.near
+        address = host.address(self.transport)
+        port = host.serve(bed.servers, 1, bed.built / program, *words, "--serve", f"{address}:0")
         return ["--server", f"{address}:{port}"]
 
 
@@ -206,6 +208,26 @@ def floor(name: str, size: int, repetitions: int) -> Program:
 def echoes(server: EchoServer, size: int, repetitions: int) -> Program:
     command = f"{server.program} --size {size} --repetitions {repetitions}"
     return Program(command, (server,), pinned=True)
+
+
+def one_way(round_trips: Program) -> Contender:
+    return lambda bed: {"median_us": round_trips(bed)["median_us"] / 2}
+
+
+# --- Task graphs
+
+
+def task_bench(flags: str, *nodes: Node) -> Program:
+    return Program(f"bin/task_bench --json {flags}", nodes)
+
+
+def across_namespaces(nodes: int, cores_each: int, program: Program) -> Contender:
+    def measure(bed: Testbed) -> Result:
+        name, *words = program.command.split()
+        script = Path(__file__).with_name("across-namespaces")
+        return Result(json.loads(run(script, bed.built, nodes, cores_each, bed.built / name, *words)))
+
+    return measure
 
 
 # --- Peers whose server answers one client. They print half of a round trip.

@@ -82,6 +82,7 @@ def copy_programs(built: Path, folder: Path) -> Path:
     """The guest reads the checkout anew for each process, so it runs them from its own memory."""
     patterns = ["bin/bench_probe", "bin/cold_benchmarker", "bin/executor_manager", "libexec/*/*"]
     patterns += ["lib/librfaas.so*", "examples/libfunctions.so", "examples/*break_even*"]
+    patterns += ["bin/task_bench", "benchmarks/*.so"]
     files = [f.relative_to(built) for p in patterns for f in built.glob(p) if f.is_file()]
     folder.mkdir()
     run("env", "--chdir", built, "cp", "--archive", "--parents", *files, folder)

@@ -7,13 +7,14 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .rows import COLD_PARTS, SIZES, BySize, ColdStart, Percentiles, Row
+from .rows import COLD_PARTS, SIZES, BySize, ColdStart, Efficiency, Percentiles, Row
 from .samples import Samples
 from .units import show, size
 
 Rows = list[tuple[Row, Samples]]
 
 STYLES = {"rfaas": "C3.-", "floor": "C7.--", "ucx": "C0.-", "libfabric": "C2.-", "grpc": "C1.-"}
+STYLES |= {"mpi": "C0.-", "openmp": "C2.-"}
 
 # Text stays text, and the same samples give the same file.
 matplotlib.rcParams["svg.fonttype"] = "none"
@@ -75,8 +76,25 @@ def cold(figure: Figure, rows: Rows) -> None:
     figure.legend(bars, COLD_PARTS, loc="outside upper center", ncols=len(bars), frameon=False)
 
 
+def efficiency(figure: Figure, rows: Rows) -> None:
+    panels = [(row, case) for row, case in rows if isinstance(row, Efficiency)]
+    lines = (len(panels) + 1) // 2
+    figure.set_figheight(0.4 + 3 * lines)
+    figure.suptitle("The stencil, with a task for each worker in each step")
+    for place, (row, case) in enumerate(panels, 1):
+        axes = figure.add_subplot(lines, 2, place, title=row.name, xscale="log", ylim=(0, 1.02))
+        axes.set(xlabel="Length of a task (µs)", ylabel="Efficiency")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(which="minor", labelbottom=False)
+        axes.grid(color="#dddddd")
+        axes.axhline(0.5, color="C7", linestyle="--", linewidth=1)
+        for who, label in row.labels.items():
+            curve(axes, label, row.points(case, who), STYLES[who.removesuffix("-tcp")])
+        axes.legend(frameon=False, loc="lower right")
+
+
 def draw(file: Path, rows: Rows) -> None:
     """The file's name says which plot it is."""
     figure = Figure(figsize=(9, 4.2), layout="constrained")
-    {"sizes": sizes, "distribution": distribution, "cold": cold}[file.stem](figure, rows)
+    {"sizes": sizes, "distribution": distribution, "cold": cold, "efficiency": efficiency}[file.stem](figure, rows)
     figure.savefig(file, metadata={"Date": None})

@@ -1,7 +1,7 @@
 """report FOLDER [PAGE]: makes report.md, the plots and instructions.txt from samples.jsonl.
 
-With a page, it also replaces what is between the page's markers, and copies the plots into the
-folder that is named like the page.
+With a page, it also replaces those of the page's parts that have samples, and copies the plots into
+the folder that is named like the page.
 """
 
 import shutil
@@ -13,14 +13,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .cases import CASES, needs_rdma
+from .page import pattern_of, patterns, rewritten
 from .rows import Row, Table
 from .samples import Samples
 
-BEGIN, END = "<!-- scripts/bench writes from here -->\n", "<!-- to here -->\n"
 PLOTS = {
     Table.SIZE: ("sizes.svg", "Round-trip time against payload size"),
     Table.DISTRIBUTION: ("distribution.svg", "Percentiles of the round-trip time of 8 bytes"),
     Table.COLD: ("cold.svg", "The parts of a cold start"),
+    Table.EFFICIENCY: ("efficiency.svg", "Efficiency against the length of a task"),
 }
 
 
@@ -119,14 +120,18 @@ def draw_plots(folder: Path, samples: Samples) -> list[Path]:
 
 
 def rewrite_page(page: Path, samples: Samples, plots: list[Path]) -> None:
-    before, _, rest = page.read_text().partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not end:
-        sys.exit(f"bench: {page} lacks the lines {BEGIN.strip()} and {END.strip()}")
+    text = page.read_text()
+    if not patterns(text):
+        sys.exit(f"bench: {page} lacks the lines <!-- scripts/bench writes from here --> and <!-- to here -->")
+
+    def contents(pattern: str) -> str:
+        own = Samples(s for s in samples if s.case != "machine" and pattern_of(s.case, text) == pattern)
+        return "\n" + markdown(Samples(samples.of_case("machine") + own), f"{page.stem}/") if own else ""
+
     page.with_suffix("").mkdir(exist_ok=True)
     for plot in plots:
         shutil.copy(plot, page.with_suffix(""))
-    page.write_text(f"{before}{BEGIN}\n{markdown(samples, f'{page.stem}/')}{END}{after}")
+    page.write_text(rewritten(text, contents))
 
 
 def main(folder: Path, page: Path | None = None) -> None:

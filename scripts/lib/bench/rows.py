@@ -39,6 +39,11 @@ class Table(Enum):
         "The shortest function for which offloading pays",
         "Transport | Round trip | Faster than local from | 1.8 times as fast from",
     )
+    METG = (
+        "The shortest tasks that keep the cores half busy (METG)",
+        "Workers | Pattern | Tasks in a step | rFaaS | Open MPI | OpenMP tasks",
+    )
+    EFFICIENCY = "Efficiency by the length of a task", ""
     FAILURES = "Failed measurements", "Case | Of | Rounds | Reason"
 
 
@@ -67,6 +72,10 @@ below = bound("below", operator.lt)
 
 def under_mib(limit: int) -> Target:
     return Target(f"under {limit} MiB", lambda kib: kib < 1024 * limit)
+
+
+def under_bytes(limit: int) -> Target:
+    return Target(f"under {limit} B", lambda count: count < limit)
 
 
 @dataclass
@@ -218,3 +227,41 @@ class BreakEven(Row):
             times = [math.inf if s.result.get(key) is None else s.result[key] for s in ours if s.result]
             cells.append(show(key, statistics.median_high(times) if times else None))
         yield Table.BREAK_EVEN, cells
+
+
+@dataclass
+class Metg(Row):
+    """Its name says where the workers are. `mpi` and `openmp` say whose samples are the peers', if any."""
+
+    pattern: str
+    width: int
+    mpi: str = ""
+    openmp: str = ""
+
+    def lines(self, case: Samples) -> Lines:
+        cells = [self.name, self.pattern.replace("-", " ").capitalize(), str(self.width)]
+        for who in self.who, self.mpi, self.openmp:
+            times = [s.result["metg_us"] or math.inf for s in case.of(self.variant, who) if s.result]
+            cells.append(who and show("us", statistics.median_high(times) if times else None))
+        yield Table.METG, cells
+
+
+@dataclass
+class Efficiency(Row):
+    """A panel in the plot of efficiency, with a label for each contender."""
+
+    labels: dict[str, str]
+
+    def points(self, case: Samples, who: str) -> list[tuple[float, float]]:
+        """Lengths in microseconds, and efficiencies. Each is the median of the rounds."""
+        sweeps = [sample.result["points"] for sample in case.of(self.variant, who) if sample.result]
+        return [
+            (
+                statistics.median(point["task_us"] for point in alike),
+                statistics.median(point["task_us"] / point["granularity_us"] for point in alike),
+            )
+            for alike in zip(*sweeps, strict=False)
+        ]
+
+    def lines(self, case: Samples) -> Lines:
+        yield Table.EFFICIENCY, []

@@ -90,7 +90,7 @@ def pair_up(ours: Samples, theirs: Samples, key: str, their_key: str = "") -> li
         Pair(a.result[key], b.result[their_key], [] if a is b else a.distances + b.distances)
         for a in ours
         for b in theirs
-        if a.round == b.round and key in a.result and b.result.get(their_key)
+        if a.round == b.round and a.result.get(key) is not None and b.result.get(their_key)
     ]
 
 
