@@ -1,5 +1,6 @@
 // The C API's clients, leases and futures, each of which holds its C++ counterpart.
 
+#include "rfaas/ref.hpp"
 #include "rfaaslib/c/options.hpp"
 #include "rfaaslib/c/status.hpp"
 
@@ -123,6 +124,17 @@ rfaas_status rfaas_future_wait(rfaas_future* future, double timeout, int* ended)
   return c::status_of([&] {
     c::required(ended, "ended") = 0;
     *ended = c::required(future, "future").future.wait_for(c::seconds(timeout, "timeout")) ? 1 : 0;
+  });
+}
+
+rfaas_status rfaas_wait_any(rfaas_future* const* futures, size_t count, size_t* place) {
+  return c::status_of([&] {
+    c::required(place, "place") = 0;
+    std::vector<std::reference_wrapper<rfaas::Future>> calls;
+    for (rfaas_future* future : std::span(&c::required(futures, "futures"), count)) {
+      calls.emplace_back(c::required(future, "each future").future);
+    }
+    *place = rfaas::wait_any(calls);
   });
 }
 

@@ -119,6 +119,23 @@ TEST_F(CClient, AFutureCanBePolledAndWaitedForAndAskedTwice) {
   EXPECT_EQ(result(), gate);
 }
 
+TEST_F(CClient, WaitingForAnyGivesThePlaceOfTheCallThatHasEnded) {
+  lease_options.cores = 2;
+  start();
+  start_gated_call();
+  std::array<rfaas_future*, 2> futures{future, nullptr};
+  std::size_t place = 0;
+  expect_invalid(rfaas_wait_any(futures.data(), 2, &place), "each future must not be null");
+  expect_invalid(rfaas_wait_any(futures.data(), 1, nullptr), "place must");
+  expect_invalid(rfaas_wait_any(nullptr, 1, &place), "futures must");
+  expect_invalid(rfaas_wait_any(futures.data(), 0, &place), "wait_any");
+  ASSERT_OK(rfaas_async(lease, "echo", nullptr, 0, nullptr, 0, nullptr, &futures[1]));
+  EXPECT_EQ(rfaas_wait_any(futures.data(), 2, &place), RFAAS_OK);
+  EXPECT_EQ(place, 1U);
+  rfaas_future_destroy(futures[1]);
+  home.write("gate", "");
+}
+
 TEST_F(CClient, AnotherThreadCanCancelACallThatIsWaitedFor) {
   start();
   start_gated_call();

@@ -159,6 +159,10 @@ RFAAS_DETAIL_C_API rfaas_status rfaas_future_get(rfaas_future* future, size_t* o
 /* Waits at most this long, which may be 0, and sets `ended` to 1 or 0. The call carries on. */
 RFAAS_DETAIL_C_API rfaas_status rfaas_future_wait(rfaas_future* future, double timeout, int* ended);
 
+/* Waits until one of these calls has ended, well or not, and sets `place` to its index. */
+RFAAS_DETAIL_C_API rfaas_status rfaas_wait_any(rfaas_future* const* futures, size_t count,
+                                               size_t* place);
+
 /* Returns once the call has ended, with RFAAS_CANCELLED as its result unless it was just finishing.
  * If it had started, its executor is stopped and replaced. */
 RFAAS_DETAIL_C_API rfaas_status rfaas_future_cancel(rfaas_future* future);
