@@ -445,7 +445,7 @@ CASES: dict[str, list[Turns]] = {
             3,
             "stencil",
             2,
-            "--longest 256",
+            "",
             [
                 Ratio("METG on the stencil, `shm`", "mpi", "Open MPI", at_most(5), key="metg_us"),
                 Ratio("METG on the stencil, `tcp`", "mpi-tcp", "Open MPI", at_most(1.5), who="rfaas-tcp", key="metg_us"),
