@@ -49,6 +49,10 @@ struct Board {
   /// The tags of recent calls that may run only once, and how many ran again.
   std::array<std::atomic<std::uint64_t>, 65536> tags;
   std::atomic<std::uint64_t> repeats;
+
+  void note_run(std::uint64_t tag) {
+    if (tags[tag % tags.size()].exchange(tag) == tag) ++repeats;
+  }
 };
 
 /// Names the board's file.

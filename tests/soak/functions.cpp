@@ -12,10 +12,6 @@ namespace {
 using namespace rfaas::soak;
 using namespace std::chrono_literals;
 
-void note_run(std::uint64_t tag) {
-  if (board().tags[tag % board().tags.size()].exchange(tag) == tag) ++board().repeats;
-}
-
 std::size_t checked(rdmalib::Bytes in, rdmalib::MutableBytes out) {
   if (in.size() < sizeof(Order)) {
     if (in.size() <= out.size()) std::ranges::copy(in, out.begin());
@@ -24,7 +20,7 @@ std::size_t checked(rdmalib::Bytes in, rdmalib::MutableBytes out) {
   Order order;
   std::memcpy(&order, in.data(), sizeof order);
   if (!has_pattern(in.subspan(sizeof order), order.tag)) throw std::runtime_error("wrong input");
-  if (!order.may_repeat) note_run(order.tag);
+  if (!order.may_repeat) board().note_run(order.tag);
 
   if (order.act == Act::Throw) throw std::runtime_error("as ordered");
   if (order.act == Act::Abort) std::abort();

@@ -24,6 +24,7 @@ int run(program::Words words) {
           .option("peer-timeout", "SECONDS", "How long a silent party is waited for (1)")
           .option("seed", "N", "Decides sizes, calls and faults, though not their timing (1)")
           .option("lease-cycles", "N", "Instead, look for leaks over this many leases")
+          .option("graphs", "N", "Instead of calls, check this many random graphs of tasks")
           .option("client-of", "HOST:PORT", "Be one of the clients that a soak starts")
           .option("seat", "N", "Which of them")
           .parse(words);
@@ -33,15 +34,17 @@ int run(program::Words words) {
   settings.seed = arguments.integer<std::uint64_t>("seed").value_or(settings.seed);
   settings.peer_timeout =
       arguments.seconds("peer-timeout", control::min_peer_timeout).value_or(settings.peer_timeout);
+  const auto faults = arguments.integer<std::uint64_t>("faults").value_or(16);
 
   if (const auto cluster = arguments.text("client-of")) {
     const auto seat = arguments.integer<unsigned>("seat", 0, client_count - 1);
     run_client(settings, *cluster, board().seats[seat.value_or(0)]);
   } else if (const auto cycles = arguments.integer<std::uint64_t>("lease-cycles", 10)) {
     run_lease_cycles(settings, *cycles);
+  } else if (const auto graphs = arguments.integer<std::uint64_t>("graphs", 1)) {
+    run_graph_storm(settings, *graphs, faults);
   } else {
-    run_storm(settings, arguments.integer<std::uint64_t>("calls").value_or(50'000),
-              arguments.integer<std::uint64_t>("faults").value_or(16));
+    run_storm(settings, arguments.integer<std::uint64_t>("calls").value_or(50'000), faults);
   }
   return 0;
 }

@@ -52,6 +52,9 @@ void run_storm(const Settings& settings, std::uint64_t calls, std::uint64_t faul
 /// One of those clients.
 void run_client(const Settings& settings, const std::string& cluster, Seat& seat);
 
+/// Checks at least that many random graphs against a local evaluation, while faults strike.
+void run_graph_storm(const Settings& settings, std::uint64_t graphs, std::uint64_t faults);
+
 /// Takes and releases leases, and prints what each process holds early on and at the end.
 void run_lease_cycles(const Settings& settings, std::uint64_t cycles);
 
