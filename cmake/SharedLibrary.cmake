@@ -29,9 +29,10 @@ if(NOT RFAAS_SANITIZE)
   target_link_options(rfaas_shared PRIVATE LINKER:--no-undefined)
 endif()
 
-# Calls within the library, and its few thread-local words, cost what they would in a program.
+# Calls within the library cost what they would in a program. The hot thread-local words are marked
+# one by one: -ftls-model would reach libstdc++'s too, and dlopen fails once those have been used.
 foreach(part IN ITEMS rfaaslib rdmalib_memory)
-  target_compile_options(${part} PRIVATE -fno-semantic-interposition -ftls-model=initial-exec)
+  target_compile_options(${part} PRIVATE -fno-semantic-interposition)
 endforeach()
 
 # With both forms in one program, each would miss the other's pools. CMake now refuses that.

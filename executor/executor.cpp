@@ -117,10 +117,24 @@ int Executor::run() {
     or_refuse([this]() -> bool { restart(manager_, given_, restart_->first, restart_->second); });
   }
   if (early_exit_) return *early_exit_;
+  attend_to_the_end();
+  return 0;
+}
+
+int Executor::run_on_this_thread() {
+  std::jthread attending([this] {
+    order_taken_.acquire();
+    if (!early_exit_) attend_to_the_end();
+  });
+  or_give_up([this] { run_first_thread(); });
+  attending.join();
+  return early_exit_.value_or(0);
+}
+
+void Executor::attend_to_the_end() {
   or_give_up([this] {
     for (std::uint64_t running = order_.workers; running > 0;) running -= attend();
   });
-  return 0;
 }
 
 void Executor::run_first_thread() {

@@ -26,6 +26,9 @@ class Executor {
   /// Returns the process's exit status, once every worker has been told goodbye.
   int run();
 
+  /// The same for an executor that has started again, with this thread as the first worker's.
+  int run_on_this_thread();
+
  private:
   void run_first_thread();
   template <class Step>
@@ -36,6 +39,7 @@ class Executor {
   void load(rdmalib::Bytes library);
   void place(std::uint32_t index) const;
   void work(std::uint32_t index, std::unique_ptr<Worker> worker);
+  void attend_to_the_end();
   std::uint64_t attend();
   void answer_manager();
   void flush_held_replies();

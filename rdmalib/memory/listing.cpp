@@ -52,7 +52,8 @@ namespace {
 class ReadMostlyLock {
  public:
   SpinLock& for_reading() {
-    thread_local const std::size_t mine = readers_++ % shard_count;
+    [[gnu::tls_model("initial-exec")]] thread_local const std::size_t mine =
+        readers_++ % shard_count;
     return shards_[mine].lock;
   }
 

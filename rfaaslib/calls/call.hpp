@@ -134,6 +134,14 @@ inline void insert_in_order(CallList& calls, Call& call) {
   calls.insert(later, call);
 }
 
+/// For code of our own that submits a Function's calls by itself.
+struct FunctionAccess {
+  static const std::shared_ptr<Engine>& engine_of(const Function& function) {
+    return function.engine_;
+  }
+  static Callee& callee_of(const Function& function) { return *function.callee_; }
+};
+
 /// The one place that looks inside a Future.
 struct FutureAccess {
   static Future of(Call& call) { return Future(&call); }

@@ -152,6 +152,7 @@ void Dispatcher::after_replies(RemoteWorker& worker) {
   scheduler_.unblock(worker.index);
   flush();
   if (!worker.lane.is_acquired() || worker.lane.in_flight() != 0) return;
+  if (kept_alarm_ != nullptr && worker.lane.has_kept_result()) completions_.wake(*kept_alarm_);
   mark_idle(worker);
   if (worker.usable && scheduler_.is_idle(worker.index) && !trace_ &&
       !worker.lane.has_kept_result())
@@ -300,6 +301,15 @@ bool Dispatcher::fetch_kept(const Call& call, Call& fetch) {
   scheduler_.adopt(worker->index, fetch);
   note_sent(*worker, fetch);
   return true;
+}
+
+std::vector<const Call*> Dispatcher::kept_results() const {
+  std::vector<const Call*> calls;
+  for (const auto& worker : workers_) {
+    const bool is_ours = worker->usable && worker->lane.is_acquired();
+    if (const Call* call = is_ours ? worker->lane.kept_for() : nullptr) calls.push_back(call);
+  }
+  return calls;
 }
 
 void Dispatcher::drop_kept(const Call& call) {

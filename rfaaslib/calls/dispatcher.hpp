@@ -165,6 +165,10 @@ class Dispatcher final : private Scheduler::Driver {
   bool fetch_kept(const Call& call, Call& fetch);
   void drop_kept(const Call& call);
 
+  /// For calls that nobody waits for: wakes this queue's reader whenever a worker keeps a result.
+  void announce_kept_results(CompletionQueue* queue) { kept_alarm_ = queue; }
+  [[nodiscard]] std::vector<const Call*> kept_results() const;
+
   // --- Workers' state, in dispatcher_state.cpp.
 
   /// With a callback, every worker is to be restored now and after each start.
@@ -274,6 +278,7 @@ class Dispatcher final : private Scheduler::Driver {
   int epoll_;
   CoreMap cores_;
   std::array<rdmalib::Clock::time_point, Caller::max_ids> dropping_since_{};
+  CompletionQueue* kept_alarm_ = nullptr;
   bool has_restorer_ = false;
   std::atomic<std::uint32_t> restore_signal_{0};
 };

@@ -59,7 +59,8 @@ class alignas(128) Lane {
   /// whether the request waits for `flush`.
   bool send(Call& call) {
     const bool batched = batches_ && expected_ > 0 && in_flight() > 0 && !call.terms.blocking &&
-                         call.callee->is_brief() && call.payload.large() == nullptr;
+                         call.callee->is_brief() && call.payload.large() == nullptr &&
+                         call.terms.operation == wire::Operation::Call;
     if (expected_ > 0) --expected_;
     track(call);
     if (call.payload.large() != nullptr) [[unlikely]] {
@@ -94,6 +95,7 @@ class alignas(128) Lane {
   [[nodiscard]] bool has_kept_result_of(const Call& call) const {
     return has_kept_result() && kept_for_ == &call;
   }
+  [[nodiscard]] const Call* kept_for() const { return has_kept_result() ? kept_for_ : nullptr; }
   void send_drop(const Callee& callee);
 
   /// Lets a call go that the worker is proven to skip. False while the transport has its input.

@@ -1,110 +1,37 @@
 // A typed call that is too large for the stack, or whose result has no fixed size.
 
-#include <fmt/core.h>
+#include "rfaaslib/calls/typed_call.hpp"
 
-#include <boost/container/static_vector.hpp>
-
-#include "rdmalib/os/text.hpp"
-#include "rfaas/typed_function.hpp"
 #include "rfaaslib/calls/direct_call.hpp"
 
 namespace rfaas::detail {
 namespace {
 
 using rdmalib::MutableBytes;
-using wire::ArgumentSize;
-using wire::pad_argument;
 
 static_assert(small_call_size < wire::copy_limit, "a small call is a direct one");
 
-/// Bytes on the stack if they are few, and else in the pool.
-class CallMemory {  // NOLINT(*-member-init): written before it is read.
- public:
-  /// Loses what it had. Throws Error.
-  MutableBytes reserve(Engine& engine, const Callee& callee, std::size_t size) {
-    if (size <= small_.size()) return {small_.data(), size};
-    large_ = {};
-    const auto pool = engine.pool();
-    if (!pool) throw Error(ErrorCode::LeaseEnded, "the lease has been released");
-    try {
-      large_ = rdmalib::Buffer<std::byte>(*pool, size);
-    } catch (const std::exception& error) {
-      throw Error(ErrorCode::OutOfMemory,
-                  fmt::format("function {} found no room in the client: {}",
-                              rdmalib::printable(callee.name), error.what()));
-    }
-    return large_;
+/// Most results are about as large as the one before, and then need no second round trip.
+MutableBytes reserve_output(Engine& engine, Callee& callee, CallMemory& memory, std::size_t fixed) {
+  const std::size_t usual = callee.usual_result_size.load(std::memory_order_relaxed);
+  if (fixed != 0 || usual == 0)
+    return memory.reserve(engine, callee, std::max(fixed, small_call_size));
+  try {
+    return memory.reserve(engine, callee, usual);
+  } catch (const Error&) {
+    return memory.reserve(engine, callee, small_call_size);  // This result may be smaller.
   }
+}
 
- private:
-  alignas(16) std::array<std::byte, small_call_size> small_;
-  rdmalib::Buffer<std::byte> large_;
-};
+}  // namespace
 
-/// The input of a TypedCall. Large arguments that lie in registered memory stay there, and the rest
-/// are encoded around them.
-class TypedInput {
- public:
-  TypedInput(Engine& engine, const Callee& callee, std::span<const EncodableArgument> arguments) {
-    boost::container::static_vector<const EncodableArgument*, most_lent> lent;
-    std::size_t size = (1 + arguments.size()) * sizeof(ArgumentSize);
-    for (const EncodableArgument& argument : arguments) {
-      const bool lends = lent.size() < most_lent && is_worth_lending(argument);
-      if (lends) lent.push_back(&argument);
-      size = pad_argument(size) + (lends ? argument.size % sizeof(ArgumentSize) : argument.size);
-    }
-    // Blocks travel one by one only if all are registered.
-    const MutableBytes memory =
-        memory_.reserve(engine, callee, lent.empty() ? size : std::max(size, small_call_size + 1));
-
-    std::size_t end = 0;
-    const auto add_word = [&](ArgumentSize word) {
-      rdmalib::store(&memory[std::exchange(end, end + sizeof word)], word);
-    };
-    add_word(arguments.size());
-    for (const EncodableArgument& argument : arguments) add_word(argument.size);
-
-    std::size_t start = 0;
-    auto next_lent = lent.begin();
-    for (const EncodableArgument& argument : arguments) {
-      for (; end != pad_argument(end); ++end) memory[end] = {};
-      if (next_lent != lent.end() && *next_lent == &argument) {
-        ++next_lent;
-        blocks_.emplace_back(memory.subspan(start, end - start));
-        blocks_.emplace_back(rdmalib::Bytes(argument.bytes, argument.size));
-        // What follows is as far from a multiple of 8 here as it is in the joined input.
-        start = end += argument.size % sizeof(ArgumentSize);
-      } else {
-        argument.encode(argument.value, memory.data() + end);
-        end += argument.size;
-      }
-    }
-    blocks_.emplace_back(memory.subspan(start, end - start));
-  }
-
-  [[nodiscard]] Input input() const {
-    return blocks_.size() == 1 ? blocks_[0] : Input(std::span(blocks_.data(), blocks_.size()));
-  }
-
- private:
-  static constexpr std::size_t most_lent = (wire::max_ranges - 1) / 2;
-
-  static bool is_worth_lending(const EncodableArgument& argument) {
-    return argument.bytes != nullptr && argument.size >= 2 * wire::copy_limit &&
-           rdmalib::find_area({argument.bytes, argument.size}, rdmalib::Access::RemoteRead);
-  }
-
-  CallMemory memory_;
-  boost::container::static_vector<Input, 2 * most_lent + 1> blocks_;
-};
-
-/// Fetches the result that the worker of an ended call has kept. Throws Error.
-MutableBytes fetch_kept(const Call& call, CallMemory& memory, rdmalib::Deadline deadline) {
+MutableBytes fetch_kept(const Call& call, rdmalib::Deadline deadline,
+                        const std::function<MutableBytes(std::size_t)>& reserve) {
   Engine& engine = *call.engine;
   Future fetching;
   MutableBytes output;
   try {
-    output = memory.reserve(engine, *call.callee, call.state.result_size);
+    output = reserve(call.state.result_size);
     const auto domain =
         engine.update([&](Dispatcher& dispatcher) { return dispatcher.domain_of_kept(call); });
     if (!domain) throw result_lost_error(call);
@@ -141,26 +68,12 @@ MutableBytes fetch_kept(const Call& call, CallMemory& memory, rdmalib::Deadline 
   return output;
 }
 
-/// Most results are about as large as the one before, and then need no second round trip.
-MutableBytes reserve_output(Engine& engine, Callee& callee, CallMemory& memory, std::size_t fixed) {
-  const std::size_t usual = callee.usual_result_size.load(std::memory_order_relaxed);
-  if (fixed != 0 || usual == 0)
-    return memory.reserve(engine, callee, std::max(fixed, small_call_size));
-  try {
-    return memory.reserve(engine, callee, usual);
-  } catch (const Error&) {
-    return memory.reserve(engine, callee, small_call_size);  // This result may be smaller.
-  }
-}
-
 void note_result_size(Callee& callee, std::size_t size) {
   const std::size_t before = callee.usual_result_size.load(std::memory_order_relaxed);
   std::size_t usual = size > before ? size : std::max(size, before - before / 4);
   if (usual <= small_call_size) usual = 0;
   if (usual != before) callee.usual_result_size.store(usual, std::memory_order_relaxed);
 }
-
-}  // namespace
 
 void TypedAccess::check_signature(const Function& function, std::string_view expected) {
   const std::string& actual = function.signature();
@@ -204,7 +117,9 @@ void TypedAccess::call(const Function& function, std::span<const EncodableArgume
     const Call& call = FutureAccess::call_of(kept);
     note_result_size(callee, size);
     try {
-      output = fetch_kept(call, memory, deadline);
+      output = fetch_kept(call, deadline, [&](std::size_t needed) {
+        return memory.reserve(engine, callee, needed);
+      });
       break;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::ExecutorLost || call.state.retries_used >= options.retries)

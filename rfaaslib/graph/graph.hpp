@@ -48,6 +48,13 @@ class Graph final : private Planner::Driver {
   /// Polls, and then waits until `done`, which runs under the lock. False at the deadline.
   bool wait(const std::function<bool()>& done, rdmalib::Deadline deadline) RFAAS_EXCLUDES(mutex_);
 
+  /// For a thread that follows many tasks. One that has not ended yet will come from
+  /// `collect_watched`, and must have a Ref until then. False if it has ended.
+  bool watch(Task& task) RFAAS_EXCLUDES(mutex_);
+
+  /// Waits for some watched tasks to end. Returns none once the graph is closed.
+  std::vector<Task*> collect_watched() RFAAS_EXCLUDES(mutex_);
+
   /// Waits for the value, and has `use` read it outside the lock. Throws the task's error.
   void read(Task& task, const std::function<void(rdmalib::Bytes)>& use) RFAAS_EXCLUDES(mutex_);
 

@@ -82,6 +82,22 @@ bool Graph::wait(const std::function<bool()>& done, rdmalib::Deadline deadline) 
   return wait(lock, done, deadline);
 }
 
+bool Graph::watch(Task& task) {
+  const Lock lock(mutex_);
+  task.is_watched = !task.has_ended();
+  return task.is_watched;
+}
+
+std::vector<Task*> Graph::collect_watched() {
+  Lock lock(mutex_);
+  const auto has_news = [this]() RFAAS_REQUIRES(mutex_) {
+    return closed_ || !planner_.watched_and_ended().empty();
+  };
+  if (!started_ && !closed_) start();
+  if (!has_news()) wait(lock, has_news, rdmalib::never);
+  return std::exchange(planner_.watched_and_ended(), {});
+}
+
 /// While the program's own threads come by, it only looks in every millisecond, since to be woken
 /// by each report would take a core from them or from a worker.
 void Graph::make_progress() {

@@ -110,6 +110,7 @@ class Planner final : private link::ValueLink::Owner {
 
   /// Counts whatever a thread could be waiting for.
   [[nodiscard]] std::uint64_t events() const { return events_; }
+  std::vector<Task*>& watched_and_ended() { return watched_and_ended_; }
   [[nodiscard]] std::size_t sent() const { return sent_.size(); }
 
  private:
@@ -186,6 +187,7 @@ class Planner final : private link::ValueLink::Owner {
   std::vector<const Callee*> functions_;  // Likewise: those that have been submitted.
   wire::ValueId last_id_ = 0;
   std::uint64_t events_ = 0;
+  std::vector<Task*> watched_and_ended_;
 
   // Each task that has not ended is in one of these lists, or in its worker's `named`.
   TaskList blocked_;    // Some input has not been sent.

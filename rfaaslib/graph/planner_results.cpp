@@ -51,6 +51,10 @@ void Planner::end(Task& task, Task::Phase phase) {
   done_.push_back(task);
   task.enter(phase);
   if (task.has_refs) ++events_;
+  if (task.is_watched) [[unlikely]] {
+    task.is_watched = false;
+    watched_and_ended_.push_back(&task);
+  }
 
   // What a function makes of its worker's state could come out otherwise, unless that is restored.
   task.has_recipe = phase == Task::Phase::Done && task.retries > 0 && !task.outcome->is_stored &&

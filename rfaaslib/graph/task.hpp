@@ -102,6 +102,7 @@ struct Task
   bool has_recipe : 1 = false;  ///< It is done, and keeps its inputs so that it could run again.
   bool is_history : 1 = false;  ///< Nothing needs its value, and only keepers hold it.
   bool is_being_released : 1 = false;
+  bool is_watched : 1 = false;  ///< See Graph::watch.
 
   [[nodiscard]] Phase now() const { return phase.load(std::memory_order_acquire); }
   void enter(Phase next) { phase.store(next, std::memory_order_release); }

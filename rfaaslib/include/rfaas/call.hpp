@@ -20,6 +20,7 @@ namespace detail {
 struct Call;
 struct Callee;
 class Engine;
+struct FunctionAccess;
 struct FutureAccess;
 struct RefAccess;
 struct TypedAccess;
@@ -158,6 +159,7 @@ class Function {
  private:
   friend class Lease;
   friend struct detail::RefAccess;
+  friend struct detail::FunctionAccess;
   friend struct detail::TypedAccess;
   using Starter = std::function<void(const detail::In&, const detail::Out&)>;
 
