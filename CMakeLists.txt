@@ -7,6 +7,7 @@ option(RFAAS_BUILD_TOOLS "Build the resource manager, the rfaas command, example
 option(RFAAS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RFAAS_INSTALL "Add rFaaS to what cmake --install installs" ON)
 option(RFAAS_FABRIC "Build the fabric transport if libfabric is found" ON)
+option(RFAAS_PYTHON "Build the Python package, which takes Python and nanobind" OFF)
 option(RFAAS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(RFAAS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
@@ -25,6 +26,10 @@ if(RFAAS_BUILD_TOOLS OR RFAAS_BUILD_TESTS)
   add_subdirectory(cli)
   add_subdirectory(examples)
   add_subdirectory(benchmarks)
+endif()
+
+if(RFAAS_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(RFAAS_INSTALL)

@@ -63,6 +63,10 @@ configure() {
   cmake -S "$root" "${arguments[@]}" "${@:3}" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON --log-level=NOTICE >&2
 }
 
+# Arguments for `configure` that add the Python package, for the interpreter of the virtual environment.
+# shellcheck disable=SC2034
+with_python=(-DRFAAS_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python3")
+
 # build PRESET [TARGET...]
 build() {
   local preset=$1

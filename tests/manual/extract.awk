@@ -6,10 +6,11 @@
 #
 # Commands go to steps.sh, each console command with a check of what it prints. Two kinds need the
 # checkout: `cmake --install` goes to install.sh, and scripts/ is left out, since it runs this test.
+# pip and the Python blocks are left to tests/python.
 
 function command(line) {
   if (line ~ /^cmake --install /) print line >"install.sh"
-  else if (line !~ /^scripts\//) print line >"steps.sh"
+  else if (line !~ /^(scripts\/|pip )/) print line >"steps.sh"
 }
 
 function quoted(text) {
@@ -27,6 +28,8 @@ $0 == last { exit }
 }
 
 !inside { next }
+
+kind == "python" { next }
 
 kind == "sh" { command($0); next }
 

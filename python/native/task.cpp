@@ -1,0 +1,58 @@
+#include "python/native/task_pool.hpp"
+#include "python/native/waiting.hpp"
+
+namespace rfaas::python {
+
+bool Task::wait(std::optional<double> timeout) {
+  if (holder_ != Holder::Nobody) return succeeded_;
+  detail::Engine& engine = *pool_->engine_;
+  engine.check_process();
+  const std::chrono::duration<double> patience(timeout.value_or(1));
+  if (patience.count() > 0 && !call_->has_ended()) {
+    holder_ = Holder::Waiter;
+    {
+      const nb::gil_scoped_release released;
+      engine.wait(*call_, rdmalib::after(std::min<decltype(patience)>(patience, signal_interval)));
+    }
+    holder_ = Holder::Nobody;
+  }
+  if (engine.poll(*call_)) {
+    pool_->finish(*this);
+  } else if (observed_ || pool_->closed_ || patience.count() > 0) {
+    pool_->hand_to_collector(*this);
+  }
+  return succeeded_;
+}
+
+void Task::observe() {
+  if (std::exchange(observed_, true) || holder_ != Holder::Nobody) return;
+  wait(0);
+}
+
+bool Task::is_sent() const {
+  if (withdrawn_) return false;
+  if (call_ == nullptr || holder_ == Holder::Finisher) return true;
+  return call_->now() > detail::Phase::Preparing;
+}
+
+bool Task::withdraw() {
+  if (withdrawn_ || holder_ == Holder::Finisher) return false;
+  pool_->engine_->check_process();
+  withdrawn_ = pool_->engine_->update([this](detail::Dispatcher& dispatcher) {
+    if (call_->now() > detail::Phase::Preparing || call_->state.may_have_run) return false;
+    dispatcher.scheduler().abort(*call_, ErrorCode::Cancelled);
+    return true;
+  });
+  return withdrawn_;
+}
+
+void Task::stop() {
+  if (holder_ == Holder::Finisher) return;
+  pool_->engine_->check_process();
+  pool_->engine_->update([this](detail::Dispatcher& dispatcher) {
+    dispatcher.poll(call_);
+    dispatcher.scheduler().abort(*call_, ErrorCode::Cancelled);
+  });
+}
+
+}  // namespace rfaas::python
