@@ -63,7 +63,6 @@ def parse_flags() -> argparse.Namespace:
 def prepare(remote: Remote | None) -> None:
     command = [str(ROOT / "scripts/lib/bench/prepare")]
     subprocess.run(command, check=True)
-    subprocess.run([ROOT / "scripts/lib/make-venv"], check=True)
     if remote:
         subprocess.run(remote.wrap(command), stdin=subprocess.DEVNULL, check=True)
 

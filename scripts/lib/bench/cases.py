@@ -7,18 +7,9 @@ from . import contenders as run
 from . import rows
 from .contenders import DEADLINE, GRPC, SOCKET, VERBS, Contender, Node, Program, echoes, floor, probe, ucx
 from .hosts import IN_GUEST
+from .python_cases import PYTHON_CASES
 from .rows import Limit, Ratio, Remark, Row, at_least, at_most, below, under_bytes, under_mib
-
-
-@dataclass
-class Turns:
-    """Contenders that alternate, and the rows about them. List side by side those whose ratio matters."""
-
-    rounds: int | None  # The default for --rounds. None runs once, whatever that says.
-    contenders: Mapping[str, Contender] | Program  # A lone program takes the turns by itself.
-    rows: Sequence[Row] = ()
-    variant: str = ""  # Tells these samples from the others of their case.
-    watch_cores: bool = False  # Puts a brief spin floor around each sample.
+from .turns import Turns
 
 
 def needs_rdma(case: str) -> bool:
@@ -410,6 +401,7 @@ CASES: dict[str, list[Turns]] = {
         application("Jacobi, 5000 unknowns", "jacobi", "--unknowns", 5000, "--repetitions 3"),
     ],
     "break-even": [break_even(SHM, 3), break_even(TCP, 3)],
+    **PYTHON_CASES,
     "hot-verbs": [
         *on_verbs("Hot 8 B call, `verbs`", 25, 8, 300 * VERBS_SCALE, 30),
         Turns(

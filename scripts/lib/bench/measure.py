@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from .cases import CASES, Turns
+from .cases import CASES
 from .contenders import Contender, Program, Testbed, floor
 from .hosts import IN_GUEST, MeasurementError, Remote, find_hosts, rdma_address, run, say
 from .samples import Result, Sample
+from .turns import Turns
 
 FAILURES = (MeasurementError, OSError, json.JSONDecodeError)
 
