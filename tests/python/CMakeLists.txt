@@ -11,12 +11,14 @@ file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.p
 foreach(suite IN LISTS suites)
   string(REGEX REPLACE "test_(.*).py" "\\1" name ${suite})
   set(beside "")
+  set(flags "")
   if(name STREQUAL slurm)
     set(beside ${PROJECT_SOURCE_DIR}/tests/slurm/private-cluster)
   elseif(name STREQUAL cpython)
     set(beside ${CMAKE_CURRENT_SOURCE_DIR}/with-cpython-tests)
+    set(flags --numprocesses=4)  # They mostly sleep.
   endif()
-  add_test(NAME python.${name} COMMAND ${beside} ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+  add_test(NAME python.${name} COMMAND ${beside} ${pytest} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
   set_tests_properties(python.${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
