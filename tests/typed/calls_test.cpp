@@ -116,6 +116,22 @@ TEST_P(EndToEnd, AFunctionWhoseResultFindsNoRoomInTheClientLeavesItsWorkerServin
   EXPECT_EQ(TYPED(lease, runs)(), 2);
 }
 
+TEST_P(EndToEnd, AFunctionWhoseResultIsLostOnItsWayRunsAgainOnlyWithRetries) {
+  if (on_a_card())
+    GTEST_SKIP() << "a card cannot register the unreadable result, and so fails earlier";
+  for (const unsigned retries : {0U, 1U}) {
+    const Lease lease = lease_of("typed");
+    const auto spoil_once =
+        lease.function<std::string(std::string_view)>("spoil_once").with({.retries = retries});
+    const std::string marker = home / ("spoilt-" + std::to_string(retries));
+    if (retries == 0) {
+      EXPECT_TRUE(
+          fails_with([&] { spoil_once(marker); }, ErrorCode::ExecutorLost, {"spoil_once has run"}));
+    }
+    EXPECT_TRUE(same_bytes(spoil_once(marker), std::string(mib, 'x')));
+  }
+}
+
 TEST_P(EndToEnd, ADrainingNodeStillDeliversALargeResult) {
   const Lease lease = lease_of("typed");
   const Counted numbers = counted_to(50'000);

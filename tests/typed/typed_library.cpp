@@ -1,5 +1,6 @@
 #include "tests/typed/typed_library.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -77,6 +78,21 @@ std::string fail(std::string_view reason) { throw std::invalid_argument(std::str
 void crash() { static_cast<void>(std::raise(SIGKILL)); }
 
 std::size_t bytes(std::span<const char> in, std::span<char> /*out*/) { return in.size(); }
+
+/// Returns a mebibyte of 'x'. Unless the file at the path that it is given exists, it creates that,
+/// and makes its result unreadable, so that the executor ends when the result is fetched.
+int spoil_once(rfaas_call* call) {
+  constexpr std::size_t size = 1 << 20;
+  const std::string path(static_cast<const char*>(call->arguments[0].data),
+                         call->arguments[0].size);
+  if (size > call->output_capacity && call->grow_output(call, size) != 0) return 1;
+  std::memset(call->output, 'x', size);
+  call->output_size = size;
+  if (::access(path.c_str(), F_OK) == 0) return 0;
+  std::ofstream(path) << '.';
+  return ::mprotect(call->output, size, PROT_NONE);
+}
+RFAAS_DETAIL_EXPORT(spoil_once, 8, spoil_once, nullptr, "(str)->str");
 
 RFAAS_EXPORT(nothing);
 RFAAS_EXPORT(increment);
