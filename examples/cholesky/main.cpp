@@ -16,7 +16,8 @@ template <class T>
 using Triangle = std::vector<std::vector<T>>;
 
 template <class T>
-void factorise(Triangle<T>& a, auto factor_tile, auto solve_tile, auto update_tile) {
+void factorise(Triangle<T>& a, const auto& factor_tile, const auto& solve_tile,
+               const auto& update_tile) {
   for (std::size_t k = 0; k < a.size(); ++k) {
     a[k][k] = factor_tile(std::move(a[k][k]));
     for (std::size_t i = k + 1; i < a.size(); ++i) {
@@ -45,9 +46,10 @@ Triangle<Tile> lehmer_matrix(std::size_t tiles, std::size_t side) {
     for (std::size_t j = 0; j <= i; ++j) {
       Tile& tile = matrix[i].emplace_back();
       for (std::size_t place = 0; place < side * side; ++place) {
-        const auto row = static_cast<double>(i * side + place / side + 1);
-        const auto column = static_cast<double>(j * side + place % side + 1);
-        tile.push_back(std::min(row, column) / std::max(row, column));
+        const std::size_t row = i * side + place / side + 1;
+        const std::size_t column = j * side + place % side + 1;
+        tile.push_back(static_cast<double>(std::min(row, column)) /
+                       static_cast<double>(std::max(row, column)));
       }
     }
   }

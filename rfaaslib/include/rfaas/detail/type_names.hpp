@@ -169,6 +169,23 @@ constexpr void write_flat_type(TextWriter& text) {
   }
 }
 
+constexpr std::string_view opening_of(ValueKind kind) {
+  switch (kind) {
+    case ValueKind::Sequence:
+      return "list<";
+    case ValueKind::Tuple:
+      return "tuple<";
+    case ValueKind::Optional:
+      return "optional<";
+    case ValueKind::Map:
+      return "map<";
+    case ValueKind::Custom:
+      return "custom<";
+    default:
+      return "array<";
+  }
+}
+
 template <class T>
 constexpr void write_type(TextWriter& text) {
   constexpr ValueKind kind = kind_of<T>;
@@ -177,16 +194,10 @@ constexpr void write_type(TextWriter& text) {
   } else if constexpr (kind == ValueKind::Flat && !is_std_array<T>) {
     write_flat_type<T>(text);
   } else {
+    text.add(opening_of(kind));
     if constexpr (kind == ValueKind::Custom) {
-      text.add("custom<");
       write_name<T>(text);
       text.add(",");
-    } else {
-      text.add(kind == ValueKind::Sequence   ? "list<"
-               : kind == ValueKind::Tuple    ? "tuple<"
-               : kind == ValueKind::Optional ? "optional<"
-               : kind == ValueKind::Map      ? "map<"
-                                             : "array<");
     }
     write_types(text, PartsOf<T>());
     if constexpr (is_std_array<T> && kind != ValueKind::Custom) {

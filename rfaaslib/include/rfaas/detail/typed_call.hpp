@@ -65,7 +65,7 @@ using Passed = typename Passing<Parameter>::Type;
 
 template <class T>
 const T& passed_value(const T& value) {
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): it is used at once.
 }
 template <class Element>
 const std::span<const Element>& passed_value(const FlatElements<Element>& passed) {

@@ -115,9 +115,10 @@ template <auto Function, class Result, class State, class... Declared, std::size
       std::get<Places>(arguments), storage, signature, Places)...};
   const auto invoke = [&]() -> Result {
     if constexpr (std::is_void_v<State>) {
-      return Function(std::get<Places>(std::move(held))...);
+      return Function(std::forward<HeldArgument<Declared>>(std::get<Places>(held))...);
     } else {
-      return Function(*static_cast<State*>(call.state), std::get<Places>(std::move(held))...);
+      return Function(*static_cast<State*>(call.state),
+                      std::forward<HeldArgument<Declared>>(std::get<Places>(held))...);
     }
   };
   if constexpr (std::is_void_v<Result>) {
