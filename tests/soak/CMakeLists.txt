@@ -19,7 +19,8 @@ endforeach()
 # The guest's emulated CPU needs more patience, and gets less work.
 add_test(NAME soak.verbs COMMAND soak_test --transport verbs --calls 5000 --faults 8 --peer-timeout 4)
 add_test(NAME lease_cycles.verbs COMMAND soak_test --transport verbs --lease-cycles 20 --peer-timeout 10)
-add_test(NAME graph_soak.verbs COMMAND soak_test --transport verbs --graphs 6 --faults 3 --peer-timeout 10)
+add_test(NAME graph_soak.verbs
+  COMMAND soak_test --transport verbs --graphs 6 --graph-size 20 --faults 2 --peer-timeout 10)
 set_tests_properties(soak.verbs lease_cycles.verbs graph_soak.verbs PROPERTIES LABELS rdma TIMEOUT 900)
 
 # scripts/test --extended runs these.

@@ -25,6 +25,7 @@ int run(program::Words words) {
           .option("seed", "N", "Decides sizes, calls and faults, though not their timing (1)")
           .option("lease-cycles", "N", "Instead, look for leaks over this many leases")
           .option("graphs", "N", "Instead of calls, check this many random graphs of tasks")
+          .option("graph-size", "N", "The most tasks, puts and waits in each (200)")
           .option("client-of", "HOST:PORT", "Be one of the clients that a soak starts")
           .option("seat", "N", "Which of them")
           .parse(words);
@@ -34,6 +35,7 @@ int run(program::Words words) {
   settings.seed = arguments.integer<std::uint64_t>("seed").value_or(settings.seed);
   settings.peer_timeout =
       arguments.seconds("peer-timeout", control::min_peer_timeout).value_or(settings.peer_timeout);
+  settings.graph_size = arguments.integer<unsigned>("graph-size", 1).value_or(settings.graph_size);
   const auto faults = arguments.integer<std::uint64_t>("faults").value_or(16);
 
   if (const auto cluster = arguments.text("client-of")) {

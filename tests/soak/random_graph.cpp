@@ -54,7 +54,7 @@ class RandomGraph {
 
   void run() {
     put();
-    for (unsigned left = random_.from_one_to(200); left > 0; --left) {
+    for (unsigned left = random_.from_one_to(settings_.graph_size); left > 0; --left) {
       act();
       trim(vectors_);
       trim(scalars_);

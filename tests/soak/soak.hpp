@@ -17,6 +17,7 @@ struct Settings {
   std::string fabric_provider;
   std::uint64_t seed = 1;
   std::chrono::milliseconds peer_timeout{1000};
+  unsigned graph_size = 200;  ///< The most tasks, puts and waits in one random graph.
 
   /// The longest that any one step may take, though several faults strike it in turn.
   [[nodiscard]] std::chrono::milliseconds bound() const { return 10 * peer_timeout + 5s; }
