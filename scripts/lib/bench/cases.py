@@ -173,7 +173,8 @@ def on_64_workers(pattern: str) -> Turns:
 
 
 def graph_on_verbs(pattern: str, width: int, more: Sequence[Row] = ()) -> Turns:
-    brief = "--longest 2048 --shortest 32 --steps 20 --repetitions 3" if IN_GUEST else ""
+    """Emulation makes every overhead long, so the guest gets few tasks, and long ones."""
+    brief = f"--longest 16384 --shortest 256 --steps {40 // width} --repetitions 1" if IN_GUEST else ""
     graph = run.task_bench(f"--pattern {pattern} --width {width} --transport verbs {brief}")
     return Turns(1, {"rfaas": graph}, [rows.Metg("2 on `verbs`", pattern, width), *more], f"{pattern} {width}")
 
