@@ -19,7 +19,7 @@ add_library(rfaaslib STATIC
   c/handles.cpp c/options.cpp c/status.cpp
   graph/graph.cpp graph/graph_progress.cpp graph/graph_workers.cpp graph/peer_links.cpp
   graph/planner.cpp graph/planner_lifetimes.cpp graph/planner_placement.cpp
-  graph/planner_recovery.cpp graph/planner_results.cpp graph/ref.cpp
+  graph/planner_recovery.cpp graph/planner_results.cpp graph/ref.cpp graph/task.cpp
   trace/trace.cpp trace/trace_file.cpp
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp
   leases/descriptor_limit.cpp leases/executor_failure.cpp leases/launch.cpp leases/lease_state.cpp

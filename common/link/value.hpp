@@ -7,6 +7,14 @@
 
 namespace rfaas::link {
 
+/// Starts to bring a small record into the cache. The address need not be valid.
+[[gnu::always_inline]] inline void prefetch(const void* record, std::size_t size) {
+  const std::uintptr_t start = rdmalib::address_of(record);
+  for (std::uintptr_t line = start & ~std::uintptr_t{63}; line < start + size; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(line), 1);
+  }
+}
+
 /// The memory of a value that is not tiny.
 class Block {
  public:
@@ -50,6 +58,12 @@ class Value {
     };
     block_ = std::make_shared<Encoded>(wire::encode(failure));
     size_ = block_->bytes().size();
+  }
+
+  void clear() {
+    block_.reset();
+    size_ = 0;
+    failed_ = false;
   }
 
   [[nodiscard]] rdmalib::Bytes bytes() const {

@@ -60,10 +60,14 @@ struct RecordHeader {
 };
 static_assert(sizeof(RecordHeader) == 8);
 
+[[noreturn, gnu::noinline]] inline void throw_cut_short() {
+  throw Error(ErrorCode::ProtocolError, "a record is cut short");
+}
+
 /// Takes a struct from the front of `bytes`, which a peer may be changing. Throws Error.
 template <class Fixed>
-Fixed take(rdmalib::Bytes& bytes) {
-  if (bytes.size() < sizeof(Fixed)) throw Error(ErrorCode::ProtocolError, "a record is cut short");
+[[gnu::always_inline]] inline Fixed take(rdmalib::Bytes& bytes) {
+  if (bytes.size() < sizeof(Fixed)) throw_cut_short();
   Fixed fixed;
   std::memcpy(static_cast<void*>(&fixed), bytes.data(), sizeof fixed);
   bytes = bytes.subspan(sizeof fixed);

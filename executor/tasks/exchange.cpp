@@ -52,7 +52,7 @@ void Exchange::send(wire::ValueId id, const Value& value, wire::LinkId link) {
 }
 
 void Exchange::store(wire::ValueId id, const Value& value) {
-  for (const wire::LinkId link : table_.store(id, value, epoch_)) send(id, value, link);
+  table_.store(id, value, epoch_, [&](wire::LinkId link) { send(id, value, link); });
 }
 
 void Exchange::flush() {
@@ -76,6 +76,7 @@ void Exchange::finish(const Value& result, wire::ReportRecord report) {
 void Exchange::flush_reports() {
   client_->flush();
   unreported_ = 0;
+  has_new_tasks_ = false;
 }
 
 /// A value is freed only when the client has heard that its consumers have ended. So before giving
@@ -112,6 +113,7 @@ void Exchange::on_record(ValueLink& link, const link::Record& record) {
   if (record.header.kind == RecordKind::Task) {
     const auto task = wire::take<wire::TaskRecord>(body);
     table_.add(task, flag, body);
+    has_new_tasks_ = true;
   } else if (record.header.kind == RecordKind::Send) {
     const auto order = wire::take<wire::SendRecord>(body);
     const auto to = static_cast<wire::LinkId>(order.link);
@@ -218,7 +220,7 @@ void Exchange::take(const Mailbox::SharedValue& shared) {
   } else if (shared.epoch == epoch_) {
     store(shared.id, shared.value);
   }
-  if (shared.senders_cpu == cpu_ && shared.senders_place < place_) crowded_ = true;
+  note_sender(shared.senders_cpu == cpu_, shared.senders_place < place_);
 }
 
 void Exchange::read_mail() {
@@ -257,7 +259,7 @@ bool Exchange::poll_peers() {
     ValueLink& link = *peer->link;
     if (link.poll()) {
       any = true;
-      if (link.peers_note() == cpu_ && peer->same_host && peer->moves) crowded_ = true;
+      if (peer->same_host) note_sender(link.peers_note() == cpu_, peer->moves);
     }
     if (link.failure() && !std::exchange(peer->failure_is_reported, true)) [[unlikely]] {
       tell_client({.link = link.id(), .failure = *link.failure()});
@@ -268,7 +270,6 @@ bool Exchange::poll_peers() {
 }
 
 bool Exchange::arm(link::LinkWaiter& waiter, const link::Bell& bell) {
-  flush_reports();
   bool quiet = mailbox_.arm(bell) && waiter.watch(client_);
   for (std::size_t i = 0; quiet && i < polled_.size(); ++i) {
     const Peer& peer = *polled_[i];
@@ -284,8 +285,7 @@ bool Exchange::needs_polling() const {
          std::ranges::any_of(polled_, [](const Peer* peer) { return peer->link->needs_polling(); });
 }
 
-std::vector<std::uint16_t> Exchange::take_crowded_cpus() {
-  crowded_ = false;
+std::vector<std::uint16_t> Exchange::busy_cpus() const {
   std::vector<std::uint16_t> cpus{cpu_};
   for (const Peer* peer : polled_) {
     if (peer->same_host) cpus.push_back(peer->link->peers_note());

@@ -50,6 +50,9 @@ class Exchange final : private link::ValueLink::Owner {
   [[nodiscard]] std::size_t unreported() const { return unreported_; }
   void flush_reports();
 
+  /// Whether any have come since the last reports, so that more reports may bring yet more.
+  [[nodiscard]] bool has_new_tasks() const { return has_new_tasks_; }
+
   /// Memory for a result, or null if the caller is to poll and ask again. Throws OutOfMemory.
   std::shared_ptr<link::Block> allocate_result(std::size_t size) { return find_room(size, true); }
 
@@ -58,11 +61,12 @@ class Exchange final : private link::ValueLink::Owner {
   /// Where this worker runs, which its peers are told.
   void set_cpu(std::uint16_t cpu) { cpu_ = cpu; }
 
-  /// Whether a peer that should stay where it is has lately sent from this worker's CPU.
-  [[nodiscard]] bool is_crowded() const { return crowded_; }
+  /// Whether the latest value came from this worker's own CPU, and whether it is the one to move.
+  enum class Crowding : std::uint8_t { None, PeerMoves, ThisMoves };
+  [[nodiscard]] Crowding crowding() const { return crowding_; }
 
-  /// Clears that, and returns the CPUs to keep away from.
-  std::vector<std::uint16_t> take_crowded_cpus();
+  /// This worker's CPU, and then those of its peers on this host.
+  [[nodiscard]] std::vector<std::uint16_t> busy_cpus() const;
 
  private:
   struct Peer {
@@ -94,6 +98,9 @@ class Exchange final : private link::ValueLink::Owner {
   void retire(const std::shared_ptr<link::ValueLink>& link, bool peer_is_done);
   void tell_client(const wire::LinkNews& news);
   void take(const Mailbox::SharedValue& shared);
+  void note_sender(bool shares_core, bool moves) {
+    crowding_ = !shares_core ? Crowding::None : moves ? Crowding::ThisMoves : Crowding::PeerMoves;
+  }
   void read_mail();
   void store(wire::ValueId id, const link::Value& value);
   void send(wire::ValueId id, const link::Value& value, wire::LinkId link);
@@ -114,9 +121,10 @@ class Exchange final : private link::ValueLink::Owner {
   Mailbox::Mail mail_;
   wire::ValueId running_ = 0;
   std::size_t unreported_ = 0;
+  bool has_new_tasks_ = false;
   std::optional<Shortage> shortage_;
   std::uint16_t cpu_ = 0;
-  bool crowded_ = false;
+  Crowding crowding_ = Crowding::None;
   LinkMaker maker_;
 };
 

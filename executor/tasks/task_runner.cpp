@@ -19,6 +19,7 @@ TaskRunner::TaskRunner(TaskContext& context, Host host)
       last_ticks_(host_.library->entries().size(), std::numeric_limits<std::int64_t>::max()),
       ticks_per_microsecond_(
           std::max<std::int64_t>(host_.meter->ticks_in(std::chrono::microseconds(1)), 1)) {
+  pause_between_polls_ = 100 * ticks_per_microsecond_;
   call_.message = message_.data();
   call_.message_capacity = message_.size();
   call_.grow_output = grow_output;
@@ -148,6 +149,7 @@ void TaskRunner::run_next() {
   } else if (task_.function != wire::TaskRecord::no_function) {
     result = run_function(report);
   }
+  if (report.duration < 0) host_.meter->count_polling(ticks());  // Time must go on.
   exchange_.finish(result, report);
   task_.inputs.clear();
   const std::int64_t now = host_.meter->last_tick();

@@ -52,6 +52,7 @@ class TaskRunner {
 
   // Waiting, in task_waiting.cpp.
   void take_over() RFAAS_ACQUIRE(lock_);
+  rdmalib::MutableBytes poll_all_if_due(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
   rdmalib::MutableBytes run_ready(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
   rdmalib::MutableBytes spin(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
   rdmalib::MutableBytes sleep(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
@@ -83,7 +84,8 @@ class TaskRunner {
   std::vector<std::int64_t> last_ticks_;  // How long each function took last time.
   std::int64_t ticks_per_microsecond_;
   std::int64_t oldest_report_ = 0;
-  std::int64_t last_poll_ = 0;
+  std::int64_t next_poll_ = 0;
+  std::int64_t pause_between_polls_ = 0;
   std::int64_t next_move_ = 0;
   std::int64_t pause_between_moves_ = 0;
   alignas(64) std::array<std::byte, wire::inline_value> output_{};

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <functional>
-#include <memory>
 #include <queue>
 #include <vector>
 
@@ -14,16 +13,6 @@
 
 namespace rfaas::executor {
 
-struct PendingTask {
-  wire::ValueId id = 0;
-  std::uint64_t function = 0;
-  std::size_t missing = 0;  ///< Inputs that have not come, and 1 while it is not its turn.
-  std::size_t inputs = 0;
-  std::size_t listed = 0;  ///< The inputs that are elements of lists.
-  bool ordered = false;
-  std::vector<std::byte> arguments;
-};
-
 /// A task that has left the table, with all that it reads. It keeps its storage for the next.
 struct StartedTask {
   wire::ValueId id = 0;
@@ -32,24 +21,37 @@ struct StartedTask {
   const link::Value* failed_input = nullptr;  ///< The first, if there is any.
 
   // What the arguments point to.
-  std::vector<std::byte> encoded;
+  std::vector<std::uint64_t> encoded;
   std::vector<link::Value> inputs;
   std::vector<rfaas_argument> elements;
 };
 
 /// One worker's values, and the tasks and transfers that wait for them. It is plain logic, and not
 /// thread-safe. A value may come before or after what needs it.
+///
+/// The client runs so far ahead that a record has left the cache when its turn comes. So each task
+/// that starts prefetches what the next ones will touch.
 class TaskTable {
  public:
-  using Links = boost::container::small_vector<wire::LinkId, 2>;
-
   /// Throws Error if the arguments are malformed, and then nothing has changed.
   void add(const wire::TaskRecord& record, bool ordered, rdmalib::Bytes arguments);
 
-  /// Returns the links that it is to be sent on.
-  Links store(wire::ValueId id, const link::Value& value, wire::Epoch epoch);
+  /// Calls `send` with each link that waits for the value.
+  template <class Send>
+  void store(wire::ValueId id, const link::Value& value, wire::Epoch epoch, Send send) {
+    Entry& entry = entry_of(id);
+    for (const wire::LinkId link : entry.links) send(link);
+    entry.links.clear();
+    entry.value = value;
+    entry.present = true;
+    entry.epoch = epoch;
+    for (Input* input = std::exchange(entry.waiting, nullptr); input != nullptr;
+         input = input->next) {
+      supply(*input->task);
+    }
+  }
 
-  /// The value if it is here. Otherwise `store` will return the link.
+  /// The value if it is here. Otherwise `store` will name the link.
   const link::Value* find_or_await(wire::ValueId id, wire::LinkId link);
 
   /// Leaves a value that was stored in the epoch `unless_from`.
@@ -59,34 +61,66 @@ class TaskTable {
   void start_next(StartedTask& started);
 
   [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
-  [[nodiscard]] std::size_t pending() const { return tasks_.size() - spare_.size(); }
+  [[nodiscard]] std::size_t pending() const { return pending_; }
 
   /// Forgets all tasks, transfers and failures, and returns the inventory of the values left.
   std::vector<wire::ValueId> reset();
 
  private:
-  struct Entry {
+  struct Entry;
+  struct Pending;
+
+  struct Input {
+    Entry* entry = nullptr;
+    Pending* task = nullptr;
+    Input* next = nullptr;  ///< Among those that wait for the same value.
+  };
+
+  struct alignas(64) Entry {
     link::Value value;
+    wire::ValueId id = 0;
+    Input* waiting = nullptr;
     bool present = false;
     wire::Epoch epoch = 0;
-    boost::container::small_vector<PendingTask*, 3> waiting;
-    Links links;
+    boost::container::small_vector<wire::LinkId, 2> links;
   };
-  using Ready = std::pair<wire::ValueId, PendingTask*>;
 
-  void supply(PendingTask& task) {
+  struct alignas(64) Pending {
+    wire::ValueId id = 0;
+    std::uint64_t function = 0;
+    std::size_t missing = 0;  ///< Inputs that have not come, and 1 while it is not its turn.
+    bool ordered = false;
+    Entry* result = nullptr;
+    Pending* later = nullptr;  ///< The next that was added. Only a hint.
+    boost::container::small_vector<Input, 3> inputs;
+    boost::container::small_vector<std::uint64_t, 11> arguments;
+  };
+  using Ready = std::pair<wire::ValueId, Pending*>;
+
+  /// Records that are used again, and stay where they are.
+  template <class Record>
+  class Pool {
+   public:
+    Record& take();
+    void give_back(Record& record) { spare_.push_back(&record); }
+
+   private:
+    std::deque<Record> all_;
+    std::vector<Record*> spare_;
+  };
+
+  void supply(Pending& task) {
     if (--task.missing == 0) ready_.emplace(task.id, &task);
   }
   Entry& entry_of(wire::ValueId id);
 
   boost::unordered_flat_map<wire::ValueId, Entry*> entries_;
-  std::deque<Entry> entry_storage_;
-  std::vector<Entry*> spare_entries_;
-
-  std::deque<PendingTask> tasks_;
-  std::vector<PendingTask*> spare_;
+  Pool<Entry> entry_pool_;
+  Pool<Pending> task_pool_;
+  std::size_t pending_ = 0;
+  Pending* newest_ = nullptr;
   std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready_;
-  std::deque<PendingTask*> ordered_;
+  std::deque<Pending*> ordered_;
 };
 
 }  // namespace rfaas::executor

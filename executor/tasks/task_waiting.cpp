@@ -21,13 +21,16 @@ void TaskRunner::take_over() {
   }
 }
 
-/// A report may wake the client, which takes a core from some worker. So reports are held while
-/// this worker has more tasks left than it has finished, but never for long.
+/// A report may wake the client, which takes a core from some worker. So reports are held until
+/// half of the tasks are done, which gives the client time to send more, and if it sends none,
+/// until all are. They are never held for long.
 void TaskRunner::report_if_due(std::int64_t now) {
-  constexpr std::int64_t longest_microseconds = 500;
   const std::size_t unreported = exchange_.unreported();
-  if (unreported != 0 && (unreported >= exchange_.pending() ||
-                          now - oldest_report_ > longest_microseconds * ticks_per_microsecond_)) {
+  if (unreported == 0) return;
+  const std::size_t pending = exchange_.pending();
+  const std::int64_t longest = (pending > 64 ? 2000 : 500) * ticks_per_microsecond_;
+  if (pending == 0 || (unreported >= pending && exchange_.has_new_tasks()) ||
+      now - oldest_report_ > longest) {
     exchange_.flush_reports();
   }
 }
@@ -37,7 +40,7 @@ void TaskRunner::report_if_due(std::int64_t now) {
 void TaskRunner::leave_crowded_core() {
   const std::int64_t now = ticks();
   if (now < next_move_) return;
-  const std::vector<std::uint16_t> cpus = exchange_.take_crowded_cpus();
+  const std::vector<std::uint16_t> cpus = exchange_.busy_cpus();
   const std::int64_t shortest = 200 * ticks_per_microsecond_;
   const bool persists = now - next_move_ < pause_between_moves_;
   pause_between_moves_ = persists ? std::min(2 * pause_between_moves_, 512 * shortest) : shortest;
@@ -45,18 +48,29 @@ void TaskRunner::leave_crowded_core() {
   if (cpus.front() == ::sched_getcpu()) migrate(cpus.front(), cpus);
 }
 
+/// A poll of everything may be many system calls, so the pause between two grows with their cost.
+MutableBytes TaskRunner::poll_all_if_due(rdmalib::Connection& calls) {
+  constexpr std::int64_t pause_per_cost = 64;
+  if (host_.meter->last_tick() < next_poll_) return {};
+  const std::int64_t start = ticks();
+  const bool any = exchange_.poll();
+  const MutableBytes request = calls.poll();
+  const std::int64_t end = ticks();
+  if (!any) {
+    pause_between_polls_ = std::clamp(pause_per_cost * (end - start), 10 * ticks_per_microsecond_,
+                                      250 * ticks_per_microsecond_);
+  }
+  next_poll_ = end + pause_between_polls_;
+  return request;
+}
+
 /// Returns early only with a request.
 MutableBytes TaskRunner::run_ready(rdmalib::Connection& calls) {
-  constexpr std::int64_t microseconds_between_polls = 25;
   while (exchange_.has_ready()) {
     exchange_.set_cpu(static_cast<std::uint16_t>(::sched_getcpu()));
     run_next();
-    if (exchange_.is_crowded()) leave_crowded_core();
-    const std::int64_t now = host_.meter->last_tick();
-    if (now - last_poll_ < microseconds_between_polls * ticks_per_microsecond_) continue;
-    last_poll_ = now;
-    exchange_.poll();
-    if (const MutableBytes request = calls.poll(); !request.empty()) return request;
+    if (exchange_.crowding() == Exchange::Crowding::ThisMoves) leave_crowded_core();
+    if (const MutableBytes request = poll_all_if_due(calls); !request.empty()) return request;
   }
   return {};
 }
@@ -68,6 +82,10 @@ MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
   constexpr rdmalib::Clock::duration stretch = 2ms;
   for (rdmalib::Clock::duration idle{}; idle < host_.hot_timeout;) {
     const rdmalib::Clock::duration limit = std::min(stretch, host_.hot_timeout - idle);
+    // Even on a contested core it outlasts a peer's wake-up, or the two would put each other to
+    // sleep at every step.
+    const rdmalib::Clock::duration least =
+        exchange_.pending() != 0 && exchange_.crowding() == Exchange::Crowding::None ? 60us : 0us;
     rdmalib::Backoff backoff;
     unsigned round = 0;
     do {
@@ -81,7 +99,7 @@ MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
         if (exchange_.has_ready()) return {};
       }
       if (all) report_if_due(ticks());
-    } while (backoff.worth_spinning(limit));
+    } while (backoff.worth_spinning(limit) || (backoff.spent() < std::min(limit, least)));
     host_.meter->count_polling(ticks());
     if (backoff.spent() < limit || rdmalib::Backoff::core_is_shared()) break;
     idle += backoff.spent();
@@ -90,7 +108,9 @@ MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
 }
 
 void TaskRunner::sleep_on_links(int other, rdmalib::Deadline deadline) {
+  report_if_due(ticks());
   if (exchange_.arm(waiter_, workers_bell_)) {
+    if (exchange_.unreported() != 0) deadline = std::min(deadline, rdmalib::after(500us));
     if (exchange_.awaits_room()) deadline = std::min(deadline, rdmalib::after(2ms));
     worker_sleeps_ = true;
     waiter_.sleep({workers_bell_.descriptor(), other}, deadline);
@@ -126,13 +146,14 @@ MutableBytes TaskRunner::run_until_request(rdmalib::Connection& calls) {
   MutableBytes request;
   try {
     // Even a worker that always has its next call waiting gives its tasks a turn now and then.
-    if (host_.meter->last_tick() - last_poll_ > 100 * ticks_per_microsecond_) {
-      last_poll_ = host_.meter->last_tick();
+    if (host_.meter->last_tick() > next_poll_ + 100 * ticks_per_microsecond_) {
+      next_poll_ = host_.meter->last_tick();
       exchange_.poll();
     }
     if (!exchange_.has_ready()) request = calls.poll();
     while (request.empty()) {
-      request = exchange_.has_ready() ? run_ready(calls) : spin(calls);
+      request = run_ready(calls);
+      if (request.empty()) request = spin(calls);
       if (request.empty() && !exchange_.has_ready()) request = sleep(calls);
     }
     if (exchange_.unreported() != 0) exchange_.flush_reports();
@@ -166,6 +187,7 @@ void TaskRunner::serve_links() {
     // The worker has been in one function since the last tick. This goes on until it is back.
     while (!stopping_ && turns_ == seen && lock_.try_lock()) {
       exchange_.poll();
+      exchange_.flush_reports();
       if (exchange_.arm(waiter, service_bell_)) {
         const rdmalib::Deadline until =
             exchange_.awaits_room() ? rdmalib::after(tick) : rdmalib::never;

@@ -84,11 +84,20 @@ inline void Graph::enter() {
 /// polls, or else with the progress thread's next look.
 void Graph::flush(bool all) {
   constexpr std::size_t few_tasks = 4;
-  constexpr auto burst = std::chrono::microseconds(50);
-  if (planner_.unflushed().empty()) return;
+  constexpr std::size_t many_tasks = 128;
+  constexpr auto burst = std::chrono::microseconds(100);
+  constexpr unsigned submits_per_look = 8;
+  const auto is_fed = [](const GraphWorker* worker) {
+    return worker->link && worker->sent > few_tasks;
+  };
+  if (planner_.unflushed().empty() || (!all && submits_ % submits_per_look != 0 &&
+                                       std::ranges::all_of(planner_.unflushed(), is_fed))) {
+    return;
+  }
   const rdmalib::Deadline now = rdmalib::Clock::now();
   std::erase_if(planner_.unflushed(), [&](GraphWorker* worker) {
-    if (worker->link && !all && worker->sent > few_tasks && now - worker->last_flush < burst) {
+    if (!all && is_fed(worker) && worker->link->unsent() < rdmalib::max_body_size &&
+        (worker->sent > many_tasks || now - worker->last_flush < burst)) {
       return false;
     }
     if (worker->link) worker->link->flush();

@@ -105,7 +105,7 @@ void Graph::make_progress() {
   Lock lock(mutex_);
   while (!closed_) {
     poll();
-    const bool ticks = std::exchange(is_in_use_, false);
+    const bool ticks = std::exchange(is_in_use_, false) && !has_leader_;
     if (ticks || has_leader_ || watch_links(waiter)) {
       const rdmalib::Deadline until =
           ticks ? rdmalib::after(std::chrono::milliseconds(1)) : planner_.next_expiry();

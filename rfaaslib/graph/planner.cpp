@@ -72,6 +72,7 @@ Task& Planner::submit(Task::Owner owner) {
   }
   Task& task = *owner.release();
   task.id = ++last_id_;
+  recycler_.expect_like(task);
   for (const Edge& edge : task.edges()) ++edge.input->consumers;
   if (task.restores) mark_as_restoring(task);
   admit(task);
@@ -190,7 +191,7 @@ void Planner::send(Task& task, GraphWorker& worker) {
     driver_.sent_stateful(worker.index);
 
   const Estimate& estimate = estimate_of(task);
-  task.outcome = std::make_unique<Outcome>();
+  task.outcome = recycler_.make_outcome();
   Outcome& outcome = *task.outcome;
   outcome.copies.push_back({worker.index});
   outcome.size = estimate.size;

@@ -141,6 +141,7 @@ class Planner final : private link::ValueLink::Owner {
   std::shared_ptr<link::Block> allocate(std::size_t size, bool /*may_wait*/) override {
     return driver_.allocate(size);
   }
+  void prefetch_after(wire::ValueId id) const;
   void on_report(GraphWorker& worker, const link::Record& record);
   [[nodiscard]] Error error_of(const wire::TaskFailure& failure, const Task& task) const;
   void take_back(Task& task);
@@ -200,6 +201,7 @@ class Planner final : private link::ValueLink::Owner {
   std::int64_t horizon_ = 0;  // The latest estimated end among the tasks that have ended.
   unsigned next_choice_ = 0;
 
+  TaskRecycler recycler_;
   TaskList done_;  // Ended, and still needed.
   boost::unordered_flat_map<wire::ValueId, Task*> fetches_;
   std::vector<Task*> to_release_;

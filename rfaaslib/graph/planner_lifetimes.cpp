@@ -18,8 +18,7 @@ bool is_put(const Task& task) { return task.callee == nullptr && task.input_coun
 
 /// It does not change while the task is history.
 std::uint64_t history_size(const Task& task) {
-  return sizeof(Task) + sizeof(Outcome) + task.input_count * sizeof(Edge) + task.argument_size +
-         (task.outcome->is_stored ? task.outcome->size : 0);
+  return task.size() + sizeof(Outcome) + (task.outcome->is_stored ? task.outcome->size : 0);
 }
 
 }  // namespace
@@ -74,7 +73,11 @@ void Planner::free_copies(Task& task) {
   // During a reset, the inventories will show what is left to free.
   if (!resetting_ && !closed_) {
     for (const Copy& copy : task.outcome->copies) {
-      post(*workers_[copy.worker]).add(wire::FreeRecord{task.id});
+      // A few tiny values are not worth a message of their own.
+      GraphWorker& worker = *workers_[copy.worker];
+      const bool may_wait = task.outcome->size <= wire::tiny_value && worker.link &&
+                            worker.link->unsent() < rdmalib::max_body_size;
+      (may_wait ? *worker.link : post(worker)).add(wire::FreeRecord{task.id});
     }
   }
   task.outcome->copies.clear();
@@ -109,7 +112,7 @@ void Planner::release_unneeded() {
       leave_history(task);
       if (is_put(task)) put_bytes_ -= task.outcome->size;
       drop_recipe(task);
-      const Task::Owner freed(&task);
+      recycler_.recycle(Task::Owner(&task));
     } else if (!task.is_history) {
       task.unlink();
       task.is_history = true;

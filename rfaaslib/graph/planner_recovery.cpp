@@ -385,6 +385,7 @@ void Planner::close(const Error& reason) {
     worker->view = {};
   }
   unflushed_.clear();
+  recycler_.clear();
   ++events_;
 }
 

@@ -106,11 +106,26 @@ Error Planner::error_of(const wire::TaskFailure& failure, const Task& task) cons
   return {code, fmt::format("function {} {}{}", name, what, reason)};
 }
 
+/// Tasks mostly end in the order of their ids, long after they have left the cache.
+void Planner::prefetch_after(wire::ValueId id) const {
+  constexpr std::size_t with_first_edges = sizeof(Task) + 3 * sizeof(Edge);
+  const auto step = static_cast<wire::ValueId>(workers_.size());
+  for (const wire::ValueId later : {id + 4 * step, id + 4 * step + 1}) {
+    if (const auto found = sent_.find(later); found != sent_.end()) {
+      link::prefetch(found->second, with_first_edges);
+    }
+    if (const auto found = sent_.find(later - 2 * step); found != sent_.end()) {
+      link::prefetch(found->second->outcome.get(), sizeof(Outcome));
+    }
+  }
+}
+
 void Planner::on_report(GraphWorker& worker, const link::Record& record) {
   constexpr std::int64_t least_cost = 200;
   constexpr std::int64_t most_cost = 1'000'000'000;
   rdmalib::Bytes body = record.body;
   const auto report = wire::take<wire::ReportRecord>(body);
+  prefetch_after(report.id);
   const auto found = sent_.find(report.id);
   if (found == sent_.end() || found->second->outcome->worker != worker.index) {
     throw Error(ErrorCode::ProtocolError, "a worker has reported a task that it does not have");
@@ -161,6 +176,7 @@ void Planner::on_record(link::ValueLink& link, const link::Record& record) {
   switch (record.header.kind) {
     case RecordKind::Report:
       on_report(worker, record);
+      release_unneeded();  // While they are in the cache.
       return;
     case RecordKind::Inventory:
       while (worker.awaits_reset && !body.empty()) {

@@ -109,6 +109,9 @@ struct Task
   [[nodiscard]] bool has_ended() const { return now() >= Phase::Done; }
   [[nodiscard]] bool names_worker() const { return named_worker != Terms::any_worker; }
 
+  /// With its edges and its arguments.
+  [[nodiscard]] std::size_t size() const;
+
   /// A task with no function, which has its worker fetch its one input.
   [[nodiscard]] bool is_move() const { return callee == nullptr && input_count != 0; }
 
@@ -120,17 +123,25 @@ struct Task
 
 using TaskList = boost::intrusive::list<Task, boost::intrusive::constant_time_size<false>>;
 
-inline Task::Owner Task::make(std::size_t inputs, std::size_t argument_bytes) {
-  Owner task(new (::operator new(sizeof(Task) + inputs * sizeof(Edge) + argument_bytes)) Task);
-  task->input_count = static_cast<std::uint32_t>(inputs);
-  task->argument_size = static_cast<std::uint32_t>(argument_bytes);
-  for (Edge& edge : task->edges()) std::construct_at(&edge)->consumer = task.get();
-  return task;
-}
+/// Keeps the memory of tasks that have gone for those to come, and prefetches it, since the
+/// allocator and the cache misses would be a third of a task's cost. Not thread-safe.
+class TaskRecycler {
+ public:
+  TaskRecycler() = default;
+  TaskRecycler(const TaskRecycler&) = delete;
+  TaskRecycler& operator=(const TaskRecycler&) = delete;
+  ~TaskRecycler() { clear(); }
 
-inline void Task::Deleter::operator()(Task* task) const {
-  task->~Task();
-  ::operator delete(task);
-}
+  /// Sets memory aside for this thread's next `Task::make`, which is likely to be of this size.
+  void expect_like(const Task& task);
+  std::unique_ptr<Outcome> make_outcome();
+  void recycle(Task::Owner task);
+  void clear();
+
+ private:
+  std::vector<void*> tasks_;
+  std::size_t task_size_ = 0;
+  std::vector<std::unique_ptr<Outcome>> outcomes_;
+};
 
 }  // namespace rfaas::detail

@@ -16,7 +16,8 @@ bool task_arguments(Bytes input) {
     return false;
   }
   const std::array<std::byte, 8> bytes{};
-  for (const wire::ValueId id : {1U, 2U}) table.store(id, link::Value(bytes), 0);
+  for (const wire::ValueId id : {1U, 2U})
+    table.store(id, link::Value(bytes), 0, [](wire::LinkId) {});
   if (!table.has_ready()) return false;
   executor::StartedTask task;
   table.start_next(task);

@@ -89,6 +89,11 @@ std::byte* encode(const T& value, std::byte* to) {
 /// What decoded views point to, where they cannot point into the encoded bytes.
 class ViewStorage {
  public:
+  ViewStorage() {}  // NOLINT(modernize-use-equals-default): its bytes stay uninitialised.
+  ViewStorage(const ViewStorage&) = delete;
+  ViewStorage& operator=(const ViewStorage&) = delete;
+  ~ViewStorage() = default;
+
   template <class T>
   std::span<T> keep(std::vector<T> values) {
     return add(std::move(values));
@@ -100,6 +105,11 @@ class ViewStorage {
     struct alignas(T) Slot {
       std::array<std::byte, sizeof(T)> bytes;
     };
+    const std::size_t start = (used_ + alignof(T) - 1) & ~(alignof(T) - 1);
+    if (alignof(T) <= alignof(std::max_align_t) && count <= (own_.size() - start) / sizeof(T)) {
+      used_ = start + count * sizeof(T);
+      return own_.data() + start;
+    }
     return reinterpret_cast<std::byte*>(add(std::unique_ptr<Slot[]>(new Slot[count])).get());
   }
 
@@ -112,6 +122,8 @@ class ViewStorage {
   }
 
   std::vector<std::shared_ptr<void>> owners_;
+  std::size_t used_ = 0;
+  alignas(std::max_align_t) std::array<std::byte, 256> own_;  // For small values.
 };
 
 [[noreturn, gnu::noinline, gnu::cold]] inline void refuse_bytes(std::string_view type,

@@ -17,7 +17,7 @@ set(decoder_sources
   common/loader/elf.cpp common/loader/search.cpp executor/argument_list.cpp executor/request.cpp
   common/link/record_stream.cpp common/link/value_link.cpp executor/tasks/task_table.cpp
   rfaaslib/graph/planner.cpp rfaaslib/graph/planner_lifetimes.cpp
-  rfaaslib/graph/planner_recovery.cpp rfaaslib/graph/planner_results.cpp
+  rfaaslib/graph/planner_recovery.cpp rfaaslib/graph/planner_results.cpp rfaaslib/graph/task.cpp
   rdmalib/os/sysfs.cpp rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp

@@ -18,7 +18,17 @@ T decode_argument(const rfaas_argument& argument, ViewStorage& storage) {
     return detail::decode<T>({static_cast<const std::byte*>(argument.data), argument.size},
                              storage);
   }
-  if constexpr (kind_of<T> == ValueKind::Sequence) {
+  if constexpr (FlatSequence<T> && is_view<T> && kind_of<T> == ValueKind::Sequence) {
+    using Element = ElementOf<T>;
+    std::byte* const joined = storage.allocate<Element>(argument.size);
+    for (std::size_t place = 0; place < argument.size; ++place) {
+      const rfaas_argument& element = argument.elements[place];
+      check_flat_value<Element>({static_cast<const std::byte*>(element.data),
+                                 element.elements == nullptr ? element.size : 0});
+      std::memcpy(joined + place * sizeof(Element), element.data, sizeof(Element));
+    }
+    return make_view<T>(reinterpret_cast<const Element*>(joined), argument.size);
+  } else if constexpr (kind_of<T> == ValueKind::Sequence) {
     std::size_t place = 0;
     return collect_sequence<T>(
         storage, [&] { return place < argument.size; },
