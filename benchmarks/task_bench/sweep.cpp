@@ -6,7 +6,6 @@
 
 #include "benchmarks/support/churn.hpp"
 #include "benchmarks/support/cores.hpp"
-#include "benchmarks/task_bench/metg.hpp"
 #include "cli/client_flags.hpp"
 
 namespace rfaas::task_bench {
@@ -15,8 +14,8 @@ namespace {
 constexpr unsigned most_workers = 4096;
 constexpr unsigned longest_task_us = 500'000;
 
-/// A sweep ends after the first point below this, which is well past the METG.
-constexpr double least_efficiency = 0.1;
+/// A sweep ends after two lengths in a row below this, which is well past the METG.
+constexpr double least_efficiency = 0.25;
 
 Pattern pattern_of(const program::Arguments& arguments) {
   const std::vector<std::string> names{"independent", "stencil", "butterfly", "tree", "all-to-all"};
@@ -63,7 +62,7 @@ program::Arguments Sweep::parse(program::Words words) {
       .option("steps", "N", "Steps (default: 1000, or as few as 20 to keep to 40 ms of work)")
       .option("repetitions", "N", "Runs of each graph, of which the median counts (default: 5)")
       .option("longest", "MICROSECONDS", "The first task length, which is halved (default: 512)")
-      .option("shortest", "MICROSECONDS", "The last one (default: until efficiency is below 0.1)")
+      .option("shortest", "MICROSECONDS", "The last one (default: well past the METG)")
       .flag("json", "Print one JSON object");
   return cli::add_client_flags(command_line).parse(words);
 }
@@ -88,32 +87,46 @@ Graph Sweep::graph_for(double task_us) const {
   return {pattern_, width_, steps_.value_or(steps), iterations};
 }
 
-void Sweep::run(const Runner& runner) const {
+Point Sweep::point_of(const Graph& graph, const bench::Times& times) const {
+  const double wall_us = bench::microseconds(bench::Distribution(times).median());
+  return {graph.steps, graph.iterations / iterations_per_us_,
+          wall_us * cores_ / static_cast<double>(graph.tasks())};
+}
+
+/// The lengths take turns, so that a disturbance of the machine spoils one run of each, and not all
+/// the runs of one.
+std::vector<Point> Sweep::measure(const Runner& runner) const {
   runner(graph_for(longest_us_));  // Untimed: connections are made, and memory is first used.
-  if (!json_) program::print("   task µs   steps   granularity µs   overhead µs   efficiency\n");
-
-  std::vector<Point> points;
-  for (int halvings = 0;; ++halvings) {
-    const double wanted_us = std::ldexp(longest_us_, -halvings);
-    if (wanted_us < shortest_us_) break;
-    const Graph graph = graph_for(wanted_us);
-    bench::Times times(repetitions_);
-    for (bench::Time& time : times) time = runner(graph);
-    const double wall_us = bench::microseconds(bench::Distribution(std::move(times)).median());
-    const Point point{graph.steps, graph.iterations / iterations_per_us_,
-                      wall_us * cores_ / static_cast<double>(graph.tasks())};
-    points.push_back(point);
-    if (!json_) {
-      program::print(fmt::format("{:10.3f} {:7} {:16.3f} {:13.3f} {:12.2f}\n", point.task_us,
-                                 point.steps, point.granularity_us,
-                                 point.granularity_us - point.task_us, point.efficiency()));
-    }
-    if (point.efficiency() < least_efficiency || graph.iterations == 1) break;
+  std::vector<std::pair<Graph, bench::Times>> lengths;
+  for (int halvings = 0, poor = 0; poor < 2; ++halvings) {
+    const double task_us = std::ldexp(longest_us_, -halvings);
+    if (task_us < shortest_us_) break;
+    const Graph graph = graph_for(task_us);
+    const bench::Times& times = lengths.emplace_back(graph, bench::Times{runner(graph)}).second;
+    poor = point_of(graph, times).efficiency() < least_efficiency ? poor + 1 : 0;
+    if (graph.iterations == 1) break;
   }
+  for (unsigned turn = 1; turn < repetitions_; ++turn) {
+    for (auto& [graph, times] : lengths) times.push_back(runner(graph));
+  }
+  std::vector<Point> points;
+  for (const auto& [graph, times] : lengths) points.push_back(point_of(graph, times));
+  return points;
+}
 
+void Sweep::run(const Runner& runner) const {
+  const std::vector<Point> points = measure(runner);
   if (json_) {
     print_json(points);
-  } else if (const std::optional<double> metg = metg_us(points)) {
+    return;
+  }
+  program::print("   task µs   steps   granularity µs   overhead µs   efficiency\n");
+  for (const Point& point : points) {
+    program::print(fmt::format("{:10.3f} {:7} {:16.3f} {:13.3f} {:12.2f}\n", point.task_us,
+                               point.steps, point.granularity_us,
+                               point.granularity_us - point.task_us, point.efficiency()));
+  }
+  if (const std::optional<double> metg = metg_us(points)) {
     program::print(fmt::format("METG(50%): {:.3f} µs\n", *metg));
   } else {
     program::print("METG(50%): not reached; raise --longest\n");

@@ -4,6 +4,7 @@
 
 #include "benchmarks/support/times.hpp"
 #include "benchmarks/task_bench/graph.hpp"
+#include "benchmarks/task_bench/metg.hpp"
 #include "common/program/command_line.hpp"
 
 namespace rfaas::task_bench {
@@ -28,6 +29,8 @@ class Sweep {
 
  private:
   [[nodiscard]] Graph graph_for(double task_us) const;
+  [[nodiscard]] Point point_of(const Graph& graph, const bench::Times& times) const;
+  [[nodiscard]] std::vector<Point> measure(const Runner& runner) const;
 
   Pattern pattern_;
   unsigned workers_;

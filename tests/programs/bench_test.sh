@@ -70,7 +70,7 @@ test_probes() {
 # graph PATTERN FLAGS [LAUNCHER...]: task_bench checks every result by itself.
 graph() {
   local flags
-  read -ra flags <<<"--workers 2 --width 5 --steps 9 --repetitions 1 --longest 4 --shortest 2 $2"
+  read -ra flags <<<"--workers 2 --width 5 --steps 9 --repetitions 2 --longest 4 --shortest 2 $2"
   "${@:3}" "$built/bin/task_bench" --pattern "$1" "${flags[@]}" >"$scratch/result"
   has "$scratch/result" '^ +4\.[0-9]+ +9 +[0-9.]+ ' '^METG\(50%\): '
 }

@@ -162,8 +162,8 @@ def on_two_cores(rounds: int, pattern: str, width: int, flags: str, more: Sequen
 
 def on_64_workers(pattern: str) -> Turns:
     """They share the two cores. MPI's ranks take seconds to start, so they run only the stencil."""
-    flags = f"--pattern {pattern} --transport tcp --workers 64 --cores 2 --steps 10 --repetitions 3"
-    graph = run.task_bench(f"{flags} --longest 512 --shortest 8")
+    flags = f"--pattern {pattern} --transport tcp --workers 64 --cores 2 --steps 5 --repetitions 1"
+    graph = run.task_bench(f"{flags} --longest 8192 --shortest 16")
     systems, name = {"rfaas": run.across_namespaces(4, 16, graph)}, "64 in 4 namespaces, `tcp`"
     if pattern != "stencil":
         return Turns(1, systems, [rows.Metg(name, pattern, 64)], pattern)
@@ -174,7 +174,7 @@ def on_64_workers(pattern: str) -> Turns:
 
 def graph_on_verbs(pattern: str, width: int, more: Sequence[Row] = ()) -> Turns:
     """Emulation makes every overhead long, so the guest gets few tasks, and long ones."""
-    brief = f"--longest 16384 --shortest 256 --steps {40 // width} --repetitions 1" if IN_GUEST else ""
+    brief = f"--longest 16384 --shortest 256 --steps {40 // width} --repetitions 3" if IN_GUEST else ""
     graph = run.task_bench(f"--pattern {pattern} --width {width} --transport verbs {brief}")
     return Turns(1, {"rfaas": graph}, [rows.Metg("2 on `verbs`", pattern, width), *more], f"{pattern} {width}")
 
