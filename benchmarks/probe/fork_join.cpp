@@ -4,9 +4,9 @@
 #include <atomic>
 #include <thread>
 
-#include "benchmarks/support/churn.hpp"
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/benchmarker.hpp"
+#include "benchmarks/support/churn.hpp"
 #include "benchmarks/support/cores.hpp"
 
 namespace rfaas::bench {

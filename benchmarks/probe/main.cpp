@@ -29,7 +29,9 @@ int run_probe(program::Words words) {
       {"application", run_application}, {"crowd", run_crowd},
       {"first-calls", run_first_calls}, {"footprint", run_footprint},
       {"fork-join", run_fork_join},     {"instructions", run_instructions},
-      {"many-tasks", run_many_tasks}, {"queued", run_queued}, {"transfer", run_transfer}, {"typed-call", run_typed_call},         {"verbs-turns", run_verbs_turns}};
+      {"many-tasks", run_many_tasks},   {"queued", run_queued},
+      {"transfer", run_transfer},       {"typed-call", run_typed_call},
+      {"verbs-turns", run_verbs_turns}};
   if (!words.empty()) {
     const auto probe = probes.find(words.front());
     if (probe != probes.end()) return probe->second(words.subspan(1));

@@ -4,10 +4,10 @@
 
 #include <array>
 
-#include "benchmarks/support/churn.hpp"
 #include "benchmarks/probe/gate.hpp"
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/benchmarker.hpp"
+#include "benchmarks/support/churn.hpp"
 
 namespace rfaas::bench {
 namespace {

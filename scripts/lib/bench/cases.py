@@ -1,7 +1,7 @@
 """The cases of scripts/bench. An entry of CASES says who takes turns, and which rows that gives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from . import contenders as run
 from . import rows
@@ -180,7 +180,10 @@ def graph_on_verbs(pattern: str, width: int, more: Sequence[Row] = ()) -> Turns:
 
 
 def large_value(transport: str, bare: Contender, label: str, limit: float) -> Turns:
-    name, value = f"A 64 MiB value between workers, `{transport}`", probe(f"transfer --size 64MiB --transport {transport}")
+    name, value = (
+        f"A 64 MiB value between workers, `{transport}`",
+        probe(f"transfer --size 64MiB --transport {transport}"),
+    )
     ratios = [
         Ratio(f"{name}, {words}", "floor", label, at_most(limit), "median_us", key=key)
         for words, key in [("once stored", "stored_us"), ("from its function's return", "returned_us")]
@@ -441,7 +444,9 @@ CASES: dict[str, list[Turns]] = {
             "",
             [
                 Ratio("METG on the stencil, `shm`", "mpi", "Open MPI", at_most(5), key="metg_us"),
-                Ratio("METG on the stencil, `tcp`", "mpi-tcp", "Open MPI", at_most(1.5), who="rfaas-tcp", key="metg_us"),
+                Ratio(
+                    "METG on the stencil, `tcp`", "mpi-tcp", "Open MPI", at_most(1.5), who="rfaas-tcp", key="metg_us"
+                ),
                 rows.Efficiency("Shared memory", {"rfaas": "rFaaS", "mpi": "Open MPI", "openmp": "OpenMP tasks"}),
                 rows.Efficiency("TCP", {"rfaas-tcp": "rFaaS", "mpi-tcp": "Open MPI"}, who="rfaas-tcp"),
             ],

@@ -90,7 +90,7 @@ def efficiency(figure: Figure, rows: Rows) -> None:
         axes.axhline(0.5, color="C7", linestyle="--", linewidth=1)
         for who, label in row.labels.items():
             curve(axes, label, row.points(case, who), STYLES[who.removesuffix("-tcp")])
-        axes.legend(frameon=False, loc="lower right")
+        axes.legend(frameon=False)
 
 
 def draw(file: Path, rows: Rows) -> None:
