@@ -150,23 +150,32 @@ void TaskPool::finish(Task& task) {
   const std::shared_ptr<TaskPool> self = task.pool_;
   const nb::object future = task.future_;  // This keeps the task.
   task.holder_ = Task::Holder::Finisher;
+  std::optional<Error> failure;
+  nb::object raised;
   try {
     if (detail::has_kept_result(*task.call_) && !fetch(task)) return;
     if (!task.withdrawn_) complete(task, future);
   } catch (const nb::python_error& error) {
-    hooks_.attr("fail")(future, error.value());
+    raised = nb::borrow(error.value());
   } catch (const Error& error) {
-    hooks_.attr("fail")(future, to_python(error));
+    failure = error;
   } catch (const std::bad_alloc& error) {
-    hooks_.attr("fail")(future, to_python({ErrorCode::OutOfMemory, error.what()}));
+    failure.emplace(ErrorCode::OutOfMemory, error.what());
   } catch (const std::exception& error) {
-    hooks_.attr("fail")(future, to_python({ErrorCode::ProtocolError, error.what()}));
+    failure.emplace(ErrorCode::ProtocolError, error.what());
   }
-  recycle(*std::exchange(task.call_, nullptr));
-  task.input_ = task.output_ = {};
-  task.future_ = {};
-  pending_.erase(pending_.iterator_to(task));
-  if (closed_ && pending_.empty()) wake_collector();
+
+  // The pool must not end before the Future does, but must be able to if Ctrl-C comes in between.
+  const auto forget = [this](Task* ended) {
+    recycle(*std::exchange(ended->call_, nullptr));
+    ended->input_ = ended->output_ = {};
+    ended->future_ = {};
+    pending_.erase(pending_.iterator_to(*ended));
+    if (closed_ && pending_.empty()) wake_collector();
+  };
+  const std::unique_ptr<Task, decltype(forget)> forget_at_end(&task, forget);
+  if (failure) raised = to_python(*failure);
+  if (raised.is_valid()) hooks_.attr("fail")(future, raised);
 }
 
 /// False if the result went with its worker, and the task is running again.
