@@ -5,6 +5,7 @@ worker imports this script, so the large imports are made where they are needed.
 """
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -155,13 +156,14 @@ def tree_cpu_seconds(process: int | str) -> float:
 
     total = 0.0
     for thread in Path(f"/proc/{process}/task").iterdir():
-        total += int((thread / "schedstat").read_text().split()[0]) / 1e9
+        if thread.name != str(os.getpid()):  # That one only measures.
+            total += int((thread / "schedstat").read_text().split()[0]) / 1e9
         total += sum(map(tree_cpu_seconds, (thread / "children").read_text().split()))
     return total
 
 
 def measure_idle(_pool: Pool) -> Figures:
-    """What the caller and all its descendants use in a second, from half a second after the last task."""
+    """What the pool's threads and processes use in a second, from half a second after the last task."""
     time.sleep(0.5)
     before = tree_cpu_seconds("self")
     time.sleep(2)

@@ -9,8 +9,8 @@ namespace rfaas::python {
 
 class StoredValue {
  public:
-  StoredValue(detail::UntypedRef ref, rdmalib::MemoryPool memory)
-      : ref_(std::move(ref)), memory_(std::move(memory)) {}
+  StoredValue(detail::UntypedRef ref, const rdmalib::MemoryPool& memory)
+      : ref_(std::move(ref)), memory_(memory) {}
 
   [[nodiscard]] const detail::UntypedRef& ref() const { return ref_; }
 
@@ -30,8 +30,8 @@ class StoredValue {
 
 class ValueGraph {
  public:
-  ValueGraph(Function runner, rdmalib::MemoryPool memory, const CallOptions& options)
-      : runner_(std::move(runner)), memory_(std::move(memory)), options_(options) {}
+  ValueGraph(const Function& runner, const rdmalib::MemoryPool& memory, const CallOptions& options)
+      : runner_(runner), memory_(memory), options_(options) {}
 
   [[nodiscard]] StoredValue put(nb::handle value, nb::handle dumps) const;
 
