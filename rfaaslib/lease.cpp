@@ -7,6 +7,7 @@
 #include "common/settings/spelling.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rfaaslib/calls/call_errors.hpp"
+#include "rfaaslib/graph/graph.hpp"
 #include "rfaaslib/graph/ref_access.hpp"
 #include "rfaaslib/leases/lease_state.hpp"
 
@@ -58,6 +59,18 @@ Function Lease::function(std::string_view name) const& {
 
 void Lease::on_worker_start(std::function<void(unsigned worker)> callback) {
   const std::shared_ptr<detail::Engine> engine = state().engine();
+  if (callback) {
+    // What it has submitted is part of its work.
+    callback = [&graph = engine->graph(), restore = std::move(callback)](unsigned worker) {
+      try {
+        restore(worker);
+      } catch (...) {
+        graph.end_restoring();
+        throw;
+      }
+      if (const auto failure = graph.end_restoring()) throw Error(*failure);
+    };
+  }
   engine->restorer().set_callback(engine, std::move(callback));
 }
 

@@ -110,7 +110,7 @@ void ValueLink::take_value(const Record& record) {
   } else {
     Value value;
     try {
-      value = Value(owner_.allocate(bytes.size(), false), bytes.size());
+      value = Value(owner_.allocate(bytes.size(), Owner::Urgency::Now), bytes.size());
       std::memcpy(value.block()->bytes().data(), bytes.data(), bytes.size());
     } catch (const std::bad_alloc& error) {
       value = lost_in_transit(error);
@@ -139,7 +139,8 @@ void ValueLink::take_offer(const Record& record) {
 
 /// False if there is no room for it yet. Throws OutOfMemory if there will be none.
 bool ValueLink::begin_read(Arrival& arrival) {
-  auto block = owner_.allocate(arrival.offer.size, true);
+  auto block = owner_.allocate(arrival.offer.size,
+                               reading_ == 0 ? Owner::Urgency::Next : Owner::Urgency::Later);
   if (!block) return false;
   const bool registers = connection_->traits().needs_local_regions;
   const rdmalib::Piece piece{block->bytes().data(), arrival.offer.size,

@@ -23,8 +23,14 @@ class ValueLink : public std::enable_shared_from_this<ValueLink> {
     virtual void on_record(ValueLink& link, const Record& record) = 0;
     virtual void on_value(wire::ValueId id, Value value) = 0;
 
-    /// Memory for a value. Throws OutOfMemory, or if `may_wait` returns null to be asked again.
-    virtual std::shared_ptr<Block> allocate(std::size_t size, bool may_wait) = 0;
+    enum class Urgency : std::uint8_t {
+      Now,   ///< The value is here.
+      Next,  ///< It is the next to be read.
+      Later  ///< Others are being read.
+    };
+
+    /// Memory for a value. Throws OutOfMemory. Unless it is for now, null means to ask again.
+    virtual std::shared_ptr<Block> allocate(std::size_t size, Urgency urgency) = 0;
 
    protected:
     Owner() = default;

@@ -176,6 +176,18 @@ struct ResetDoneRecord {
   ValueId running = 0;  ///< The task that is inside its function, or 0.
 };
 
+/// The worker is short of memory. It is answered once nothing that is under way could free any.
+struct SyncRecord {
+  static constexpr RecordKind kind = RecordKind::Sync;
+  std::uint64_t number = 0;
+};
+
+/// With the flag, values have just been freed, and peers may still be giving them back.
+struct SyncedRecord {
+  static constexpr RecordKind kind = RecordKind::Synced;
+  std::uint64_t number = 0;
+};
+
 // --- The rare ones, in the encoding of control messages.
 
 /// Stands in for a value that could not be made, and becomes the result of all that depend on it.

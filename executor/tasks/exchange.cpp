@@ -55,7 +55,21 @@ void Exchange::store(wire::ValueId id, const Value& value) {
   table_.store(id, value, epoch_, [&](wire::LinkId link) { send(id, value, link); });
 }
 
+void Exchange::end_moves() {
+  for (StartedTask move; table_.has_ready_move();) {
+    table_.start_move(move);
+    const Value result = move.failed_input != nullptr ? *move.failed_input : Value();
+    client_->add(wire::ReportRecord{move.id, result.size(), -1}, result.bytes(),
+                 result.is_failure());
+    store(move.id, result);
+  }
+  unflushed_.push_back(client_.get());
+}
+
 void Exchange::flush() {
+  if (table_.has_ready_move()) [[unlikely]] {
+    end_moves();
+  }
   for (ValueLink* link : unflushed_) {
     link->flush(cpu_);
     if (link == client_.get()) unreported_ = 0;
@@ -69,7 +83,8 @@ void Exchange::finish(const Value& result, wire::ReportRecord report) {
   const bool goes_along = result.is_failure() || result.size() <= wire::tiny_value;
   client_->add(report, goes_along ? result.bytes() : rdmalib::Bytes(), result.is_failure());
   ++unreported_;
-  store(id, result);
+  // It belongs to the epoch of its start, so that a reset can still find it unneeded.
+  table_.store(id, result, running_since_, [&](wire::LinkId link) { send(id, result, link); });
   flush();
 }
 
@@ -82,7 +97,6 @@ void Exchange::flush_reports() {
 /// A value is freed only when the client has heard that its consumers have ended. So before giving
 /// up, this makes sure that the client has caught up, and that nothing is being freed any more.
 std::shared_ptr<link::Block> Exchange::find_room(std::size_t size, bool is_result) {
-  using namespace std::chrono_literals;
   try {
     auto block = context_.store.allocate(size, is_result);
     shortage_.reset();
@@ -96,12 +110,19 @@ std::shared_ptr<link::Block> Exchange::find_room(std::size_t size, bool is_resul
       throw;
     }
     if (!shortage_ || (shortage_->answered && held < shortage_->held)) {
-      shortage_ = {.held = held, .until = rdmalib::after(10ms)};
-      client_->add(RecordKind::Sync);
+      shortage_ = {.held = held};
+      client_->add(wire::SyncRecord{++syncs_});
       unflushed_.push_back(client_.get());
     }
     return nullptr;
   }
+}
+
+/// Inputs are fetched ahead of their turn only while that leaves room for results.
+std::shared_ptr<link::Block> Exchange::allocate(std::size_t size, Urgency urgency) {
+  if (urgency == Urgency::Now) return context_.store.allocate(size, false);
+  const bool is_ahead = urgency == Urgency::Later || running_ != 0 || table_.has_ready();
+  return is_ahead && context_.store.is_tight(size) ? nullptr : find_room(size, false);
 }
 
 // --- The client's records.
@@ -145,7 +166,11 @@ void Exchange::on_rare_record(const link::Record& record) {
              record.header.flag != 0);
       return;
     case RecordKind::Synced:
-      if (shortage_) shortage_->answered = true;
+      if (shortage_ && wire::take<wire::SyncedRecord>(body).number == syncs_) {
+        shortage_->answered = true;
+        shortage_->until =
+            rdmalib::after(std::chrono::milliseconds(record.header.flag != 0 ? 10 : 0));
+      }
       return;
     default:
       throw Error(ErrorCode::ProtocolError, "the client has sent a record of an unknown kind");

@@ -43,6 +43,7 @@ class Exchange final : private link::ValueLink::Owner {
   void start_next(StartedTask& task) {
     table_.start_next(task);
     running_ = task.id;
+    running_since_ = epoch_;
   }
 
   /// Passes the result on at once. The report waits for `flush_reports`.
@@ -86,9 +87,7 @@ class Exchange final : private link::ValueLink::Owner {
 
   void on_record(link::ValueLink& link, const link::Record& record) override;
   void on_value(wire::ValueId id, link::Value value) override { store(id, value); }
-  std::shared_ptr<link::Block> allocate(std::size_t size, bool may_wait) override {
-    return may_wait ? find_room(size, false) : context_.store.allocate(size, false);
-  }
+  std::shared_ptr<link::Block> allocate(std::size_t size, Urgency urgency) override;
 
   void on_rare_record(const link::Record& record);
   void reset(wire::Epoch epoch, bool answer);
@@ -104,6 +103,7 @@ class Exchange final : private link::ValueLink::Owner {
   void read_mail();
   void store(wire::ValueId id, const link::Value& value);
   void send(wire::ValueId id, const link::Value& value, wire::LinkId link);
+  void end_moves();
   void flush();
   std::shared_ptr<link::Block> find_room(std::size_t size, bool is_result);
 
@@ -120,9 +120,11 @@ class Exchange final : private link::ValueLink::Owner {
   TaskTable table_;
   Mailbox::Mail mail_;
   wire::ValueId running_ = 0;
+  wire::Epoch running_since_ = 0;
   std::size_t unreported_ = 0;
   bool has_new_tasks_ = false;
   std::optional<Shortage> shortage_;
+  std::uint64_t syncs_ = 0;
   std::uint16_t cpu_ = 0;
   Crowding crowding_ = Crowding::None;
   LinkMaker maker_;

@@ -146,7 +146,7 @@ void TaskRunner::run_next() {
   Value result;
   if (task_.failed_input != nullptr) {
     result = *task_.failed_input;
-  } else if (task_.function != wire::TaskRecord::no_function) {
+  } else {
     result = run_function(report);
   }
   if (report.duration < 0) host_.meter->count_polling(ticks());  // Time must go on.

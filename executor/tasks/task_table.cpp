@@ -117,6 +117,16 @@ void TaskTable::free(wire::ValueId id, std::optional<wire::Epoch> unless_from) {
 void TaskTable::start_next(StartedTask& started) {
   Pending& task = *ready_.top().second;
   ready_.pop();
+  start(task, started);
+}
+
+void TaskTable::start_move(StartedTask& started) {
+  Pending& task = *ready_moves_.back();
+  ready_moves_.pop_back();
+  start(task, started);
+}
+
+void TaskTable::start(Pending& task, StartedTask& started) {
   --pending_;
   if (task.ordered) {
     ordered_.pop_front();
@@ -178,6 +188,7 @@ std::vector<wire::ValueId> TaskTable::reset() {
   newest_ = nullptr;
   ordered_.clear();
   ready_ = {};
+  ready_moves_.clear();
   std::vector<wire::ValueId> held;
   erase_if(entries_, [&](const auto& pair) {
     Entry& entry = *pair.second;

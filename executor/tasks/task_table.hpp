@@ -60,6 +60,10 @@ class TaskTable {
   /// Takes the oldest of the tasks that have all their inputs. There must be one.
   void start_next(StartedTask& started);
 
+  /// The same for the tasks with no function, which need not wait for the worker's thread.
+  [[nodiscard]] bool has_ready_move() const { return !ready_moves_.empty(); }
+  void start_move(StartedTask& started);
+
   [[nodiscard]] bool has_ready() const { return !ready_.empty(); }
   [[nodiscard]] std::size_t pending() const { return pending_; }
 
@@ -110,8 +114,14 @@ class TaskTable {
   };
 
   void supply(Pending& task) {
-    if (--task.missing == 0) ready_.emplace(task.id, &task);
+    if (--task.missing != 0) return;
+    if (task.function == wire::TaskRecord::no_function && !task.ordered) [[unlikely]] {
+      ready_moves_.push_back(&task);
+    } else {
+      ready_.emplace(task.id, &task);
+    }
   }
+  void start(Pending& task, StartedTask& started);
   Entry& entry_of(wire::ValueId id);
 
   boost::unordered_flat_map<wire::ValueId, Entry*> entries_;
@@ -120,6 +130,7 @@ class TaskTable {
   std::size_t pending_ = 0;
   Pending* newest_ = nullptr;
   std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready_;
+  std::vector<Pending*> ready_moves_;
   std::deque<Pending*> ordered_;
 };
 

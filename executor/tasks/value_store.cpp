@@ -11,12 +11,16 @@
 #include "rdmalib/os/mapping.hpp"
 #include "rdmalib/os/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
+#include "rdmalib/transport/socket/keyed_domain.hpp"
 
 namespace rfaas::executor {
 namespace {
 
 constexpr std::size_t smallest_slab = std::size_t{256} << 10;
 constexpr std::size_t largest_shared_slab = std::size_t{64} << 20;
+
+/// What a small value costs beside its bytes, in its block and its worker's table.
+constexpr std::size_t bookkeeping = 320;
 
 /// At most an eighth more.
 std::size_t block_size_for(std::size_t size) {
@@ -39,6 +43,8 @@ struct ValueStore::Slab {
   rdmalib::Mapping pages;
   std::size_t blocks;
   std::vector<std::byte*> free;
+  std::size_t resident = 0;  ///< The last so many of those have been used, and still have pages.
+  bool is_pinned = false;    ///< A card knows its pages, so they must stay.
   std::map<std::uint64_t, std::unique_ptr<rdmalib::Region>> regions;  ///< By their domains' ids.
 };
 
@@ -46,7 +52,7 @@ class ValueStore::HeapBlock final : public link::Block {
  public:
   HeapBlock(ValueStore& store, std::unique_ptr<std::byte[]> bytes, std::size_t size)
       : Block({bytes.get(), size}), store_(store), bytes_(std::move(bytes)) {}
-  ~HeapBlock() override { store_.held_ -= bytes().size(); }
+  ~HeapBlock() override { store_.held_ -= bytes().size() + bookkeeping; }
 
  private:
   ValueStore& store_;
@@ -61,7 +67,10 @@ class ValueStore::SlabBlock final : public link::Block {
         store_(store),
         slabs_(size_class.slabs),
         slab_(slabs_.begin()) {
-    if (slab_->is_empty()) store_.empty_bytes_ -= slab_->pages.size();
+    if (slab_->resident != 0) {
+      --slab_->resident;
+      store_.idle_bytes_ -= block_size_for(size);
+    }
     slab_->free.pop_back();
     if (slab_->free.empty()) slabs_.splice(slabs_.end(), slabs_, slab_);
   }
@@ -70,7 +79,8 @@ class ValueStore::SlabBlock final : public link::Block {
     const rdmalib::Lock lock(store_.mutex_);
     slab_->free.push_back(bytes().data());
     slabs_.splice(slabs_.begin(), slabs_, slab_);
-    if (slab_->is_empty()) store_.empty_bytes_ += slab_->pages.size();
+    ++slab_->resident;
+    store_.idle_bytes_ += block_size_for(bytes().size());
     store_.held_ -= bytes().size();
   }
 
@@ -79,6 +89,8 @@ class ValueStore::SlabBlock final : public link::Block {
     const rdmalib::Lock lock(store_.mutex_);
     std::unique_ptr<rdmalib::Region>& region = slab_->regions[domain.id()];
     if (!region) {
+      slab_->is_pinned =
+          slab_->is_pinned || dynamic_cast<rdmalib::KeyedDomain*>(&domain) == nullptr;
       region = domain.register_memory({slab_->pages.bytes(),
                                        Access::LocalRead | Access::LocalWrite | Access::RemoteRead,
                                        slab_->file.get()});
@@ -110,7 +122,8 @@ void ValueStore::charge(std::size_t size, bool is_result) {
 }
 
 std::shared_ptr<link::Block> ValueStore::allocate(std::size_t size, bool is_result) {
-  charge(size, is_result);
+  const std::size_t charged = size <= wire::inline_value ? size + bookkeeping : size;
+  charge(charged, is_result);
   try {
     if (size <= wire::inline_value) {
       return std::make_shared<HeapBlock>(*this, std::make_unique_for_overwrite<std::byte[]>(size),
@@ -119,43 +132,52 @@ std::shared_ptr<link::Block> ValueStore::allocate(std::size_t size, bool is_resu
     const rdmalib::Lock lock(mutex_);
     const std::size_t block_size = block_size_for(size);
     SizeClass& size_class = classes_[block_size];
+    const bool takes_new_pages = size_class.slabs.empty() || size_class.slabs.front().resident == 0;
+    if (takes_new_pages && idle_bytes_ > memory_ / 16) release_idle_pages();
     if (size_class.slabs.empty() || size_class.slabs.front().free.empty()) {
       add_slab(size_class, block_size);
     }
     return std::make_shared<SlabBlock>(*this, size_class, size);
   } catch (const std::system_error& error) {
-    held_ -= size;
+    held_ -= charged;
     throw rdmalib::OutOfMemory(error.what());
   } catch (...) {
-    held_ -= size;
+    held_ -= charged;
     throw;
   }
 }
 
 /// Slabs grow with their class, since each costs a descriptor and a registration.
 void ValueStore::add_slab(SizeClass& size_class, std::size_t block_size) {
-  if (empty_bytes_ > memory_ / 16) drop_empty_slabs();
   const std::size_t wanted = std::clamp(size_class.bytes / 2, smallest_slab, largest_shared_slab);
   const std::size_t size = std::max<std::size_t>(wanted / block_size, 1) * block_size;
   const Slab& slab =
       size_class.slabs.emplace_front(rdmalib::round_up(size, rdmalib::page_size()), block_size);
   size_class.bytes += slab.pages.size();
-  empty_bytes_ += slab.pages.size();
 }
 
-void ValueStore::drop_empty_slabs() {
+void ValueStore::release_idle_pages() {
+  const std::size_t page = rdmalib::page_size();
   for (auto& [block_size, size_class] : classes_) {
-    for (const Slab& slab : size_class.slabs) {
+    for (Slab& slab : size_class.slabs) {
       if (slab.is_empty()) size_class.bytes -= slab.pages.size();
+      const std::size_t resident = std::exchange(slab.resident, 0);
+      if (slab.is_empty() || slab.is_pinned) continue;
+      for (std::byte* block : std::span(slab.free).last(resident)) {
+        const std::size_t skipped =
+            rdmalib::round_up(rdmalib::address_of(block), page) - rdmalib::address_of(block);
+        if (skipped < block_size)
+          ::madvise(block + skipped, (block_size - skipped) / page * page, MADV_REMOVE);
+      }
     }
     size_class.slabs.remove_if([](const Slab& slab) { return slab.is_empty(); });
   }
-  empty_bytes_ = 0;
+  idle_bytes_ = 0;
 }
 
 void ValueStore::trim() {
   const rdmalib::Lock lock(mutex_);
-  if (empty_bytes_ != 0) drop_empty_slabs();
+  if (idle_bytes_ != 0) release_idle_pages();
 }
 
 }  // namespace rfaas::executor

@@ -28,7 +28,10 @@ class ValueStore {
   /// The bytes of all blocks.
   [[nodiscard]] std::uint64_t held() const { return held_.load(std::memory_order_relaxed); }
 
-  /// Gives empty slabs back to the system.
+  /// Whether so many more would bring that past a third of the memory.
+  [[nodiscard]] bool is_tight(std::size_t size) const { return held() + size > memory_ / 3; }
+
+  /// Gives the pages of free blocks back to the system.
   void trim() RFAAS_EXCLUDES(mutex_);
 
  private:
@@ -44,13 +47,13 @@ class ValueStore {
 
   void charge(std::size_t size, bool is_result);
   void add_slab(SizeClass& size_class, std::size_t block_size) RFAAS_REQUIRES(mutex_);
-  void drop_empty_slabs() RFAAS_REQUIRES(mutex_);
+  void release_idle_pages() RFAAS_REQUIRES(mutex_);
 
   std::uint64_t memory_;
   std::atomic<std::uint64_t> held_{0};
   rdmalib::Mutex mutex_;
   std::map<std::size_t, SizeClass> classes_ RFAAS_GUARDED_BY(mutex_);
-  std::uint64_t empty_bytes_ RFAAS_GUARDED_BY(mutex_) = 0;
+  std::uint64_t idle_bytes_ RFAAS_GUARDED_BY(mutex_) = 0;  // Of free blocks that have pages.
 };
 
 }  // namespace rfaas::executor

@@ -181,8 +181,29 @@ void Graph::drop(Task& task) noexcept {
   if (--referenced_ == 0) last = std::move(kept_);
 }
 
+void Graph::will_wait_for(Task& task) {
+  if (this_caller.restoring != &engine_) return;
+  const Lock lock(mutex_);
+  planner_.add_for_restoring(task);
+}
+
+std::shared_ptr<const Error> Graph::end_restoring() {
+  Lock lock(mutex_);
+  std::shared_ptr<const Error> failure;
+  if (planner_.for_restoring().empty()) return failure;
+  for (const Task* task : planner_.for_restoring()) {
+    if (!task->is_from_callback) continue;
+    if (!task->has_ended()) wait(lock, [&] { return task->has_ended(); }, rdmalib::never);
+    if (!failure && !task->was_read) failure = task->outcome->error;
+  }
+  planner_.end_restoring();
+  advance(true);
+  return failure;
+}
+
 void Graph::read(Task& task, const std::function<void(rdmalib::Bytes)>& use) {
   engine_.check_process();
+  will_wait_for(task);
   Lock lock(mutex_);
   const auto is_here = [&] {
     const Task::Phase phase = task.now();

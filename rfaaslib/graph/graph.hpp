@@ -58,7 +58,14 @@ class Graph final : private Planner::Driver {
   /// Waits for the value, and has `use` read it outside the lock. Throws the task's error.
   void read(Task& task, const std::function<void(rdmalib::Bytes)>& use) RFAAS_EXCLUDES(mutex_);
 
+  /// Before a wait for it, which may be by the callback of Lease::on_worker_start.
+  void will_wait_for(Task& task) RFAAS_EXCLUDES(mutex_);
+
   // --- For the lease.
+
+  /// After that callback: waits for the tasks that it has submitted. Returns the error of the first
+  /// that has failed unseen.
+  std::shared_ptr<const Error> end_restoring() RFAAS_EXCLUDES(mutex_);
 
   /// Before the worker gets another executor. Returns whether any of its tasks may have started.
   bool on_executor_ended(unsigned worker, const TaskLoss& loss) RFAAS_EXCLUDES(mutex_);
@@ -109,6 +116,7 @@ class Graph final : private Planner::Driver {
   void stop_executor(GraphWorker& worker) override;
   void vacated(GraphWorker& worker) override;
   void lift_fence(unsigned worker, std::uint64_t sequence) override;
+  bool has_slow_call(unsigned worker) override;
   void sent_stateful(unsigned worker) override;
   void ended(const Task& task, const wire::ReportRecord* report) override RFAAS_REQUIRES(mutex_);
 

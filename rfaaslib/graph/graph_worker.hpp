@@ -20,6 +20,7 @@ struct WorkerView {
   WorkerState state = WorkerState::Intact;
   std::optional<Error> refusal{};
   WorkerRoute route{};
+  const Lane* lane = nullptr;  ///< Only to see whether it is free.
 };
 
 /// Keeps the order between a worker's named calls, which the engine sends, and its named tasks:
@@ -60,8 +61,13 @@ struct GraphWorker {
   bool named_may_go = false;  ///< It is on the list of those to look at.
   std::deque<Fence> fences;
 
+  // While it is short of memory.
+  std::uint64_t sync = 0;  ///< The number of its Sync, or else 0.
+  bool may_get_room = false;
+
   // During a reset.
   bool awaits_reset = false;
+  bool is_stopping = false;  ///< For a task that has timed out.
   wire::ValueId running = 0;
   std::vector<wire::ValueId> inventory;
   unsigned evacuations = 0;  ///< How often its values have been asked to move.

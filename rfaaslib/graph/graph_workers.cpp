@@ -25,7 +25,8 @@ void Graph::follow_workers() {
     const Scheduler& scheduler = dispatcher.scheduler();
     for (unsigned index = 0; index < dispatcher.workers_ever(); ++index) {
       RemoteWorker& remote = dispatcher.worker(index);
-      WorkerView view{Status::Absent, remote.state, scheduler.refusal(index), remote.route};
+      WorkerView view{Status::Absent, remote.state, scheduler.refusal(index), remote.route,
+                      &remote.lane};
       if (remote.usable && !scheduler.is_open(index)) {
         view.status = Status::Draining;
       } else if (remote.usable) {
@@ -58,6 +59,13 @@ void Graph::stop_executor(GraphWorker& worker) { worker.view.route.executor->sto
 
 void Graph::vacated(GraphWorker& worker) {
   engine_.update([&](Dispatcher& dispatcher) { dispatcher.worker(worker.index).is_held = false; });
+}
+
+bool Graph::has_slow_call(unsigned worker) {
+  return engine_.update([&](Dispatcher& dispatcher) {
+    const Lane& lane = dispatcher.worker(worker).lane;
+    return dispatcher.scheduler().has_slow_call(worker) || !(lane.is_acquired() || lane.is_free());
+  });
 }
 
 void Graph::sent_stateful(unsigned worker) {

@@ -17,6 +17,8 @@ Planner::Planner(Driver& driver, const LeaseOptions& options, std::chrono::milli
     : driver_(driver),
       memory_limit_(options.memory_mib << 20),
       is_traced_(is_traced),
+      proof_timeout_(std::clamp<rdmalib::Clock::duration>(patience / 10, std::chrono::seconds(1),
+                                                          std::chrono::seconds(5))),
       links_([this](GraphWorker& worker) -> link::ValueLink& { return post(worker); },
              options.transport, patience) {}
 
@@ -74,9 +76,27 @@ Task& Planner::submit(Task::Owner owner) {
   task.id = ++last_id_;
   recycler_.expect_like(task);
   for (const Edge& edge : task.edges()) ++edge.input->consumers;
-  if (task.restores) mark_as_restoring(task);
+  if (task.restores) add_for_restoring(task);
   admit(task);
   return task;
+}
+
+void Planner::add_for_restoring(Task& task) {
+  if (task.is_for_restoring) return;
+  task.is_for_restoring = true;
+  for_restoring_.push_back(&task);
+  ++task.keepers;
+  if (task.has_ended()) return;
+  if (!task.restores && task.now() == Task::Phase::Queued) must_reset_ = true;
+  task.restores = true;
+  mark_as_restoring(task);
+}
+
+void Planner::end_restoring() {
+  for (Task* task : std::exchange(for_restoring_, {})) {
+    task->is_for_restoring = task->is_from_callback = false;
+    if (--task->keepers == 0) release(*task);
+  }
 }
 
 /// What the callback waits for must not itself wait for the callback.
@@ -289,6 +309,7 @@ void Planner::advance() {
   if (!closed_) {
     do {
       if (must_reset_ || (leaving_ != 0 && must_check_on_leaving())) reset();
+      if (resetting_ && proof_deadline_ != rdmalib::never) end_overdue();
       if (resetting_ && std::ranges::none_of(workers_, &GraphWorker::awaits_reset)) plan_anew();
       for (bool any = !resetting_; any;) {
         any = send_restoring();
@@ -299,6 +320,7 @@ void Planner::advance() {
     } while (leaving_ != 0 && must_check_on_leaving());
   }
   release_unneeded();
+  if (!short_of_memory_.empty() && !closed_) answer_shortages();
   if (history_bytes_ != 0 && !resetting_ && !closed_) cut_history();
 }
 

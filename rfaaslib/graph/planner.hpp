@@ -40,6 +40,9 @@ class Planner final : private link::ValueLink::Owner {
     /// The worker is no longer held.
     virtual void vacated(GraphWorker& worker) = 0;
     virtual void lift_fence(unsigned worker, std::uint64_t sequence) = 0;
+
+    /// Whether the engine has one there that may take long.
+    virtual bool has_slow_call(unsigned worker) = 0;
     virtual void sent_stateful(unsigned worker) = 0;
 
     /// For a task that has failed, and in a traced lease for any. It comes with its worker's
@@ -78,13 +81,20 @@ class Planner final : private link::ValueLink::Owner {
   void begin_read(Task& task);
   void end_read(Task& task);
 
+  /// The callback of Lease::on_worker_start has submitted the task, or waits for it. It and its
+  /// inputs may then run on workers that are being restored, until `end_restoring`.
+  void add_for_restoring(Task& task);
+  [[nodiscard]] std::span<Task* const> for_restoring() const { return for_restoring_; }
+  void end_restoring();
+
   /// Sends what can be sent, and frees what is no longer needed.
   void advance();
 
   /// Ends the tasks that are overdue, or sets about it.
   void expire(rdmalib::Deadline now);
   [[nodiscard]] rdmalib::Deadline next_expiry() const {
-    return deadlines_.empty() ? rdmalib::never : deadlines_.begin()->first;
+    return std::min(proof_deadline_,
+                    deadlines_.empty() ? rdmalib::never : deadlines_.begin()->first);
   }
 
   // --- Workers.
@@ -138,7 +148,7 @@ class Planner final : private link::ValueLink::Owner {
   // Ending, in planner_results.cpp.
   void on_record(link::ValueLink& link, const link::Record& record) override;
   void on_value(wire::ValueId id, link::Value value) override;
-  std::shared_ptr<link::Block> allocate(std::size_t size, bool /*may_wait*/) override {
+  std::shared_ptr<link::Block> allocate(std::size_t size, Urgency /*urgency*/) override {
     return driver_.allocate(size);
   }
   void prefetch_after(wire::ValueId id) const;
@@ -165,9 +175,12 @@ class Planner final : private link::ValueLink::Owner {
   void leave_history(Task& task);
   void store(Task& task);
   void cut_history();
+  void on_shortage(GraphWorker& worker, std::uint64_t sync);
+  void answer_shortages();
 
   // Resets, in planner_recovery.cpp.
   void reset();
+  void end_overdue();
   void plan_anew();
   void take_inventories();
   std::vector<Task*> gather_unfinished();
@@ -180,6 +193,7 @@ class Planner final : private link::ValueLink::Owner {
   Driver& driver_;
   std::uint64_t memory_limit_;
   bool is_traced_;
+  rdmalib::Clock::duration proof_timeout_;
   GraphWorkers workers_;
   std::vector<GraphWorker*> unflushed_;
   std::vector<GraphWorker*> named_to_look_at_;
@@ -196,6 +210,7 @@ class Planner final : private link::ValueLink::Owner {
   TaskList ready_;
   TaskList restoring_;
   TaskList with_workers_;
+  std::vector<Task*> for_restoring_;
   boost::unordered_flat_map<wire::ValueId, Task*> sent_;  // The same as `with_workers_`.
   std::set<std::pair<rdmalib::Deadline, Task*>> deadlines_;
   std::int64_t horizon_ = 0;  // The latest estimated end among the tasks that have ended.
@@ -205,6 +220,8 @@ class Planner final : private link::ValueLink::Owner {
   TaskList done_;  // Ended, and still needed.
   boost::unordered_flat_map<wire::ValueId, Task*> fetches_;
   std::vector<Task*> to_release_;
+  std::vector<GraphWorker*> short_of_memory_;
+  rdmalib::Deadline last_large_free_{};
   std::uint64_t put_bytes_ = 0;
   std::uint64_t history_bytes_ = 0;
   std::uint64_t checkpoint_bytes_ = 0;  // Of the latest.
@@ -213,6 +230,7 @@ class Planner final : private link::ValueLink::Owner {
   wire::Epoch epoch_ = 0;
   bool must_reset_ = false;
   bool resetting_ = false;
+  rdmalib::Deadline proof_deadline_ = rdmalib::never;  // While tasks are overdue.
   unsigned leaving_ = 0;
   bool closed_ = false;
 };

@@ -80,6 +80,7 @@ void Planner::free_copies(Task& task) {
       (may_wait ? *worker.link : post(worker)).add(wire::FreeRecord{task.id});
     }
   }
+  if (task.outcome->size > wire::inline_value) last_large_free_ = driver_.now();
   task.outcome->copies.clear();
 }
 
@@ -121,6 +122,35 @@ void Planner::release_unneeded() {
       if (!failed && !task.outcome->is_stored) task.enter(Task::Phase::Dormant);
     }
   }
+}
+
+void Planner::on_shortage(GraphWorker& worker, std::uint64_t sync) {
+  if (std::ranges::count(short_of_memory_, &worker) == 0) short_of_memory_.push_back(&worker);
+  worker.sync = sync;
+  const auto is_there = [&](const Copy& copy) {
+    return workers_[copy.worker]->view.route.executor == worker.view.route.executor;
+  };
+  const auto will_be_freed = [&](const Task& task) {
+    return !task.has_refs && task.consumers != 0 && task.outcome->size > wire::tiny_value &&
+           std::ranges::any_of(task.outcome->copies, is_there);
+  };
+  worker.may_get_room = std::ranges::any_of(done_, will_be_freed);
+}
+
+/// A producer that has run ahead of its consumers waits for them, as long as any of them can run.
+void Planner::answer_shortages() {
+  const auto is_at_work = [](const auto& worker) {
+    return worker->ready != 0 && worker->sync == 0;
+  };
+  const bool any_at_work = resetting_ || std::ranges::any_of(workers_, is_at_work);
+  std::erase_if(short_of_memory_, [&](GraphWorker* worker) {
+    if (worker->sync != 0 && worker->may_get_room && any_at_work) return false;
+    if (const std::uint64_t sync = std::exchange(worker->sync, 0); sync != 0) {
+      post(*worker).add(wire::SyncedRecord{sync}, {},
+                        driver_.now() < last_large_free_ + std::chrono::milliseconds(10));
+    }
+    return true;
+  });
 }
 
 /// Keeps a value that has been fetched, which then needs no recipe.

@@ -57,8 +57,11 @@ GraphWorker* Planner::choose_worker(Task& task) {
   for (const auto& worker : workers_) {
     const std::uint64_t local = std::exchange(worker->local_bytes, 0);
     if (!may_run(*worker)) continue;
-    const std::int64_t start =
-        is_ready ? worker->ready_cost : std::max(worker->free_at, inputs_end);
+    const Lane* lane = worker->view.lane;
+    const bool has_call =
+        is_ready && lane != nullptr && !lane->is_free() && driver_.has_slow_call(worker->index);
+    const std::int64_t start = is_ready ? worker->ready_cost + (has_call ? most_ready_cost : 0)
+                                        : std::max(worker->free_at, inputs_end);
     // Among idle workers, each takes its turn, so that results do not pile up on the first.
     const std::size_t turn = worker->index + (worker->index < next_choice_ ? workers_.size() : 0);
     const std::pair key(start + transfer_cost(*worker, bytes - local),

@@ -30,7 +30,7 @@ const char* why_not_again(const Task& task) {
 // --- What sets a reset off.
 
 void Planner::expire(rdmalib::Deadline now) {
-  while (next_expiry() <= now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
     Task& task = *deadlines_.extract(deadlines_.begin()).value().second;
     task.deadline = rdmalib::never;
     task.is_overdue = true;
@@ -38,8 +38,30 @@ void Planner::expire(rdmalib::Deadline now) {
       fail(task, ErrorCode::Timeout, "timed out before it was sent");
     } else {
       must_reset_ = true;
+      proof_deadline_ = std::min(proof_deadline_, now + proof_timeout_);
     }
   }
+}
+
+/// During a reset, so that no timeout waits for another worker. With no answer from its own, a task
+/// counts as started.
+void Planner::end_overdue() {
+  const bool is_late = driver_.now() >= proof_deadline_;
+  bool any_left = false;
+  for (auto at = with_workers_.begin(); at != with_workers_.end();) {
+    Task& task = *at++;
+    GraphWorker& worker = *workers_[task.outcome->worker];
+    if (!task.is_overdue || worker.is_stopping) continue;
+    if (worker.awaits_reset ? is_late : worker.running == task.id) {
+      worker.is_stopping = true;
+      driver_.stop_executor(worker);
+    } else if (worker.awaits_reset) {
+      any_left = true;
+    } else {
+      fail(task, ErrorCode::Timeout, "timed out before it had started");
+    }
+  }
+  if (!any_left) proof_deadline_ = rdmalib::never;
 }
 
 void Planner::drop_link(GraphWorker& worker) {
@@ -49,7 +71,8 @@ void Planner::drop_link(GraphWorker& worker) {
   worker.is_connected = worker.awaits_reset = worker.is_failure_reported = false;
   worker.inventory.clear();
   worker.running = 0;
-  worker.runs_reported = 0;
+  worker.runs_reported = worker.sync = 0;
+  worker.is_stopping = false;
   worker.evacuations = 0;
 }
 
@@ -307,6 +330,11 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
       ++events_;
       continue;
     }
+    if (task.names_worker() && !task.callee->has_state) {
+      const WorkerView& view = workers_[task.named_worker]->view;
+      if (view.refusal || view.status == GraphWorker::Status::Retiring)
+        task.named_worker = Terms::any_worker;
+    }
     task.has_recipe = false;
     task.unlink();
     task.outcome.reset();
@@ -346,13 +374,11 @@ void Planner::plan_anew() {
 
   std::ranges::sort(unfinished, {}, &Task::id);
   for (Task* task : unfinished) {
+    if (task->is_for_restoring) task->restores = true;
     if (task->restores) mark_as_restoring(*task);
   }
   resetting_ = must_reset_ = false;
   for (Task* task : unfinished) admit(*task);
-  for (Task& task : with_workers_) {
-    if (task.is_overdue) driver_.stop_executor(*workers_[task.outcome->worker]);
-  }
   for (Task& task : done_) {
     const Outcome& outcome = *task.outcome;
     if (task.readers != 0 && task.now() == TaskPhase::Done && !outcome.is_stored &&

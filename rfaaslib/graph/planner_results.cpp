@@ -47,10 +47,10 @@ void Planner::end(Task& task, Task::Phase phase) {
   task.unlink();
   if (was_queued && task.names_worker()) look_at_named(worker(task.named_worker));
   if (task.is_move()) --moves_;
-  task.restores = task.is_from_callback = false;
+  task.restores = false;
   done_.push_back(task);
   task.enter(phase);
-  if (task.has_refs) ++events_;
+  if (task.has_refs || task.is_for_restoring) ++events_;
   if (task.is_watched) [[unlikely]] {
     task.is_watched = false;
     watched_and_ended_.push_back(&task);
@@ -135,6 +135,7 @@ void Planner::on_report(GraphWorker& worker, const link::Record& record) {
   horizon_ = std::max(horizon_, outcome.end);
   if (resetting_ && !worker.awaits_reset) worker.inventory.push_back(task.id);
   if (report.duration >= 0) ++worker.runs_reported;
+  worker.may_get_room = false;  // It has gone on, so its Sync is of no more interest.
 
   if (record.header.flag != 0) {
     const auto failure = wire::decode<wire::TaskFailure>(body);
@@ -196,8 +197,7 @@ void Planner::on_record(link::ValueLink& link, const link::Record& record) {
       }
       return;
     case RecordKind::Sync:
-      release_unneeded();
-      post(worker).add(RecordKind::Synced);
+      on_shortage(worker, wire::take<wire::SyncRecord>(body).number);
       return;
     default:
       throw Error(ErrorCode::ProtocolError, "a worker has sent a record of an unknown kind");
@@ -233,6 +233,7 @@ void Planner::on_value(wire::ValueId id, link::Value value) {
 
 void Planner::begin_read(Task& task) {
   ++task.readers;
+  task.was_read = true;
   if (task.now() == Task::Phase::Queued || task.now() == Task::Phase::Failed) return;
   const Outcome& outcome = *task.outcome;
   if (!outcome.is_stored && !outcome.is_fetched && outcome.size > wire::tiny_value) fetch(task);

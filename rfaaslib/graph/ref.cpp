@@ -136,9 +136,10 @@ void UntypedRef::drop() noexcept {
 bool UntypedRef::ready() const { return wait_for({}); }
 
 bool UntypedRef::wait_for(std::chrono::duration<double> timeout) const {
-  const Task& task = RefAccess::task_of(*this);
-  return task.has_ended() ||
-         task.graph->wait([&] { return task.has_ended(); },
+  Task& task = RefAccess::task_of(*this);
+  if (task.has_ended()) return true;
+  task.graph->will_wait_for(task);
+  return task.graph->wait([&] { return task.has_ended(); },
                           timeout.count() <= 0 ? rdmalib::Deadline{} : rdmalib::after(timeout));
 }
 
@@ -178,7 +179,9 @@ std::size_t wait_for_any(std::span<const UntypedRef* const> refs) {
   require_any(refs.size());
   Graph* graph = RefAccess::task_of(*refs.front()).graph;
   for (const UntypedRef* ref : refs) {
-    if (RefAccess::task_of(*ref).graph != graph) graph = nullptr;
+    Task& task = RefAccess::task_of(*ref);
+    task.graph->will_wait_for(task);
+    if (task.graph != graph) graph = nullptr;
   }
   if (graph == nullptr)
     return poll_for_any(refs.size(), [&](std::size_t i) { return refs[i]->ready(); });

@@ -97,7 +97,9 @@ struct Task
   bool has_small_result : 1 = false;  ///< By its type.
   bool restores : 1 = false;          ///< The callback of Lease::on_worker_start waits for it.
   bool is_from_callback : 1 = false;  ///< That callback has submitted it.
-  bool is_fenced : 1 = false;         ///< It counts in one of its named worker's fences.
+  bool is_for_restoring : 1 = false;  ///< It has submitted it, or waits for it directly.
+  bool was_read : 1 = false;
+  bool is_fenced : 1 = false;  ///< It counts in one of its named worker's fences.
   bool is_overdue : 1 = false;
   bool has_recipe : 1 = false;  ///< It is done, and keeps its inputs so that it could run again.
   bool is_history : 1 = false;  ///< Nothing needs its value, and only keepers hold it.

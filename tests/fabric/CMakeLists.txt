@@ -58,6 +58,7 @@ foreach(provider tcp net)
   fabric_run(soak ${provider} soak_test --transport fabric --fabric-provider ${provider}
              --calls 5000 --faults 8)
 endforeach()
+fabric_run(graph_test tcp graph_test --gtest_filter=EndToEnd.A*:EndToEnd.Values*)
 fabric_run(long_soak tcp soak_test --transport fabric --fabric-provider tcp --calls 200000 --faults 60)
 set_tests_properties(long_soak.fabric_tcp PROPERTIES LABELS extended)
 fabric_run(lease_cycles net soak_test --transport fabric --fabric-provider net --lease-cycles 100)

@@ -95,5 +95,18 @@ TEST_P(EndToEnd, LossOfWorkersToAResizeKeepsTheirValues) {
   }
 }
 
+TEST_P(EndToEnd, LossOfAWorkerToAResizeWaitsForNoOtherAndLeavesItsValuesRecipes) {
+  Lease lease = lease_of("tasks", two_processes);
+  const Gate gate;
+  const Ref<Numbers> value =
+      TASK(lease, count_from).with({.worker = 1, .retries = 1}).submit(0, many);
+  TASK(lease, gated).with({.worker = 0}).submit(gate.input(), 0);
+  ASSERT_TRUE(gate.reached());
+  lease.resize(1);
+  gate.open();
+  kill_worker(lease, 0);
+  EXPECT_EQ(TASK(lease, sum)(value), total_of(0, many));
+}
+
 }  // namespace
 }  // namespace rfaas::test

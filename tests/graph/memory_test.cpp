@@ -30,6 +30,33 @@ TEST_P(EndToEnd, MemoryOfValuesAndPutsCountAgainstTheLeasesMemoryUntilTheyAreDro
                          ErrorCode::OutOfMemory, {"limit is 64 MiB", "hold 64 MiB"}));
 }
 
+TEST_P(EndToEnd, MemoryThatWillCountAgainstTheLeasesMemoryHoldsBackAProducerThatRunsAhead) {
+  const Lease lease =
+      lease_of("tasks", {.cores = 2, .memory_mib = 128, .process_per_worker = true});
+  const auto make = TASK(lease, count_from).with({.worker = 0});
+  const auto accumulate = TASK(lease, accumulate_slowly).with({.worker = 1});
+  constexpr Number count = eight_mib / 2;
+  Ref<Number> total = lease.put(Number{0});
+  for (unsigned i = 0; i < 20; ++i) total = accumulate.submit(total, make.submit(0, count));
+  EXPECT_EQ(total.get(), 20 * total_of(0, count));
+  for (unsigned i = 0; i < 20; ++i) total = accumulate.submit(total, counted(0, count));
+  EXPECT_EQ(total.get(), 40 * total_of(0, count));
+}
+
+TEST_P(EndToEnd, MemoryOfFreedValuesCeasesToCountAgainstTheLeasesMemory) {
+  const Lease lease = lease_of("tasks", {.memory_mib = 64});
+  std::vector<Ref<Numbers>> kept;
+  for (const Number count : Numbers{20'000, 30'000, 40'000, 50'000}) {
+    std::vector<Ref<Numbers>> all;
+    for (Number i = 0; i < 4 * mib / count; ++i)
+      all.push_back(TASK(lease, count_from).submit(i, count));
+    wait_all(all);
+    for (std::size_t i = 0; i < all.size(); i += 16) kept.push_back(all[i]);
+  }
+  EXPECT_EQ(kept.back().get().size(), 50'000U);
+  EXPECT_LT(status_figure(process_of(lease, 0), "RssShmem"), 64 * kib);
+}
+
 TEST_P(EndToEnd, MemoryForMakingValuesAgainIsBoundedByCheckpoints) {
   const Lease lease = lease_of("tasks");
   Ref<Numbers> value = TASK(lease, count_from).with({.retries = 1}).submit(0, many);

@@ -1,5 +1,7 @@
 // Which calls wait for which.
 
+#include <future>
+
 #include "common/settings/json.hpp"
 #include "tests/graph/graph.hpp"
 
@@ -83,6 +85,45 @@ TEST_P(EndToEnd, OrderPutsTheRestoringOfStateBeforeTasksThatNeedIt) {
     kill_worker(lease, 0);
   }
   lease.release();
+}
+
+TEST_P(EndToEnd, OrderHasTheRestoringOfStateWaitForWhatItSubmitsAndRunWhatItReads) {
+  Lease lease = lease_of("tasks");
+  const auto note = TASK(lease, note).with({.needs_state = true});
+  const Ref<Numbers> seed = TASK(lease, count_from).with({.retries = 1}).submit(0, many);
+  lease.on_worker_start([&](unsigned /*worker*/) {
+    note.submit(TASK(lease, accumulate_slowly).submit(seed.get().size(), Numbers()));
+  });
+  kill_worker(lease, 0);
+  EXPECT_EQ(note(1), (Numbers{many, 1}));
+  EXPECT_TRUE(fails_with(
+      [&] {
+        lease.on_worker_start([&](unsigned /*worker*/) { TASK(lease, refuse).submit("unseen"); });
+      },
+      ErrorCode::FunctionFailed, {"unseen"}));
+  EXPECT_TRUE(ref_fails_with(note.submit(2), ErrorCode::StateLost));
+  lease.release();
+}
+
+TEST_P(EndToEnd, OrderPutsATaskOnAnIdleWorkerAndNotBehindAnOrdinaryCall) {
+  const Lease lease = lease_of("tasks", two_processes);
+  for (const unsigned busy : {0U, 1U}) {
+    const Gate gate;
+    auto call = std::async(std::launch::async,
+                           [&] { TASK(lease, gated).with({.worker = busy})(gate.input(), 0); });
+    EXPECT_TRUE(gate.reached());
+    for (Number i = 0; i < 4; ++i) EXPECT_TRUE(TASK(lease, add).submit(i, i).wait_for(patience));
+    gate.open();
+  }
+}
+
+TEST_P(EndToEnd, OrderOfAnswersDoesNotHoldUpTheTimeoutOfATaskWhoseWorkerIsSilent) {
+  const Lease lease = lease_of("tasks");
+  TASK(lease, nothing).submit().get();
+  ASSERT_EQ(::kill(process_of(lease, 0), SIGSTOP), 0);
+  EXPECT_TRUE(
+      ref_fails_with(TASK(lease, nothing).with({.timeout = 10ms}).submit(), ErrorCode::Timeout));
+  EXPECT_TRUE(log.gets(LogLevel::Detail, "was stopped for a call"));
 }
 
 TEST_P(EndToEnd, OrderOfTasksShowsInATrace) {

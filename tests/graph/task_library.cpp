@@ -43,6 +43,11 @@ Number sum_all(const std::vector<std::span<const Number>>& lists) {
 
 void nothing() {}
 
+Number accumulate_slowly(Number total, std::span<const Number> numbers) {
+  ::usleep(15'000);
+  return total + sum(numbers);
+}
+
 Place locate(std::span<const Number> numbers) {
   return {::getpid(), ::syscall(SYS_gettid), reinterpret_cast<Number>(numbers.data())};
 }
@@ -95,6 +100,7 @@ RFAAS_EXPORT(plus_first);
 RFAAS_EXPORT(sum);
 RFAAS_EXPORT(sum_all);
 RFAAS_EXPORT(nothing);
+RFAAS_EXPORT(accumulate_slowly);
 RFAAS_EXPORT(locate);
 RFAAS_EXPORT(traffic);
 RFAAS_EXPORT(sockets);

@@ -35,6 +35,9 @@ Number sum(std::span<const Number> numbers);
 Number sum_all(const std::vector<std::span<const Number>>& lists);
 void nothing();
 
+/// Their sum and `total`, after some milliseconds.
+Number accumulate_slowly(Number total, std::span<const Number> numbers);
+
 /// Where it runs, and where its argument lies.
 Place locate(std::span<const Number> numbers);
 

@@ -80,7 +80,8 @@ class TypedFunction<Signature, detail::TypeList<Parameters...>> {
   }
 
   /// Makes a call without waiting, and leaves its result with the workers. The arguments are copied
-  /// at once. Only a wrong argument throws here; any other failure comes from the Ref.
+  /// at once. One above 1 KiB is put, and may throw as that does. Otherwise only a wrong argument
+  /// throws here, and any other failure comes from the Ref.
   Ref<Result> submit(detail::Passed<Parameters>... arguments) const {  // NOLINT(*-use-nodiscard)
     return detail::submit_typed<Result>(function_, options_, detail::passed_value(arguments)...);
   }
