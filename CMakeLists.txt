@@ -14,12 +14,18 @@ set(RFAAS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undef
 include(cmake/BuildSettings.cmake)
 include(cmake/Dependencies.cmake)
 
+add_subdirectory(base)
 add_subdirectory(rdmalib)
 add_subdirectory(common)
 add_subdirectory(rfaaslib)
 add_subdirectory(server/executor_manager)
 add_subdirectory(executor)
 include(cmake/SharedLibrary.cmake)
+
+add_custom_target(rfaas_layers
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckLayers.cmake
+  COMMENT "Checking that no include points upward" VERBATIM)
+add_dependencies(rfaas_base rfaas_layers)
 
 if(RFAAS_BUILD_TOOLS OR RFAAS_BUILD_TESTS)
   add_subdirectory(server/resource_manager)

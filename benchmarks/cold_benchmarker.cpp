@@ -22,7 +22,7 @@ Fields medians_of_parts(const ColdMeasurement& measurement) {
     times.reserve(measurement.parts.size());
     for (const ColdStart& start : measurement.parts) times.push_back(parts_of(start)[part]);
     fields.emplace_back(fmt::format("{}_median_us", part_names[part]),
-                        program::Cell(microseconds(Distribution(std::move(times)).median()), 3));
+                        reports::Cell(microseconds(Distribution(std::move(times)).median()), 3));
   }
   return fields;
 }

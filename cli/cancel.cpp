@@ -3,8 +3,8 @@
 #include "cli/manager_query.hpp"
 #include "cli/subcommands.hpp"
 #include "common/wire/cluster_messages.hpp"
-#include "rdmalib/os/process.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/process.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::cli {
 
@@ -17,12 +17,12 @@ int cancel(program::Words words) {
           .parse(words);
   const wire::LeaseRow lease =
       ManagerQuery(arguments)
-          .ask(wire::CancelLease{arguments.text("LEASE").value_or(""), rdmalib::user_name(),
-                                 rdmalib::host_name()})
+          .ask(wire::CancelLease{arguments.text("LEASE").value_or(""), base::user_name(),
+                                 base::host_name()})
           .lease;
   const std::string whose =
       fmt::format("{} of {}@{}", lease.label.name, lease.label.user, lease.label.host);
-  program::print(fmt::format("Cancelled {}: {}.\n", lease.lease, rdmalib::printable(whose)));
+  program::print(fmt::format("Cancelled {}: {}.\n", lease.lease, base::printable(whose)));
   return 0;
 }
 

@@ -7,7 +7,7 @@
 
 #include "common/program/log.hpp"
 #include "common/program/transport_flags.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {
@@ -79,9 +79,9 @@ void check_writable(const std::filesystem::path& file) {
   const std::string action = "write " + file.string();
   if (is_directory(status)) {
     errno = EISDIR;
-    rdmalib::throw_errno(action);
+    base::throw_errno(action);
   }
-  if (::access(tested.c_str(), W_OK) != 0) rdmalib::throw_errno(action);
+  if (::access(tested.c_str(), W_OK) != 0) base::throw_errno(action);
 }
 
 void throw_with_advice(const Error& error) {

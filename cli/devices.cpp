@@ -8,8 +8,8 @@
 
 #include "cli/client_flags.hpp"
 #include "cli/subcommands.hpp"
-#include "common/program/files.hpp"
-#include "common/program/table.hpp"
+#include "base/os/files.hpp"
+#include "common/reports/table.hpp"
 #include "common/program/transport_flags.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executor_manager.hpp"
@@ -62,7 +62,7 @@ std::vector<settings::DeviceEntry> named_entries(const rdmalib::Host& host) {
 }
 
 std::string named_table(std::span<const settings::DeviceEntry> entries) {
-  program::Table table({"name", "address", "settings"});
+  reports::Table table({"name", "address", "settings"});
   for (const auto& entry : entries) {
     table.add({entry.name, entry.ip_address, rdmalib::to_string(entry.transport_settings)});
   }
@@ -71,18 +71,18 @@ std::string named_table(std::span<const settings::DeviceEntry> entries) {
 
 std::string cards_table(rdmalib::Cards cards) {
   std::ranges::stable_sort(cards, std::greater<>(), &rdmalib::Card::rate);
-  program::Table table({"card", "port", "network", "rate", "transport", "address", "state"});
+  reports::Table table({"card", "port", "network", "rate", "transport", "address", "state"});
   for (const rdmalib::Card& card : cards) {
     table.add({card.device, card.port, card.network, rdmalib::format_rate(card.rate),
                rdmalib::find_backend(card.transport)->name,
-               card.ip_address.empty() ? program::Cell() : program::Cell(card.ip_address),
+               card.ip_address.empty() ? reports::Cell() : reports::Cell(card.ip_address),
                card.usable() ? "usable" : card.obstacle});
   }
   return cards.empty() ? "" : "\n" + table.text();
 }
 
 std::string table_of(const Addresses& addresses, std::span<const settings::DeviceEntry> entries) {
-  program::Table table({"name", "address", "interface", "rdma", "state"});
+  reports::Table table({"name", "address", "interface", "rdma", "state"});
   for (std::size_t i = 0; i < addresses.size(); ++i) {
     const auto& address = addresses[i];
     table.add({entries[i].name, address.ip_address, address.interface, !address.rdma_device.empty(),
@@ -107,7 +107,7 @@ int devices(program::Words words) {
   entries.insert(entries.end(), named.begin(), named.end());
 
   if (!output.empty()) {
-    program::write_file_atomically(output, settings::format_device_database(entries));
+    base::write_file_atomically(output, settings::format_device_database(entries));
   } else if (arguments.has("json") || ::isatty(STDOUT_FILENO) == 0) {
     program::print(settings::format_device_database(entries));
   } else {

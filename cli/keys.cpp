@@ -3,7 +3,7 @@
 #include "cli/subcommands.hpp"
 #include "common/control/keyring.hpp"
 #include "common/program/command_line.hpp"
-#include "common/program/table.hpp"
+#include "common/reports/table.hpp"
 #include "common/settings/spelling.hpp"
 
 namespace rfaas::cli {
@@ -40,9 +40,9 @@ void check_usage(const std::string& action, const Arguments& arguments) {
 }
 
 void list(const control::Keyring& keyring, bool as_json) {
-  program::Table table({"tenant", "max_cores"});
+  reports::Table table({"tenant", "max_cores"});
   for (const control::Tenant& tenant : keyring.tenants()) {
-    table.add({tenant.name, tenant.max_cores != 0 ? tenant.max_cores : program::Cell()});
+    table.add({tenant.name, tenant.max_cores != 0 ? tenant.max_cores : reports::Cell()});
   }
   program::print(as_json ? table.json() + "\n" : table.text());
 }

@@ -35,7 +35,7 @@ ManagerQuery::ManagerQuery(const settings::Address& address, const std::filesyst
 
 void ManagerQuery::pause(std::chrono::milliseconds time) {
   control::Timer timer(loop_);
-  timer.at(rdmalib::after(time), [this] { loop_.stop(); });
+  timer.at(base::after(time), [this] { loop_.stop(); });
   loop_.run();
 }
 

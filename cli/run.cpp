@@ -12,11 +12,11 @@
 
 #include "cli/client_flags.hpp"
 #include "cli/subcommands.hpp"
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/executors_database.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {
@@ -58,7 +58,7 @@ std::map<std::string, std::string> read_variables(const program::Arguments& argu
     } else if (const char* value = std::getenv(word.c_str())) {
       variables[word] = value;
     } else {
-      log::warning("--env {}: it is not set here, so it is left out", rdmalib::printable(word));
+      log::warning("--env {}: it is not set here, so it is left out", base::printable(word));
     }
   }
   return variables;
@@ -99,9 +99,9 @@ std::string read_all(int descriptor, const std::string& action) {
     if (count > 0) {
       bytes.append(block.data(), static_cast<std::size_t>(count));
     } else if (errno == EAGAIN) {
-      rdmalib::wait_for(descriptor, POLLIN, rdmalib::never);
+      base::wait_for(descriptor, POLLIN, base::never);
     } else if (errno != EINTR) {
-      rdmalib::throw_errno(action);
+      base::throw_errno(action);
     }
   }
 }
@@ -112,7 +112,7 @@ std::string read_input(const std::filesystem::path& file) {
     return read_all(STDIN_FILENO, "read stdin");
   }
   const std::string action = "read " + file.string();
-  const auto opened = rdmalib::own(::open(file.c_str(), O_RDONLY | O_CLOEXEC), action);
+  const auto opened = base::own(::open(file.c_str(), O_RDONLY | O_CLOEXEC), action);
   return read_all(opened.get(), action);
 }
 
@@ -156,13 +156,13 @@ int run(program::Words words) {
   // No core is held while the input trickles in, or while the result trickles out.
   if (!output.empty()) check_writable(output);
   const std::string input = read_input(file_or_stream(arguments, "input"));
-  rdmalib::Mapping room;
+  base::Mapping room;
   std::size_t size = 0;
   try {
     const Lease lease = flags.connect().lease(wanted);
     const Function function = lease.function(*arguments.text("FUNCTION"));
     const std::size_t capacity = max_output.value_or(default_room(input.size(), lease.transport()));
-    room = rdmalib::Mapping::anonymous(std::max<std::size_t>(capacity, 1));
+    room = base::Mapping::anonymous(std::max<std::size_t>(capacity, 1));
     size = function.execute(input, room.bytes().first(capacity), call);
   } catch (const Error& error) {
     throw_with_advice(error);
@@ -172,7 +172,7 @@ int run(program::Words words) {
   if (output.empty()) {
     program::print(result);
   } else {
-    program::write_file_atomically(output, result);
+    base::write_file_atomically(output, result);
   }
   return 0;
 }

@@ -2,7 +2,7 @@
 
 #include "cli/manager_query.hpp"
 #include "cli/subcommands.hpp"
-#include "common/program/cluster_reports.hpp"
+#include "common/reports/cluster_reports.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -33,15 +33,15 @@ int status(program::Words words) {
       arguments.choice("only", {"nodes", "leases"}).value_or(arguments.has("csv") ? "nodes" : "");
   ManagerQuery query(arguments);
 
-  std::vector<std::pair<std::string_view, program::Table>> lists;
+  std::vector<std::pair<std::string_view, reports::Table>> lists;
   std::string text;
   if (only != "leases") {
     const auto nodes = query.list(wire::ListNodes{});
     text = summary(nodes);
-    lists.emplace_back("nodes", program::node_table(nodes));
+    lists.emplace_back("nodes", reports::node_table(nodes));
   }
   if (only != "nodes")
-    lists.emplace_back("leases", program::lease_table(query.list(wire::ListLeases{})));
+    lists.emplace_back("leases", reports::lease_table(query.list(wire::ListLeases{})));
 
   std::string json;
   for (const auto& [name, table] : lists) {

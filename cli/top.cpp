@@ -6,7 +6,7 @@
 
 #include "cli/manager_query.hpp"
 #include "cli/subcommands.hpp"
-#include "common/program/cluster_reports.hpp"
+#include "common/reports/cluster_reports.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -72,9 +72,9 @@ int top(program::Words words) {
   for (std::int64_t shown = 0; shown < count; ++shown) {
     query.pause((shown == 0 ? 500ms : interval) - time_to_report);
     refresh();
-    const auto nodes = program::node_activity_table(busiest_first(query.list(wire::ListNodes{})));
+    const auto nodes = reports::node_activity_table(busiest_first(query.list(wire::ListNodes{})));
     const auto leases =
-        program::lease_activity_table(busiest_first(query.list(wire::ListLeases{})));
+        reports::lease_activity_table(busiest_first(query.list(wire::ListLeases{})));
     if (arguments.has("json")) {
       program::print(
           fmt::format("{{\"nodes\": {}, \"leases\": {}}}\n", nodes.json(), leases.json()));

@@ -2,7 +2,7 @@
 
 #include "cli/manager_query.hpp"
 #include "cli/subcommands.hpp"
-#include "common/program/cluster_reports.hpp"
+#include "common/reports/cluster_reports.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -11,7 +11,7 @@ std::optional<wire::Timestamp> time_flag(const program::Arguments& arguments,
                                          std::string_view name) {
   const auto text = arguments.text(name);
   try {
-    return text ? std::optional(program::parse_time(*text)) : std::nullopt;
+    return text ? std::optional(reports::parse_time(*text)) : std::nullopt;
   } catch (const Error& error) {
     throw program::UsageError(fmt::format("--{}: {}", name, error.what()));
   }
@@ -34,8 +34,8 @@ int usage(program::Words words) {
   request.since = time_flag(arguments, "since").value_or(request.since);
   request.until = time_flag(arguments, "until").value_or(request.until);
 
-  const program::Table table =
-      program::usage_table(ManagerQuery(arguments).list(request), request.by_tenant);
+  const reports::Table table =
+      reports::usage_table(ManagerQuery(arguments).list(request), request.by_tenant);
   if (arguments.has("json")) {
     program::print(fmt::format("{{\"{}s\": {}}}\n", by, table.json()));
   } else if (arguments.has("csv")) {

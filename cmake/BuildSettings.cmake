@@ -48,6 +48,10 @@ if(RFAAS_SANITIZE)
 endif()
 add_link_options(LINKER:--as-needed)
 
+# These are installed together, as include/.
+set(rfaas_public_headers base common rdmalib rfaaslib)
+list(TRANSFORM rfaas_public_headers REPLACE .+ ${PROJECT_SOURCE_DIR}/\\0/include/)
+
 # Internal headers are included by their path from the project's root.
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(RFAAS_VERSION="${PROJECT_VERSION}")

@@ -15,7 +15,7 @@ set_target_properties(rfaas_shared_rdmalib PROPERTIES EXPORT_NAME rdmalib)
 set_target_properties(rfaas_function PROPERTIES EXPORT_NAME function)
 install(TARGETS rfaas_shared rfaas_shared_rdmalib rfaas_function EXPORT rfaas
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} INCLUDES DESTINATION include)
-install(DIRECTORY rdmalib/include/ rfaaslib/include/ DESTINATION include)
+install(DIRECTORY ${rfaas_public_headers} DESTINATION include)
 
 # The CMake package. The headers need no other package, so the list of targets is all of it.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rfaas)

@@ -6,7 +6,8 @@ add_library(rfaas_shared SHARED $<TARGET_OBJECTS:rfaaslib> $<TARGET_OBJECTS:rdma
 add_library(rfaas::rfaaslib ALIAS rfaas_shared)
 target_link_libraries(rfaas_shared PUBLIC rfaas_function PRIVATE rfaaslib)
 target_include_directories(rfaas_shared INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/rdmalib/include>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/rdmalib/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/rfaaslib/include>)
 
 add_library(rfaas_shared_rdmalib INTERFACE)
 add_library(rfaas::rdmalib ALIAS rfaas_shared_rdmalib)

@@ -5,8 +5,8 @@
 
 #include <array>
 
-#include "rdmalib/os/backoff.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/backoff.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -33,7 +33,7 @@ class CpuSet {
 void pin_to_cpus(std::span<const std::uint32_t> cpus) {
   CpuSet set;
   for (const std::uint32_t cpu : cpus) set.add(cpu);
-  if (!set.set_affinity()) rdmalib::throw_errno(fmt::format("pin a worker to CPU {}", cpus[0]));
+  if (!set.set_affinity()) base::throw_errno(fmt::format("pin a worker to CPU {}", cpus[0]));
 }
 
 void move_among(std::span<const std::uint32_t> cpus) {
@@ -59,7 +59,7 @@ void migrate(wire::Cpu caller, std::span<const wire::Cpu> workers) {
   const int before = ::sched_getcpu();
   if (target.empty() || !target.set_affinity()) return;
   allowed.set_affinity();
-  if (::sched_getcpu() != before) rdmalib::Backoff::forget_core();
+  if (::sched_getcpu() != before) base::Backoff::forget_core();
 }
 
 }  // namespace rfaas::executor

@@ -8,7 +8,7 @@
 namespace rfaas::executor {
 namespace {
 
-using rdmalib::Bytes;
+using base::Bytes;
 using wire::ArgumentSize;
 
 /// Far more than any compiler allows a function.
@@ -56,13 +56,13 @@ bool list_arguments(std::span<const Bytes> blocks, std::vector<rfaas_argument>& 
   const auto first_word = reader.take(sizeof(ArgumentSize));
   if (!first_word) return false;
   // Each word is read once, because a client on the same host can change it at any time.
-  const auto count = rdmalib::load<ArgumentSize>(first_word->data());
+  const auto count = base::load<ArgumentSize>(first_word->data());
   if (count > most_arguments) return false;
   const auto sizes = reader.take(count * sizeof(ArgumentSize));
   if (!sizes) return false;
   for (std::size_t at = 0; at < sizes->size(); at += sizeof(ArgumentSize)) {
     if (!reader.skip_padding()) return false;
-    const auto bytes = reader.take(rdmalib::load<ArgumentSize>(sizes->data() + at));
+    const auto bytes = reader.take(base::load<ArgumentSize>(sizes->data() + at));
     if (!bytes) return false;
     arguments.push_back({bytes->data(), bytes->size(), nullptr});
   }

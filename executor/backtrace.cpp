@@ -13,7 +13,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -76,7 +76,7 @@ void run_symbolizer(const Frames& frames, int output) {
   std::to_chars(words[0].begin(), words[0].end(), ::getpid());
   for (std::size_t i = 0; i < frames.count; ++i) {
     auto& word = words[i + 1];
-    std::to_chars(word.begin(), word.end(), rdmalib::address_of(frames.addresses[i]), 16);
+    std::to_chars(word.begin(), word.end(), base::address_of(frames.addresses[i]), 16);
     arguments[i + 2] = word.data();
   }
   start_symbolizer(arguments.data(), output);
@@ -84,14 +84,14 @@ void run_symbolizer(const Frames& frames, int output) {
 
 /// Fills the slot with what `produce` writes to a pipe.
 template <class Produce>
-void collect(wire::BacktraceSlot& slot, rdmalib::Deadline deadline, Produce produce) {
+void collect(wire::BacktraceSlot& slot, base::Deadline deadline, Produce produce) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return;
-  const rdmalib::Descriptor text(ends[0]);
-  produce(rdmalib::Descriptor(ends[1]).get());
+  const base::Descriptor text(ends[0]);
+  produce(base::Descriptor(ends[1]).get());
   while (slot.size < slot.text.size()) {
     pollfd readable{text.get(), POLLIN, 0};
-    const int ready = ::poll(&readable, 1, rdmalib::milliseconds_until(deadline));
+    const int ready = ::poll(&readable, 1, base::milliseconds_until(deadline));
     if (ready < 0) continue;
     const ssize_t size =
         ready > 0 ? ::read(text.get(), &slot.text[slot.size], slot.text.size() - slot.size) : 0;
@@ -128,7 +128,7 @@ void find_symbolizer() {
   (program.parent_path() / "symbolizer").native().copy(symbolizer.data(), symbolizer.size() - 1);
 }
 
-void describe_frames(const Frames& frames, wire::BacktraceSlot& slot, rdmalib::Deadline deadline) {
+void describe_frames(const Frames& frames, wire::BacktraceSlot& slot, base::Deadline deadline) {
   slot.size = 0;
   collect(slot, deadline, [&](int output) { run_symbolizer(frames, output); });
   if (slot.size != 0) return;

@@ -24,6 +24,6 @@ void find_symbolizer();
 
 /// Has the symbolizer name the frames. If it has named none by the deadline, the text has the
 /// exported functions among them.
-void describe_frames(const Frames& frames, wire::BacktraceSlot& slot, rdmalib::Deadline deadline);
+void describe_frames(const Frames& frames, wire::BacktraceSlot& slot, base::Deadline deadline);
 
 }  // namespace rfaas::executor

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "rdmalib/os/backoff.hpp"
+#include "base/os/backoff.hpp"
 #include "rdmalib/out_of_memory.hpp"
 
 namespace rfaas::executor {
@@ -19,7 +19,7 @@ constexpr std::size_t output_padding = std::size_t{1} << 20;
 constexpr std::size_t least_allowance = std::size_t{6} << 20;
 
 bool aligned(const std::byte* data, std::size_t alignment) {
-  return (rdmalib::address_of(data) & (alignment - 1)) == 0;
+  return (base::address_of(data) & (alignment - 1)) == 0;
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ std::byte* CallBuffers::fetch_input(const CheckedRequest& request, bool in_place
     if (part.source == Source::Range) {
       last = std::max(last, connection_->read({&piece, 1}, part.start));
     } else {
-      rdmalib::copy_bytes(piece.data, part.bytes != nullptr ? part.bytes : written_input(),
+      base::copy_bytes(piece.data, part.bytes != nullptr ? part.bytes : written_input(),
                           part.size);
     }
     piece.data += part.size;
@@ -76,7 +76,7 @@ std::byte* CallBuffers::fetch_input(const CheckedRequest& request, bool in_place
   return joined;
 }
 
-std::span<const rdmalib::Bytes> CallBuffers::fetch_blocks(const CheckedRequest& request) {
+std::span<const base::Bytes> CallBuffers::fetch_blocks(const CheckedRequest& request) {
   std::size_t count = 0;
   for (const Part& part : request.input()) {
     if (part.source != Source::Range) break;
@@ -93,7 +93,7 @@ std::span<const rdmalib::Bytes> CallBuffers::fetch_blocks(const CheckedRequest& 
 void CallBuffers::offer_input_buffer() {
   may_offer_ = false;
   try {
-    const rdmalib::MutableBytes bytes(written_.reserve(wire::input_buffer_size),
+    const base::MutableBytes bytes(written_.reserve(wire::input_buffer_size),
                                       wire::input_buffer_size);
     written_region_ =
         connection_->domain().register_memory({bytes, Access::LocalWrite | Access::RemoteWrite});
@@ -150,11 +150,11 @@ void CallBuffers::release() {
 
 void CallBuffers::wait_for(rdmalib::Ticket ticket) {
   if (ticket == rdmalib::Ticket{}) return;
-  for (rdmalib::Backoff backoff; !connection_->completed(ticket);) {
+  for (base::Backoff backoff; !connection_->completed(ticket);) {
     if (backoff.worth_spinning(std::chrono::milliseconds(1))) continue;
     connection_->arm();
     if (connection_->completed(ticket)) return;
-    rdmalib::wait_for(connection_->wake_descriptor(), POLLIN, rdmalib::never);
+    base::wait_for(connection_->wake_descriptor(), POLLIN, base::never);
     backoff = {};
   }
 }

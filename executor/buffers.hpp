@@ -24,7 +24,7 @@ class CallBuffers {
   std::byte* fetch_input(const CheckedRequest& request, bool in_place, std::size_t alignment);
 
   /// The input in several blocks: the client's own memory, where that is mapped, and else one.
-  std::span<const rdmalib::Bytes> fetch_blocks(const CheckedRequest& request);
+  std::span<const base::Bytes> fetch_blocks(const CheckedRequest& request);
 
   /// The client's own memory, or null if the function cannot write there.
   std::byte* shared_output(const CheckedRequest& request, std::size_t alignment);
@@ -35,11 +35,11 @@ class CallBuffers {
   /// fails one call, which can say what size it needed, and not its executor.
   std::byte* private_output(std::size_t capacity) {
     std::byte* const output = output_.data();
-    rdmalib::store(output + capacity, canary);
+    base::store(output + capacity, canary);
     return output;
   }
   static bool was_overrun(const std::byte* output, std::size_t capacity) {
-    return rdmalib::load<std::uint64_t>(output + capacity) != canary;
+    return base::load<std::uint64_t>(output + capacity) != canary;
   }
 
   /// Writes the first bytes of the private output to the ranges, and then sends the reply.
@@ -50,7 +50,7 @@ class CallBuffers {
   /// Room for a result that has outgrown its output. It is never released before `drop_kept`.
   /// Only after `reserve_output`. Throws OutOfMemory.
   std::byte* keep(std::size_t size);
-  [[nodiscard]] rdmalib::Bytes kept() const { return {kept_.data(), kept_size_}; }
+  [[nodiscard]] base::Bytes kept() const { return {kept_.data(), kept_size_}; }
   void write_kept(std::span<const Part> ranges, const wire::Reply& reply) {
     write(kept_, ranges, reply);
   }
@@ -89,7 +89,7 @@ class CallBuffers {
   bool may_offer_ = false;
   Scratch kept_{rdmalib::Access::LocalRead};
   std::size_t kept_size_ = 0;
-  std::array<rdmalib::Bytes, wire::max_ranges> blocks_;
+  std::array<base::Bytes, wire::max_ranges> blocks_;
 };
 
 }  // namespace rfaas::executor

@@ -9,8 +9,8 @@
 
 #include "common/loader/elf.hpp"
 #include "common/loader/search.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -34,7 +34,7 @@ wire::Obstacle needs_newer_glibc(const std::string& who, std::uint32_t minor) {
 /// Empty if there is no library there.
 std::optional<wire::Build> build_at(const std::string& path, decltype(loader::describe) read) {
   try {
-    return read(rdmalib::FileView(path).bytes()).build;
+    return read(base::FileView(path).bytes()).build;
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }
@@ -169,7 +169,7 @@ class Planner {
       if (!plan_.obstacle) plan_.obstacle.emplace();
       plan_.obstacle->missing_dependencies.push_back(place);
     } else {
-      plan_.obstacle = needs_newer_glibc("its dependency " + rdmalib::printable(dependency.name),
+      plan_.obstacle = needs_newer_glibc("its dependency " + base::printable(dependency.name),
                                          dependency.build.glibc);
     }
     return {};
@@ -192,7 +192,7 @@ class Planner {
 
 }  // namespace
 
-LoadPlan plan_load(const wire::Load& order, rdmalib::Bytes library) {
+LoadPlan plan_load(const wire::Load& order, base::Bytes library) {
   if (const std::uint16_t machine = loader::machine_of(library); machine != loader::own_machine()) {
     return {wire::Obstacle{
         .unsuitable = fmt::format("it was built for another processor: {}, and the node is {}",

@@ -26,6 +26,6 @@ struct LoadPlan {
 };
 
 /// Compares the client's dependencies with what this machine's loader finds. Throws Error.
-LoadPlan plan_load(const wire::Load& order, rdmalib::Bytes library);
+LoadPlan plan_load(const wire::Load& order, base::Bytes library);
 
 }  // namespace rfaas::executor

@@ -14,7 +14,7 @@
 #include "executor/affinity.hpp"
 #include "executor/faults.hpp"
 #include "executor/worker_output.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::executor {
@@ -54,26 +54,26 @@ std::map<TransportKind, rdmalib::Prepared> prepare_transports() {
   return prepared;
 }
 
-rdmalib::Descriptor make_eventfd() {
-  return rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd");
+base::Descriptor make_eventfd() {
+  return base::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd");
 }
 
-eventfd_t read_eventfd(const rdmalib::Descriptor& descriptor) {
+eventfd_t read_eventfd(const base::Descriptor& descriptor) {
   eventfd_t count = 0;
   if (::eventfd_read(descriptor.get(), &count) != 0) {
-    rdmalib::throw_errno("read the executor's own descriptor, which a function has closed");
+    base::throw_errno("read the executor's own descriptor, which a function has closed");
   }
   return count;
 }
 
 /// The status page stays mapped until the process ends, for a fault may come at any time.
-std::span<wire::WorkerStatus> map_status(const rdmalib::Descriptor& file, std::uint32_t workers) {
+std::span<wire::WorkerStatus> map_status(const base::Descriptor& file, std::uint32_t workers) {
   const std::size_t size = sizeof(wire::ExecutorStatus) + workers * sizeof(wire::WorkerStatus);
-  if (rdmalib::sealed_size(file.get()) < size) {
+  if (base::sealed_size(file.get()) < size) {
     throw Error(ErrorCode::ProtocolError, "the status page is too small");
   }
   void* page = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (page == MAP_FAILED) rdmalib::throw_errno("map the status page");
+  if (page == MAP_FAILED) base::throw_errno("map the status page");
   auto* status = static_cast<wire::ExecutorStatus*>(page);
   const std::span of_workers(reinterpret_cast<wire::WorkerStatus*>(status + 1), workers);
   record_faults(*status, of_workers);
@@ -138,10 +138,10 @@ void Executor::attend_to_the_end() {
 }
 
 void Executor::run_first_thread() {
-  const unsigned home = rdmalib::current_numa_node();
+  const unsigned home = base::current_numa_node();
   auto worker = std::make_unique<Worker>(0);
   std::map<TransportKind, rdmalib::Prepared> prepared;
-  if (!resumed_ && !rdmalib::wait_for(manager_.descriptor(), POLLIN, rdmalib::Deadline{})) {
+  if (!resumed_ && !base::wait_for(manager_.descriptor(), POLLIN, base::Deadline{})) {
     prepared = prepare_transports();
     Library::rehearse();
   }
@@ -160,7 +160,7 @@ void Executor::run_first_thread() {
   order_taken_.release();
 
   place(0);
-  const bool moved = rdmalib::current_numa_node() != home;
+  const bool moved = base::current_numa_node() != home;
   std::erase_if(prepared, [&](const auto& one) { return moved || one.first != order_.transport; });
   if (moved) {
     worker.reset();
@@ -182,7 +182,7 @@ void Executor::place(std::uint32_t index) const {
 /// Answers the manager, unless it is to start again. False if there is nothing to serve.
 bool Executor::take_order() {
   if (!resumed_ && !receive_order()) return false;
-  const rdmalib::FileView library(order_.folder + "/" + order_.application.library);
+  const base::FileView library(order_.folder + "/" + order_.application.library);
   if (!resumed_ && !prepare_surroundings(library.bytes())) return false;
   load(library.bytes());
   return true;
@@ -205,7 +205,7 @@ bool Executor::receive_order() {
 }
 
 /// False if this run of the program cannot load the library.
-bool Executor::prepare_surroundings(rdmalib::Bytes library) {
+bool Executor::prepare_surroundings(base::Bytes library) {
   enter_working_folder(order_);
   LoadPlan plan = plan_load(order_, library);
   if (plan.obstacle) {
@@ -222,7 +222,7 @@ bool Executor::prepare_surroundings(rdmalib::Bytes library) {
   return false;
 }
 
-void Executor::load(rdmalib::Bytes library) {
+void Executor::load(base::Bytes library) {
   for (auto& status : map_status(given_.descriptors[0], order_.workers)) {
     controls_.emplace_back(status, flush_timer_);
   }
@@ -248,7 +248,7 @@ void Executor::load(rdmalib::Bytes library) {
     loaded.workers.push_back({endpoint.address, endpoint.port, endpoint.tcp, card});
   }
   manager_.send(loaded);
-  token_expiry_ = rdmalib::after(order_.token_lifetime);
+  token_expiry_ = base::after(order_.token_lifetime);
 }
 
 void Executor::work(std::uint32_t index, std::unique_ptr<Worker> worker) {

@@ -35,8 +35,8 @@ class Executor {
   bool or_refuse(Step step);
   bool take_order();
   bool receive_order();
-  bool prepare_surroundings(rdmalib::Bytes library);
-  void load(rdmalib::Bytes library);
+  bool prepare_surroundings(base::Bytes library);
+  void load(base::Bytes library);
   void place(std::uint32_t index) const;
   void work(std::uint32_t index, std::unique_ptr<Worker> worker);
   void attend_to_the_end();
@@ -47,7 +47,7 @@ class Executor {
   ManagerLink& manager_;
   Moment process_start_ = Moment::now();
   bool has_process_fence_ = enable_process_fence();
-  rdmalib::Descriptor finished_;
+  base::Descriptor finished_;
   FlushTimer flush_timer_;
   unsigned idle_ticks_ = 0;
   std::binary_semaphore order_taken_{0};  // From then on the manager is the main thread's.
@@ -57,7 +57,7 @@ class Executor {
   Order given_;
   const wire::Load& order_ = given_.load;
   std::optional<std::pair<Variables, Variables>> restart_;  // The lease's and the loader's.
-  rdmalib::Deadline token_expiry_;
+  base::Deadline token_expiry_;
   std::deque<WorkerControl> controls_;
   std::optional<Library> library_;
   TaskContext* tasks_ = nullptr;  // Never destroyed: peers may still read values that it has lent.

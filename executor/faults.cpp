@@ -130,12 +130,12 @@ void blame(Fault fault, int signal, void* context) {
   }
   capture_frames(captures[0].frames, context);
   freeze_workers();
-  describe_frames(captures[0].frames, status_page->backtraces[0], rdmalib::after(crash_patience));
+  describe_frames(captures[0].frames, status_page->backtraces[0], base::after(crash_patience));
 }
 
 void halt(const wire::Halt& order) {
   if (!become_reporter()) return;
-  const rdmalib::Deadline deadline = rdmalib::after(order.patience);
+  const base::Deadline deadline = base::after(order.patience);
   std::size_t count = 0;
   for (const std::uint32_t worker : order.workers) {
     if (worker >= worker_statuses.size() || count == captures.size()) continue;
@@ -144,7 +144,7 @@ void halt(const wire::Halt& order) {
   }
   freeze_workers();
   for (std::size_t i = 0; i < count; ++i) {
-    while (!captures.at(i).done && rdmalib::Clock::now() < deadline) {
+    while (!captures.at(i).done && base::Clock::now() < deadline) {
       std::this_thread::sleep_for(100us);
     }
     if (!captures.at(i).done) continue;
@@ -154,7 +154,7 @@ void halt(const wire::Halt& order) {
 
 bool is_worker_thread() { return this_thread_activity != nullptr; }
 
-SpareStack::SpareStack() : memory_(rdmalib::Mapping::anonymous(std::size_t{128} << 10)) {}
+SpareStack::SpareStack() : memory_(base::Mapping::anonymous(std::size_t{128} << 10)) {}
 
 SpareStack::~SpareStack() {
   if (earlier_) ::sigaltstack(&*earlier_, nullptr);
@@ -173,7 +173,7 @@ Activity::Activity(std::uint32_t worker) : worker_(worker) {
     std::size_t size = 0;
     ::pthread_attr_getstack(&attributes, &lowest, &size);
     ::pthread_attr_destroy(&attributes);
-    stack_end_ = rdmalib::address_of(lowest);
+    stack_end_ = base::address_of(lowest);
   }
   this_thread_activity = this;
 }
@@ -190,8 +190,8 @@ Activity::~Activity() {
 
 Fault Activity::classify(const void* address) const {
   constexpr std::uintptr_t largest_frame = std::uintptr_t{1} << 20;
-  const std::uintptr_t at = rdmalib::address_of(address);
-  if (at - rdmalib::address_of(guard_.data()) < guard_.size()) return Fault::OutputOverrun;
+  const std::uintptr_t at = base::address_of(address);
+  if (at - base::address_of(guard_.data()) < guard_.size()) return Fault::OutputOverrun;
   if (stack_end_ - at <= largest_frame) return Fault::StackOverflow;
   return Fault::Other;
 }

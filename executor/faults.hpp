@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "executor/worker_control.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 
 /// Leaves word of which call ended the process and where it was, for the manager to read
 /// afterwards.
@@ -39,7 +39,7 @@ class SpareStack {
   void use_on_this_thread();
 
  private:
-  rdmalib::Mapping memory_;
+  base::Mapping memory_;
   std::optional<stack_t> earlier_;
 };
 
@@ -54,7 +54,7 @@ class Activity {
   void attach(WorkerControl& control);
 
   /// A fault in these bytes is an output overrun.
-  void set_guard(rdmalib::Bytes guard) { guard_ = guard; }
+  void set_guard(base::Bytes guard) { guard_ = guard; }
 
   [[nodiscard]] std::uint32_t worker() const { return worker_; }
   [[nodiscard]] WorkerControl* control() const { return control_; }  ///< Null at first.
@@ -63,7 +63,7 @@ class Activity {
  private:
   WorkerControl* control_ = nullptr;
   std::uint32_t worker_;
-  rdmalib::Bytes guard_;
+  base::Bytes guard_;
   std::uintptr_t stack_end_ = 0;
   SpareStack spare_stack_;
 };

@@ -14,7 +14,7 @@
 #include <string_view>
 
 #include "executor/stub_library.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::executor {
@@ -42,10 +42,10 @@ void* open_through_stubs(const std::string& path, std::span<const ChosenCopy> de
   const std::unique_ptr<std::vector<std::string>, decltype(remove)> removed_at_end(&files);
   const auto write_stub = [&](const std::string& name, std::span<const std::string> needed) {
     std::string file = std::filesystem::temp_directory_path() / "rfaas-stub-XXXXXX";
-    const auto descriptor = rdmalib::own(::mkostemp(file.data(), O_CLOEXEC), "create " + file);
+    const auto descriptor = base::own(::mkostemp(file.data(), O_CLOEXEC), "create " + file);
     files.emplace_back(file);
     const std::string bytes = stub_library(name, needed);
-    rdmalib::write_all(descriptor.get(), std::as_bytes(std::span(bytes)), "write " + file);
+    base::write_all(descriptor.get(), std::as_bytes(std::span(bytes)), "write " + file);
     return file;
   };
   std::vector<std::string> needed{path};

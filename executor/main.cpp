@@ -9,7 +9,7 @@
 
 #include "executor/executor.hpp"
 #include "executor/faults.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -33,7 +33,7 @@ void prepare_process() {
   ::pthread_attr_setguardsize(&attributes, std::size_t{1} << 20);
   ::pthread_setattr_default_np(&attributes);
   ::pthread_attr_destroy(&attributes);
-  rdmalib::fit_thread_stacks();
+  base::fit_thread_stacks();
 
   // Many systems let a debugger attach only to its own children, unless they agree to it.
   ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/wire/executor_messages.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::executor {
 
@@ -14,12 +14,12 @@ class ManagerLink {
   struct Frame {
     wire::MessageType type{};
     wire::Blob body;
-    std::vector<rdmalib::Descriptor> descriptors;
+    std::vector<base::Descriptor> descriptors;
   };
 
   /// Dials the Unix socket at `path`, or takes the inherited one if that is null.
   explicit ManagerLink(const char* path);
-  explicit ManagerLink(rdmalib::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit ManagerLink(base::Descriptor socket) : socket_(std::move(socket)) {}
 
   /// Nothing once the manager has closed the socket.
   std::optional<Frame> receive();
@@ -33,9 +33,9 @@ class ManagerLink {
 
  private:
   void send(wire::MessageType type, const wire::Blob& body);
-  bool fill(rdmalib::MutableBytes into, std::vector<rdmalib::Descriptor>& descriptors);
+  bool fill(base::MutableBytes into, std::vector<base::Descriptor>& descriptors);
 
-  rdmalib::Descriptor socket_;
+  base::Descriptor socket_;
 };
 
 }  // namespace rfaas::executor

@@ -10,7 +10,7 @@ Moment Moment::now() {
   std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
   for (int attempt = 0; attempt < 4; ++attempt) {
     const std::int64_t before = ticks();
-    const auto time = rdmalib::Clock::now();
+    const auto time = base::Clock::now();
     const std::int64_t width = ticks() - before;
     if (width >= tightest) continue;
     tightest = width;

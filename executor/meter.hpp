@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "common/wire/executor_messages.hpp"
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::executor {
 
@@ -17,14 +17,14 @@ inline std::int64_t ticks() {
   asm volatile("mrs %0, cntvct_el0" : "=r"(count));
   return count;
 #else
-  return rdmalib::Clock::now().time_since_epoch().count();
+  return base::Clock::now().time_since_epoch().count();
 #endif
 }
 
 /// The counter and the clock at one moment. Two of these give the length of a tick.
 struct Moment {
   std::int64_t count = 0;
-  rdmalib::Clock::time_point time;
+  base::Clock::time_point time;
 
   static Moment now();
 };

@@ -5,7 +5,7 @@
 namespace rfaas::executor {
 namespace {
 
-using rdmalib::MutableBytes;
+using base::MutableBytes;
 using wire::Source;
 
 [[noreturn]] void throw_bad_request(const char* fault) {
@@ -24,7 +24,7 @@ inline std::byte* take_bytes(MutableBytes& body, std::size_t size) {
 
 inline wire::ArgumentHeader take_header(MutableBytes& body) {
   return wire::ArgumentHeader::of(
-      rdmalib::load<std::uint64_t>(take_bytes(body, sizeof(std::uint64_t))));
+      base::load<std::uint64_t>(take_bytes(body, sizeof(std::uint64_t))));
 }
 
 inline Part take_part(MutableBytes& body, wire::ArgumentHeader header) {

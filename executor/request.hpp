@@ -21,14 +21,14 @@ class CheckedRequest {
  public:
   /// Whether it is a call with its input in the body, and a result that fits in a reply. Such a
   /// request needs no more decoding.
-  static bool is_plain(const wire::Request& head, rdmalib::Bytes body, std::size_t functions) {
+  static bool is_plain(const wire::Request& head, base::Bytes body, std::size_t functions) {
     return head.operation <= wire::Operation::BatchedCall && head.more_arguments == 0 &&
            head.output_ranges == 0 && head.first_argument.word() == body.size() &&
            head.capacity <= rdmalib::max_body_size && head.function < functions;
   }
 
   /// Throws TransportError with Protocol.
-  CheckedRequest(const wire::Request& head, rdmalib::MutableBytes body, std::size_t functions);
+  CheckedRequest(const wire::Request& head, base::MutableBytes body, std::size_t functions);
 
   [[nodiscard]] std::span<const Part> input() const { return {input_.data(), inputs_}; }
   [[nodiscard]] std::size_t input_size() const { return input_size_; }

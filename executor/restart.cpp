@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -33,7 +33,7 @@ void apply(const Variables& variables) {
   for (const auto& [name, value] : variables) {
     if ((value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str())) != 0) {
       throw Error(ErrorCode::InvalidArgument,
-                  fmt::format("cannot set the variable \"{}\"", rdmalib::printable(name)));
+                  fmt::format("cannot set the variable \"{}\"", base::printable(name)));
     }
   }
 }
@@ -52,8 +52,8 @@ void restart(const ManagerLink& manager, const Order& order, const Variables& le
   for (const auto& [name, value] : loader) handover.to_restore[name] = variable(name);
   handover.to_restore[handover_variable] = std::nullopt;
 
-  const auto file = rdmalib::own(::memfd_create("rfaas-handover", 0), "create a memfd");
-  rdmalib::write_all(file.get(), wire::encode(handover), "write a memfd");
+  const auto file = base::own(::memfd_create("rfaas-handover", 0), "create a memfd");
+  base::write_all(file.get(), wire::encode(handover), "write a memfd");
   apply(loader);
   apply({{handover_variable, std::to_string(file.get())}});
 
@@ -66,15 +66,15 @@ void restart(const ManagerLink& manager, const Order& order, const Variables& le
   ::execvp(arguments[0], arguments.data());
   throw Error(wrapped || errno == E2BIG ? ErrorCode::InvalidArgument : ErrorCode::SystemError,
               fmt::format("cannot run the {} {}: {}", wrapped ? "wrapper" : "executor",
-                          rdmalib::printable(words[0]), rdmalib::errno_text(errno)));
+                          base::printable(words[0]), base::errno_text(errno)));
 }
 
 std::optional<Resumed> resume() {
   const std::optional<std::string> number = variable(handover_variable);
   if (!number) return std::nullopt;
-  const rdmalib::Descriptor file(std::stoi(*number));
+  const base::Descriptor file(std::stoi(*number));
   auto handover = wire::decode<Handover>(
-      rdmalib::FileView(file.get(), "the lease's order, which the wrapper must leave open")
+      base::FileView(file.get(), "the lease's order, which the wrapper must leave open")
           .bytes());
   apply(handover.to_restore);
 

@@ -11,7 +11,7 @@ namespace rfaas::executor {
 struct Order {
   wire::Load load{};
   std::vector<ChosenCopy> dependencies{};
-  std::vector<rdmalib::Descriptor> descriptors{};
+  std::vector<base::Descriptor> descriptors{};
 };
 
 /// The variables of `loader` are for the start alone. Throws Error if the program cannot be run.
@@ -19,7 +19,7 @@ struct Order {
                           const Variables& loader);
 
 struct Resumed {
-  rdmalib::Descriptor manager;
+  base::Descriptor manager;
   Order order;
 };
 

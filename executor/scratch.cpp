@@ -12,7 +12,7 @@ constexpr std::size_t guard_size = std::size_t{64} << 10;
 
 /// At most an eighth more, since it may count against the locked-memory limit.
 std::size_t with_headroom(std::size_t size) {
-  return rdmalib::round_up(size, std::max(guard_size, std::bit_floor(size) / 8));
+  return base::round_up(size, std::max(guard_size, std::bit_floor(size) / 8));
 }
 
 }  // namespace
@@ -22,18 +22,18 @@ void Scratch::grow(std::size_t size) {
   // Huge pages take a tenth off a large transfer, and only aligned ranges can have them.
   const bool huge = size >= padding_ + huge_page_size / 4;
   const std::size_t step = huge ? huge_page_size : guard_size;
-  const std::size_t capacity = rdmalib::round_up(with_headroom(size + 1), step);
-  pages_ = rdmalib::Mapping::anonymous(capacity + guard_size + (huge ? step : 0));
-  const std::uintptr_t start = rdmalib::address_of(pages_.data());
-  std::byte* const data = pages_.data() + (huge ? rdmalib::round_up(start, step) - start : 0);
+  const std::size_t capacity = base::round_up(with_headroom(size + 1), step);
+  pages_ = base::Mapping::anonymous(capacity + guard_size + (huge ? step : 0));
+  const std::uintptr_t start = base::address_of(pages_.data());
+  std::byte* const data = pages_.data() + (huge ? base::round_up(start, step) - start : 0);
   if (::mprotect(data + capacity, guard_size, PROT_NONE) != 0) {
-    rdmalib::throw_errno("protect the guard behind a buffer");
+    base::throw_errno("protect the guard behind a buffer");
   }
   if (huge) ::madvise(data, capacity, MADV_HUGEPAGE);
   bytes_ = {data, capacity};
 }
 
-rdmalib::Bytes Scratch::guard() const { return {bytes_.data() + bytes_.size(), guard_size}; }
+base::Bytes Scratch::guard() const { return {bytes_.data() + bytes_.size(), guard_size}; }
 
 rdmalib::Piece Scratch::piece(std::size_t size, rdmalib::Connection& connection) {
   if (connection.traits().needs_local_regions &&

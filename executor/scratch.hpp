@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/connection.hpp"
 
 namespace rfaas::executor {
@@ -28,7 +28,7 @@ class Scratch {
 
   [[nodiscard]] std::byte* data() const { return bytes_.data(); }
   [[nodiscard]] std::size_t capacity() const { return bytes_.size(); }
-  [[nodiscard]] rdmalib::Bytes guard() const;
+  [[nodiscard]] base::Bytes guard() const;
 
   /// Whether it holds enough memory to be worth giving back when the worker is idle.
   [[nodiscard]] bool large() const { return bytes_.size() >= huge_page_size; }
@@ -41,8 +41,8 @@ class Scratch {
 
   rdmalib::Access access_;
   std::size_t padding_;
-  rdmalib::Mapping pages_;
-  rdmalib::MutableBytes bytes_;
+  base::Mapping pages_;
+  base::MutableBytes bytes_;
   std::unique_ptr<rdmalib::Region> region_;
 };
 

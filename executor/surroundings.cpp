@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -23,7 +23,7 @@ void require_writable(const wire::Load& order, const fs::path& folder) {
   throw Error(ErrorCode::AccessDenied,
               fmt::format("the working folder {} lies under no folder that the node's operator has "
                           "made writable (with executor_manager --writable)",
-                          rdmalib::printable(order.application.working_folder)));
+                          base::printable(order.application.working_folder)));
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ void enter_working_folder(const wire::Load& order) {
         throw Error(ErrorCode::InvalidArgument,
                     fmt::format("the sandbox has a folder of its own at {}, so rename that one of "
                                 "the lease's files",
-                                rdmalib::printable(fs::absolute(path.filename()).native())));
+                                base::printable(fs::absolute(path.filename()).native())));
       }
       fs::create_symlink(path, path.filename());
     }
@@ -48,7 +48,7 @@ void enter_working_folder(const wire::Load& order) {
   if (::chdir(folder.c_str()) != 0) {
     throw Error(errno == EACCES ? ErrorCode::AccessDenied : ErrorCode::InvalidArgument,
                 fmt::format("cannot enter the working folder {}: {}",
-                            rdmalib::printable(folder.native()), rdmalib::errno_text(errno)));
+                            base::printable(folder.native()), base::errno_text(errno)));
   }
   require_writable(order, fs::current_path());  // A link may have led elsewhere.
 }

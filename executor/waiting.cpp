@@ -8,8 +8,8 @@ namespace rfaas::executor {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Backoff;
-using rdmalib::Clock;
+using base::Backoff;
+using base::Clock;
 
 /// A worker spins in stretches, so that the time is on record even if the process is killed.
 constexpr Clock::duration first_spin = 1ms;
@@ -25,7 +25,7 @@ constexpr Clock::duration buffer_lifetime = 2s;
 
 void Worker::note_cpu() { cpu_ = static_cast<wire::Cpu>(::sched_getcpu()); }
 
-[[gnu::noinline]] rdmalib::MutableBytes Worker::wait_for_request() {
+[[gnu::noinline]] base::MutableBytes Worker::wait_for_request() {
   Backoff first = Backoff::after_free_polls();
   while (hot_timeout_ > 0ns && first.worth_spinning(std::min(hot_timeout_, first_spin))) {
     if (const auto message = connection_->poll(); !message.empty()) return message;
@@ -53,18 +53,18 @@ void Worker::note_cpu() { cpu_ = static_cast<wire::Cpu>(::sched_getcpu()); }
   return sleep_for_request();
 }
 
-rdmalib::MutableBytes Worker::sleep_for_request() {
-  rdmalib::Deadline release_at =
-      buffers_.large() ? rdmalib::after(buffer_lifetime) : rdmalib::never;
+base::MutableBytes Worker::sleep_for_request() {
+  base::Deadline release_at =
+      buffers_.large() ? base::after(buffer_lifetime) : base::never;
   while (true) {
     connection_->sleep(release_at);
     if (const auto message = connection_->poll(); !message.empty()) {
       meter_.resume(ticks());
       return message;
     }
-    if (release_at != rdmalib::never && Clock::now() >= release_at) {
+    if (release_at != base::never && Clock::now() >= release_at) {
       buffers_.release();
-      release_at = rdmalib::never;
+      release_at = base::never;
     }
   }
 }

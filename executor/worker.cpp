@@ -9,7 +9,7 @@
 #include "executor/affinity.hpp"
 #include "executor/argument_list.hpp"
 #include "executor/tasks/task_runner.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rfaas/function.hpp"
 
@@ -17,9 +17,9 @@ namespace rfaas::executor {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Bytes;
-using rdmalib::Clock;
-using rdmalib::MutableBytes;
+using base::Bytes;
+using base::Clock;
+using base::MutableBytes;
 using wire::Operation;
 using wire::Status;
 
@@ -340,7 +340,7 @@ int Worker::grow_output(rfaas_call* call, std::uint64_t size) {
              request.input_size() > std::numeric_limits<std::uint32_t>::max()) {
     refuse(Status::Unsuitable,
            fmt::format("a classic function takes less than 4 GiB, and the input has {}",
-                       rdmalib::format_size(request.input_size())));
+                       base::format_size(request.input_size())));
   } else {
     try {
       if (head.operation == Operation::TypedCall) {
@@ -383,7 +383,7 @@ int Worker::grow_output(rfaas_call* call, std::uint64_t size) {
   }
   message = wait_for_request();
   note_cpu();
-  free_polls_ = hot_timeout_ > 0ns ? rdmalib::Backoff::free_polls() : 0;
+  free_polls_ = hot_timeout_ > 0ns ? base::Backoff::free_polls() : 0;
   return message;
 }
 

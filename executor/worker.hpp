@@ -11,8 +11,8 @@
 #include "executor/library.hpp"
 #include "executor/meter.hpp"
 #include "executor/worker_control.hpp"
-#include "rdmalib/os/backoff.hpp"
-#include "rdmalib/os/fork.hpp"
+#include "base/os/backoff.hpp"
+#include "base/os/fork.hpp"
 
 namespace rfaas::executor {
 
@@ -53,23 +53,23 @@ class Worker {
   };
 
   // Waiting, in waiting.cpp.
-  rdmalib::MutableBytes wait_for_request();
-  rdmalib::MutableBytes sleep_for_request();
+  base::MutableBytes wait_for_request();
+  base::MutableBytes sleep_for_request();
   void note_cpu();
 
   // Answering. A plain call stays in its slots, and takes a short way through the same steps.
-  rdmalib::MutableBytes next_request();
-  rdmalib::MutableBytes next_request_between_tasks();
-  void answer_plain(const wire::Request& head, rdmalib::Bytes input, Function& function);
-  bool answer_any(const wire::Request& head, rdmalib::MutableBytes body);
+  base::MutableBytes next_request();
+  base::MutableBytes next_request_between_tasks();
+  void answer_plain(const wire::Request& head, base::Bytes input, Function& function);
+  bool answer_any(const wire::Request& head, base::MutableBytes body);
   void answer_call(const wire::Request& head, const CheckedRequest& request, Function& function);
   void answer_typed(const wire::Request& head, const CheckedRequest& request, Function& function);
   void answer_fetch(const wire::Request& head, const CheckedRequest& request);
-  void send_result(const CheckedRequest& request, rdmalib::MutableBytes output, bool in_place,
+  void send_result(const CheckedRequest& request, base::MutableBytes output, bool in_place,
                    std::size_t size, const Function& function);
   static int grow_output(rfaas_call* call, std::uint64_t size);
   template <class Respond>
-  void run(Function& function, rdmalib::Bytes input, rdmalib::MutableBytes output, Respond respond);
+  void run(Function& function, base::Bytes input, base::MutableBytes output, Respond respond);
   int run_unprepared(Function& function);
   int bind_state(const rfaas_state& callbacks, rfaas_call& call);
   void open_link(const Part& order);
@@ -78,8 +78,8 @@ class Worker {
   [[nodiscard]] wire::Reply reply(wire::Status status, std::size_t size = 0,
                                   bool brief = false) const;
   [[nodiscard]] wire::Reply timed(wire::Reply reply);
-  void send(const wire::Reply& reply, rdmalib::Bytes body = {});
-  void hold(const wire::Reply& reply, rdmalib::Bytes body);
+  void send(const wire::Reply& reply, base::Bytes body = {});
+  void hold(const wire::Reply& reply, base::Bytes body);
   void flush();
   void send_failure(wire::Status status, std::string_view message);
   void send_no_result(std::size_t capacity);
@@ -94,15 +94,15 @@ class Worker {
   wire::Operation batched_call_ = wire::Operation::Goodbye;  // BatchedCall if it may hold any.
   wire::Cpu cpu_ = 0;
   bool traced_ = false;
-  rdmalib::Clock::duration run_started_{};  // Only if it is traced, and until the reply.
+  base::Clock::duration run_started_{};  // Only if it is traced, and until the reply.
 
   std::vector<Function> functions_;
   std::vector<std::pair<const rfaas_state*, void*>> states_;
-  rdmalib::Clock::duration hot_timeout_{};
+  base::Clock::duration hot_timeout_{};
   unsigned free_polls_ = 0;
   Meter meter_;
   std::int64_t brief_ticks_ = 0;
-  rdmalib::ForkMark process_;
+  base::ForkMark process_;
 
   rfaas_call call_{};
   wire::Status failure_ = wire::Status::Failed;  // What it means if the running function fails.

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "common/wire/executor_messages.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "rdmalib/transport/connection.hpp"
 
 /// What the executor's main thread does for a worker that may be inside a function: it withdraws
@@ -23,7 +23,7 @@ bool enable_process_fence();
 /// Tells the main thread to look for held replies every millisecond.
 struct FlushTimer {
   std::atomic<bool> running{false};
-  rdmalib::Descriptor start;  ///< An eventfd.
+  base::Descriptor start;  ///< An eventfd.
 };
 
 class alignas(128) WorkerControl {

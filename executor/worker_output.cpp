@@ -16,7 +16,7 @@
 
 #include "common/loader/elf.hpp"
 #include "common/wire/executor_messages.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -79,7 +79,7 @@ void replace_streams() {
       nullptr, nullptr};
   for (Stream& stream : streams) {
     stream.labelled = ::fopencookie(&stream, "w", functions);
-    if (stream.labelled == nullptr) rdmalib::throw_errno("open a stream");
+    if (stream.labelled == nullptr) base::throw_errno("open a stream");
     static_cast<void>(std::setvbuf(stream.labelled, nullptr, _IONBF, 0));
     stream.labelled->_fileno = stream.descriptor;
     stream.original = std::exchange(*stream.variable, stream.labelled);
@@ -93,7 +93,7 @@ void replace_streams() {
 
 /// A replaced stream takes no wide characters.
 bool prints_wide(const std::string& library) {
-  const loader::Symbols symbols = loader::symbols_of(rdmalib::FileView(library).bytes());
+  const loader::Symbols symbols = loader::symbols_of(base::FileView(library).bytes());
   return std::ranges::any_of(symbols.imports, [](const std::string& name) {
     return (name.find("wprintf") != std::string::npos && name.find("sw") == std::string::npos) ||
            name.starts_with("fputw") || name.starts_with("putwc");
@@ -121,7 +121,7 @@ FILE* reopen(const char* function, const char* path, const char* mode, FILE* fil
 
 }  // namespace
 
-void label_output(rdmalib::Descriptor socket, std::span<const std::string> libraries) {
+void label_output(base::Descriptor socket, std::span<const std::string> libraries) {
   output_socket = socket.release();
   for (Stream& stream : streams) stream.pipe = inode_of(stream.descriptor);
   if (std::ranges::none_of(libraries, prints_wide)) replace_streams();

@@ -1,6 +1,9 @@
-add_subdirectory(os)
-add_subdirectory(memory)
+# What every part of rdmalib is compiled with.
+add_library(rdmalib_headers INTERFACE)
+target_include_directories(rdmalib_headers INTERFACE include)
+target_link_libraries(rdmalib_headers INTERFACE rfaas_base)
 
+add_subdirectory(memory)
 add_subdirectory(transport)
 
 # The static parts, internals included. Users get rfaas::rdmalib: see cmake/SharedLibrary.cmake.

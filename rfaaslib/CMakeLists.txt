@@ -1,9 +1,6 @@
-# The public headers alone. A function library needs nothing else.
-add_library(rfaas_function INTERFACE)
-add_library(rfaas::function ALIAS rfaas_function)
-target_include_directories(rfaas_function INTERFACE
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_compile_features(rfaas_function INTERFACE cxx_std_20)
+add_library(rfaas_client_headers INTERFACE)
+target_include_directories(rfaas_client_headers INTERFACE include)
+target_link_libraries(rfaas_client_headers INTERFACE rfaas::function)
 
 # The static parts, internals included. Users get rfaas::rfaaslib: see cmake/SharedLibrary.cmake.
 add_library(rfaaslib STATIC
@@ -29,7 +26,7 @@ add_library(rfaaslib STATIC
   leases/supervisor.cpp leases/upload.cpp
   error.cpp)
 target_link_libraries(rfaaslib
-  PUBLIC rfaas::function rdmalib
+  PUBLIC rfaas_client_headers rdmalib
   PRIVATE rfaas_control rfaas_link rfaas_loader rfaas_settings rdmalib_devices Boost::headers)
 
 # The call path is compiled as one piece, so that its small functions are inlined across files.

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "common/settings/address.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/leases/lease_state.hpp"
 
 namespace rfaas {
@@ -16,8 +16,8 @@ ClientOptions checked(ClientOptions options) {
       options.peer_timeout > control::max_peer_timeout) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("peer_timeout is from {} to {}, not {} ms",
-                            rdmalib::format_duration(control::min_peer_timeout),
-                            rdmalib::format_duration(control::max_peer_timeout),
+                            base::format_duration(control::min_peer_timeout),
+                            base::format_duration(control::max_peer_timeout),
                             options.peer_timeout.count()));
   }
   rdmalib::Settings& settings = options.transport_settings;
@@ -32,11 +32,11 @@ template <class MakeSource>
 std::shared_ptr<ClientState> make_client(const ClientOptions& options, bool is_remote,
                                          MakeSource make_source) {
   return detail::with_typed_errors([&] {
-    rdmalib::fit_thread_stacks();
+    base::fit_thread_stacks();
     auto state = std::make_unique<ClientState>(options);
     if (is_remote) {
-      state->user = rdmalib::user_name();
-      state->host = rdmalib::host_name();
+      state->user = base::user_name();
+      state->host = base::host_name();
     }
     state->source = make_source(state->control, state->options);
     return detail::own_in_this_process(std::move(state));

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/settings/spelling.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/calls/call_errors.hpp"
 #include "rfaaslib/graph/graph.hpp"
 #include "rfaaslib/graph/ref_access.hpp"
@@ -53,7 +53,7 @@ Function Lease::function(std::string_view name) const& {
     text += fmt::format(" (did you mean {}?)", settings::shown(*near));
   }
   text += names.empty() ? ". It exports none: use extern \"C\" or RFAAS_EXPORT"
-                        : ". It defines: " + rdmalib::printable(settings::listed(names));
+                        : ". It defines: " + base::printable(settings::listed(names));
   throw Error(ErrorCode::FunctionNotFound, text);
 }
 

@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <deque>
 
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/locks.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
@@ -37,7 +37,7 @@ struct Log::Shared {
   }
 
   void serve() {
-    rdmalib::Lock lock(mutex);
+    base::Lock lock(mutex);
     while (true) {
       while (!closed && lines.empty()) changed.wait(lock);
       if (lines.empty()) return;
@@ -56,7 +56,7 @@ struct Log::Shared {
   }
 
   Sink sink;
-  rdmalib::Mutex mutex;
+  base::Mutex mutex;
   std::condition_variable_any changed;
   std::deque<Line> lines RFAAS_GUARDED_BY(mutex);
   std::uint64_t accepted RFAAS_GUARDED_BY(mutex) = 0;
@@ -72,7 +72,7 @@ Log::Log(Sink sink) : shared_(std::make_shared<Shared>()), goes_to_stderr_(!sink
 void Log::operator()(LogLevel level, std::string_view line) const noexcept {
   Shared& shared = *shared_;
   try {
-    const rdmalib::Lock lock(shared.mutex);
+    const base::Lock lock(shared.mutex);
     if (shared.closed || (level == LogLevel::Detail && !shared.sink)) return;
     if (shared.lines.size() == most_waiting_lines) {
       ++shared.lines.back().dropped_after;
@@ -81,7 +81,7 @@ void Log::operator()(LogLevel level, std::string_view line) const noexcept {
     if (!shared.thread.joinable()) {
       shared.thread = start_thread("rfaas-log", [&shared] { shared.serve(); });
     }
-    shared.lines.push_back({level, rdmalib::printable(line)});
+    shared.lines.push_back({level, base::printable(line)});
     ++shared.accepted;
     shared.changed.notify_all();
   } catch (const std::exception&) {
@@ -90,14 +90,14 @@ void Log::operator()(LogLevel level, std::string_view line) const noexcept {
 }
 
 void Log::flush() const {
-  rdmalib::Lock lock(shared_->mutex);
+  base::Lock lock(shared_->mutex);
   const std::uint64_t goal = shared_->accepted;
   while (shared_->delivered < goal) shared_->changed.wait(lock);
 }
 
 void Log::close() const {
   {
-    const rdmalib::Lock lock(shared_->mutex);
+    const base::Lock lock(shared_->mutex);
     shared_->closed = true;
   }
   shared_->changed.notify_all();

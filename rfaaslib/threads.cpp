@@ -6,13 +6,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "rdmalib/os/signals.hpp"
+#include "base/os/signals.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::detail {
 
 std::thread start_thread(const char* name, std::function<void()> body) {
-  const rdmalib::BlockedSignals blocked;
+  const base::BlockedSignals blocked;
   try {
     return std::thread([name, body = std::move(body)] {
       ::pthread_setname_np(::pthread_self(), name);
@@ -25,11 +25,11 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   }
 }
 
-void sleep_while(const void* word, std::uint32_t value, rdmalib::Deadline deadline) {
+void sleep_while(const void* word, std::uint32_t value, base::Deadline deadline) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(deadline.time_since_epoch());
   const timespec until{seconds.count(), (deadline.time_since_epoch() - seconds).count()};
   ::syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value,
-            deadline == rdmalib::never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
+            deadline == base::never ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
 }
 
 void wake_all(const void* word) {

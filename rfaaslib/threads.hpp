@@ -4,7 +4,7 @@
 #include <functional>
 #include <thread>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::detail {
 
@@ -13,7 +13,7 @@ std::thread start_thread(const char* name, std::function<void()> body);
 
 /// Sleeps while the atomic 32-bit `word` is `value`, until woken or the deadline. May return for no
 /// reason.
-void sleep_while(const void* word, std::uint32_t value, rdmalib::Deadline deadline);
+void sleep_while(const void* word, std::uint32_t value, base::Deadline deadline);
 
 /// Wakes all that sleep on `word`. It is not read, so its owner may have freed it by now.
 void wake_all(const void* word);

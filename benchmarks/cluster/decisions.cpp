@@ -6,7 +6,7 @@ namespace rfaas::bench {
 namespace {
 
 using cluster::Scheduler;
-using rdmalib::Clock;
+using base::Clock;
 
 /// Nodes that agree to everything, under a steady number of leases.
 class SteadyCluster {

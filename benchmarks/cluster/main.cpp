@@ -4,7 +4,7 @@
 #include "common/control/server.hpp"
 #include "common/program/command_line.hpp"
 #include "common/program/log.hpp"
-#include "common/program/table.hpp"
+#include "common/reports/table.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -25,7 +25,7 @@ int run(program::Words words) {
   control::raise_descriptor_limit();
   log::set_level(log::Level::Warning);
 
-  program::Table table({"figure", "small", "large", "ratio"});
+  reports::Table table({"figure", "small", "large", "ratio"});
   const auto add = [&table](const char* name, const auto& pair, auto figure, int decimals) {
     const auto small = static_cast<double>(std::invoke(figure, pair[0]));
     const auto large = static_cast<double>(std::invoke(figure, pair[1]));

@@ -9,7 +9,7 @@ namespace rfaas::bench {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
+using base::Clock;
 using Peers = std::vector<std::unique_ptr<control::Peer>>;
 
 /// Handshakes under way at once. Their buffers would otherwise count as lasting memory.
@@ -74,7 +74,7 @@ class Rig {
       if (nodes_.size() % wave == 0) ping(connect(1));
     }
     const Peers observer = connect(1);
-    const auto give_up = rdmalib::after(60s);
+    const auto give_up = base::after(60s);
     while (nodes_up(*observer[0], "") < count) {
       if (Clock::now() > give_up)
         throw std::runtime_error("not every node could join; see ulimit -Hn");
@@ -104,7 +104,7 @@ class Rig {
   /// Lets the nodes send their periodic reports, and the server record them.
   void idle_for(std::chrono::seconds time) {
     control::Timer timer(loop_);
-    timer.at(rdmalib::after(time), [this] { loop_.stop(); });
+    timer.at(base::after(time), [this] { loop_.stop(); });
     loop_.run();
   }
 

@@ -12,7 +12,7 @@
 #include <fstream>
 
 #include "common/settings/source_text.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 
@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 ServerProcess::ServerProcess() {
   std::string name = fs::temp_directory_path() / "rfaas-cluster-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) rdmalib::throw_errno("make " + name);
+  if (::mkdtemp(name.data()) == nullptr) base::throw_errno("make " + name);
   folder_ = name;
   try {
     start();
@@ -42,10 +42,10 @@ void ServerProcess::start() {
   const fs::path usage = folder_ / "usage.db";
   const fs::path log = folder_ / "log";
   const auto errors =
-      rdmalib::own(::open(log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), "open a log");
-  auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
+      base::own(::open(log.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), "open a log");
+  auto [ours, theirs] = base::socket_pair(SOCK_STREAM);
   id_ = ::fork();
-  if (id_ < 0) rdmalib::throw_errno("start a resource manager");
+  if (id_ < 0) base::throw_errno("start a resource manager");
   if (id_ == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::dup2(theirs.get(), STDOUT_FILENO);
@@ -58,7 +58,7 @@ void ServerProcess::start() {
 
   constexpr std::string_view greeting = "listening on ";
   std::array<char, 256> buffer{};
-  rdmalib::wait_for(ours.get(), POLLIN, rdmalib::after(std::chrono::seconds(30)));
+  base::wait_for(ours.get(), POLLIN, base::after(std::chrono::seconds(30)));
   const std::string_view said =
       ::read(ours.get(), buffer.data(), buffer.size() - 1) > 0 ? buffer.data() : "";
   if (!said.starts_with(greeting)) {

@@ -5,7 +5,7 @@
 
 #include "common/wire/cluster_messages.hpp"
 #include "common/wire/placement_messages.hpp"
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::bench {
 
@@ -19,7 +19,7 @@ class Workload {
 
   wire::Id id() {
     wire::Id made{};
-    rdmalib::store(made.data(), random_());
+    base::store(made.data(), random_());
     return made;
   }
   std::size_t below(std::size_t limit) { return random_() % limit; }

@@ -8,7 +8,7 @@
 #include "benchmarks/support/cores.hpp"
 #include "benchmarks/support/floors.hpp"
 #include "benchmarks/support/measure.hpp"
-#include "common/program/table.hpp"
+#include "common/reports/table.hpp"
 
 namespace rfaas::demo {
 namespace {
@@ -53,7 +53,7 @@ Times time_calls(const Case& which, LeaseOptions options) {
                     : bench::measure_calls(client.get(), workload).times;
 }
 
-std::vector<program::Cell> measure(const Case& which, LeaseOptions options) {
+std::vector<reports::Cell> measure(const Case& which, LeaseOptions options) {
   const bool two_cores = bench::allowed_cores().size() >= 2;
   const bool has_floor = two_cores || which.cold;
   options.pin_threads = two_cores && !which.cold;
@@ -69,8 +69,8 @@ std::vector<program::Cell> measure(const Case& which, LeaseOptions options) {
 
   std::ranges::sort(all, {}, &Turn::ratio);
   const Turn& middle = all[turns / 2];
-  const program::Cell median(middle.median, 2);
-  const program::Cell p99(middle.p99, 2);
+  const reports::Cell median(middle.median, 2);
+  const reports::Cell p99(middle.p99, 2);
   if (!has_floor) return {which.name, median, p99, {}, {}, "not measured: it takes two cores"};
   return {which.name, median, p99, {middle.floor, 2}, {middle.ratio(), 2}, which.floor_name};
 }
@@ -78,7 +78,7 @@ std::vector<program::Cell> measure(const Case& which, LeaseOptions options) {
 }  // namespace
 
 void show_latency(const LeaseOptions& options) {
-  program::Table table({{"case", "CASE"},
+  reports::Table table({{"case", "CASE"},
                         {"median", "MEDIAN µs"},
                         {"p99", "P99 µs"},
                         {"floor", "FLOOR µs"},

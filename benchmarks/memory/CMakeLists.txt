@@ -1,2 +1,2 @@
 add_executable(memory_benchmarker main.cpp sections.cpp)
-target_link_libraries(memory_benchmarker PRIVATE rdmalib rdmalib_devices rfaas_program)
+target_link_libraries(memory_benchmarker PRIVATE rdmalib rdmalib_devices rfaas_program rfaas_reports)

@@ -11,7 +11,7 @@
 namespace rfaas::bench {
 namespace {
 
-using program::Table;
+using reports::Table;
 
 struct Section {
   std::string name;

@@ -11,8 +11,8 @@
 
 #include "rdmalib/buffer.hpp"
 #include "rdmalib/memory/area.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 #include "rdmalib/pin.hpp"
 #include "rdmalib/transport/transport.hpp"
 
@@ -20,9 +20,9 @@ namespace rfaas::bench {
 namespace {
 
 using namespace std::chrono_literals;
-using program::Cell;
-using program::Table;
-using rdmalib::Clock;
+using reports::Cell;
+using reports::Table;
+using base::Clock;
 using rdmalib::MemoryPool;
 using rdmalib::Placement;
 
@@ -65,7 +65,7 @@ std::pair<double, double> side_by_side(unsigned repetitions, First first, Second
   return {median(firsts), median(seconds)};
 }
 
-Cell size_cell(std::size_t size) { return Cell(size).shown_as(rdmalib::format_size(size)); }
+Cell size_cell(std::size_t size) { return Cell(size).shown_as(base::format_size(size)); }
 
 /// Keeps `count` blocks of mixed sizes live in a pool and in the heap, with a hole beside each.
 class Clutter {
@@ -91,8 +91,8 @@ class Clutter {
 
 std::unique_ptr<rdmalib::Connection> connect_to_self(const std::string& address) {
   rdmalib::Token token{};
-  rdmalib::fill_random(token);
-  const rdmalib::Deadline deadline = rdmalib::after(30s);
+  base::fill_random(token);
+  const base::Deadline deadline = base::after(30s);
   const auto listener = rdmalib::listen(rdmalib::TransportKind::Verbs, address);
   auto accepted = std::async(std::launch::async, [&] { return listener->accept(token, deadline); });
   auto connection = rdmalib::connect(listener->endpoint(), token, deadline);
@@ -201,7 +201,7 @@ Table measure_pins(unsigned repetitions) {
   Table table({"pins", "found_ns", "not_found_ns"});
   const std::vector<std::byte> memory(2 * most);
   const auto range = [&](std::size_t start, std::size_t size) {
-    return rdmalib::Bytes(memory).subspan(start, size);
+    return base::Bytes(memory).subspan(start, size);
   };
   std::vector<rdmalib::Pin> pins;
   std::minstd_rand random(1);

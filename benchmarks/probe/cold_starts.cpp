@@ -13,7 +13,7 @@
 #include "benchmarks/support/library_copies.hpp"
 #include "common/control/digest.hpp"
 #include "common/control/ids.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 
@@ -26,14 +26,14 @@ Times time_hash_and_copy(const PingPong& flags) {
   Times times;
   while (times.size() < flags.repetitions) {
     const auto start = Clock::now();
-    const auto from = rdmalib::own(::open((folder.path() / "original").c_str(), O_RDONLY), "read");
+    const auto from = base::own(::open((folder.path() / "original").c_str(), O_RDONLY), "read");
     const auto to =
-        rdmalib::own(::open((folder.path() / "copy").c_str(), O_WRONLY | O_CREAT, 0600), "write");
+        base::own(::open((folder.path() / "copy").c_str(), O_WRONLY | O_CREAT, 0600), "write");
     control::Sha256 hash;
     for (ssize_t size = 0; (size = ::read(from.get(), buffer.data(), buffer.size())) > 0;) {
-      const auto piece = rdmalib::Bytes(buffer).first(static_cast<std::size_t>(size));
+      const auto piece = base::Bytes(buffer).first(static_cast<std::size_t>(size));
       hash.add(piece);
-      rdmalib::write_all(to.get(), piece, "write");
+      base::write_all(to.get(), piece, "write");
     }
     static_cast<void>(hash.finish());
     times.push_back(Clock::now() - start);
@@ -43,7 +43,7 @@ Times time_hash_and_copy(const PingPong& flags) {
 }
 
 Times time_whole_runs(const PingPong& flags) {
-  const fs::path root = rdmalib::installation_root();
+  const fs::path root = base::installation_root();
   std::array<std::string, 6> words{
       root / "bin/rfaas", "run", root / "examples/libfunctions.so", "echo", "--input", "/dev/null"};
   std::array<char*, 7> arguments{};
@@ -91,8 +91,8 @@ int run_application(program::Words words) {
     }
   });
   const double median = microseconds(Distribution(std::move(times)).median());
-  program::print(as_json({{"median_us", program::Cell(median, 1)},
-                          {"file_us", program::Cell(median / static_cast<double>(count), 2)}}));
+  program::print(as_json({{"median_us", reports::Cell(median, 1)},
+                          {"file_us", reports::Cell(median / static_cast<double>(count), 2)}}));
   return 0;
 }
 

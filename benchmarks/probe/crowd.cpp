@@ -76,7 +76,7 @@ int run_crowd(program::Words words) {
   }
   if (all.empty()) throw std::runtime_error("no call began in the time given");
   const auto per_second = [&](std::size_t calls) {
-    return program::Cell(static_cast<double>(calls) / std::chrono::duration<double>(window).count(),
+    return reports::Cell(static_cast<double>(calls) / std::chrono::duration<double>(window).count(),
                          0);
   };
   Fields fields{{"calls_per_second", per_second(all.size())},

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "rfaas/lease.hpp"
 
 namespace rfaas::bench {
@@ -16,7 +16,7 @@ class Gate {
   explicit Gate(const Lease& lease, const CallOptions& options = {})
       : path_(std::filesystem::temp_directory_path() / "rfaas-gate-XXXXXX") {
     const int file = ::mkstemp(path_.data());
-    if (file < 0) rdmalib::throw_errno("create " + path_);
+    if (file < 0) base::throw_errno("create " + path_);
     ::close(file);
     call_ = lease.function("wait_for_removal").async(std::span(path_), {}, options);
   }

@@ -27,7 +27,7 @@
 #include "benchmarks/probe/stepper.hpp"
 #include "benchmarks/support/benchmarker.hpp"
 #include "benchmarks/support/cores.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -39,14 +39,14 @@ constexpr int most_steps_per_clock = 200;
 constexpr std::chrono::seconds outlasts_a_turn{10};
 
 /// The client's count covers this function and all that it calls, and not the check of the result.
-[[gnu::noinline]] std::size_t counted_call(const Function& function, rdmalib::Bytes in,
-                                           rdmalib::MutableBytes out, const CallOptions& options) {
+[[gnu::noinline]] std::size_t counted_call(const Function& function, base::Bytes in,
+                                           base::MutableBytes out, const CallOptions& options) {
   return function.execute(in, out, options);
 }
 
 /// The same for a pipeline: takes the result of the oldest call, and starts one in its place.
 [[gnu::noinline]] std::size_t counted_exchange(const Function& function, Future& oldest,
-                                               rdmalib::Bytes in, rdmalib::MutableBytes out,
+                                               base::Bytes in, base::MutableBytes out,
                                                const CallOptions& options) {
   const std::size_t size = oldest.get();
   oldest = function.async(in, out, options);
@@ -196,13 +196,13 @@ pid_t thread_named(pid_t process, std::string_view name) {
   throw std::runtime_error(fmt::format("the client has no thread {}", name));
 }
 
-void send_number(const rdmalib::Descriptor& socket, std::int64_t number) {
-  if (::send(socket.get(), &number, sizeof number, 0) < 0) rdmalib::throw_errno("send a number");
+void send_number(const base::Descriptor& socket, std::int64_t number) {
+  if (::send(socket.get(), &number, sizeof number, 0) < 0) base::throw_errno("send a number");
 }
 
-std::int64_t receive_number(const rdmalib::Descriptor& socket) {
+std::int64_t receive_number(const base::Descriptor& socket) {
   std::int64_t number = 0;
-  rdmalib::wait_for(socket.get(), POLLIN, rdmalib::after(std::chrono::minutes(15)));
+  base::wait_for(socket.get(), POLLIN, base::after(std::chrono::minutes(15)));
   if (::recv(socket.get(), &number, sizeof number, 0) <= 0) {
     throw std::runtime_error("the client or its tracer has given up");
   }
@@ -265,7 +265,7 @@ class CountedCaller {
 
 /// The traced process. It names its worker, and waits to be told that both are being held.
 void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size_t turns,
-                const rdmalib::Descriptor& tracer) {
+                const base::Descriptor& tracer) {
   const std::vector<unsigned> cores = allowed_cores();
   Workload workload = benchmarker.workload();
   workload.lease.transport = Transport::Verbs;
@@ -296,9 +296,9 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
 
 void print_tallies(const Tally& client, const Tally& worker, std::size_t turns) {
   const auto per_call = [&](std::int64_t count) {
-    return program::Cell(static_cast<double>(count) / static_cast<double>(client.calls_begun), 3);
+    return reports::Cell(static_cast<double>(count) / static_cast<double>(client.calls_begun), 3);
   };
-  program::Table places({"end", "object", "address", "instructions"});
+  reports::Table places({"end", "object", "address", "instructions"});
   const auto list = [&](const char* end, const Tally& tally) {
     std::map<CodePlace, std::int64_t> work = tally.work;
     for (const CodePlace& place : *tally.idle_pass) {
@@ -336,9 +336,9 @@ int run_instructions(program::Words words) {
   const auto in_flight =
       benchmarker.arguments().integer<std::size_t>("in-flight", 1, 1024).value_or(1);
   const std::size_t turns = (benchmarker.workload().repetitions + in_flight - 1) / in_flight;
-  auto [ours, theirs] = rdmalib::socket_pair(SOCK_SEQPACKET);
+  auto [ours, theirs] = base::socket_pair(SOCK_SEQPACKET);
   const pid_t child = ::fork();
-  if (child < 0) rdmalib::throw_errno("start a client");
+  if (child < 0) base::throw_errno("start a client");
   if (child == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ours = {};

@@ -70,7 +70,7 @@ class LeaseProcesses {
   std::vector<std::int64_t> processes_{::getpid()};
 };
 
-program::Cell per_task(double total, std::size_t steps) {
+reports::Cell per_task(double total, std::size_t steps) {
   return {total / static_cast<double>(2 * steps), 4};
 }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "benchmarks/support/ping_pong.hpp"
-#include "rdmalib/os/installation.hpp"
+#include "base/os/installation.hpp"
 
 /// The subcommands of bench_probe. Each prints one JSON object.
 namespace rfaas::bench {
@@ -36,7 +36,7 @@ int run_verbs_turns(program::Words words);
 
 /// What functions.cpp is built into.
 inline std::filesystem::path probe_library() {
-  return rdmalib::installation_root() / "benchmarks/libprobe_functions.so";
+  return base::installation_root() / "benchmarks/libprobe_functions.so";
 }
 
 /// The number on the line that starts with `label`, in one of a thread's files in /proc.
@@ -48,13 +48,13 @@ class Patience {
   /// Call after each poll that found nothing. Throws after ten seconds.
   void wait() {
     if (++polls_ % (1U << 16) != 0) return;
-    if (deadline_ == rdmalib::never) deadline_ = rdmalib::after(std::chrono::seconds(10));
+    if (deadline_ == base::never) deadline_ = base::after(std::chrono::seconds(10));
     if (Clock::now() > deadline_) throw std::runtime_error("the other end does not answer");
   }
 
  private:
   unsigned polls_ = 0;
-  rdmalib::Deadline deadline_ = rdmalib::never;
+  base::Deadline deadline_ = base::never;
 };
 
 }  // namespace rfaas::bench

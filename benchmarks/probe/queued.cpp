@@ -51,7 +51,7 @@ int run_queued(program::Words words) {
 
     const std::uint64_t grown = 1024 * (proc_figure(::getpid(), "status", "VmHWM:") - resident_kib);
     const auto per_call = [&](double total) {
-      return program::Cell(total / static_cast<double>(calls.size()), 4);
+      return reports::Cell(total / static_cast<double>(calls.size()), 4);
     };
     program::print(as_json({{"calls", calls.size()},
                             {"call_us", per_call(microseconds(end - start))},

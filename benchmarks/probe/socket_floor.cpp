@@ -8,13 +8,13 @@
 #include <memory>
 
 #include "benchmarks/probe/probes.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 namespace {
 
 /// A socket on which `attach`, which is bind or connect, has been called.
-rdmalib::Descriptor socket_at(const settings::Address& address, decltype(&::connect) attach) {
+base::Descriptor socket_at(const settings::Address& address, decltype(&::connect) attach) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
@@ -23,18 +23,18 @@ rdmalib::Descriptor socket_at(const settings::Address& address, decltype(&::conn
     throw std::runtime_error("cannot resolve " + address.host + ": " + ::gai_strerror(code));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
-  auto socket = rdmalib::own(::socket(found->ai_family, SOCK_STREAM, 0), "create a socket");
+  auto socket = base::own(::socket(found->ai_family, SOCK_STREAM, 0), "create a socket");
   const int on = 1;  // Accepted sockets inherit it.
   if (::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
       attach(socket.get(), found->ai_addr, found->ai_addrlen) != 0) {
-    rdmalib::throw_errno("use " + settings::to_string(address));
+    base::throw_errno("use " + settings::to_string(address));
   }
   return socket;
 }
 
 /// Spins until all has been moved by `move`, which is send or recv. False if the peer has closed.
 template <class Move>
-bool move_all(Move move, const rdmalib::Descriptor& socket, rdmalib::MutableBytes bytes) {
+bool move_all(Move move, const base::Descriptor& socket, base::MutableBytes bytes) {
   for (Patience patience; !bytes.empty();) {
     const ssize_t moved = move(socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
     if (moved > 0) {
@@ -51,30 +51,30 @@ bool move_all(Move move, const rdmalib::Descriptor& socket, rdmalib::MutableByte
 }  // namespace
 
 void serve_socket_floor(const PingPong& flags) {
-  const rdmalib::Descriptor listener = socket_at(*flags.serve, ::bind);
+  const base::Descriptor listener = socket_at(*flags.serve, ::bind);
   sockaddr_in6 bound{};  // The port lies where it does in a sockaddr_in.
   socklen_t length = sizeof bound;
   if (::listen(listener.get(), 1) != 0 ||
       ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &length) != 0) {
-    rdmalib::throw_errno("listen");
+    base::throw_errno("listen");
   }
   flags.announce(ntohs(bound.sin6_port));
   while (true) {
-    const auto client = rdmalib::own(::accept(listener.get(), nullptr, nullptr), "accept a client");
+    const auto client = base::own(::accept(listener.get(), nullptr, nullptr), "accept a client");
     std::array<std::byte, sizeof(std::uint64_t)> size{};
     if (!move_all(::recv, client, size)) continue;
     std::vector<std::byte> message(
-        std::clamp<std::size_t>(rdmalib::load<std::uint64_t>(size.data()), 1, largest_ping));
+        std::clamp<std::size_t>(base::load<std::uint64_t>(size.data()), 1, largest_ping));
     while (move_all(::recv, client, message) && move_all(::send, client, message)) {
     }
   }
 }
 
 Times time_socket_floor(const PingPong& flags) {
-  const rdmalib::Descriptor server = socket_at(flags.server_address(), ::connect);
+  const base::Descriptor server = socket_at(flags.server_address(), ::connect);
   std::array<std::byte, sizeof(std::uint64_t)> size{};
-  rdmalib::store<std::uint64_t>(size.data(), flags.size);
-  if (!move_all(::send, server, size)) rdmalib::throw_errno("greet the server");
+  base::store<std::uint64_t>(size.data(), flags.size);
+  if (!move_all(::send, server, size)) base::throw_errno("greet the server");
 
   std::vector<std::byte> request(flags.size);
   std::vector<std::byte> answer(flags.size);
@@ -82,7 +82,7 @@ Times time_socket_floor(const PingPong& flags) {
     if (!move_all(::send, server, request) || !move_all(::recv, server, answer)) {
       throw std::runtime_error("the server has closed the connection");
     }
-    return rdmalib::Bytes(answer);
+    return base::Bytes(answer);
   });
 }
 

@@ -13,7 +13,7 @@
 #include <map>
 #include <sstream>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 
@@ -49,7 +49,7 @@ std::optional<std::uint64_t> CodeMap::address_of(const CodePlace& place) const {
 Stepper::Stepper(pid_t thread) : thread_(thread) {
   if (::ptrace(PTRACE_SEIZE, thread_, nullptr, nullptr) != 0 ||
       ::ptrace(PTRACE_INTERRUPT, thread_, nullptr, nullptr) != 0) {
-    rdmalib::throw_errno(fmt::format("trace thread {}", thread_));
+    base::throw_errno(fmt::format("trace thread {}", thread_));
   }
   await_stop();
 }
@@ -71,14 +71,14 @@ void Stepper::step() {
   if (ticks_ == 0) ticks_ = all.rdx << 32 | all.rax;
   all.rax = ticks_ & 0xFFFF'FFFF;
   all.rdx = ticks_ >> 32;
-  if (::ptrace(PTRACE_SETREGS, thread_, nullptr, &all) != 0) rdmalib::throw_errno("set registers");
+  if (::ptrace(PTRACE_SETREGS, thread_, nullptr, &all) != 0) base::throw_errno("set registers");
 #endif
 }
 
 std::uint64_t Stepper::return_address() const {
   errno = 0;
   const long word = ::ptrace(PTRACE_PEEKDATA, thread_, registers_.stack, nullptr);
-  if (errno != 0) rdmalib::throw_errno("read a thread's stack");
+  if (errno != 0) base::throw_errno("read a thread's stack");
   return static_cast<std::uint64_t>(word);
 }
 
@@ -99,7 +99,7 @@ void Stepper::run_to(std::span<const std::uint64_t> addresses) {
 
 void Stepper::resume(bool one_step) {
   if (::ptrace(one_step ? PTRACE_SINGLESTEP : PTRACE_CONT, thread_, nullptr, signal_) != 0) {
-    rdmalib::throw_errno("resume a thread");
+    base::throw_errno("resume a thread");
   }
   await_stop();
 }
@@ -109,7 +109,7 @@ void Stepper::set_debug_register([[maybe_unused]] std::size_t number,
 #if defined(__x86_64__)
   const std::size_t offset = offsetof(user, u_debugreg) + number * sizeof value;
   if (::ptrace(PTRACE_POKEUSER, thread_, offset, value) != 0) {
-    rdmalib::throw_errno("set a hardware breakpoint");
+    base::throw_errno("set a hardware breakpoint");
   }
 #endif
 }
@@ -122,7 +122,7 @@ void Stepper::await_stop() {
   signal_ = WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
 #if defined(__x86_64__)
   user_regs_struct all{};
-  if (::ptrace(PTRACE_GETREGS, thread_, nullptr, &all) != 0) rdmalib::throw_errno("read registers");
+  if (::ptrace(PTRACE_GETREGS, thread_, nullptr, &all) != 0) base::throw_errno("read registers");
   registers_ = {all.rip, all.rsp, all.rax};
 #else
   throw std::runtime_error("instructions can be counted only on x86-64");

@@ -44,7 +44,7 @@ int run_typed_call(program::Words words) {
     }
     const auto per_call = [&](const Times& times) {
       const double batch_us = microseconds(Distribution(times).median());
-      return program::Cell(batch_us / static_cast<double>(workload.repetitions), 4);
+      return reports::Cell(batch_us / static_cast<double>(workload.repetitions), 4);
     };
     program::print(
         as_json({{"typed_us", per_call(typed_times)}, {"untyped_us", per_call(untyped_times)}}));

@@ -11,8 +11,8 @@
 #include <memory>
 
 #include "benchmarks/probe/probes.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -38,7 +38,7 @@ struct Target {
 /// Takes an errno, or -1 with errno set.
 void must(int code, std::string_view action) {
   if (code > 0) errno = code;
-  if (code != 0) rdmalib::throw_errno(action);
+  if (code != 0) base::throw_errno(action);
 }
 
 Held<rdma_cm_id> endpoint_at(const settings::Address& address, int flags) {
@@ -70,22 +70,22 @@ Target target_of_peer(const rdma_cm_id& id) {
 class VerbsEnd {
  public:
   VerbsEnd(Held<rdma_cm_id> id, std::size_t size)
-      : size_(size), memory_(rdmalib::Mapping::anonymous(2 * size)), id_(std::move(id)) {
+      : size_(size), memory_(base::Mapping::anonymous(2 * size)), id_(std::move(id)) {
     region_.reset(ibv_reg_mr(id_->pd, memory_.data(), memory_.size(),
                              IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
-    if (!region_) rdmalib::throw_errno("register memory");
+    if (!region_) base::throw_errno("register memory");
     if (create_queue_pair() >= size) flags_ = IBV_SEND_INLINE;
     for (std::size_t at = 1; at < batch; ++at) receives_[at - 1].next = &receives_[at];
     post_receives();
     post_receives();
   }
 
-  [[nodiscard]] rdmalib::MutableBytes inbox() const { return {memory_.data(), size_}; }
-  [[nodiscard]] rdmalib::MutableBytes outbox() const { return {memory_.data() + size_, size_}; }
+  [[nodiscard]] base::MutableBytes inbox() const { return {memory_.data(), size_}; }
+  [[nodiscard]] base::MutableBytes outbox() const { return {memory_.data() + size_, size_}; }
 
   /// `join` is rdma_connect or rdma_accept.
   const rdma_cm_id& connect(int (*join)(rdma_cm_id*, rdma_conn_param*)) {
-    const Target own{rdmalib::address_of(inbox().data()), region_->rkey,
+    const Target own{base::address_of(inbox().data()), region_->rkey,
                      static_cast<std::uint32_t>(size_)};
     rdma_conn_param offer{};
     offer.private_data = &own;
@@ -95,8 +95,8 @@ class VerbsEnd {
     return *id_;
   }
 
-  void aim(rdmalib::Bytes from, const Target& to) {
-    piece_ = {rdmalib::address_of(from.data()), to.size, region_->lkey};
+  void aim(base::Bytes from, const Target& to) {
+    piece_ = {base::address_of(from.data()), to.size, region_->lkey};
     write_.sg_list = &piece_;
     write_.num_sge = 1;
     write_.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
@@ -134,7 +134,7 @@ class VerbsEnd {
       wish.cap = {queue_depth, queue_depth, 1, 1, inline_size};
       if (rdma_create_qp(id_.get(), nullptr, &wish) == 0) return wish.cap.max_inline_data;
     }
-    rdmalib::throw_errno("create a queue pair");
+    base::throw_errno("create a queue pair");
   }
 
   void post_receives() {
@@ -155,7 +155,7 @@ class VerbsEnd {
   }
 
   std::size_t size_;
-  rdmalib::Mapping memory_;
+  base::Mapping memory_;
   Held<rdma_cm_id> id_;
   Held<ibv_mr> region_;
   std::array<ibv_recv_wr, batch> receives_{};

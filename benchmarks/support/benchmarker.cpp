@@ -8,7 +8,7 @@
 #include "common/settings/benchmark.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executors_database.hpp"
-#include "rdmalib/os/installation.hpp"
+#include "base/os/installation.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -44,7 +44,7 @@ program::Arguments parse(program::CommandLine& command_line, const Benchmarker::
 
 fs::path library_of(const program::Arguments& arguments) {
   if (arguments.has("functions")) return cli::file_flag(arguments, "functions");
-  const fs::path root = rdmalib::installation_root();
+  const fs::path root = base::installation_root();
   const fs::path installed = root / "libexec/rfaas" / sample_library;
   return fs::exists(installed) ? installed : root / "examples" / sample_library;
 }
@@ -119,9 +119,9 @@ void Benchmarker::report(const Measurement& measurement, const Fields& more) con
       {"cores", workload_.lease.cores}, {"hot_timeout_ms", workload_.lease.hot_timeout.count()},
       {"pinned", client_pinned_},       {"checked", workload_.shape().sample != Sample::Unknown}};
   add_figures(fields, measurement.times);
-  fields.emplace_back("calls_per_second", program::Cell(measurement.calls_per_second, 2));
+  fields.emplace_back("calls_per_second", reports::Cell(measurement.calls_per_second, 2));
   if (measurement.sleeps_per_call) {
-    fields.emplace_back("sleeps_per_call", program::Cell(*measurement.sleeps_per_call, 3));
+    fields.emplace_back("sleeps_per_call", reports::Cell(*measurement.sleeps_per_call, 3));
   }
   fields.insert(fields.end(), more.begin(), more.end());
   program::print(arguments_.has("json") ? as_json(fields) : as_lines(fields));

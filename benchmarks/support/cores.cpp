@@ -5,7 +5,7 @@
 #include <array>
 
 #include "common/program/log.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -24,7 +24,7 @@ bool run_on(const std::vector<unsigned>& cores) noexcept {
 std::vector<unsigned> allowed_cores() {
   Mask mask{};
   if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) {
-    rdmalib::throw_errno("find the cores that this process may use");
+    base::throw_errno("find the cores that this process may use");
   }
   std::vector<unsigned> cores;
   for (unsigned core = 0; core < 8 * sizeof mask; ++core) {
@@ -34,7 +34,7 @@ std::vector<unsigned> allowed_cores() {
 }
 
 Confinement::Confinement(const std::vector<unsigned>& cores) : before_(allowed_cores()) {
-  if (!run_on(cores)) rdmalib::throw_errno("pin a thread");
+  if (!run_on(cores)) base::throw_errno("pin a thread");
 }
 
 Confinement::~Confinement() { run_on(before_); }

@@ -15,7 +15,7 @@
 #include <system_error>
 
 #include "benchmarks/support/cores.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rfaas::bench::floors {
 namespace {
@@ -46,15 +46,15 @@ void futex(Word& word, int operation, std::uint32_t value) {
 class Responder {
  public:
   Responder(unsigned core, Waiting waiting)
-      : page_(rdmalib::Mapping::shared(
-            rdmalib::sealed_memory_file("floor", rdmalib::page_size()).get(), rdmalib::page_size(),
+      : page_(base::Mapping::shared(
+            base::sealed_memory_file("floor", base::page_size()).get(), base::page_size(),
             PROT_READ | PROT_WRITE)),
         boxes_(*new(page_.data()) Mailboxes),
         waiting_(waiting) {
     const Confinement inherited({core});
     const pid_t parent = ::getpid();
     process_ = ::fork();
-    if (process_ < 0) rdmalib::throw_errno("start a process");
+    if (process_ < 0) base::throw_errno("start a process");
     if (process_ > 0) return;
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(0);
@@ -79,7 +79,7 @@ class Responder {
   }
 
  private:
-  rdmalib::Mapping page_;
+  base::Mapping page_;
   Mailboxes& boxes_;
   Waiting waiting_;
   pid_t process_ = 0;

@@ -4,13 +4,13 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 
 ScratchFolder::ScratchFolder() {
   std::string name = std::filesystem::temp_directory_path() / "rfaas-copies-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) rdmalib::throw_errno("make " + name);
+  if (::mkdtemp(name.data()) == nullptr) base::throw_errno("make " + name);
   path_ = name;
 }
 
@@ -25,13 +25,13 @@ std::filesystem::path LibraryCopies::next() {
   ++made_;
 
   std::ifstream original(library_, std::ios::binary);
-  if (!original) rdmalib::throw_errno("read " + library_.string());
+  if (!original) base::throw_errno("read " + library_.string());
   std::array<char, 16> mark{};
-  rdmalib::fill_random(std::as_writable_bytes(std::span(mark)));
+  base::fill_random(std::as_writable_bytes(std::span(mark)));
   std::ofstream copy(path(), std::ios::binary);
   copy << original.rdbuf();
   if (!copy.write(mark.data(), mark.size()).flush()) {
-    rdmalib::throw_errno("copy " + library_.string() + " into " + folder_.path().string());
+    base::throw_errno("copy " + library_.string() + " into " + folder_.path().string());
   }
   return path();
 }

@@ -6,7 +6,7 @@
 #include <bit>
 #include <stdexcept>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -19,7 +19,7 @@ void put_word(std::span<std::byte> to, Sample sample, std::uint64_t number) {
       sample == Sample::Square ? std::bit_cast<std::uint64_t>(static_cast<double>(number % 65'521))
                                : number * 0x9E37'79B9'7F4A'7C15U;
   if (to.size() >= word_size) {
-    rdmalib::store(to.data(), word);
+    base::store(to.data(), word);
   } else {
     std::ranges::copy(std::as_bytes(std::span(&word, 1)).first(to.size()), to.begin());
   }
@@ -27,7 +27,7 @@ void put_word(std::span<std::byte> to, Sample sample, std::uint64_t number) {
 
 bool are_squares(std::span<const std::byte> roots, const std::byte* squares) {
   const auto read = [](const std::byte* from) {
-    return std::bit_cast<double>(rdmalib::load<std::uint64_t>(from));
+    return std::bit_cast<double>(base::load<std::uint64_t>(from));
   };
   for (std::size_t at = 0; at + word_size <= roots.size(); at += word_size) {
     if (read(&roots[at]) * read(&roots[at]) != read(squares + at)) return false;

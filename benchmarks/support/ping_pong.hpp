@@ -6,7 +6,7 @@
 
 #include "benchmarks/support/report.hpp"
 #include "common/program/command_line.hpp"
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 /// What the floors and the gRPC peer share: their flags, their check and their report.
 namespace rfaas::bench {
@@ -30,14 +30,14 @@ struct PingPong {
   /// Times `exchange`, which sends `request` and returns the answer. Each request starts with a
   /// number of its own, which must come back. All of the last answer is compared.
   template <class Exchange>
-  Times time(rdmalib::MutableBytes request, Exchange exchange) const {
+  Times time(base::MutableBytes request, Exchange exchange) const {
     for (std::size_t at = 0; at < size; ++at) request[at] = static_cast<std::byte>(at % 251);
     std::uint64_t number = 0;
-    rdmalib::Bytes answer;
+    base::Bytes answer;
     Times times = time_steps(repetitions, Time::max(), Time::zero(), [&] {
-      rdmalib::store(request.data(), ++number);
+      base::store(request.data(), ++number);
       answer = exchange();
-      if (rdmalib::load<std::uint64_t>(answer.data()) != number) throw_wrong_answer();
+      if (base::load<std::uint64_t>(answer.data()) != number) throw_wrong_answer();
     });
     if (!std::ranges::equal(request, answer)) throw_wrong_answer();
     return times;

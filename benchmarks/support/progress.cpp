@@ -26,7 +26,7 @@ Progress::~Progress() {
 
 void Progress::show(std::size_t done) {
   if (!on_terminal_ || total_ == 0) return;
-  const auto now = rdmalib::Clock::now();
+  const auto now = base::Clock::now();
   if (now < next_draw_) return;
   next_draw_ = now + std::chrono::milliseconds(100);
   const std::string bar(bar_width * done / total_, '#');

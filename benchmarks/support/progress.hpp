@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::bench {
 
@@ -23,7 +23,7 @@ class Progress {
   std::string label_;
   std::size_t total_;
   bool on_terminal_;
-  rdmalib::Clock::time_point next_draw_;
+  base::Clock::time_point next_draw_;
 };
 
 }  // namespace rfaas::bench

@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 
 namespace rfaas::bench {
 
 void add_figures(Fields& fields, const Times& times) {
   const Distribution distribution(times);
   const auto quantile = [&](std::size_t per_mille) {
-    return program::Cell(microseconds(distribution.quantile(per_mille)), 3);
+    return reports::Cell(microseconds(distribution.quantile(per_mille)), 3);
   };
   const double mean = microseconds(sum(times)) / static_cast<double>(times.size());
   fields.insert(fields.end(), {{"min_us", quantile(0)},
@@ -22,13 +22,13 @@ void add_figures(Fields& fields, const Times& times) {
 }
 
 std::string as_json(const Fields& fields) {
-  std::vector<program::Table::Column> columns;
-  std::vector<program::Cell> row;
+  std::vector<reports::Table::Column> columns;
+  std::vector<reports::Cell> row;
   for (const auto& [key, value] : fields) {
     columns.emplace_back(key);
     row.push_back(value);
   }
-  program::Table table(std::move(columns));
+  reports::Table table(std::move(columns));
   table.add(std::move(row));
   return table.json(0) + '\n';
 }
@@ -47,7 +47,7 @@ void write_csv(const std::filesystem::path& file, std::string_view header, std::
     for (const Time time : columns(id)) text += fmt::format(",{}", time.count());
     text += '\n';
   }
-  program::write_file_atomically(file, text);
+  base::write_file_atomically(file, text);
 }
 
 void write_csv(const std::filesystem::path& file, const Times& times) {

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "benchmarks/support/times.hpp"
-#include "common/program/table.hpp"
+#include "common/reports/table.hpp"
 
 /// The forms in which every benchmark gives its figures.
 namespace rfaas::bench {
 
-using Fields = std::vector<std::pair<std::string, program::Cell>>;
+using Fields = std::vector<std::pair<std::string, reports::Cell>>;
 
 /// Appends the least, some percentiles, the greatest and the mean, in microseconds.
 void add_figures(Fields& fields, const Times& times);

@@ -4,11 +4,11 @@
 #include <chrono>
 #include <vector>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::bench {
 
-using rdmalib::Clock;
+using base::Clock;
 using Time = std::chrono::nanoseconds;
 using Times = std::vector<Time>;
 
@@ -48,7 +48,7 @@ template <class Step>
 Times time_steps(std::size_t repetitions, Time budget, Time rest, Step step) {
   Times times(repetitions);
   const std::size_t untimed = warmup_for(repetitions);
-  const auto deadline = rdmalib::after(budget);
+  const auto deadline = base::after(budget);
   std::size_t timed = 0;
   for (std::size_t number = 0; timed < repetitions; ++number) {
     if (rest != Time::zero()) idle_for(rest);

@@ -4,8 +4,8 @@
 
 #include "benchmarks/support/cores.hpp"
 #include "benchmarks/task_bench/systems.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/installation.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/installation.hpp"
 
 namespace rfaas::task_bench {
 
@@ -13,7 +13,7 @@ void sweep_mpi(unsigned ranks, Transport transport, program::Words words) {
   if (transport != Transport::Auto && transport != Transport::Shm && transport != Transport::Tcp) {
     throw program::UsageError("--system mpi takes --transport shm or tcp");
   }
-  const auto program = rdmalib::installation_root() / "benchmarks/task_bench_ranks";
+  const auto program = base::installation_root() / "benchmarks/task_bench_ranks";
   if (!exists(program)) {
     throw std::runtime_error(program.string() + " is missing: install Open MPI, and build again");
   }
@@ -39,7 +39,7 @@ void sweep_mpi(unsigned ranks, Transport transport, program::Words words) {
   std::vector<char*> pointers(command.size() + 1);
   std::ranges::transform(command, pointers.begin(), [](std::string& word) { return word.data(); });
   ::execvp(pointers.front(), pointers.data());
-  rdmalib::throw_errno("run Open MPI's mpirun");
+  base::throw_errno("run Open MPI's mpirun");
 }
 
 }  // namespace rfaas::task_bench

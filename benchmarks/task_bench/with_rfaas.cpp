@@ -3,7 +3,7 @@
 #include <rfaas/rfaas.hpp>
 
 #include "benchmarks/task_bench/systems.hpp"
-#include "rdmalib/os/installation.hpp"
+#include "base/os/installation.hpp"
 
 namespace rfaas::task_bench {
 namespace {
@@ -45,7 +45,7 @@ bench::Time run_with_rfaas(const Graph& graph, const Lease& lease) {
 
 void sweep_rfaas(const Sweep& sweep, const cli::ClientFlags& flags) {
   LeaseOptions options;
-  options.library = rdmalib::installation_root() / "benchmarks/libtask_bench.so";
+  options.library = base::installation_root() / "benchmarks/libtask_bench.so";
   options.cores = sweep.workers();
   options.transport = flags.transport;
   options.process_per_worker = true;  // So that values cross the transport.

@@ -7,9 +7,9 @@
 #include "cli/doctor/nodes.hpp"
 #include "cli/subcommands.hpp"
 #include "common/control/peer.hpp"
-#include "common/program/table.hpp"
-#include "rdmalib/os/installation.hpp"
-#include "rdmalib/os/text.hpp"
+#include "common/reports/table.hpp"
+#include "base/os/installation.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -75,7 +75,7 @@ Finding check_call(ClientFlags flags, Transport transport) {
   const std::string in = "Is anybody there?";
   std::string out(in.size(), ' ');
   try {
-    const fs::path prefix = rdmalib::installation_root();
+    const fs::path prefix = base::installation_root();
     Lease lease = flags.connect().lease(
         {.library = prefix / "libexec/rfaas/probe.so", .transport = transport, .hot_timeout = 0ms});
     lease.function("mirror").execute(in, out, {.timeout = flags.options.peer_timeout});
@@ -134,10 +134,10 @@ std::string_view name_of(Status status) {
 }
 
 std::string as_json(const Findings& findings, bool healthy) {
-  program::Table table({"check", "status", "detail", "advice"});
+  reports::Table table({"check", "status", "detail", "advice"});
   for (const Finding& finding : findings) {
     table.add({finding.check, name_of(finding.status), finding.detail,
-               finding.advice.empty() ? program::Cell() : program::Cell(finding.advice)});
+               finding.advice.empty() ? reports::Cell() : reports::Cell(finding.advice)});
   }
   return fmt::format("{{\"healthy\": {}, \"findings\": {}}}\n", healthy, table.json());
 }
@@ -146,7 +146,7 @@ std::string as_text(const Findings& findings) {
   std::string text;
   for (const Finding& finding : findings) {
     text += fmt::format("{:<9}{}: {}\n", name_of(finding.status), finding.check,
-                        rdmalib::printable(finding.detail));
+                        base::printable(finding.detail));
     if (!finding.advice.empty()) text += fmt::format("{:<9}to mend it: {}\n", "", finding.advice);
   }
   return text;

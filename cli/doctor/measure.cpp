@@ -8,19 +8,19 @@
 
 #include "cli/doctor/nodes.hpp"
 #include "cli/doctor/ratings.hpp"
-#include "common/program/table.hpp"
+#include "common/reports/table.hpp"
 #include "common/settings/json.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/installation.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/installation.hpp"
+#include "base/os/locks.hpp"
 #include "rfaas/rfaas.hpp"
 
 namespace rfaas::cli::checks {
 namespace {
 
 using namespace std::chrono_literals;
-using program::Cell;
-using rdmalib::Clock;
+using reports::Cell;
+using base::Clock;
 
 constexpr auto time_for_each_figure = 200ms;
 constexpr std::size_t least_calls = 8;
@@ -73,13 +73,13 @@ double bandwidth_gbit(const Lease& lease, std::span<const char> in, const CallOp
 
 /// A client of that node alone.
 Client client_of(const SurveyedNode& node, const ClientOptions& options) {
-  const auto file = rdmalib::own(::memfd_create("rfaas", MFD_CLOEXEC), "make a file in memory");
+  const auto file = base::own(::memfd_create("rfaas", MFD_CLOEXEC), "make a file in memory");
   const std::string text = fmt::format(
       R"({{"executors": [{{"node": {}, "address": {}, "port": {}, "cores": 1, "memory": 1}}]}})",
       settings::json_string(node.name), settings::json_string(node.address.host),
       node.address.port);
   if (::write(file.get(), text.data(), text.size()) < 0)
-    rdmalib::throw_errno("write a file in memory");
+    base::throw_errno("write a file in memory");
   return Client::from_database(fmt::format("/proc/self/fd/{}", file.get()), options);
 }
 
@@ -88,7 +88,7 @@ NodeSpeed measure(ClientFlags flags, const SurveyedNode& node, const rdmalib::Ca
   const LogRecorder log(flags.options);
   try {
     const Client client = flags.is_local() ? flags.connect() : client_of(node, flags.options);
-    Lease lease = client.lease({.library = rdmalib::installation_root() / "libexec/rfaas/probe.so",
+    Lease lease = client.lease({.library = base::installation_root() / "libexec/rfaas/probe.so",
                                 .transport = flags.transport});
     const CallOptions options{.timeout = flags.options.peer_timeout};
     NodeSpeed speed{.node = lease.node(), .transport = std::string(to_string(lease.transport()))};
@@ -118,7 +118,7 @@ NodeSpeed measure(ClientFlags flags, const SurveyedNode& node, const rdmalib::Ca
 }
 
 std::string report(std::span<const NodeSpeed> speeds, bool as_json) {
-  program::Table table({"node",
+  reports::Table table({"node",
                         "transport",
                         "card",
                         {"link_gbit_per_s", "LINK Gb/s"},
@@ -143,7 +143,7 @@ std::string report(std::span<const NodeSpeed> speeds, bool as_json) {
 }  // namespace
 
 struct LogRecorder::State {
-  rdmalib::Mutex mutex;
+  base::Mutex mutex;
   Route route RFAAS_GUARDED_BY(mutex);
 };
 
@@ -152,13 +152,13 @@ LogRecorder::LogRecorder(ClientOptions& options) : state_(std::make_shared<State
     if (next) next(level, line);
     const std::size_t at = line.find(": using ");
     if (level == LogLevel::FunctionOutput || at == std::string_view::npos) return;
-    const rdmalib::Lock lock(state->mutex);
+    const base::Lock lock(state->mutex);
     state->route = {std::string(line.substr(at + 2)), level == LogLevel::Warning};
   };
 }
 
 LogRecorder::Route LogRecorder::last_route() const {
-  const rdmalib::Lock lock(state_->mutex);
+  const base::Lock lock(state_->mutex);
   return state_->route;
 }
 

@@ -9,8 +9,8 @@
 
 #include "cli/slurm/tools.hpp"
 #include "common/program/log.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::cli::batch {
 
@@ -26,8 +26,8 @@ SignalQueue::SignalQueue() {
   ::pthread_sigmask(SIG_BLOCK, &wanted_, nullptr);
 }
 
-std::optional<SignalQueue::Signal> SignalQueue::next(rdmalib::Deadline deadline) {
-  const int left = rdmalib::milliseconds_until(deadline);
+std::optional<SignalQueue::Signal> SignalQueue::next(base::Deadline deadline) {
+  const int left = base::milliseconds_until(deadline);
   const timespec timeout{left / 1000, left % 1000 * 1'000'000L};
   siginfo_t info{};
   const int number = ::sigtimedwait(&wanted_, &info, left < 0 ? nullptr : &timeout);
@@ -38,17 +38,17 @@ std::optional<SignalQueue::Signal> SignalQueue::next(rdmalib::Deadline deadline)
 Child::Child(std::vector<std::string> command, Options options) {
   const std::vector<char*> words = pointers_to(command);
   const std::vector<char*> variables = pointers_to(options.environment);
-  rdmalib::Descriptor input;
-  rdmalib::Descriptor output;
+  base::Descriptor input;
+  base::Descriptor output;
   if (!options.log.empty()) {
-    input = rdmalib::own(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+    input = base::own(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
     output =
-        rdmalib::own(::open(options.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
+        base::own(::open(options.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
                      "write " + options.log.string());
   }
   const pid_t parent = ::getpid();
   id_ = ::fork();  // posix_spawn cannot set a death signal.
-  if (id_ < 0) rdmalib::throw_errno("start " + command.front());
+  if (id_ < 0) base::throw_errno("start " + command.front());
   if (id_ > 0) return;
 
   if (output) {
@@ -64,7 +64,7 @@ Child::Child(std::vector<std::string> command, Options options) {
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (::getppid() == parent) ::execvpe(words[0], words.data(), variables.data());
   const int error = errno;
-  log::error("cannot run {}: {}", rdmalib::printable(command.front()), rdmalib::errno_text(error));
+  log::error("cannot run {}: {}", base::printable(command.front()), base::errno_text(error));
   ::_exit(error == ENOENT ? 127 : 126);
 }
 

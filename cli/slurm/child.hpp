@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::cli::batch {
 
@@ -23,7 +23,7 @@ class SignalQueue {
   };
 
   /// Nothing at the deadline, or if a child has changed state.
-  std::optional<Signal> next(rdmalib::Deadline deadline);
+  std::optional<Signal> next(base::Deadline deadline);
 
  private:
   sigset_t wanted_{};

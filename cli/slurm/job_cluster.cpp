@@ -13,19 +13,19 @@
 #include "cli/manager_query.hpp"
 #include "cli/slurm/jobs.hpp"
 #include "cli/slurm/tools.hpp"
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 #include "common/program/log.hpp"
 #include "common/wire/cluster_messages.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/installation.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/installation.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::cli::batch {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-using rdmalib::Clock;
+using base::Clock;
 using Lines = std::vector<std::string>;
 
 constexpr auto pause_between_looks = 50ms;
@@ -68,7 +68,7 @@ std::string quote_end(const Lines& lines) {
   constexpr std::size_t most = 8;
   std::string text;
   for (const std::string& line : std::span(lines).last(std::min(lines.size(), most))) {
-    text += "\n  " + rdmalib::printable(line);
+    text += "\n  " + base::printable(line);
   }
   return text.empty() ? "\n  (nothing)" : text;
 }
@@ -130,8 +130,8 @@ JobCluster::JobCluster(JobClusterOptions options, SignalQueue& signals)
 
 std::optional<int> JobCluster::start() {
   if (options_.folder.empty()) {
-    std::string name = program::state_folder() / fmt::format("job-{}-XXXXXX", job_);
-    if (::mkdtemp(name.data()) == nullptr) rdmalib::throw_errno("make " + name);
+    std::string name = base::state_folder() / fmt::format("job-{}-XXXXXX", job_);
+    if (::mkdtemp(name.data()) == nullptr) base::throw_errno("make " + name);
     options_.folder = name;
     owns_folder_ = true;
   }
@@ -139,7 +139,7 @@ std::optional<int> JobCluster::start() {
   fs::create_directories(options_.folder);
   address_.host = options_.host.empty() ? find_host() : options_.host;
 
-  const rdmalib::Deadline deadline = rdmalib::after(options_.start_timeout);
+  const base::Deadline deadline = base::after(options_.start_timeout);
   if (const auto signal = start_resource_manager(deadline)) return signal;
   start_nodes();
   return wait_for_nodes(deadline);
@@ -163,11 +163,11 @@ std::string JobCluster::find_host() const {
   throw std::runtime_error("Slurm does not say how the nodes reach this machine: give --host");
 }
 
-std::optional<int> JobCluster::start_resource_manager(rdmalib::Deadline deadline) {
+std::optional<int> JobCluster::start_resource_manager(base::Deadline deadline) {
   const fs::path log = options_.folder / "resource_manager.log";
   const bool ipv6 = address_.host.find(':') != std::string::npos;
   resource_manager_.emplace(
-      std::vector<std::string>{rdmalib::installation_root() / "bin/resource_manager",
+      std::vector<std::string>{base::installation_root() / "bin/resource_manager",
                                ipv6 ? "--listen=[::]:0" : "--listen=0.0.0.0:0",
                                "--http=127.0.0.1:0", "--key-file", options_.folder / "key",
                                "--usage-database", options_.folder / "usage.db"},
@@ -184,7 +184,7 @@ std::optional<int> JobCluster::start_resource_manager(rdmalib::Deadline deadline
       throw std::runtime_error("the resource manager did not start. Its log ends:" +
                                quote_end(lines));
     }
-    if (const auto signal = signals_.next(rdmalib::after(10ms))) return signal->number;
+    if (const auto signal = signals_.next(base::after(10ms))) return signal->number;
   }
 }
 
@@ -196,7 +196,7 @@ void JobCluster::start_nodes() {
   if (!network_.empty()) command.push_back("--network=" + network_);
   command.insert(command.end(), options_.srun_options.begin(), options_.srun_options.end());
   command.insert(command.end(), {"sh", "-c", fmt::format("{}{}", step_preamble, manager_script),
-                                 "sh", rdmalib::installation_root() / "bin/executor_manager",
+                                 "sh", base::installation_root() / "bin/executor_manager",
                                  "--resource-manager=" + to_string(address_)});
   command.insert(command.end(), options_.manager_options.begin(), options_.manager_options.end());
   std::vector<std::string> environment = step_environment();
@@ -204,7 +204,7 @@ void JobCluster::start_nodes() {
   step_.emplace(std::move(command), Child::Options{environment, options_.folder / "nodes.log"});
 }
 
-std::optional<int> JobCluster::wait_for_nodes(rdmalib::Deadline deadline) {
+std::optional<int> JobCluster::wait_for_nodes(base::Deadline deadline) {
   ManagerQuery query(address_, options_.folder / "key");
   while (true) {
     const bool step_has_ended = step_->status().has_value();
@@ -218,14 +218,14 @@ std::optional<int> JobCluster::wait_for_nodes(rdmalib::Deadline deadline) {
     if (std::ranges::any_of(
             lines_of(std::ifstream(options_.folder / "nodes.log")),
             [](const std::string& line) { return line.starts_with("srun: error"); })) {
-      deadline = std::min(deadline, rdmalib::after(3s));
+      deadline = std::min(deadline, base::after(3s));
     }
     if (step_has_ended || Clock::now() >= deadline) {
       Lines missing = nodes_;
       std::erase_if(missing, [&](const std::string& node) { return up.contains(node); });
       throw std::runtime_error(explain(missing));
     }
-    if (const auto signal = signals_.next(rdmalib::after(pause_between_looks)))
+    if (const auto signal = signals_.next(base::after(pause_between_looks)))
       return signal->number;
   }
 }
@@ -277,7 +277,7 @@ std::vector<std::string> JobCluster::client_environment() const {
 
 /// Ctrl-C cuts the wait short.
 void JobCluster::wait_for_end(Child& child, Clock::duration limit) {
-  const rdmalib::Deadline deadline = rdmalib::after(limit);
+  const base::Deadline deadline = base::after(limit);
   while (!child.status() && Clock::now() < deadline) {
     if (const auto signal = signals_.next(deadline); signal && signal->number == SIGINT) return;
   }

@@ -41,12 +41,12 @@ class JobCluster {
 
  private:
   [[nodiscard]] std::string find_host() const;
-  std::optional<int> start_resource_manager(rdmalib::Deadline deadline);
+  std::optional<int> start_resource_manager(base::Deadline deadline);
   void start_nodes();
-  std::optional<int> wait_for_nodes(rdmalib::Deadline deadline);
+  std::optional<int> wait_for_nodes(base::Deadline deadline);
   [[nodiscard]] std::string explain(const std::vector<std::string>& missing) const;
   void stop_nodes();
-  void wait_for_end(Child& child, rdmalib::Clock::duration limit);
+  void wait_for_end(Child& child, base::Clock::duration limit);
 
   JobClusterOptions options_;
   SignalQueue& signals_;

@@ -12,7 +12,7 @@
 #include <stdexcept>
 
 #include "cli/slurm/tools.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::cli::batch {
 namespace {
@@ -79,7 +79,7 @@ JobId submit(const Submission& submission) {
   }
   if (id) return *id;
   throw std::runtime_error(
-      fmt::format("sbatch named no job, and said \"{}\"", rdmalib::printable(output)));
+      fmt::format("sbatch named no job, and said \"{}\"", base::printable(output)));
 }
 
 std::vector<Job> own_jobs() {

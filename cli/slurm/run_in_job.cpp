@@ -14,17 +14,17 @@ using namespace std::chrono_literals;
 constexpr auto time_for_the_command_to_end = 8s;
 
 int wait_for(Child& command, JobCluster& cluster, SignalQueue& signals) {
-  rdmalib::Deadline stop_at = rdmalib::never;
+  base::Deadline stop_at = base::never;
   while (!command.status()) {
     if (const auto signal = signals.next(stop_at)) {
       if (!signal->from_terminal || signal->number == SIGHUP) command.signal(signal->number);
       if (signal->number == SIGTERM || signal->number == SIGHUP) {
-        stop_at = std::min(stop_at, rdmalib::after(time_for_the_command_to_end));
+        stop_at = std::min(stop_at, base::after(time_for_the_command_to_end));
       }
     }
-    if (rdmalib::Clock::now() >= stop_at) {
+    if (base::Clock::now() >= stop_at) {
       cluster.stop();
-      stop_at = rdmalib::never;
+      stop_at = base::never;
     }
   }
   return *command.status();

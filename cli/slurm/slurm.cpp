@@ -10,10 +10,10 @@
 #include "cli/subcommands.hpp"
 #include "common/control/key_file.hpp"
 #include "common/program/log.hpp"
-#include "common/program/table.hpp"
+#include "common/reports/table.hpp"
 #include "common/settings/executors_database.hpp"
 #include "common/settings/spelling.hpp"
-#include "rdmalib/os/installation.hpp"
+#include "base/os/installation.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -97,7 +97,7 @@ batch::Submission submission_from(const Arguments& arguments) {
   batch::Submission submission;
   submission.resource_manager = *resource_manager;
   submission.sbatch_options = sbatch_options(arguments);
-  submission.manager_program = rdmalib::installation_root() / "bin/executor_manager";
+  submission.manager_program = base::installation_root() / "bin/executor_manager";
   submission.manager_options = arguments.all("manager-option");
   submission.manager_options.push_back("--key-file=" + owners_key(arguments).string());
   const std::string& host = resource_manager->host;
@@ -107,12 +107,12 @@ batch::Submission submission_from(const Arguments& arguments) {
   return submission;
 }
 
-void report(const Arguments& arguments, const program::Table& jobs, const std::string& text) {
+void report(const Arguments& arguments, const reports::Table& jobs, const std::string& text) {
   program::print(arguments.has("json") ? fmt::format("{{\"jobs\": {}}}\n", jobs.json()) : text);
 }
 
 void report_ids(const Arguments& arguments, std::span<const JobId> ids) {
-  program::Table table({"job"});
+  reports::Table table({"job"});
   std::string lines;
   for (const JobId id : ids) {
     table.add({id});
@@ -156,9 +156,9 @@ int list(program::Words words) {
           .flag("json", "Print JSON")
           .parse(words);
   const auto if_any = [](const std::string& text) {
-    return text.empty() ? program::Cell() : program::Cell(text);
+    return text.empty() ? reports::Cell() : reports::Cell(text);
   };
-  program::Table table(
+  reports::Table table(
       {"job", "state", "node", "partition", "cores", "time_left", "resource_manager", "reason"});
   for (const Job& job : batch::own_jobs()) {
     table.add({job.id, job.state, if_any(job.node), job.partition, job.cores, job.time_left,

@@ -12,17 +12,17 @@
 #include <csignal>
 #include <stdexcept>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::cli::batch {
 namespace {
 
-using rdmalib::Descriptor;
+using base::Descriptor;
 
 Descriptor file_with(std::string_view content) {
-  Descriptor file = rdmalib::own(::memfd_create("rfaas", MFD_CLOEXEC), "make a file in memory");
+  Descriptor file = base::own(::memfd_create("rfaas", MFD_CLOEXEC), "make a file in memory");
   if (std::cmp_not_equal(::pwrite(file.get(), content.data(), content.size(), 0), content.size())) {
-    rdmalib::throw_errno("write a file in memory");
+    base::throw_errno("write a file in memory");
   }
   return file;
 }
@@ -33,7 +33,7 @@ std::string content_of(const Descriptor& file) {
   while (true) {
     const ssize_t size =
         ::pread(file.get(), block.data(), block.size(), static_cast<off_t>(content.size()));
-    if (size < 0) rdmalib::throw_errno("read a file in memory");
+    if (size < 0) base::throw_errno("read a file in memory");
     if (size == 0) return content;
     content.append(block.data(), static_cast<std::size_t>(size));
   }
@@ -64,7 +64,7 @@ pid_t spawn(std::vector<std::string>& command, std::vector<std::string>& environ
         "cannot find {} in PATH: run this on a machine that submits Slurm jobs", command[0]));
   }
   errno = failure;
-  if (failure != 0) rdmalib::throw_errno("run " + command[0]);
+  if (failure != 0) base::throw_errno("run " + command[0]);
   return child;
 }
 
@@ -103,7 +103,7 @@ std::string run_tool(std::vector<std::string> command, std::string_view input,
   const pid_t child = spawn(command, environment, in, out);
   int status = 0;
   while (::waitpid(child, &status, 0) < 0) {
-    if (errno != EINTR) rdmalib::throw_errno("wait for " + command[0]);
+    if (errno != EINTR) base::throw_errno("wait for " + command[0]);
   }
   if (status == 0) return content_of(out);
   throw std::runtime_error(

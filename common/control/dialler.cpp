@@ -6,20 +6,20 @@
 #include <system_error>
 #include <thread>
 
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/locks.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::control {
 
 /// getaddrinfo cannot be interrupted, so its thread shares this and may outlive the dialler.
 struct Dialler::Lookup {
-  rdmalib::Descriptor finished = rdmalib::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd");
-  rdmalib::Mutex mutex;
+  base::Descriptor finished = base::own(::eventfd(0, EFD_CLOEXEC), "create an eventfd");
+  base::Mutex mutex;
   std::vector<SocketAddress> addresses RFAAS_GUARDED_BY(mutex);
   std::string failure RFAAS_GUARDED_BY(mutex);
 
   void run(const Address& address) {
-    const rdmalib::Lock lock(mutex);
+    const base::Lock lock(mutex);
     try {
       addresses = resolve(address);
     } catch (const std::exception& error) {
@@ -29,13 +29,13 @@ struct Dialler::Lookup {
   }
 };
 
-Dialler::Dialler(EventLoop& loop, Address address, rdmalib::Deadline deadline, Done done)
+Dialler::Dialler(EventLoop& loop, Address address, base::Deadline deadline, Done done)
     : loop_(loop),
       address_(std::move(address)),
       deadline_(deadline),
       done_(std::move(done)),
       timer_(loop) {
-  timer_.at(rdmalib::Clock::now(), [this] { start(); });
+  timer_.at(base::Clock::now(), [this] { start(); });
 }
 
 void Dialler::start() {
@@ -57,7 +57,7 @@ void Dialler::look_up_name() {
   watch_.emplace(loop_, lookup_->finished.get());
   watch_->when_readable([this] {
     {
-      const rdmalib::Lock lock(lookup_->mutex);
+      const base::Lock lock(lookup_->mutex);
       untried_ = std::move(lookup_->addresses);
       last_failure_ = lookup_->failure;
     }
@@ -73,14 +73,14 @@ void Dialler::try_next() {
     socket_ = tcp_socket(address);
     if (!socket_ ||
         (::connect(socket_.get(), address.get(), address.size) != 0 && errno != EINPROGRESS)) {
-      last_failure_ = rdmalib::errno_text(errno);
+      last_failure_ = base::errno_text(errno);
       continue;
     }
     watch_.emplace(loop_, socket_.get());
     watch_->when_writable([this] { check_attempt(); });
-    const auto now = rdmalib::Clock::now();
+    const auto now = base::Clock::now();
     const auto part = (deadline_ - now) / (std::ssize(untried_) + 1);
-    timer_.at(untried_.empty() ? rdmalib::never : now + part, [this] { try_next(); });
+    timer_.at(untried_.empty() ? base::never : now + part, [this] { try_next(); });
     return;
   }
   finish(Error(ErrorCode::Unreachable, last_failure_));
@@ -94,12 +94,12 @@ void Dialler::check_attempt() {
     finish(std::move(socket_));
     return;
   }
-  last_failure_ = rdmalib::errno_text(code);
+  last_failure_ = base::errno_text(code);
   if (code == ECONNREFUSED) last_failure_ += " (nobody listens there: is the manager running?)";
   try_next();
 }
 
-void Dialler::finish(Outcome<rdmalib::Descriptor> outcome) {
+void Dialler::finish(Outcome<base::Descriptor> outcome) {
   watch_.reset();
   timer_.cancel();
   std::exchange(done_, nullptr)(std::move(outcome));

@@ -14,9 +14,9 @@ namespace rfaas::control {
 /// time until `deadline`. `done` runs once, from the loop, and may destroy the dialler.
 class Dialler {
  public:
-  using Done = std::function<void(Outcome<rdmalib::Descriptor>)>;
+  using Done = std::function<void(Outcome<base::Descriptor>)>;
 
-  Dialler(EventLoop& loop, Address address, rdmalib::Deadline deadline, Done done);
+  Dialler(EventLoop& loop, Address address, base::Deadline deadline, Done done);
 
  private:
   struct Lookup;
@@ -25,16 +25,16 @@ class Dialler {
   void look_up_name();
   void try_next();
   void check_attempt();
-  void finish(Outcome<rdmalib::Descriptor> outcome);
+  void finish(Outcome<base::Descriptor> outcome);
 
   EventLoop& loop_;
   Address address_;
-  rdmalib::Deadline deadline_;
+  base::Deadline deadline_;
   Done done_;
   std::shared_ptr<Lookup> lookup_;
   std::vector<SocketAddress> untried_;
   std::string last_failure_ = "it has no address";
-  rdmalib::Descriptor socket_;
+  base::Descriptor socket_;
   std::optional<Watch> watch_;
   Timer timer_;
 };

@@ -7,7 +7,7 @@
 
 namespace rfaas::control {
 
-wire::Digest sha256(rdmalib::Bytes bytes) {
+wire::Digest sha256(base::Bytes bytes) {
   Sha256 hash;
   hash.add(bytes);
   return hash.finish();
@@ -16,7 +16,7 @@ wire::Digest sha256(rdmalib::Bytes bytes) {
 Sha256::Sha256() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
 Sha256::~Sha256() = default;
 
-void Sha256::add(rdmalib::Bytes bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+void Sha256::add(base::Bytes bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
 
 wire::Digest Sha256::finish() {
   wire::Digest digest{};

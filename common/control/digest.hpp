@@ -8,7 +8,7 @@ struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL's name
 
 namespace rfaas::control {
 
-wire::Digest sha256(rdmalib::Bytes bytes);
+wire::Digest sha256(base::Bytes bytes);
 
 /// The same, of bytes that come in pieces.
 class Sha256 {
@@ -18,7 +18,7 @@ class Sha256 {
   Sha256& operator=(const Sha256&) = delete;
   ~Sha256();
 
-  void add(rdmalib::Bytes bytes);
+  void add(base::Bytes bytes);
   [[nodiscard]] wire::Digest finish();
 
  private:

@@ -42,7 +42,7 @@ asio::io_context& io_context_of(EventLoop& loop) { return loop.state().context; 
 struct Timer::State {
   explicit State(EventLoop& loop) : timer(io_context_of(loop)) {}
 
-  asio::basic_waitable_timer<rdmalib::Clock, asio::wait_traits<rdmalib::Clock>, Executor> timer;
+  asio::basic_waitable_timer<base::Clock, asio::wait_traits<base::Clock>, Executor> timer;
   std::function<void()> callback;
   std::uint64_t generation = 0;
 };
@@ -50,9 +50,9 @@ struct Timer::State {
 Timer::Timer(EventLoop& loop) : state_(std::make_shared<State>(loop)) {}
 Timer::~Timer() = default;
 
-void Timer::at(rdmalib::Deadline when, std::function<void()> callback) {
+void Timer::at(base::Deadline when, std::function<void()> callback) {
   cancel();
-  if (when == rdmalib::never) return;
+  if (when == base::never) return;
   state_->callback = std::move(callback);
   state_->timer.expires_at(when);
   state_->timer.async_wait(

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <memory>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::control {
 
@@ -39,7 +39,7 @@ class Timer {
   Timer& operator=(const Timer&) = delete;
   ~Timer();
 
-  void at(rdmalib::Deadline when, std::function<void()> callback);
+  void at(base::Deadline when, std::function<void()> callback);
   void cancel();
 
  private:

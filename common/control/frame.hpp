@@ -33,13 +33,13 @@ struct Frame {
   bool is_reply = false;
 };
 
-void append_frame(wire::Blob& out, const FrameHeader& header, rdmalib::Bytes body);
+void append_frame(wire::Blob& out, const FrameHeader& header, base::Bytes body);
 
 class FrameDecoder {
  public:
   /// Consumes `input` up to the end of the next frame, and returns that frame if it is complete.
   /// Throws Error for a frame larger than wire::max_frame_size.
-  std::optional<Frame> next(rdmalib::Bytes& input);
+  std::optional<Frame> next(base::Bytes& input);
 
  private:
   std::array<std::byte, frame_header_size> header_{};

@@ -2,17 +2,17 @@
 
 #include <charconv>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::control {
 
 wire::Id random_id() {
   wire::Id id{};
-  rdmalib::fill_random(id);
+  base::fill_random(id);
   return id;
 }
 
-std::string to_hex(rdmalib::Bytes bytes) {
+std::string to_hex(base::Bytes bytes) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string text;
   text.reserve(bytes.size() * 2);
@@ -23,7 +23,7 @@ std::string to_hex(rdmalib::Bytes bytes) {
   return text;
 }
 
-bool from_hex(std::string_view text, rdmalib::MutableBytes into) {
+bool from_hex(std::string_view text, base::MutableBytes into) {
   if (text.size() != into.size() * 2) return false;
   for (std::size_t i = 0; i < into.size(); ++i) {
     const char* pair = &text[2 * i];

@@ -10,9 +10,9 @@ namespace rfaas::control {
 wire::Id random_id();
 
 /// Two lower-case digits for each byte, as of an id or a digest.
-std::string to_hex(rdmalib::Bytes bytes);
+std::string to_hex(base::Bytes bytes);
 
 /// The reverse. False unless `text` is hexadecimal and fills `into` exactly.
-[[nodiscard]] bool from_hex(std::string_view text, rdmalib::MutableBytes into);
+[[nodiscard]] bool from_hex(std::string_view text, base::MutableBytes into);
 
 }  // namespace rfaas::control

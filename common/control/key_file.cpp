@@ -6,7 +6,7 @@
 
 #include "common/control/ids.hpp"
 #include "common/control/secret_file.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {
@@ -49,7 +49,7 @@ Credential read_key_file(const std::filesystem::path& file) {
   const std::filesystem::path path = key_file_path(file);
   const auto invalid = [&path](std::string_view why) {
     return Error(ErrorCode::InvalidSettings,
-                 fmt::format("the key file {} {}", rdmalib::printable(path.string()), why));
+                 fmt::format("the key file {} {}", base::printable(path.string()), why));
   };
   const std::optional<std::string> text = read_secret_file(path);
   if (!text) {

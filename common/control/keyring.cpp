@@ -12,8 +12,8 @@
 
 #include "common/control/ids.hpp"
 #include "common/control/secret_file.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {
@@ -39,9 +39,9 @@ std::optional<Tenant> parse_tenant(const std::vector<std::string>& words) {
 
 /// Keeps two commands that change the list at once from losing one of the changes. A file system
 /// that has no locks goes without.
-rdmalib::Descriptor lock(const std::filesystem::path& list) {
+base::Descriptor lock(const std::filesystem::path& list) {
   const std::string name = list.string() + ".lock";
-  rdmalib::Descriptor file(::open(name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  base::Descriptor file(::open(name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   while (::flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
   return file;
@@ -53,15 +53,15 @@ Keyring::Keyring(const std::filesystem::path& key_file)
     : file_(std::filesystem::absolute(key_file_path(key_file))) {
   if (!read_secret_file(file_)) {
     Credential fresh{std::string(owner_identity)};
-    rdmalib::fill_random(fresh.secret);
+    base::fill_random(fresh.secret);
     create_key_file(file_, fresh);
   }
   owner_ = read_key_file(file_);
   if (owner_.identity != owner_identity) {
     throw Error(ErrorCode::InvalidSettings,
                 fmt::format("{} is the key of the tenant '{}', and this needs the owner's key",
-                            rdmalib::printable(file_.string()),
-                            rdmalib::printable(tenant_of(owner_.identity))));
+                            base::printable(file_.string()),
+                            base::printable(tenant_of(owner_.identity))));
   }
 }
 
@@ -73,7 +73,7 @@ std::vector<Tenant> Keyring::tenants() const {
   const auto invalid = [this](std::string_view why) {
     return Error(
         ErrorCode::InvalidSettings,
-        fmt::format("cannot use {}: {}", rdmalib::printable(tenants_file().string()), why));
+        fmt::format("cannot use {}: {}", base::printable(tenants_file().string()), why));
   };
   const Lines lines = split_lines(*text);
   if (lines.empty() || lines[0] != Lines::value_type{"rfaas-tenants", "1"}) {
@@ -84,7 +84,7 @@ std::vector<Tenant> Keyring::tenants() const {
     std::optional<Tenant> tenant = parse_tenant(words);
     if (!tenant) {
       throw invalid(fmt::format("the line for '{}' is not NAME SERIAL CORES",
-                                rdmalib::printable(words.front())));
+                                base::printable(words.front())));
     }
     all.push_back(std::move(*tenant));
   }
@@ -111,9 +111,9 @@ void Keyring::issue(const std::string& name, std::uint32_t max_cores,
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("'{}' cannot name a tenant: use 1 to {} letters, digits and . _ - @, "
                             "other than '{}'",
-                            rdmalib::printable(name), max_name_size, owner_identity));
+                            base::printable(name), max_name_size, owner_identity));
   }
-  const rdmalib::Descriptor held = lock(tenants_file());
+  const base::Descriptor held = lock(tenants_file());
   std::vector<Tenant> all = tenants();
   if (std::ranges::find(all, name, &Tenant::name) != all.end()) {
     throw Error(ErrorCode::InvalidArgument,
@@ -123,18 +123,18 @@ void Keyring::issue(const std::string& name, std::uint32_t max_cores,
   const std::string identity = all.back().identity();
   if (!create_key_file(output, {identity, derive("rfaas 1 tenant " + identity)})) {
     throw Error(ErrorCode::InvalidArgument, fmt::format("{} already exists (name another file)",
-                                                        rdmalib::printable(output.string())));
+                                                        base::printable(output.string())));
   }
   store(all);
 }
 
 void Keyring::revoke(const std::string& name) const {
-  const rdmalib::Descriptor held = lock(tenants_file());
+  const base::Descriptor held = lock(tenants_file());
   std::vector<Tenant> all = tenants();
   if (std::erase_if(all, [&name](const Tenant& tenant) { return tenant.name == name; }) == 0) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("there is no tenant '{}' (rfaas keys list shows those that there are)",
-                            rdmalib::printable(name)));
+                            base::printable(name)));
   }
   store(all);
 }

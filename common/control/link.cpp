@@ -6,12 +6,12 @@
 #include <array>
 
 #include "common/control/tls.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::control {
 namespace {
 
-using rdmalib::Clock;
+using base::Clock;
 
 /// At least a TLS record, so that no bytes wait inside OpenSSL where the loop cannot see them.
 constexpr std::size_t read_size = std::size_t{64} << 10;
@@ -32,7 +32,7 @@ Error too_large(const wire::Blob& body) {
   return {
       ErrorCode::InvalidArgument,
       fmt::format("cannot send a control message of {}: the limit is {}",
-                  rdmalib::format_size(body.size()), rdmalib::format_size(wire::max_frame_size))};
+                  base::format_size(body.size()), base::format_size(wire::max_frame_size))};
 }
 
 }  // namespace
@@ -60,11 +60,11 @@ void Link::attach(std::unique_ptr<Stream> stream) {
 }
 
 void Link::connect(const Address& address, const Credential& credential) {
-  const auto connected = [this, credential](Outcome<rdmalib::Descriptor> outcome) {
+  const auto connected = [this, credential](Outcome<base::Descriptor> outcome) {
     dialler_.reset();
     try {
       if (const auto* error = std::get_if<Error>(&outcome)) throw Error(*error);
-      attach(tls_client(std::get<rdmalib::Descriptor>(std::move(outcome)), credential));
+      attach(tls_client(std::get<base::Descriptor>(std::move(outcome)), credential));
     } catch (const Error& error) {
       close(error);
     }
@@ -104,12 +104,12 @@ void Link::send_request(wire::MessageType type, const wire::Blob& body, Continua
   send({type, false, last_request_}, body);
 }
 
-void Link::send(const FrameHeader& header, rdmalib::Bytes body) {
+void Link::send(const FrameHeader& header, base::Bytes body) {
   if (failure_) return;
   const bool was_idle = backlog() == 0;
   if (backlog() + body.size() > max_backlog) {
     close_soon({ErrorCode::Unreachable,
-                fmt::format("it has left {} unread", rdmalib::format_size(backlog()))});
+                fmt::format("it has left {} unread", base::format_size(backlog()))});
     return;
   }
   append_frame(outgoing_, header, body);
@@ -169,7 +169,7 @@ void Link::shake_hands() {
 
 bool Link::receive() {
   std::array<std::byte, read_size> buffer;  // NOLINT(*-member-init): only what is read is used
-  rdmalib::Bytes unread;
+  base::Bytes unread;
   for (int reads = 0; !unread.empty() || reads < reads_per_turn;) {
     std::optional<Frame> frame;
     try {
@@ -260,7 +260,7 @@ bool Link::deliver(const Message& message) {
 
 void Link::schedule_pulse() {
   if (failure_) return;
-  pulse_due_ = role_ == Role::PatientAnswerer ? rdmalib::never : last_heard_ + timeout_;
+  pulse_due_ = role_ == Role::PatientAnswerer ? base::never : last_heard_ + timeout_;
   if (phase_ == Phase::Open) {
     pulse_due_ = std::min(pulse_due_, last_spoke_ + timeout_ / heartbeats_per_timeout);
   }
@@ -277,7 +277,7 @@ void Link::check_pulse() {
   if (is_silent() && phase_ >= Phase::Greeting && !receive()) return;
   if (is_silent()) {
     close({ErrorCode::Unreachable,
-           fmt::format("it was silent for {}", rdmalib::format_duration(timeout_))});
+           fmt::format("it was silent for {}", base::format_duration(timeout_))});
     return;
   }
   if (phase_ == Phase::Open && now - last_spoke_ >= timeout_ / heartbeats_per_timeout) {

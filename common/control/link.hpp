@@ -40,7 +40,7 @@ class Link final : public Peer {
   void send_notice(wire::MessageType type, const wire::Blob& body) override;
   void send_reply(std::uint64_t request, wire::MessageType type, const wire::Blob& body) override;
   void send_request(wire::MessageType type, const wire::Blob& body, Continuation done) override;
-  void send(const FrameHeader& header, rdmalib::Bytes body);
+  void send(const FrameHeader& header, base::Bytes body);
   void say_hello();
   void flush();
 
@@ -80,9 +80,9 @@ class Link final : public Peer {
   std::size_t sent_ = 0;
 
   Timer timer_;
-  rdmalib::Deadline last_heard_ = rdmalib::Clock::now();
-  rdmalib::Deadline last_spoke_ = last_heard_;
-  rdmalib::Deadline pulse_due_;
+  base::Deadline last_heard_ = base::Clock::now();
+  base::Deadline last_spoke_ = last_heard_;
+  base::Deadline pulse_due_;
 
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };

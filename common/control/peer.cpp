@@ -1,7 +1,7 @@
 #include "common/control/peer.hpp"
 
 #include "common/control/link.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::control {
 
@@ -9,13 +9,13 @@ std::unique_ptr<Peer> Peer::dial(EventLoop& loop, const std::string& host, std::
                                  const Credential& credential, std::chrono::milliseconds timeout,
                                  PeerHandlers handlers) {
   auto link = std::make_unique<Link>(loop, Link::Role::Caller,
-                                     rdmalib::printable(rdmalib::format_address(host, port)),
+                                     base::printable(base::format_address(host, port)),
                                      timeout, std::move(handlers));
   link->connect({host, port}, credential);
   return link;
 }
 
-std::unique_ptr<Peer> Peer::to_child(EventLoop& loop, rdmalib::Descriptor socket,
+std::unique_ptr<Peer> Peer::to_child(EventLoop& loop, base::Descriptor socket,
                                      std::chrono::milliseconds timeout, PeerHandlers handlers) {
   auto link = std::make_unique<Link>(loop, Link::Role::Caller, "the local executor manager",
                                      timeout, std::move(handlers));
@@ -23,7 +23,7 @@ std::unique_ptr<Peer> Peer::to_child(EventLoop& loop, rdmalib::Descriptor socket
   return link;
 }
 
-std::unique_ptr<Peer> Peer::to_parent(EventLoop& loop, rdmalib::Descriptor socket,
+std::unique_ptr<Peer> Peer::to_parent(EventLoop& loop, base::Descriptor socket,
                                       PeerHandlers handlers) {
   auto link = std::make_unique<Link>(loop, Link::Role::PatientAnswerer, "the client",
                                      max_peer_timeout, std::move(handlers));

@@ -9,7 +9,7 @@
 #include "common/control/event_loop.hpp"
 #include "common/control/key_file.hpp"
 #include "common/control/message.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::control {
 
@@ -45,12 +45,12 @@ class Peer {
                                     PeerHandlers handlers);
 
   /// The client's end of a socket pair to its own child. Holding it is proof enough: no TLS.
-  static std::unique_ptr<Peer> to_child(EventLoop& loop, rdmalib::Descriptor socket,
+  static std::unique_ptr<Peer> to_child(EventLoop& loop, base::Descriptor socket,
                                         std::chrono::milliseconds timeout, PeerHandlers handlers);
 
   /// The child's end of that pair. It bears any silence, so that the parent may be suspended or
   /// sit in a debugger.
-  static std::unique_ptr<Peer> to_parent(EventLoop& loop, rdmalib::Descriptor socket,
+  static std::unique_ptr<Peer> to_parent(EventLoop& loop, base::Descriptor socket,
                                          PeerHandlers handlers);
 
   Peer() = default;

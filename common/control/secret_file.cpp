@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "common/control/ids.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {
@@ -20,12 +20,12 @@ constexpr off_t max_file_size = off_t{4} << 20;
 
 Error unusable(const std::filesystem::path& file, std::string_view action, std::string_view why) {
   return {ErrorCode::InvalidSettings,
-          fmt::format("cannot {} {}: {}", action, rdmalib::printable(file.string()), why)};
+          fmt::format("cannot {} {}: {}", action, base::printable(file.string()), why)};
 }
 
 /// Returns 0 or an errno value.
 int write_new_file(const std::filesystem::path& file, std::string_view text) {
-  const rdmalib::Descriptor out(
+  const base::Descriptor out(
       ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!out) return errno;
   while (!text.empty()) {
@@ -53,11 +53,11 @@ Lines split_lines(std::string_view text) {
 }
 
 std::optional<std::string> read_secret_file(const std::filesystem::path& file) {
-  const rdmalib::Descriptor in(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const base::Descriptor in(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!in && errno == ENOENT) return std::nullopt;
   struct stat status{};
   if (!in || ::fstat(in.get(), &status) != 0) {
-    throw unusable(file, "read", rdmalib::errno_text(errno));
+    throw unusable(file, "read", base::errno_text(errno));
   }
   if (!S_ISREG(status.st_mode)) throw unusable(file, "read", "it is not a file");
   if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
@@ -67,11 +67,11 @@ std::optional<std::string> read_secret_file(const std::filesystem::path& file) {
                                status.st_mode & ALLPERMS));
   }
   if (status.st_size > max_file_size) {
-    throw unusable(file, "read", "it is larger than " + rdmalib::format_size(max_file_size));
+    throw unusable(file, "read", "it is larger than " + base::format_size(max_file_size));
   }
   std::string text(static_cast<std::size_t>(status.st_size), '\0');
   const ssize_t size = ::read(in.get(), text.data(), text.size());
-  if (size < 0) throw unusable(file, "read", rdmalib::errno_text(errno));
+  if (size < 0) throw unusable(file, "read", base::errno_text(errno));
   text.resize(static_cast<std::size_t>(size));
   return text;
 }
@@ -88,7 +88,7 @@ bool write_secret_file(const std::filesystem::path& file, std::string_view text,
     if (publish(draft.c_str(), file.c_str()) != 0) code = errno;
   }
   ::unlink(draft.c_str());
-  if (code != 0 && code != EEXIST) throw unusable(file, "write", rdmalib::errno_text(code));
+  if (code != 0 && code != EEXIST) throw unusable(file, "write", base::errno_text(code));
   return code == 0;
 }
 

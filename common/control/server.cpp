@@ -7,7 +7,7 @@
 
 #include "common/control/link.hpp"
 #include "common/control/sockets.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::control {
 namespace {
@@ -19,11 +19,11 @@ constexpr auto stranger_head_start = 500ms;
 constexpr auto accept_pause = 50ms;
 constexpr int accepts_per_turn = 16;
 
-rdmalib::Descriptor listen_at(const Address& address) {
+base::Descriptor listen_at(const Address& address) {
   std::string failure;
   try {
     for (const SocketAddress& candidate : resolve(address)) {
-      rdmalib::Descriptor socket = tcp_socket(candidate);
+      base::Descriptor socket = tcp_socket(candidate);
       const int on = 1;
       if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
           ::bind(socket.get(), candidate.get(), candidate.size) == 0 &&
@@ -31,7 +31,7 @@ rdmalib::Descriptor listen_at(const Address& address) {
         return socket;
       }
       const int code = errno;
-      failure = rdmalib::errno_text(code);
+      failure = base::errno_text(code);
       if (code == EADDRNOTAVAIL) failure += " (it is not an address of this machine)";
       if (code == EADDRINUSE) {
         failure += " (stop what listens there, or choose another port)";
@@ -43,7 +43,7 @@ rdmalib::Descriptor listen_at(const Address& address) {
   }
   throw Error(ErrorCode::SystemError,
               fmt::format("cannot listen on {}: {}",
-                          rdmalib::printable(rdmalib::format_address(address.host, address.port)),
+                          base::printable(base::format_address(address.host, address.port)),
                           failure));
 }
 
@@ -65,29 +65,29 @@ Server::Server(EventLoop& loop, const Address& address, ServerHandlers handlers,
 void Server::accept_some() {
   for (int accepted = 0; accepted < accepts_per_turn; ++accepted) {
     if (strangers_.size() < limits_.max_strangers) {
-      rdmalib::Descriptor socket(
+      base::Descriptor socket(
           ::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
       if (socket) {
         admit(std::move(socket));
         continue;
       }
       if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR) break;
-      report({ErrorCode::SystemError, "cannot accept a connection: " + rdmalib::errno_text(errno)});
+      report({ErrorCode::SystemError, "cannot accept a connection: " + base::errno_text(errno)});
     }
     // There is no room. Only on the first round is it certain that somebody is waiting for it.
     if (accepted > 0) break;
     if (drop_oldest_stranger()) continue;
-    pause_.at(rdmalib::after(accept_pause),
+    pause_.at(base::after(accept_pause),
               [this] { watch_.when_readable([this] { accept_some(); }); });
     return;
   }
   watch_.when_readable([this] { accept_some(); });
 }
 
-void Server::admit(rdmalib::Descriptor socket) {
+void Server::admit(base::Descriptor socket) {
   const Address from = remote_end(socket.get());
   auto link = std::make_unique<Link>(loop_, Link::Role::Answerer,
-                                     rdmalib::format_address(from.host, from.port),
+                                     base::format_address(from.host, from.port),
                                      limits_.handshake_timeout, PeerHandlers{});
   try {
     link->attach(tls_server(std::move(socket), handlers_.secret_of));
@@ -95,7 +95,7 @@ void Server::admit(rdmalib::Descriptor socket) {
     report({ErrorCode::SystemError, error.what()});
     return;
   }
-  const auto place = strangers_.insert(strangers_.end(), {nullptr, rdmalib::Clock::now()});
+  const auto place = strangers_.insert(strangers_.end(), {nullptr, base::Clock::now()});
   link->set_handlers({nullptr, [this, place](const Error& error) {
                         strangers_.erase(place);
                         report(error);
@@ -111,14 +111,14 @@ void Server::admit(rdmalib::Descriptor socket) {
 
 bool Server::drop_oldest_stranger() {
   if (strangers_.empty()) return false;
-  if (rdmalib::Clock::now() - strangers_.front().arrived < stranger_head_start) return false;
+  if (base::Clock::now() - strangers_.front().arrived < stranger_head_start) return false;
   strangers_.pop_front();
   return true;
 }
 
 void Server::report(const Error& error) {
-  if (!handlers_.on_refused || rdmalib::Clock::now() < next_report_) return;
-  next_report_ = rdmalib::after(1s);
+  if (!handlers_.on_refused || base::Clock::now() < next_report_) return;
+  next_report_ = base::after(1s);
   handlers_.on_refused(error);
 }
 

@@ -37,23 +37,23 @@ class Server {
  private:
   struct Stranger {
     std::unique_ptr<Peer> peer;
-    rdmalib::Deadline arrived;
+    base::Deadline arrived;
   };
 
   void accept_some();
-  void admit(rdmalib::Descriptor socket);
+  void admit(base::Descriptor socket);
   bool drop_oldest_stranger();
   void report(const Error& error);
 
   EventLoop& loop_;
   ServerHandlers handlers_;
   ServerLimits limits_;
-  rdmalib::Descriptor socket_;
+  base::Descriptor socket_;
   Address address_;
   Watch watch_;
   Timer pause_;
   std::list<Stranger> strangers_;
-  rdmalib::Deadline next_report_;
+  base::Deadline next_report_;
 };
 
 /// A server holds a descriptor for each peer: raises the soft limit on them to the hard one.

@@ -63,8 +63,8 @@ std::vector<SocketAddress> resolve(const Address& address) {
   return found;
 }
 
-rdmalib::Descriptor tcp_socket(const SocketAddress& address) {
-  rdmalib::Descriptor socket(
+base::Descriptor tcp_socket(const SocketAddress& address) {
+  base::Descriptor socket(
       ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
   if (socket) ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/control/address.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::control {
 
@@ -24,7 +24,7 @@ std::vector<SocketAddress> resolve_numeric(const Address& address);
 std::vector<SocketAddress> resolve(const Address& address);
 
 /// Non-blocking, with TCP_NODELAY. Empty, with errno set, if it cannot be made.
-rdmalib::Descriptor tcp_socket(const SocketAddress& address);
+base::Descriptor tcp_socket(const SocketAddress& address);
 
 /// The ends of a socket. IPv4 is never written as IPv6, and a Unix socket is at loopback.
 Address local_end(int socket);

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {
@@ -14,16 +14,16 @@ std::size_t bytes_moved(ssize_t result) {
   if (result > 0) return static_cast<std::size_t>(result);
   if (result == 0) throw Error(ErrorCode::Unreachable, "it closed the connection");
   if (errno == EAGAIN || errno == EINTR) return 0;
-  throw Error(ErrorCode::Unreachable, rdmalib::errno_text(errno));
+  throw Error(ErrorCode::Unreachable, base::errno_text(errno));
 }
 
 }  // namespace
 
-std::size_t Stream::read(rdmalib::MutableBytes into) {
+std::size_t Stream::read(base::MutableBytes into) {
   return bytes_moved(::recv(socket(), into.data(), into.size(), MSG_DONTWAIT));
 }
 
-std::size_t Stream::write(rdmalib::Bytes bytes) {
+std::size_t Stream::write(base::Bytes bytes) {
   return bytes_moved(::send(socket(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 

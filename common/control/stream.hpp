@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/control/key_file.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::control {
 
@@ -14,7 +14,7 @@ class Stream {
  public:
   enum class Handshake : std::uint8_t { Done, WantsRead, WantsWrite };
 
-  explicit Stream(rdmalib::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Stream(base::Descriptor socket) : socket_(std::move(socket)) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   virtual ~Stream() = default;
@@ -26,11 +26,11 @@ class Stream {
   [[nodiscard]] virtual std::string identity() const { return std::string(owner_identity); }
 
   /// Each returns how many bytes it moved: 0 if the socket is not ready.
-  virtual std::size_t read(rdmalib::MutableBytes into);
-  virtual std::size_t write(rdmalib::Bytes bytes);
+  virtual std::size_t read(base::MutableBytes into);
+  virtual std::size_t write(base::Bytes bytes);
 
  private:
-  rdmalib::Descriptor socket_;
+  base::Descriptor socket_;
 };
 
 }  // namespace rfaas::control

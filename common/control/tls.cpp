@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {
@@ -55,7 +55,7 @@ SSL_CTX* shared_context() {
 
 class TlsStream final : public Stream {
  public:
-  TlsStream(rdmalib::Descriptor socket, Credential credential) : TlsStream(std::move(socket)) {
+  TlsStream(base::Descriptor socket, Credential credential) : TlsStream(std::move(socket)) {
     credential_ = std::move(credential);
     // No authority is trusted, so a server that offers a certificate instead of the key fails.
     SSL_set_verify(ssl_.get(), SSL_VERIFY_PEER, nullptr);
@@ -63,7 +63,7 @@ class TlsStream final : public Stream {
     SSL_set_connect_state(ssl_.get());
   }
 
-  TlsStream(rdmalib::Descriptor socket, SecretLookup lookup) : TlsStream(std::move(socket)) {
+  TlsStream(base::Descriptor socket, SecretLookup lookup) : TlsStream(std::move(socket)) {
     lookup_ = std::move(lookup);
     SSL_set_psk_find_session_callback(ssl_.get(), find_key);
     SSL_set_accept_state(ssl_.get());
@@ -83,20 +83,20 @@ class TlsStream final : public Stream {
 
   [[nodiscard]] std::string identity() const override { return credential_.identity; }
 
-  std::size_t read(rdmalib::MutableBytes into) override {
+  std::size_t read(base::MutableBytes into) override {
     ERR_clear_error();
     std::size_t size = 0;
     return SSL_read_ex(ssl_.get(), into.data(), into.size(), &size) == 1 ? size : not_ready();
   }
 
-  std::size_t write(rdmalib::Bytes bytes) override {
+  std::size_t write(base::Bytes bytes) override {
     ERR_clear_error();
     std::size_t size = 0;
     return SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &size) == 1 ? size : not_ready();
   }
 
  private:
-  explicit TlsStream(rdmalib::Descriptor socket)
+  explicit TlsStream(base::Descriptor socket)
       : Stream(std::move(socket)), ssl_(SSL_new(shared_context()), SSL_free) {
     require(ssl_ != nullptr);
     BIO* bio = BIO_new(socket_method());
@@ -164,7 +164,7 @@ class TlsStream final : public Stream {
     try {
       self.credential_.identity.assign(reinterpret_cast<const char*>(identity), size);
       Secret decoy{};
-      rdmalib::fill_random(decoy);
+      base::fill_random(decoy);
       *session = session_for(ssl, self.lookup_(self.credential_.identity).value_or(decoy));
       return *session != nullptr ? 1 : 0;
     } catch (const std::exception& error) {
@@ -176,7 +176,7 @@ class TlsStream final : public Stream {
   [[nodiscard]] Error handshake_error() const {
     if (failure_) return *failure_;
     const int reason = ERR_GET_REASON(ERR_peek_error());
-    const std::string who = rdmalib::printable(tenant_of(credential_.identity).substr(0, 64));
+    const std::string who = base::printable(tenant_of(credential_.identity).substr(0, 64));
     if (reason == SSL_R_BINDER_DOES_NOT_VERIFY) {
       return {ErrorCode::AccessDenied, fmt::format("it has no valid key for '{}'", who)};
     }
@@ -217,11 +217,11 @@ class TlsStream final : public Stream {
 
 void prepare_tls() { shared_context(); }
 
-std::unique_ptr<Stream> tls_client(rdmalib::Descriptor socket, const Credential& credential) {
+std::unique_ptr<Stream> tls_client(base::Descriptor socket, const Credential& credential) {
   return std::make_unique<TlsStream>(std::move(socket), credential);
 }
 
-std::unique_ptr<Stream> tls_server(rdmalib::Descriptor socket, SecretLookup lookup) {
+std::unique_ptr<Stream> tls_server(base::Descriptor socket, SecretLookup lookup) {
   return std::make_unique<TlsStream>(std::move(socket), std::move(lookup));
 }
 

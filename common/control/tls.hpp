@@ -15,7 +15,7 @@ using SecretLookup = std::function<std::optional<Secret>(const std::string& iden
 /// Sets OpenSSL up, which takes milliseconds, ahead of the first connection. Throws Error.
 void prepare_tls();
 
-std::unique_ptr<Stream> tls_client(rdmalib::Descriptor socket, const Credential& credential);
-std::unique_ptr<Stream> tls_server(rdmalib::Descriptor socket, SecretLookup lookup);
+std::unique_ptr<Stream> tls_client(base::Descriptor socket, const Credential& credential);
+std::unique_ptr<Stream> tls_server(base::Descriptor socket, SecretLookup lookup);
 
 }  // namespace rfaas::control

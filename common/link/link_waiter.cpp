@@ -20,9 +20,9 @@ bool LinkWaiter::watch(const std::shared_ptr<ValueLink>& link) {
   return !link->poll();
 }
 
-void LinkWaiter::sleep(std::initializer_list<int> others, rdmalib::Deadline deadline) {
+void LinkWaiter::sleep(std::initializer_list<int> others, base::Deadline deadline) {
   for (const int descriptor : others) descriptors_.push_back({descriptor, POLLIN, 0});
-  ::poll(descriptors_.data(), descriptors_.size(), rdmalib::milliseconds_until(deadline));
+  ::poll(descriptors_.data(), descriptors_.size(), base::milliseconds_until(deadline));
 }
 
 void LinkWaiter::finish() {
@@ -38,7 +38,7 @@ void LinkWaiter::abandon() {
 }
 
 Bell::Bell()
-    : descriptor_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
+    : descriptor_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
 
 void Bell::ring() const { ::eventfd_write(descriptor_.get(), 1); }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/link/value_link.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::link {
 
@@ -18,7 +18,7 @@ class LinkWaiter {
   bool watch(const std::shared_ptr<ValueLink>& link);
 
   /// Also wakes when one of the `others` is readable. May return for no reason.
-  void sleep(std::initializer_list<int> others, rdmalib::Deadline deadline);
+  void sleep(std::initializer_list<int> others, base::Deadline deadline);
 
   /// Ends the round that `watch` began, whether or not the thread has slept.
   void finish();
@@ -42,7 +42,7 @@ class Bell {
   [[nodiscard]] int descriptor() const { return descriptor_.get(); }
 
  private:
-  rdmalib::Descriptor descriptor_;
+  base::Descriptor descriptor_;
 };
 
 }  // namespace rfaas::link

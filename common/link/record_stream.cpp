@@ -14,7 +14,7 @@ constexpr std::size_t kept_capacity = std::size_t{1} << 20;
 
 std::size_t whole_size(const wire::RecordHeader& header) {
   if (header.size > wire::max_record_size) throw_bad_stream("a record that is too large");
-  return sizeof header + rdmalib::round_up(header.size, 8);
+  return sizeof header + base::round_up(header.size, 8);
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ bool RecordStream::receive(rdmalib::Connection& connection) {
       outstanding() < rdmalib::ring_slots) {
     send_message(connection, 0);
   }
-  rdmalib::Bytes message = connection.poll();
+  base::Bytes message = connection.poll();
   if (message.empty()) return false;
   const auto prefix = wire::take<Prefix>(message);
   if (prefix.size > message.size() || prefix.size % 8 != 0) throw_bad_stream("a bad size");
@@ -78,17 +78,17 @@ bool RecordStream::receive(rdmalib::Connection& connection) {
 /// Moves input to the record that spans messages, and returns whether that is whole.
 bool RecordStream::assemble(Record& record) {
   const auto move_input = [this](std::size_t wanted) {
-    const rdmalib::Bytes more = input_.first(std::min(wanted, input_.size()));
+    const base::Bytes more = input_.first(std::min(wanted, input_.size()));
     partial_.insert(partial_.end(), more.begin(), more.end());
     input_ = input_.subspan(more.size());
   };
   if (partial_.empty()) move_input(sizeof record.header);
-  rdmalib::Bytes start = partial_;
+  base::Bytes start = partial_;
   record.header = wire::take<wire::RecordHeader>(start);
   const std::size_t size = whole_size(record.header);
   move_input(size - partial_.size());
   if (partial_.size() < size) return false;
-  record.body = rdmalib::Bytes(partial_).subspan(sizeof record.header, record.header.size);
+  record.body = base::Bytes(partial_).subspan(sizeof record.header, record.header.size);
   return partial_is_whole_ = true;
 }
 
@@ -101,7 +101,7 @@ bool RecordStream::next(rdmalib::Connection& connection, Record& record) {
   while (!input_.empty() || receive(connection)) {
     if (input_.empty()) continue;
     if (partial_.empty()) {
-      rdmalib::Bytes rest = input_;
+      base::Bytes rest = input_;
       record.header = wire::take<wire::RecordHeader>(rest);
       if (const std::size_t size = whole_size(record.header); size <= input_.size()) {
         record.body = rest.first(record.header.size);

@@ -9,7 +9,7 @@ namespace rfaas::link {
 
 struct Record {
   wire::RecordHeader header;
-  rdmalib::Bytes body;
+  base::Bytes body;
 };
 
 /// Carries records of any size both ways over a connection, and keeps its credits. Unlike calls,
@@ -19,12 +19,12 @@ class RecordStream {
  public:
   /// Room for the body of a record that leaves with a later `flush`.
   std::byte* add(wire::RecordHeader header) {
-    const std::size_t size = sizeof header + rdmalib::round_up(header.size, 8);
+    const std::size_t size = sizeof header + base::round_up(header.size, 8);
     if (size > output_.size() - end_) [[unlikely]] {
       make_room(size);
     }
     std::byte* record = &output_[std::exchange(end_, end_ + size)];
-    rdmalib::store(record + size - 8, std::uint64_t{0});
+    base::store(record + size - 8, std::uint64_t{0});
     std::memcpy(record, &header, sizeof header);
     return record + sizeof header;
   }
@@ -73,7 +73,7 @@ class RecordStream {
   std::size_t due_ = 0;  // How many of the unsent bytes have been flushed.
   std::uint16_t note_ = 0;
 
-  rdmalib::Bytes input_;            // What is left of the latest message.
+  base::Bytes input_;            // What is left of the latest message.
   std::vector<std::byte> partial_;  // A record that spans messages.
   bool partial_is_whole_ = false;
   std::uint16_t peers_note_ = 0;

@@ -9,7 +9,7 @@ namespace rfaas::link {
 
 /// Starts to bring a small record into the cache. The address need not be valid.
 [[gnu::always_inline]] inline void prefetch(const void* record, std::size_t size) {
-  const std::uintptr_t start = rdmalib::address_of(record);
+  const std::uintptr_t start = base::address_of(record);
   for (std::uintptr_t line = start & ~std::uintptr_t{63}; line < start + size; line += 64) {
     __builtin_prefetch(reinterpret_cast<const void*>(line), 1);
   }
@@ -23,7 +23,7 @@ class Block {
   virtual ~Block() = default;
 
   /// Only whoever has made the block writes to it, and only before it is shared.
-  [[nodiscard]] rdmalib::MutableBytes bytes() const { return bytes_; }
+  [[nodiscard]] base::MutableBytes bytes() const { return bytes_; }
 
   /// Whether it is a peer's memory, mapped here. It must then stay with the thread of its link.
   [[nodiscard]] virtual bool is_mapped() const { return false; }
@@ -32,10 +32,10 @@ class Block {
   virtual const rdmalib::Region* region_in(rdmalib::Domain& /*domain*/) { return nullptr; }
 
  protected:
-  explicit Block(rdmalib::MutableBytes bytes) : bytes_(bytes) {}
+  explicit Block(base::MutableBytes bytes) : bytes_(bytes) {}
 
  private:
-  rdmalib::MutableBytes bytes_;
+  base::MutableBytes bytes_;
 };
 
 /// Immutable bytes, or the failure that stands in for them. Copies share a block.
@@ -44,8 +44,8 @@ class Value {
   Value() = default;
 
   /// Up to wire::tiny_value bytes.
-  explicit Value(rdmalib::Bytes tiny) : size_(tiny.size()) {
-    rdmalib::copy_bytes(tiny_.data(), tiny.data(), tiny.size());
+  explicit Value(base::Bytes tiny) : size_(tiny.size()) {
+    base::copy_bytes(tiny_.data(), tiny.data(), tiny.size());
   }
 
   /// The first `size` bytes of the block.
@@ -66,7 +66,7 @@ class Value {
     failed_ = false;
   }
 
-  [[nodiscard]] rdmalib::Bytes bytes() const {
+  [[nodiscard]] base::Bytes bytes() const {
     return {block_ ? block_->bytes().data() : tiny_.data(), size_};
   }
   [[nodiscard]] std::size_t size() const { return size_; }

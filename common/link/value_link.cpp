@@ -19,7 +19,7 @@ Value lost_in_transit(const std::bad_alloc& error) {
 /// The link's connection has the mapping, and so lasts as long as this.
 class ValueLink::MappedBlock final : public Block {
  public:
-  MappedBlock(rdmalib::MutableBytes bytes, std::shared_ptr<ValueLink> link, std::uint64_t loan)
+  MappedBlock(base::MutableBytes bytes, std::shared_ptr<ValueLink> link, std::uint64_t loan)
       : Block(bytes), link_(std::move(link)), loan_(loan) {}
   ~MappedBlock() override { link_->give_back(loan_); }
   [[nodiscard]] bool is_mapped() const override { return true; }
@@ -100,7 +100,7 @@ void ValueLink::give_back(std::uint64_t loan) {
 }
 
 void ValueLink::take_value(const Record& record) {
-  rdmalib::Bytes bytes = record.body;
+  base::Bytes bytes = record.body;
   const wire::ValueId id = wire::take<wire::ValueRecord>(bytes).id;
   if (record.header.epoch != epoch_) return;
   if (record.header.flag != 0) {
@@ -120,7 +120,7 @@ void ValueLink::take_value(const Record& record) {
 }
 
 void ValueLink::take_offer(const Record& record) {
-  rdmalib::Bytes bytes = record.body;
+  base::Bytes bytes = record.body;
   const auto offer = wire::take<wire::OfferRecord>(bytes);
   if (offer.size <= wire::inline_value)
     throw Error(ErrorCode::ProtocolError, "an offer is too small");
@@ -128,7 +128,7 @@ void ValueLink::take_offer(const Record& record) {
     give_back(offer.loan);
   } else if (std::byte* mapped =
                  connection_->view(offer.address, offer.size, rdmalib::Access::RemoteRead)) {
-    const rdmalib::MutableBytes range(mapped, offer.size);
+    const base::MutableBytes range(mapped, offer.size);
     owner_.on_value(
         offer.id,
         Value(std::make_shared<MappedBlock>(range, shared_from_this(), offer.loan), offer.size));

@@ -56,14 +56,14 @@ class ValueLink : public std::enable_shared_from_this<ValueLink> {
   [[nodiscard]] bool has_loans() const { return !loans_.empty(); }
 
   template <class Fixed>
-  void add(const Fixed& fixed, rdmalib::Bytes tail = {}, bool flag = false) {
+  void add(const Fixed& fixed, base::Bytes tail = {}, bool flag = false) {
     std::byte* body = stream_.add(
         {Fixed::kind, flag, epoch_, static_cast<std::uint32_t>(sizeof fixed + tail.size())});
     std::memcpy(body, &fixed, sizeof fixed);
-    if (!tail.empty()) rdmalib::copy_bytes(body + sizeof fixed, tail.data(), tail.size());
+    if (!tail.empty()) base::copy_bytes(body + sizeof fixed, tail.data(), tail.size());
   }
-  void add(wire::RecordKind kind, rdmalib::Bytes body = {}) {
-    rdmalib::copy_bytes(stream_.add({kind, 0, epoch_, static_cast<std::uint32_t>(body.size())}),
+  void add(wire::RecordKind kind, base::Bytes body = {}) {
+    base::copy_bytes(stream_.add({kind, 0, epoch_, static_cast<std::uint32_t>(body.size())}),
                         body.data(), body.size());
   }
   void add_value(wire::ValueId id, const Value& value) {

@@ -16,14 +16,14 @@ extern "C" const Elf64_Ehdr __ehdr_start;  // NOLINT
 namespace rfaas::loader {
 namespace {
 
-using rdmalib::Bytes;
+using base::Bytes;
 
 [[noreturn]] void refuse(const std::string& reason) {
   throw Error(ErrorCode::LibraryNotLoadable, reason);
 }
 
 Bytes slice(Bytes bytes, std::uint64_t offset, std::uint64_t size) {
-  if (!rdmalib::fits(offset, size, bytes.size())) refuse("the file is cut short or damaged");
+  if (!base::fits(offset, size, bytes.size())) refuse("the file is cut short or damaged");
   return bytes.subspan(offset, size);
 }
 
@@ -103,14 +103,14 @@ class Image {
     constexpr std::size_t longest = 64;
     constexpr std::size_t searched = 4096;
     notes = notes.first(std::min(notes.size(), searched));
-    for (std::uint64_t at = 0; rdmalib::fits(at, sizeof(Elf64_Nhdr), notes.size());) {
+    for (std::uint64_t at = 0; base::fits(at, sizeof(Elf64_Nhdr), notes.size());) {
       const auto note = entry_at<Elf64_Nhdr>(notes, at);
-      const std::uint64_t content = at + sizeof note + rdmalib::round_up(note.n_namesz, 4);
-      if (!rdmalib::fits(content, note.n_descsz, notes.size())) return;
+      const std::uint64_t content = at + sizeof note + base::round_up(note.n_namesz, 4);
+      if (!base::fits(content, note.n_descsz, notes.size())) return;
       if (note.n_type == NT_GNU_BUILD_ID && note.n_descsz <= longest) {
         build_id_ = notes.subspan(content, note.n_descsz);
       }
-      at = content + rdmalib::round_up(note.n_descsz, 4);
+      at = content + base::round_up(note.n_descsz, 4);
     }
   }
 

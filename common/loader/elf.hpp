@@ -12,7 +12,7 @@
 namespace rfaas::loader {
 
 /// ELF's number for the processor that a file is for, and that of this program.
-std::uint16_t machine_of(rdmalib::Bytes file);
+std::uint16_t machine_of(base::Bytes file);
 std::uint16_t own_machine();
 
 /// Such as "x86-64".
@@ -24,16 +24,16 @@ struct LibraryInfo {
   std::string search_path{};          ///< Its RPATH or RUNPATH.
 };
 
-LibraryInfo describe(rdmalib::Bytes file);
+LibraryInfo describe(base::Bytes file);
 
 /// The same, but if the linker has given the file no id, a hash of all of it is one.
-LibraryInfo identify(rdmalib::Bytes file);
+LibraryInfo identify(base::Bytes file);
 
 struct Symbols {
   std::vector<std::string> functions{};  ///< The unmangled ones that it defines, sorted.
   std::vector<std::string> imports{};    ///< The unmangled names that it leaves to others.
 };
 
-Symbols symbols_of(rdmalib::Bytes file);
+Symbols symbols_of(base::Bytes file);
 
 }  // namespace rfaas::loader

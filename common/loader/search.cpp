@@ -13,7 +13,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::loader {
 namespace {
@@ -33,9 +33,9 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 
 Locations locate_dependencies(const std::string& library, std::string_view library_path) {
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) rdmalib::throw_errno("create a pipe");
-  const rdmalib::Descriptor output(ends[0]);
-  rdmalib::Descriptor their_output(ends[1]);
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) base::throw_errno("create a pipe");
+  const base::Descriptor output(ends[0]);
+  base::Descriptor their_output(ends[1]);
 
   std::array<std::string, 4> words{loader_program(), library, "LD_TRACE_LOADED_OBJECTS=1",
                                    "LD_LIBRARY_PATH=" + std::string(library_path)};
@@ -51,12 +51,12 @@ Locations locate_dependencies(const std::string& library, std::string_view libra
   const int failure = errno;
   ::posix_spawn_file_actions_destroy(&actions);
   if (failure == ENOEXEC || failure == ENOENT) return {};  // As under an emulator.
-  if (failure != 0) rdmalib::throw_errno("run " + words[0] + " to find a library's dependencies");
+  if (failure != 0) base::throw_errno("run " + words[0] + " to find a library's dependencies");
   their_output = {};
 
   std::string listing;
-  for (const auto deadline = rdmalib::after(listing_patience);;) {
-    if (!rdmalib::wait_for(output.get(), POLLIN, deadline)) {
+  for (const auto deadline = base::after(listing_patience);;) {
+    if (!base::wait_for(output.get(), POLLIN, deadline)) {
       ::kill(child, SIGKILL);
       break;
     }

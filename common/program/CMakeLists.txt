@@ -1,3 +1,3 @@
-add_library(rfaas_program STATIC
-  cluster_reports.cpp command_line.cpp files.cpp log.cpp main.cpp table.cpp transport_flags.cpp)
+# What every program has: a command line, a log and an exit status.
+add_library(rfaas_program STATIC command_line.cpp log.cpp main.cpp transport_flags.cpp)
 target_link_libraries(rfaas_program PUBLIC rfaas_settings PRIVATE cxxopts::cxxopts spdlog::spdlog)

@@ -11,7 +11,7 @@
 #include <cxxopts.hpp>
 
 #include "common/settings/spelling.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::program {
@@ -24,7 +24,7 @@ std::string as_typed(std::string_view name) {
 
 [[noreturn]] void reject(std::string_view name, std::string_view value, std::string_view wanted) {
   throw UsageError(
-      fmt::format("{} must be {}, not \"{}\"", as_typed(name), wanted, rdmalib::printable(value)));
+      fmt::format("{} must be {}, not \"{}\"", as_typed(name), wanted, base::printable(value)));
 }
 
 template <class Number>
@@ -43,7 +43,7 @@ std::string quoted_in(const std::string& message) {
   const std::size_t start = message.find(open);
   const std::size_t end = message.rfind("\u2019");
   if (start == std::string::npos || end == std::string::npos) return message;
-  return rdmalib::printable(message.substr(start + open.size(), end - start - open.size()));
+  return base::printable(message.substr(start + open.size(), end - start - open.size()));
 }
 
 std::string with_dashes(const std::string& name) { return (name.size() == 1 ? "-" : "--") + name; }
@@ -79,12 +79,12 @@ std::optional<std::uint64_t> Arguments::size(std::string_view name, std::uint64_
   if (!typed) return std::nullopt;
   std::uint64_t bytes = 0;
   try {
-    bytes = rdmalib::parse_size(*typed);
+    bytes = base::parse_size(*typed);
   } catch (const std::invalid_argument&) {
     reject(name, *typed, "a size such as 4095, 0xFFF, 4k or 1MiB");
   }
-  if (bytes < min) reject(name, *typed, "at least " + rdmalib::format_size(min));
-  if (bytes > max) reject(name, *typed, "at most " + rdmalib::format_size(max));
+  if (bytes < min) reject(name, *typed, "at least " + base::format_size(min));
+  if (bytes > max) reject(name, *typed, "at most " + base::format_size(max));
   return bytes;
 }
 
@@ -199,7 +199,7 @@ class CommandLine::Parser {
       arguments.values_[positional.name].assign(taken.begin(), taken.end());
       words = words.subspan(taken.size());
     }
-    if (!words.empty()) fail(fmt::format("\"{}\" is not expected", rdmalib::printable(words[0])));
+    if (!words.empty()) fail(fmt::format("\"{}\" is not expected", base::printable(words[0])));
   }
 
   [[nodiscard]] std::string synopsis() const {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::log {
 namespace {
@@ -31,7 +31,7 @@ void set_level(Level level) { logger().set_level(translate(level)); }
 
 void write(Level level, fmt::string_view format, fmt::format_args values) {
   if (!logger().should_log(translate(level))) return;
-  const std::string line = rdmalib::printable(fmt::vformat(format, values));
+  const std::string line = base::printable(fmt::vformat(format, values));
   logger().log(translate(level), spdlog::string_view_t(line));
 }
 

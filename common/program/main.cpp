@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <vector>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/process.hpp"
 
 namespace rfaas::program {
 namespace {
@@ -21,7 +21,7 @@ int complain(std::string_view name, const char* reason, int status) {
 }
 
 void flush_stdout() {
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) rdmalib::throw_errno("write to stdout");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) base::throw_errno("write to stdout");
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ void flush_stdout() {
 int run_main(std::string_view name, int argc, const char* const* argv,
              const std::function<int(Words)>& body) noexcept {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-  rdmalib::fit_thread_stacks();
+  base::fit_thread_stacks();
   try {
     const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
     const int status = body(words);

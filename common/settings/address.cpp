@@ -8,7 +8,7 @@
 #include <charconv>
 
 #include "common/settings/spelling.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::settings {
@@ -31,7 +31,7 @@ bool is_ip_address(int family, std::string_view text) {
 }  // namespace
 
 std::string to_string(const Address& address) {
-  return rdmalib::format_address(address.host, address.port);
+  return base::format_address(address.host, address.port);
 }
 
 Address parse_address(std::string_view text) {

@@ -7,7 +7,7 @@
 
 #include "common/settings/source_text.hpp"
 #include "common/settings/spelling.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::settings {
@@ -55,7 +55,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
                    const Json::exception& error) override {
     constexpr std::size_t longest = 240;
     const std::string_view message = error.what();
-    fail("it is not JSON: " + rdmalib::printable(message.substr(message.find(' ') + 1, longest)));
+    fail("it is not JSON: " + base::printable(message.substr(message.find(' ') + 1, longest)));
   }
 
  private:
@@ -93,7 +93,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
       text += parent.kind == Kind::List ? fmt::format("[{}]", parent.children.size() - 1)
                                         : (level > 1 ? "." : "") + open_[level].value->key;
     }
-    return text.empty() ? text : rdmalib::printable(text) + ": ";
+    return text.empty() ? text : base::printable(text) + ": ";
   }
 
   Value root_;

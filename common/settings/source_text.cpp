@@ -8,8 +8,8 @@
 #include <array>
 #include <cerrno>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::settings {
@@ -92,8 +92,8 @@ std::size_t end_of_comment(std::string_view text, std::size_t at) {
 }  // namespace
 
 std::string read_source(const std::filesystem::path& file) {
-  const rdmalib::Descriptor in(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!in) refuse_text("cannot open it: " + rdmalib::errno_text(errno));
+  const base::Descriptor in(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!in) refuse_text("cannot open it: " + base::errno_text(errno));
   std::string bytes;
   std::array<char, 16'384> piece{};
   while (bytes.size() <= max_file_size) {
@@ -102,11 +102,11 @@ std::string read_source(const std::filesystem::path& file) {
     if (count > 0) {
       bytes.append(piece.data(), static_cast<std::size_t>(count));
     } else if (errno != EINTR) {
-      refuse_text("cannot read it: " + rdmalib::errno_text(errno));
+      refuse_text("cannot read it: " + base::errno_text(errno));
     }
   }
   refuse_text(
-      fmt::format("it is larger than the limit of {}", rdmalib::format_size(max_file_size)));
+      fmt::format("it is larger than the limit of {}", base::format_size(max_file_size)));
 }
 
 std::string to_utf8(std::string_view bytes) {

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <numeric>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::settings {
 namespace {
@@ -67,13 +67,13 @@ std::string listed(const std::vector<std::string>& names) {
   constexpr std::size_t most = 24;
   std::string text;
   for (std::size_t i = 0; i < std::min(names.size(), most); ++i) {
-    text += (i == 0 ? "" : ", ") + rdmalib::printable(names[i]);
+    text += (i == 0 ? "" : ", ") + base::printable(names[i]);
   }
   return names.size() > most ? text + ", ..." : text;
 }
 
 std::string shown(std::string_view typed) {
-  return '"' + rdmalib::printable(typed.substr(0, longest_shown)) +
+  return '"' + base::printable(typed.substr(0, longest_shown)) +
          (typed.size() > longest_shown ? "...\"" : "\"");
 }
 

@@ -1,2 +1,2 @@
 add_library(rfaas_wire INTERFACE)
-target_link_libraries(rfaas_wire INTERFACE rdmalib_os rfaas::function)
+target_link_libraries(rfaas_wire INTERFACE rdmalib_headers rfaas::function)

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 #include "rdmalib/transport/connection.hpp"
 
 /// Between a client and a worker. A request and its reply are one transport message each, and
@@ -11,8 +11,8 @@
 /// carry the low byte of that. docs/protocol.md draws the layouts.
 namespace rfaas::wire {
 
-using rdmalib::load;
-using rdmalib::store;
+using base::load;
+using base::store;
 
 /// Up to this size a copy costs less than finding out whether memory is registered.
 inline constexpr std::size_t copy_limit = 512;

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 #include "rfaas/error.hpp"
 
 /// How control messages become bytes. A record is a struct that lists its fields:
@@ -35,12 +35,12 @@ class Writer {
   void put(const T& value) {
     if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       out_.resize(out_.size() + sizeof value);
-      rdmalib::store(out_.data() + out_.size() - sizeof value, value);
+      base::store(out_.data() + out_.size() - sizeof value, value);
     } else {
       const std::size_t start = out_.size();
       put(std::uint32_t{});
       T::fields(value, *this);
-      rdmalib::store(out_.data() + start, static_cast<std::uint32_t>(out_.size() - start - 4));
+      base::store(out_.data() + start, static_cast<std::uint32_t>(out_.size() - start - 4));
     }
   }
   template <class Period>
@@ -74,9 +74,9 @@ class Writer {
     put(static_cast<std::uint32_t>(value.size()));
     append(std::as_bytes(std::span(value)));
   }
-  void append(rdmalib::Bytes bytes) {
+  void append(base::Bytes bytes) {
     out_.resize(out_.size() + bytes.size());
-    rdmalib::copy_bytes(out_.data() + out_.size() - bytes.size(), bytes.data(), bytes.size());
+    base::copy_bytes(out_.data() + out_.size() - bytes.size(), bytes.data(), bytes.size());
   }
 
   Blob& out_;
@@ -86,7 +86,7 @@ class Writer {
 /// any value, so whoever uses one checks it.
 class Reader {
  public:
-  explicit Reader(rdmalib::Bytes in) : in_(in) {}
+  explicit Reader(base::Bytes in) : in_(in) {}
 
   void operator()(auto&... values) { ((in_.empty() ? void() : get(values)), ...); }
 
@@ -96,7 +96,7 @@ class Reader {
     if constexpr (std::is_same_v<T, bool>) {
       value = take(1)[0] != std::byte{0};
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
-      value = rdmalib::load<T>(take(sizeof value).data());
+      value = base::load<T>(take(sizeof value).data());
     } else {
       T::fields(value, Reader(take(length())));
     }
@@ -104,11 +104,11 @@ class Reader {
   template <class Period>
   void get(std::chrono::duration<std::int64_t, Period>& value) {
     value =
-        std::chrono::duration<std::int64_t, Period>(rdmalib::load<std::int64_t>(take(8).data()));
+        std::chrono::duration<std::int64_t, Period>(base::load<std::int64_t>(take(8).data()));
   }
   template <std::size_t Size>
   void get(std::array<std::byte, Size>& value) {
-    rdmalib::copy_bytes(value.data(), take(Size).data(), Size);
+    base::copy_bytes(value.data(), take(Size).data(), Size);
   }
   template <class T>
   void get(std::optional<T>& value) {
@@ -125,7 +125,7 @@ class Reader {
     const std::size_t count = length();
     values.clear();
     if constexpr (std::is_same_v<T, std::byte>) {
-      const rdmalib::Bytes bytes = take(count);
+      const base::Bytes bytes = take(count);
       values.assign(bytes.begin(), bytes.end());
     } else {
       for (std::size_t i = 0; i < count; ++i) get(values.emplace_back());
@@ -141,18 +141,18 @@ class Reader {
     }
   }
   void get(std::string& value) {
-    const rdmalib::Bytes bytes = take(length());
+    const base::Bytes bytes = take(length());
     value.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   }
-  std::size_t length() { return rdmalib::load<std::uint32_t>(take(4).data()); }
-  rdmalib::Bytes take(std::size_t size) {
+  std::size_t length() { return base::load<std::uint32_t>(take(4).data()); }
+  base::Bytes take(std::size_t size) {
     if (size > in_.size()) throw Error(ErrorCode::ProtocolError, "a control message is cut short");
-    const rdmalib::Bytes taken = in_.first(size);
+    const base::Bytes taken = in_.first(size);
     in_ = in_.subspan(size);
     return taken;
   }
 
-  rdmalib::Bytes in_;
+  base::Bytes in_;
 };
 
 template <class Record>
@@ -163,7 +163,7 @@ Blob encode(const Record& record) {
 }
 
 template <class Record>
-Record decode(rdmalib::Bytes bytes) {
+Record decode(base::Bytes bytes) {
   Record record{};
   Record::fields(record, Reader(bytes));
   return record;

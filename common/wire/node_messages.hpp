@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "common/wire/application_messages.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 /// Between a client and an executor manager.
 ///
@@ -109,7 +109,7 @@ struct Backtrace {
 
 /// For the end of a message: each frame on a new line, and fit for a terminal.
 inline std::string indented(const Backtrace& backtrace) {
-  return rdmalib::prefix_lines(backtrace.text, "\n  in ");
+  return base::prefix_lines(backtrace.text, "\n  in ");
 }
 
 /// Sent unasked, once, when a started executor and all its children are gone and reaped.

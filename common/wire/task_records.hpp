@@ -66,7 +66,7 @@ static_assert(sizeof(RecordHeader) == 8);
 
 /// Takes a struct from the front of `bytes`, which a peer may be changing. Throws Error.
 template <class Fixed>
-[[gnu::always_inline]] inline Fixed take(rdmalib::Bytes& bytes) {
+[[gnu::always_inline]] inline Fixed take(base::Bytes& bytes) {
   if (bytes.size() < sizeof(Fixed)) throw_cut_short();
   Fixed fixed;
   std::memcpy(static_cast<void*>(&fixed), bytes.data(), sizeof fixed);

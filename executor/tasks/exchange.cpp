@@ -81,7 +81,7 @@ void Exchange::finish(const Value& result, wire::ReportRecord report) {
   const wire::ValueId id = report.id = std::exchange(running_, 0);
   report.size = result.size();
   const bool goes_along = result.is_failure() || result.size() <= wire::tiny_value;
-  client_->add(report, goes_along ? result.bytes() : rdmalib::Bytes(), result.is_failure());
+  client_->add(report, goes_along ? result.bytes() : base::Bytes(), result.is_failure());
   ++unreported_;
   // It belongs to the epoch of its start, so that a reset can still find it unneeded.
   table_.store(id, result, running_since_, [&](wire::LinkId link) { send(id, result, link); });
@@ -105,7 +105,7 @@ std::shared_ptr<link::Block> Exchange::find_room(std::size_t size, bool is_resul
     const std::uint64_t held = context_.store.held();
     if (held == 0 || !client_->is_open() ||
         (shortage_ && shortage_->answered && held >= shortage_->held &&
-         rdmalib::Clock::now() >= shortage_->until)) {
+         base::Clock::now() >= shortage_->until)) {
       shortage_.reset();
       throw;
     }
@@ -129,7 +129,7 @@ std::shared_ptr<link::Block> Exchange::allocate(std::size_t size, Urgency urgenc
 
 void Exchange::on_record(ValueLink& link, const link::Record& record) {
   if (&link != client_.get()) throw Error(ErrorCode::ProtocolError, "a worker has sent an order");
-  rdmalib::Bytes body = record.body;
+  base::Bytes body = record.body;
   const bool flag = record.header.flag != 0;
   if (record.header.kind == RecordKind::Task) {
     const auto task = wire::take<wire::TaskRecord>(body);
@@ -147,7 +147,7 @@ void Exchange::on_record(ValueLink& link, const link::Record& record) {
 }
 
 void Exchange::on_rare_record(const link::Record& record) {
-  rdmalib::Bytes body = record.body;
+  base::Bytes body = record.body;
   switch (record.header.kind) {
     case RecordKind::Reset:
       reset(record.header.epoch, record.header.flag == 0);
@@ -169,7 +169,7 @@ void Exchange::on_rare_record(const link::Record& record) {
       if (shortage_ && wire::take<wire::SyncedRecord>(body).number == syncs_) {
         shortage_->answered = true;
         shortage_->until =
-            rdmalib::after(std::chrono::milliseconds(record.header.flag != 0 ? 10 : 0));
+            base::after(std::chrono::milliseconds(record.header.flag != 0 ? 10 : 0));
       }
       return;
     default:

@@ -82,7 +82,7 @@ class Exchange final : private link::ValueLink::Owner {
   struct Shortage {
     std::uint64_t held = 0;  ///< When it was last asked.
     bool answered = false;
-    rdmalib::Deadline until{};
+    base::Deadline until{};
   };
 
   void on_record(link::ValueLink& link, const link::Record& record) override;

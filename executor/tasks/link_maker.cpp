@@ -1,6 +1,6 @@
 #include "executor/tasks/link_maker.hpp"
 
-#include "rdmalib/os/signals.hpp"
+#include "base/os/signals.hpp"
 
 namespace rfaas::executor {
 
@@ -24,7 +24,7 @@ void LinkMaker::start(wire::LinkId link, Connect connect) {
     attempt.over = true;
   };
   try {
-    const rdmalib::BlockedSignals blocked;
+    const base::BlockedSignals blocked;
     attempt.thread = std::jthread(std::move(body));
   } catch (const std::system_error& error) {
     attempts_.pop_back();
@@ -42,10 +42,10 @@ wire::LinkNews LinkMaker::listen(const wire::LinkOrder& order) {
   }
   const rdmalib::Endpoint endpoint = listener->endpoint();
   start(order.link, [listener = std::move(listener), token = order.token,
-                     deadline = rdmalib::after(order.patience)](const std::stop_token& stop) {
+                     deadline = base::after(order.patience)](const std::stop_token& stop) {
     std::unique_ptr<rdmalib::Connection> connection;
-    while (!connection && !stop.stop_requested() && rdmalib::Clock::now() < deadline) {
-      connection = listener->accept(token, rdmalib::after(std::chrono::milliseconds(100)));
+    while (!connection && !stop.stop_requested() && base::Clock::now() < deadline) {
+      connection = listener->accept(token, base::after(std::chrono::milliseconds(100)));
     }
     return connection;
   });
@@ -56,7 +56,7 @@ void LinkMaker::dial(const wire::LinkOrder& order) {
   start(order.link, [order, options = options_for(order)](const std::stop_token& /*stop*/) {
     const wire::WorkerAddress& peer = order.address;
     return rdmalib::connect({order.transport, peer.address, peer.port, peer.tcp}, order.token,
-                            rdmalib::after(order.patience), options);
+                            base::after(order.patience), options);
   });
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/link/link_waiter.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rfaas::executor {
 
@@ -40,7 +40,7 @@ class Mailbox {
 
   /// Swaps its content with `empty`.
   void take(Mail& empty) {
-    const rdmalib::Lock lock(lock_);
+    const base::Lock lock(lock_);
     empty.values.swap(mail_.values);
     empty.links.swap(mail_.links);
     has_mail_.store(false, std::memory_order_relaxed);
@@ -48,25 +48,25 @@ class Mailbox {
 
   /// Has the next mail ring the bell. False if there is some already.
   bool arm(const link::Bell& bell) {
-    const rdmalib::Lock lock(lock_);
+    const base::Lock lock(lock_);
     bell_ = &bell;
     return !has_mail();
   }
   void disarm() {
-    const rdmalib::Lock lock(lock_);
+    const base::Lock lock(lock_);
     bell_ = nullptr;
   }
 
  private:
   template <class Add>
   void post_with(Add add) {
-    const rdmalib::Lock lock(lock_);
+    const base::Lock lock(lock_);
     add(mail_);
     has_mail_.store(true, std::memory_order_relaxed);
     if (bell_ != nullptr) std::exchange(bell_, nullptr)->ring();
   }
 
-  alignas(128) rdmalib::SpinLock lock_;
+  alignas(128) base::SpinLock lock_;
   std::atomic<bool> has_mail_{false};
   Mail mail_ RFAAS_GUARDED_BY(lock_);
   const link::Bell* bell_ RFAAS_GUARDED_BY(lock_) = nullptr;

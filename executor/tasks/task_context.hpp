@@ -18,14 +18,14 @@ struct TaskContext {
   /// A peer may still be reading what it has mapped through a link that is no longer in use. So
   /// such a link, with its loans, lasts as long as the process.
   void keep_for_ever(std::shared_ptr<link::ValueLink> link) {
-    const rdmalib::Lock lock(mutex);
+    const base::Lock lock(mutex);
     kept_links.push_back(std::move(link));
   }
 
   const wire::Load& order;
   ValueStore store;
   std::vector<Mailbox> mailboxes;  ///< By the workers' places.
-  rdmalib::Mutex mutex;
+  base::Mutex mutex;
   std::vector<std::shared_ptr<link::ValueLink>> kept_links RFAAS_GUARDED_BY(mutex);
 };
 

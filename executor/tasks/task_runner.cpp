@@ -6,7 +6,7 @@
 
 #include <limits>
 
-#include "rdmalib/os/signals.hpp"
+#include "base/os/signals.hpp"
 
 namespace rfaas::executor {
 
@@ -25,7 +25,7 @@ TaskRunner::TaskRunner(TaskContext& context, Host host)
   call_.grow_output = grow_output;
   call_.executor = this;
   task_.arguments.reserve(8);  // Even with no arguments, their list is not null.
-  const rdmalib::BlockedSignals blocked;
+  const base::BlockedSignals blocked;
   service_ = std::thread([this] { serve_links(); });
 }
 
@@ -36,7 +36,7 @@ TaskRunner::~TaskRunner() {
 }
 
 wire::LinkNews TaskRunner::listen_for_client(const wire::LinkOrder& order) {
-  const rdmalib::Lock lock(lock_);
+  const base::Lock lock(lock_);
   return exchange_.listen_for_client(order);
 }
 
@@ -50,7 +50,7 @@ std::shared_ptr<link::Block> TaskRunner::wait_for_room(std::size_t size) {
   try {
     while (true) {
       if (auto block = exchange_.allocate_result(size)) return block;
-      if (!exchange_.poll()) sleep_on_links(-1, rdmalib::never);
+      if (!exchange_.poll()) sleep_on_links(-1, base::never);
     }
   } catch (const std::bad_alloc& error) {
     no_room_ = error.what();
@@ -75,7 +75,7 @@ Value TaskRunner::take_result() {
     return failure(ErrorCode::FunctionFailed, "its result is larger than its output");
   }
   if (grown_output_) return {grown_output_, size};
-  if (size <= wire::tiny_value) return Value(rdmalib::Bytes(output_).first(size));
+  if (size <= wire::tiny_value) return Value(base::Bytes(output_).first(size));
   auto block = wait_for_room(size);
   if (!block) return {};
   std::memcpy(block->bytes().data(), output_.data(), size);
@@ -117,7 +117,7 @@ Value TaskRunner::run_function(wire::ReportRecord& report) {
   }
 
   if (context_.order.application.traced)
-    report.started = rdmalib::Clock::now().time_since_epoch().count();
+    report.started = base::Clock::now().time_since_epoch().count();
   const std::int64_t start = ticks();
   int failed = function->state != nullptr ? host_.bind_state(*function->state, call_) : 0;
   if (failed == 0) failed = function->run(&call_);

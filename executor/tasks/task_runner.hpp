@@ -7,8 +7,8 @@
 #include "executor/library.hpp"
 #include "executor/meter.hpp"
 #include "executor/tasks/exchange.hpp"
-#include "rdmalib/os/backoff.hpp"
-#include "rdmalib/os/fork.hpp"
+#include "base/os/backoff.hpp"
+#include "base/os/fork.hpp"
 
 namespace rfaas::executor {
 
@@ -24,7 +24,7 @@ class TaskRunner {
     const Library* library = nullptr;
     Meter* meter = nullptr;
     wire::WorkerStatus* status = nullptr;
-    rdmalib::Clock::duration hot_timeout{};
+    base::Clock::duration hot_timeout{};
 
     /// Sets the call's state, and makes that if need be. Returns 0, or else the call fails.
     std::function<int(const rfaas_state&, rfaas_call&)> bind_state;
@@ -39,7 +39,7 @@ class TaskRunner {
   wire::LinkNews listen_for_client(const wire::LinkOrder& order) RFAAS_EXCLUDES(lock_);
 
   /// Runs tasks, spins and sleeps until a message comes on the worker's connection for calls.
-  rdmalib::MutableBytes run_until_request(rdmalib::Connection& calls) RFAAS_EXCLUDES(lock_);
+  base::MutableBytes run_until_request(rdmalib::Connection& calls) RFAAS_EXCLUDES(lock_);
 
  private:
   // Running, in task_runner.cpp.
@@ -52,22 +52,22 @@ class TaskRunner {
 
   // Waiting, in task_waiting.cpp.
   void take_over() RFAAS_ACQUIRE(lock_);
-  rdmalib::MutableBytes poll_all_if_due(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
-  rdmalib::MutableBytes run_ready(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
-  rdmalib::MutableBytes spin(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
-  rdmalib::MutableBytes sleep(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
-  void sleep_on_links(int other, rdmalib::Deadline deadline) RFAAS_REQUIRES(lock_);
+  base::MutableBytes poll_all_if_due(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
+  base::MutableBytes run_ready(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
+  base::MutableBytes spin(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
+  base::MutableBytes sleep(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
+  void sleep_on_links(int other, base::Deadline deadline) RFAAS_REQUIRES(lock_);
   void report_if_due(std::int64_t now) RFAAS_REQUIRES(lock_);
   void leave_crowded_core() RFAAS_REQUIRES(lock_);
   void serve_links() RFAAS_EXCLUDES(lock_);
 
   TaskContext& context_;
   Host host_;
-  rdmalib::ForkMark process_;
+  base::ForkMark process_;
   link::Bell workers_bell_;
   link::Bell service_bell_;
 
-  rdmalib::SpinLock lock_;
+  base::SpinLock lock_;
   Exchange exchange_ RFAAS_GUARDED_BY(lock_);
   std::atomic<std::uint32_t> turns_{0};      // How often the worker has taken the lock.
   std::atomic<bool> worker_sleeps_{false};   // With the lock.

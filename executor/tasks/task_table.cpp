@@ -32,7 +32,7 @@ bool walk_arguments(std::span<const std::uint64_t> words, OnLiteral on_literal, 
 
 template <class OnValue>
 bool walk_inputs(std::span<const std::uint64_t> words, OnValue on_value) {
-  return walk_arguments(words, [](rdmalib::Bytes) {}, [](std::uint64_t) {}, on_value);
+  return walk_arguments(words, [](base::Bytes) {}, [](std::uint64_t) {}, on_value);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ TaskTable::Entry& TaskTable::entry_of(wire::ValueId id) {
   return *entry;
 }
 
-void TaskTable::add(const wire::TaskRecord& record, bool ordered, rdmalib::Bytes arguments) {
+void TaskTable::add(const wire::TaskRecord& record, bool ordered, base::Bytes arguments) {
   Pending& task = task_pool_.take();
   // The copy is checked, since a client on this host can change the original.
   task.arguments.resize(arguments.size() / 8, boost::container::default_init);
@@ -163,7 +163,7 @@ void TaskTable::start(Pending& task, StartedTask& started) {
     argument.data = value.bytes().data();
     argument.size = value.size();
   };
-  const auto on_literal = [&](rdmalib::Bytes bytes) {
+  const auto on_literal = [&](base::Bytes bytes) {
     rfaas_argument& argument = started.arguments.emplace_back();
     argument.data = bytes.data();
     argument.size = bytes.size();

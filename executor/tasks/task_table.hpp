@@ -34,7 +34,7 @@ struct StartedTask {
 class TaskTable {
  public:
   /// Throws Error if the arguments are malformed, and then nothing has changed.
-  void add(const wire::TaskRecord& record, bool ordered, rdmalib::Bytes arguments);
+  void add(const wire::TaskRecord& record, bool ordered, base::Bytes arguments);
 
   /// Calls `send` with each link that waits for the value.
   template <class Send>

@@ -8,7 +8,7 @@
 namespace rfaas::executor {
 
 using namespace std::chrono_literals;
-using rdmalib::MutableBytes;
+using base::MutableBytes;
 
 // --- The worker's thread.
 
@@ -79,14 +79,14 @@ MutableBytes TaskRunner::run_ready(rdmalib::Connection& calls) {
 /// system call, so it looks mostly where the next thing is likely to come from.
 MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
   constexpr unsigned seldom = 16;
-  constexpr rdmalib::Clock::duration stretch = 2ms;
-  for (rdmalib::Clock::duration idle{}; idle < host_.hot_timeout;) {
-    const rdmalib::Clock::duration limit = std::min(stretch, host_.hot_timeout - idle);
+  constexpr base::Clock::duration stretch = 2ms;
+  for (base::Clock::duration idle{}; idle < host_.hot_timeout;) {
+    const base::Clock::duration limit = std::min(stretch, host_.hot_timeout - idle);
     // Even on a contested core it outlasts a peer's wake-up, or the two would put each other to
     // sleep at every step.
-    const rdmalib::Clock::duration least =
+    const base::Clock::duration least =
         exchange_.pending() != 0 && exchange_.crowding() == Exchange::Crowding::None ? 60us : 0us;
-    rdmalib::Backoff backoff;
+    base::Backoff backoff;
     unsigned round = 0;
     do {
       const bool awaits_inputs = exchange_.pending() != 0;
@@ -101,17 +101,17 @@ MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
       if (all) report_if_due(ticks());
     } while (backoff.worth_spinning(limit) || (backoff.spent() < std::min(limit, least)));
     host_.meter->count_polling(ticks());
-    if (backoff.spent() < limit || rdmalib::Backoff::core_is_shared()) break;
+    if (backoff.spent() < limit || base::Backoff::core_is_shared()) break;
     idle += backoff.spent();
   }
   return {};
 }
 
-void TaskRunner::sleep_on_links(int other, rdmalib::Deadline deadline) {
+void TaskRunner::sleep_on_links(int other, base::Deadline deadline) {
   report_if_due(ticks());
   if (exchange_.arm(waiter_, workers_bell_)) {
-    if (exchange_.unreported() != 0) deadline = std::min(deadline, rdmalib::after(500us));
-    if (exchange_.awaits_room()) deadline = std::min(deadline, rdmalib::after(2ms));
+    if (exchange_.unreported() != 0) deadline = std::min(deadline, base::after(500us));
+    if (exchange_.awaits_room()) deadline = std::min(deadline, base::after(2ms));
     worker_sleeps_ = true;
     waiter_.sleep({workers_bell_.descriptor(), other}, deadline);
     worker_sleeps_ = false;
@@ -124,17 +124,17 @@ void TaskRunner::sleep_on_links(int other, rdmalib::Deadline deadline) {
 MutableBytes TaskRunner::sleep(rdmalib::Connection& calls) {
   constexpr auto slab_lifetime = 2s;
   MutableBytes request;
-  for (rdmalib::Deadline trim_at = rdmalib::after(slab_lifetime); !exchange_.has_ready();) {
+  for (base::Deadline trim_at = base::after(slab_lifetime); !exchange_.has_ready();) {
     calls.arm();
     request = calls.poll();
     if (!request.empty()) break;
     sleep_on_links(calls.wake_descriptor(), trim_at);
     if (exchange_.poll()) {
       if (host_.hot_timeout > 0ns) break;
-      trim_at = rdmalib::after(slab_lifetime);
-    } else if (rdmalib::Clock::now() >= trim_at) {
+      trim_at = base::after(slab_lifetime);
+    } else if (base::Clock::now() >= trim_at) {
       context_.store.trim();
-      trim_at = rdmalib::never;
+      trim_at = base::never;
     }
   }
   host_.meter->resume(ticks());
@@ -171,13 +171,13 @@ void TaskRunner::serve_links() {
   constexpr auto tick = 2ms;
   link::LinkWaiter waiter;
   for (std::uint32_t seen = turns_; !stopping_; seen = turns_) {
-    rdmalib::Deadline deadline = rdmalib::after(tick);
+    base::Deadline deadline = base::after(tick);
     if (worker_sleeps_) {
       service_parked_ = true;
-      if (worker_sleeps_) deadline = rdmalib::never;
+      if (worker_sleeps_) deadline = base::never;
     }
     const bool rung =
-        !service_wanted_ && rdmalib::wait_for(service_bell_.descriptor(), POLLIN, deadline);
+        !service_wanted_ && base::wait_for(service_bell_.descriptor(), POLLIN, deadline);
     service_bell_.clear();
     if (service_wanted_.exchange(false)) {
       seen = turns_;
@@ -189,8 +189,8 @@ void TaskRunner::serve_links() {
       exchange_.poll();
       exchange_.flush_reports();
       if (exchange_.arm(waiter, service_bell_)) {
-        const rdmalib::Deadline until =
-            exchange_.awaits_room() ? rdmalib::after(tick) : rdmalib::never;
+        const base::Deadline until =
+            exchange_.awaits_room() ? base::after(tick) : base::never;
         service_parked_ = true;
         lock_.unlock();
         waiter.sleep({service_bell_.descriptor()}, until);

@@ -8,8 +8,8 @@
 #include <system_error>
 
 #include "common/wire/call.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rdmalib/transport/socket/keyed_domain.hpp"
 
@@ -24,23 +24,23 @@ constexpr std::size_t bookkeeping = 320;
 
 /// At most an eighth more.
 std::size_t block_size_for(std::size_t size) {
-  return rdmalib::round_up(size, std::bit_floor(size) / 8);
+  return base::round_up(size, std::bit_floor(size) / 8);
 }
 
 }  // namespace
 
 struct ValueStore::Slab {
   Slab(std::size_t size, std::size_t block_size)
-      : file(rdmalib::sealed_memory_file("rfaas-values", size)),
-        pages(rdmalib::Mapping::shared(file.get(), size, PROT_READ | PROT_WRITE)),
+      : file(base::sealed_memory_file("rfaas-values", size)),
+        pages(base::Mapping::shared(file.get(), size, PROT_READ | PROT_WRITE)),
         blocks(size / block_size) {
     for (std::size_t i = blocks; i-- > 0;) free.push_back(pages.data() + i * block_size);
   }
 
   [[nodiscard]] bool is_empty() const { return free.size() == blocks; }
 
-  rdmalib::Descriptor file;
-  rdmalib::Mapping pages;
+  base::Descriptor file;
+  base::Mapping pages;
   std::size_t blocks;
   std::vector<std::byte*> free;
   std::size_t resident = 0;  ///< The last so many of those have been used, and still have pages.
@@ -76,7 +76,7 @@ class ValueStore::SlabBlock final : public link::Block {
   }
 
   ~SlabBlock() override {
-    const rdmalib::Lock lock(store_.mutex_);
+    const base::Lock lock(store_.mutex_);
     slab_->free.push_back(bytes().data());
     slabs_.splice(slabs_.begin(), slabs_, slab_);
     ++slab_->resident;
@@ -86,7 +86,7 @@ class ValueStore::SlabBlock final : public link::Block {
 
   const rdmalib::Region* region_in(rdmalib::Domain& domain) override {
     using rdmalib::Access;
-    const rdmalib::Lock lock(store_.mutex_);
+    const base::Lock lock(store_.mutex_);
     std::unique_ptr<rdmalib::Region>& region = slab_->regions[domain.id()];
     if (!region) {
       slab_->is_pinned =
@@ -114,7 +114,7 @@ void ValueStore::charge(std::size_t size, bool is_result) {
   const std::uint64_t before = held_.fetch_add(counted);
   if (before + counted <= most && (!is_result || before + 2 * counted <= memory_ / 16 * 15)) return;
   held_ -= counted;
-  using rdmalib::format_size;
+  using base::format_size;
   throw rdmalib::OutOfMemory(
       fmt::format("a value of {} does not fit: the lease's memory limit is {} for this executor, "
                   "and its values hold {} of the {} that they may (drop Refs, or raise memory_mib)",
@@ -129,7 +129,7 @@ std::shared_ptr<link::Block> ValueStore::allocate(std::size_t size, bool is_resu
       return std::make_shared<HeapBlock>(*this, std::make_unique_for_overwrite<std::byte[]>(size),
                                          size);
     }
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     const std::size_t block_size = block_size_for(size);
     SizeClass& size_class = classes_[block_size];
     const bool takes_new_pages = size_class.slabs.empty() || size_class.slabs.front().resident == 0;
@@ -152,12 +152,12 @@ void ValueStore::add_slab(SizeClass& size_class, std::size_t block_size) {
   const std::size_t wanted = std::clamp(size_class.bytes / 2, smallest_slab, largest_shared_slab);
   const std::size_t size = std::max<std::size_t>(wanted / block_size, 1) * block_size;
   const Slab& slab =
-      size_class.slabs.emplace_front(rdmalib::round_up(size, rdmalib::page_size()), block_size);
+      size_class.slabs.emplace_front(base::round_up(size, base::page_size()), block_size);
   size_class.bytes += slab.pages.size();
 }
 
 void ValueStore::release_idle_pages() {
-  const std::size_t page = rdmalib::page_size();
+  const std::size_t page = base::page_size();
   for (auto& [block_size, size_class] : classes_) {
     for (Slab& slab : size_class.slabs) {
       if (slab.is_empty()) size_class.bytes -= slab.pages.size();
@@ -165,7 +165,7 @@ void ValueStore::release_idle_pages() {
       if (slab.is_empty() || slab.is_pinned) continue;
       for (std::byte* block : std::span(slab.free).last(resident)) {
         const std::size_t skipped =
-            rdmalib::round_up(rdmalib::address_of(block), page) - rdmalib::address_of(block);
+            base::round_up(base::address_of(block), page) - base::address_of(block);
         if (skipped < block_size)
           ::madvise(block + skipped, (block_size - skipped) / page * page, MADV_REMOVE);
       }
@@ -176,7 +176,7 @@ void ValueStore::release_idle_pages() {
 }
 
 void ValueStore::trim() {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (idle_bytes_ != 0) release_idle_pages();
 }
 

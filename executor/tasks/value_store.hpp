@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "common/link/value.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rfaas::executor {
 
@@ -51,7 +51,7 @@ class ValueStore {
 
   std::uint64_t memory_;
   std::atomic<std::uint64_t> held_{0};
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::map<std::size_t, SizeClass> classes_ RFAAS_GUARDED_BY(mutex_);
   std::uint64_t idle_bytes_ RFAAS_GUARDED_BY(mutex_) = 0;  // Of free blocks that have pages.
 };

@@ -7,7 +7,7 @@ namespace rfaas::python {
 
 /// A call's input or output, which may outlive the call and its lease.
 struct Block {
-  rdmalib::MutableBytes bytes;
+  base::MutableBytes bytes;
   Owner owner;
 
   /// In ordinary memory if it is small enough to travel inside a message.

@@ -12,9 +12,9 @@ namespace rfaas::python {
 /// A second mapping of the pages that hold a message.
 class Borrower::Pages {
  public:
-  Pages(rdmalib::Bytes original, bool writable)
+  Pages(base::Bytes original, bool writable)
       : original_(original),
-        lead_(rdmalib::address_of(original.data()) % static_cast<std::size_t>(::getpagesize())),
+        lead_(base::address_of(original.data()) % static_cast<std::size_t>(::getpagesize())),
         size_(lead_ + original.size()),
         protection_(writable ? PROT_READ | PROT_WRITE : PROT_READ) {
     // With an old size of 0, this maps shared pages a second time, and fails for any others.
@@ -31,14 +31,14 @@ class Borrower::Pages {
   [[nodiscard]] bool is_usable() const { return is_usable_; }
   [[nodiscard]] std::byte* message() const { return static_cast<std::byte*>(start_) + lead_; }
 
-  [[nodiscard]] bool overlaps(rdmalib::Bytes bytes) const {
+  [[nodiscard]] bool overlaps(base::Bytes bytes) const {
     return bytes.data() < original_.data() + original_.size() &&
            original_.data() < bytes.data() + bytes.size();
   }
 
   /// Other memory may have been mapped at the original address since, but no two messages have the
   /// same head.
-  [[nodiscard]] bool shows(rdmalib::Bytes bytes, bool writable) const {
+  [[nodiscard]] bool shows(base::Bytes bytes, bool writable) const {
     return bytes.data() == original_.data() && bytes.size() <= original_.size() &&
            writable == (protection_ != PROT_READ) &&
            std::memcmp(message(), bytes.data(), sizeof(MessageHead)) == 0;
@@ -57,7 +57,7 @@ class Borrower::Pages {
   }
 
  private:
-  rdmalib::Bytes original_;
+  base::Bytes original_;
   std::size_t lead_;
   std::size_t size_;
   int protection_;
@@ -66,7 +66,7 @@ class Borrower::Pages {
 };
 
 IncomingMessage::Place Borrower::borrow(const IncomingMessage& message, bool writable) {
-  const rdmalib::Bytes bytes = message.bytes();
+  const base::Bytes bytes = message.bytes();
   const auto known =
       std::ranges::find_if(idle_, [&](const auto& one) { return one->shows(bytes, writable); });
   std::shared_ptr<Pages> pages =

@@ -8,7 +8,7 @@ namespace {
 // This is no nanobind class, since a worker may have both of our modules loaded.
 struct ExportedMemory {
   PyObject head;
-  rdmalib::Bytes bytes;
+  base::Bytes bytes;
   Owner owner;
   bool writable;
 };
@@ -46,7 +46,7 @@ PyTypeObject* memory_type() {
 
 }  // namespace
 
-nb::object export_bytes(rdmalib::Bytes bytes, Owner owner, bool writable) {
+nb::object export_bytes(base::Bytes bytes, Owner owner, bool writable) {
   nb::object object = checked(PyType_GenericAlloc(memory_type(), 0));
   auto& memory = *reinterpret_cast<ExportedMemory*>(object.ptr());
   memory.bytes = bytes;

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 /// Memory that passes between C++ and Python's buffer protocol. All of it needs the GIL.
 namespace rfaas::python {
@@ -18,7 +18,7 @@ inline constexpr std::size_t long_copy = std::size_t{1} << 20;
 using Owner = std::shared_ptr<const void>;
 
 /// An object that exports these bytes, and holds their owner for as long as Python uses them.
-nb::object export_bytes(rdmalib::Bytes bytes, Owner owner, bool writable);
+nb::object export_bytes(base::Bytes bytes, Owner owner, bool writable);
 
 /// The bytes of a Python object, which cannot be resized meanwhile.
 class BufferView {
@@ -32,7 +32,7 @@ class BufferView {
   BufferView& operator=(const BufferView&) = delete;
   ~BufferView() { PyBuffer_Release(&view_); }
 
-  [[nodiscard]] rdmalib::MutableBytes bytes() const {
+  [[nodiscard]] base::MutableBytes bytes() const {
     return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
   }
 
@@ -46,7 +46,7 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
-inline rdmalib::Bytes bytes_of(const nb::bytes& object) {
+inline base::Bytes bytes_of(const nb::bytes& object) {
   return {static_cast<const std::byte*>(object.data()), object.size()};
 }
 

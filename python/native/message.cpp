@@ -54,7 +54,7 @@ std::uint64_t next_serial() {
   return random();
 }
 
-std::byte* append(std::byte* to, rdmalib::Bytes bytes) {
+std::byte* append(std::byte* to, base::Bytes bytes) {
   if (!bytes.empty()) std::memcpy(to, bytes.data(), bytes.size());
   return to + bytes.size();
 }
@@ -69,7 +69,7 @@ void copy_bytes_of_size(std::size_t size, Copy copy) {
 
 }  // namespace
 
-OutgoingMessage::OutgoingMessage(MessageHead head, rdmalib::Bytes function, nb::handle value,
+OutgoingMessage::OutgoingMessage(MessageHead head, base::Bytes function, nb::handle value,
                                  nb::handle dumps)
     : head_(head), function_(function) {
   if (PlainnessCheck()(value.ptr())) {
@@ -98,7 +98,7 @@ OutgoingMessage::OutgoingMessage(MessageHead head, rdmalib::Bytes function, nb::
 void OutgoingMessage::write(std::byte* to) const {
   std::byte* end = append(to, std::as_bytes(std::span(&head_, 1)));
   for (std::size_t i = 0; i < head_.buffers; ++i, end += sizeof(std::uint64_t)) {
-    rdmalib::store<std::uint64_t>(end, (*buffers_)[i].bytes().size());
+    base::store<std::uint64_t>(end, (*buffers_)[i].bytes().size());
   }
   end = append(append(end, function_), bytes_of(value_));
   if (!buffers_) return;
@@ -109,7 +109,7 @@ void OutgoingMessage::write(std::byte* to) const {
   });
 }
 
-IncomingMessage::IncomingMessage(rdmalib::Bytes bytes) : bytes_(bytes) {
+IncomingMessage::IncomingMessage(base::Bytes bytes) : bytes_(bytes) {
   std::size_t end = 0;
   const auto take = [&](std::size_t size) {
     if (end > bytes.size() || size > bytes.size() - end) {
@@ -130,7 +130,7 @@ IncomingMessage::IncomingMessage(rdmalib::Bytes bytes) : bytes_(bytes) {
 }
 
 std::size_t IncomingMessage::buffer_size(std::size_t index) const {
-  return rdmalib::load<std::uint64_t>(bytes_.data() + sizeof head_ + index * sizeof(std::uint64_t));
+  return base::load<std::uint64_t>(bytes_.data() + sizeof head_ + index * sizeof(std::uint64_t));
 }
 
 nb::bytes IncomingMessage::function() const {

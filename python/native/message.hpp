@@ -42,14 +42,14 @@ inline constexpr std::size_t large_message = std::size_t{64} << 10;
 class OutgoingMessage {
  public:
   /// `dumps` returns a pickle and its buffers. Throws nb::python_error.
-  OutgoingMessage(MessageHead head, rdmalib::Bytes function, nb::handle value, nb::handle dumps);
+  OutgoingMessage(MessageHead head, base::Bytes function, nb::handle value, nb::handle dumps);
 
   [[nodiscard]] std::size_t size() const { return size_; }
   void write(std::byte* to) const;
 
  private:
   MessageHead head_;
-  rdmalib::Bytes function_;
+  base::Bytes function_;
   nb::bytes value_;
   std::optional<std::deque<BufferView>> buffers_;
   std::size_t size_ = 0;
@@ -58,10 +58,10 @@ class OutgoingMessage {
 class IncomingMessage {
  public:
   /// Throws std::invalid_argument if the bytes are no whole message.
-  explicit IncomingMessage(rdmalib::Bytes bytes);
+  explicit IncomingMessage(base::Bytes bytes);
 
   [[nodiscard]] const MessageHead& head() const { return head_; }
-  [[nodiscard]] rdmalib::Bytes bytes() const { return bytes_; }
+  [[nodiscard]] base::Bytes bytes() const { return bytes_; }
   [[nodiscard]] nb::bytes function() const;
 
   /// Whether to give `value` the means to use the buffers in place.
@@ -81,7 +81,7 @@ class IncomingMessage {
  private:
   [[nodiscard]] std::size_t buffer_size(std::size_t index) const;
 
-  rdmalib::Bytes bytes_;
+  base::Bytes bytes_;
   MessageHead head_;
   std::size_t value_offset_ = 0;
 };

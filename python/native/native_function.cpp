@@ -19,7 +19,7 @@ std::size_t await_call(Future& future) {
   }
   try {
     wait_interruptibly(
-        [&](auto time) { return call.engine->wait(call, rdmalib::soon_after(time)); });
+        [&](auto time) { return call.engine->wait(call, base::soon_after(time)); });
   } catch (...) {
     const nb::gil_scoped_release released;
     future.cancel();
@@ -40,8 +40,8 @@ std::size_t NativeFunction::execute(nb::handle input, nb::handle output,
                                     const CallOptions& options) const {
   std::optional<BufferView> in;
   std::optional<BufferView> out;
-  const rdmalib::Bytes from = input.is_none() ? rdmalib::Bytes() : in.emplace(input).bytes();
-  const auto to = output.is_none() ? rdmalib::MutableBytes() : out.emplace(output, true).bytes();
+  const base::Bytes from = input.is_none() ? base::Bytes() : in.emplace(input).bytes();
+  const auto to = output.is_none() ? base::MutableBytes() : out.emplace(output, true).bytes();
   Future future;
   {
     // Memory that is not a pool's is copied first.
@@ -67,8 +67,8 @@ nb::object NativeFunction::call_typed(const nb::list& arguments, std::size_t fix
          }});
   }
   const detail::TypedInput input(*engine, callee, encodable);
-  const rdmalib::Deadline deadline =
-      options.timeout ? rdmalib::after(*options.timeout) : rdmalib::never;
+  const base::Deadline deadline =
+      options.timeout ? base::after(*options.timeout) : base::never;
 
   for (CallOptions left = options;;) {
     const std::size_t usual = callee.usual_result_size.load(std::memory_order_relaxed);
@@ -91,7 +91,7 @@ nb::object NativeFunction::call_typed(const nb::list& arguments, std::size_t fix
     } catch (const Error& error) {
       if (error.code() != ErrorCode::ExecutorLost || call.state.retries_used >= left.retries) throw;
       left.retries -= call.state.retries_used + 1;
-      if (left.timeout) left.timeout = deadline - rdmalib::Clock::now();
+      if (left.timeout) left.timeout = deadline - base::Clock::now();
     }
   }
 }

@@ -11,16 +11,16 @@ namespace rfaas::python {
 
 using detail::RefAccess;
 
-std::uintptr_t StoredValue::id() const { return rdmalib::address_of(&RefAccess::task_of(ref_)); }
+std::uintptr_t StoredValue::id() const { return base::address_of(&RefAccess::task_of(ref_)); }
 
 bool StoredValue::wait(std::optional<double> timeout) const {
   if (RefAccess::task_of(ref_).has_ended()) return true;
-  const rdmalib::Deadline deadline =
-      timeout ? rdmalib::after(std::chrono::duration<double>(*timeout)) : rdmalib::never;
+  const base::Deadline deadline =
+      timeout ? base::after(std::chrono::duration<double>(*timeout)) : base::never;
   bool has_ended = false;
-  wait_interruptibly([&](rdmalib::Clock::duration time) {
-    has_ended = ref_.wait_for(std::min(time, deadline - rdmalib::Clock::now()));
-    return has_ended || rdmalib::Clock::now() >= deadline;
+  wait_interruptibly([&](base::Clock::duration time) {
+    has_ended = ref_.wait_for(std::min(time, deadline - base::Clock::now()));
+    return has_ended || base::Clock::now() >= deadline;
   });
   return has_ended;
 }
@@ -29,7 +29,7 @@ nb::tuple StoredValue::fetch(nb::handle loads) const {
   Block copy;
   {
     const nb::gil_scoped_release released;
-    ref_.read([&](rdmalib::Bytes bytes) {
+    ref_.read([&](base::Bytes bytes) {
       copy = Block::allocate(memory_, bytes.size());
       std::ranges::copy(bytes, copy.bytes.begin());
     });
@@ -73,7 +73,7 @@ std::vector<std::uintptr_t> ValueGraph::collect() const {
   const nb::gil_scoped_release released;
   std::vector<std::uintptr_t> ids;
   for (const detail::Task* task : RefAccess::graph_of(runner_).collect_watched()) {
-    ids.push_back(rdmalib::address_of(task));
+    ids.push_back(base::address_of(task));
   }
   return ids;
 }

@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "python/native/borrowing.hpp"
-#include "rdmalib/os/fork.hpp"
+#include "base/os/fork.hpp"
 #include "rfaas/function.h"
 
 namespace rfaas::python {
@@ -31,7 +31,7 @@ class RequestRunner {
   bool keeps_functions_;
   std::unordered_map<std::uint64_t, nb::object> functions_;
   Borrower borrower_;
-  rdmalib::ForkMark process_;
+  base::ForkMark process_;
 };
 
 }  // namespace rfaas::python

@@ -12,7 +12,7 @@ bool Task::wait(std::optional<double> timeout) {
     holder_ = Holder::Waiter;
     {
       const nb::gil_scoped_release released;
-      engine.wait(*call_, rdmalib::after(std::min<decltype(patience)>(patience, signal_interval)));
+      engine.wait(*call_, base::after(std::min<decltype(patience)>(patience, signal_interval)));
     }
     holder_ = Holder::Nobody;
   }

@@ -31,9 +31,9 @@ TaskPool::TaskPool(std::shared_ptr<Lease> lease, nb::handle hooks, std::optional
       functions_(hooks.attr("describe"), detail::FunctionAccess::callee_of(runner_)),
       retries_(retries) {
   using Seconds = std::chrono::duration<double>;
-  if (timeout && rdmalib::after(Seconds(*timeout)) != rdmalib::never) {
+  if (timeout && base::after(Seconds(*timeout)) != base::never) {
     // It is as if one call were always under way, so no time counts while a task waits its turn.
-    timeout_ = {.length = std::chrono::ceil<rdmalib::Clock::duration>(Seconds(*timeout)),
+    timeout_ = {.length = std::chrono::ceil<base::Clock::duration>(Seconds(*timeout)),
                 .under_way = 1};
   }
   engine_->update(
@@ -72,7 +72,7 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
   const bool is_apart = entry.pickle.is_valid();
   const OutgoingMessage request(
       {.kind = kind, .may_be_changed = retries_ == 0, .function_id = entry.id},
-      is_apart ? bytes_of(entry.pickle) : rdmalib::Bytes(),
+      is_apart ? bytes_of(entry.pickle) : base::Bytes(),
       is_apart ? nb::make_tuple(arguments, keywords)
                : nb::make_tuple(arguments, keywords, function),
       dumps_);
@@ -88,8 +88,8 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
   task.input_ = request.size() >= large_message
                     ? Block::allocate_pages(*memory_, size, request_offset)
                     : Block::allocate(*memory_, size);
-  rdmalib::store<wire::ArgumentSize>(task.input_.bytes.data(), 1);
-  rdmalib::store<wire::ArgumentSize>(&task.input_.bytes[sizeof(wire::ArgumentSize)],
+  base::store<wire::ArgumentSize>(task.input_.bytes.data(), 1);
+  base::store<wire::ArgumentSize>(&task.input_.bytes[sizeof(wire::ArgumentSize)],
                                      request.size());
   request.write(task.input_.bytes.data() + request_offset);
   nb::object future = checked(PyBaseObject_Type.tp_new(
@@ -183,7 +183,7 @@ bool TaskPool::fetch(Task& task) {
   Call& call = *task.call_;
   try {
     const nb::gil_scoped_release released;
-    detail::fetch_kept(call, rdmalib::never, [&](std::size_t size) {
+    detail::fetch_kept(call, base::never, [&](std::size_t size) {
       task.output_ = Block::allocate(*memory_, size);
       return task.output_.bytes;
     });
@@ -200,7 +200,7 @@ bool TaskPool::fetch(Task& task) {
 
 void TaskPool::complete(Task& task, nb::handle future) {
   if (task.call_->error) throw Error(*task.call_->error);
-  const rdmalib::Bytes bytes = task.output_.bytes.first(task.call_->state.result_size);
+  const base::Bytes bytes = task.output_.bytes.first(task.call_->state.result_size);
   detail::note_result_size(*task.callee_, bytes.size());
   task.input_ = {};
   const IncomingMessage message(bytes);
@@ -254,7 +254,7 @@ void TaskPool::collect() {
     hand_over_kept();
     if (ended.empty()) {
       const nb::gil_scoped_release released;
-      detail::sleep_while(&collected_.signal, 0, rdmalib::never);
+      detail::sleep_while(&collected_.signal, 0, base::never);
     }
     while (!ended.empty()) {
       Task& task = task_of(ended.front());

@@ -7,14 +7,14 @@
 #include "executor/faults.hpp"
 #include "executor/worker_output.hpp"
 #include "python/native/request_runner.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "rfaas/function.hpp"
 
 // The executor program tells its workers' output apart by replacing parts of the C library. A
 // module cannot do that, and has no need to: its process has one worker.
 namespace rfaas::executor {
 
-void label_output(rdmalib::Descriptor /*socket*/, std::span<const std::string> /*libraries*/) {
+void label_output(base::Descriptor /*socket*/, std::span<const std::string> /*libraries*/) {
   throw Error(ErrorCode::InvalidArgument, "each Python worker needs a process of its own");
 }
 
@@ -35,7 +35,7 @@ void resume_executor() {
   resumed_order = executor::resume();
   if (!resumed_order) throw std::runtime_error("only an executor can start a Python worker");
   executor::catch_faults();
-  rdmalib::fit_thread_stacks();
+  base::fit_thread_stacks();
   ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 }
 

@@ -21,8 +21,7 @@ install(TARGETS rfaas_python_native rfaas_python_worker DESTINATION rfaas/lib)
 install(PROGRAMS $<TARGET_FILE:rfaas_shared> DESTINATION rfaas/lib
   RENAME $<TARGET_SONAME_FILE_NAME:rfaas_shared>)
 # For compiling function libraries.
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/rdmalib/include/ ${PROJECT_SOURCE_DIR}/rfaaslib/include/
-  DESTINATION rfaas/include)
+install(DIRECTORY ${rfaas_public_headers} DESTINATION rfaas/include)
 
 find_program(PATCHELF patchelf REQUIRED)
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND [[${Python_EXECUTABLE}]]

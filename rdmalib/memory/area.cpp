@@ -16,7 +16,7 @@ Area::~Area() { end_registrations(); }
 
 const Region* Area::region_in(Domain& domain) {
   if (const Registration* known = registration_in(domain)) return known->region.get();
-  const Lock lock(registering_);
+  const base::Lock lock(registering_);
   if (const Registration* known = registration_in(domain)) return known->region.get();
 
   auto made = std::make_unique<Registration>();

@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "rdmalib/access.hpp"
-#include "rdmalib/os/bytes.hpp"
-#include "rdmalib/os/fork.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/bytes.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/locks.hpp"
 #include "rdmalib/transport/domain.hpp"
 
 namespace rdmalib {
@@ -59,8 +59,8 @@ class Area {
   [[nodiscard]] const Registration* registration_in(const Domain& domain) const;
 
   Memory memory_;
-  ForkMark origin_;
-  Mutex registering_;
+  base::ForkMark origin_;
+  base::Mutex registering_;
   std::atomic<Registration*> newest_{nullptr};  // Owns a list that only grows, at its front.
   std::atomic<std::uint64_t> region_count_{0};
 };
@@ -68,7 +68,7 @@ class Area {
 /// An area that holds all of `bytes` and allows `access`, or null. A segment comes before a pin.
 /// Allocates nothing, takes logarithmic time, and waits only while an area is added or removed.
 /// A forked child finds none of its parent's areas.
-std::shared_ptr<Area> find_area(Bytes bytes, Access access);
+std::shared_ptr<Area> find_area(base::Bytes bytes, Access access);
 
 /// Counts the areas that have ended. While it stays the same, what was found is still there.
 inline std::atomic<std::uint64_t> areas_unlisted{0};

@@ -10,18 +10,18 @@ std::byte* Arena::allocate_anywhere(const Request& request) {
 }
 
 std::byte* Arena::add_and_allocate(Segments& made, const Request& request) {
-  MutableBytes usable = made.begin()->second.segment().bytes();
+  base::MutableBytes usable = made.begin()->second.segment().bytes();
   // The scrap behind a large block would be the best fit for a small one, whose use would then pin
   // the whole segment.
   const std::size_t needed = request.size_anywhere();
-  if (needed > smallest_step && usable.size() == round_up(needed, page_size())) {
+  if (needed > smallest_step && usable.size() == base::round_up(needed, base::page_size())) {
     usable = usable.first(needed);
   }
   add(made, usable);
   return payload_of(space_.take_from(usable.data(), request), request);
 }
 
-void Arena::add(Segments& made, MutableBytes usable) {
+void Arena::add(Segments& made, base::MutableBytes usable) {
   space_.add(usable);
   segments_.merge(made);
   refused_lately_ = false;

@@ -59,11 +59,11 @@ class Arena {
   void deallocate(std::byte* payload, std::size_t size) noexcept {
     const std::size_t header = headers_ != 0 ? segment_of(payload).forget_header(payload) : 0;
     if (header != 0) --headers_;
-    space_.give(payload - round_up(header, granule), block_size(size, header));
+    space_.give(payload - base::round_up(header, granule), block_size(size, header));
   }
 
   /// Takes the one segment in `made`, of which only `usable` will be handed out.
-  void add(Segments& made, MutableBytes usable);
+  void add(Segments& made, base::MutableBytes usable);
 
   /// Moves the empty segments to `released`.
   void release_empty(Segments& released, bool keep_initial) noexcept;

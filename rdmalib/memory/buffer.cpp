@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "rdmalib/memory/request.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib::detail {
 
@@ -13,7 +13,7 @@ std::size_t array_bytes(std::size_t count, std::size_t value_size) {
   std::size_t bytes = 0;
   if (__builtin_mul_overflow(count, value_size, &bytes)) {
     throw OutOfMemory(fmt::format("cannot allocate {} values of {}: the address space is 16 EiB",
-                                  count, format_size(value_size)));
+                                  count, base::format_size(value_size)));
   }
   return bytes;
 }

@@ -5,7 +5,7 @@
 
 namespace rdmalib {
 
-void FreeSpace::add(MutableBytes range) {
+void FreeSpace::add(base::MutableBytes range) {
   if (unused_records() == 0) add_records(1);
   ranges_.emplace(range.data(), Range{.size = range.size()});
   link(range.data(), range.size());
@@ -13,7 +13,7 @@ void FreeSpace::add(MutableBytes range) {
 
 bool FreeSpace::remove_if_free(const std::byte* range) noexcept {
   merge_shelved();
-  const auto hole = by_address_.find(address_of(range));
+  const auto hole = by_address_.find(base::address_of(range));
   if (hole == by_address_.end() || hole->size != ranges_.find(range)->second.size) return false;
   set_avoided(range, false);
   unlink(*hole);
@@ -25,8 +25,8 @@ void FreeSpace::set_avoided(const std::byte* range, bool avoided) noexcept {
   Range& known = ranges_.find(range)->second;
   if (known.avoided == avoided) return;
   merge_shelved();
-  const auto end = by_address_.lower_bound(address_of(range) + known.size);
-  for (auto hole = by_address_.lower_bound(address_of(range)); hole != end; ++hole) {
+  const auto end = by_address_.lower_bound(base::address_of(range) + known.size);
+  for (auto hole = by_address_.lower_bound(base::address_of(range)); hole != end; ++hole) {
     if (avoided) {
       by_size_.erase(by_size_.iterator_to(*hole));
     } else {
@@ -50,7 +50,7 @@ std::byte* FreeSpace::take(const Request& request) {
 
 std::byte* FreeSpace::take_from(const std::byte* range, const Request& request) {
   reserve_for_carving();
-  return carve(*by_address_.find(address_of(range)), request);
+  return carve(*by_address_.find(base::address_of(range)), request);
 }
 
 std::size_t FreeSpace::unused_records() const {
@@ -73,7 +73,7 @@ void FreeSpace::reserve_for_carving() {
 
 FreeSpace::Hole* FreeSpace::best_fit(const Request& request) {
   auto hole = by_size_.lower_bound({request.size(), 0});
-  if (hole != by_size_.end() && !fits(request.gap_at(hole->start), request.size(), hole->size)) {
+  if (hole != by_size_.end() && !base::fits(request.gap_at(hole->start), request.size(), hole->size)) {
     // Trying each hole in between could take linear time.
     hole = by_size_.lower_bound({request.size_anywhere(), 0});
   }
@@ -110,7 +110,7 @@ void FreeSpace::merge(Hole& hole) noexcept {
   std::byte* end = start + hole.size;
   spare_.push(hole);
 
-  const auto after = by_address_.lower_bound(address_of(start));
+  const auto after = by_address_.lower_bound(base::address_of(start));
   if (after != by_address_.begin()) {
     Hole& before = *std::prev(after);
     if (before.start + before.size == start && !ranges_.contains(start)) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "rdmalib/memory/request.hpp"
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace rdmalib {
 
@@ -27,7 +27,7 @@ class FreeSpace {
   ~FreeSpace() = default;
 
   /// `range` is whole granules. No block will span two ranges, even if they are neighbours.
-  void add(MutableBytes range);
+  void add(base::MutableBytes range);
 
   /// Forgets the range that starts there, unless some of it is taken.
   bool remove_if_free(const std::byte* range) noexcept;
@@ -109,12 +109,12 @@ class FreeSpace {
 
   struct Address {
     using type = std::uintptr_t;
-    type operator()(const Hole& hole) const { return address_of(hole.start); }
+    type operator()(const Hole& hole) const { return base::address_of(hole.start); }
   };
 
   struct SizeThenAddress {
     using type = std::pair<std::size_t, std::uintptr_t>;
-    type operator()(const Hole& hole) const { return {hole.size, address_of(hole.start)}; }
+    type operator()(const Hole& hole) const { return {hole.size, base::address_of(hole.start)}; }
   };
 
   template <Hook Hole::* hook, class Key>

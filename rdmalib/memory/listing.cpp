@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "rdmalib/memory/interval_index.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rdmalib {
 
@@ -18,9 +18,9 @@ class AreaTables {
   void add(const Listing& listing) { index_of(listing).insert(key_of(listing), &listing); }
   void remove(const Listing& listing) { index_of(listing).erase(key_of(listing)); }
 
-  [[nodiscard]] std::shared_ptr<Area> find(Bytes bytes, Access access) const {
-    const std::uintptr_t start = address_of(bytes.data());
-    if (!fits(start, bytes.size(), UINTPTR_MAX)) return nullptr;
+  [[nodiscard]] std::shared_ptr<Area> find(base::Bytes bytes, Access access) const {
+    const std::uintptr_t start = base::address_of(bytes.data());
+    if (!base::fits(start, bytes.size(), UINTPTR_MAX)) return nullptr;
     for (const auto& [group, index] : indexes_) {
       if (!allows(group.second, access)) continue;
       if (const auto* found = index.find_holding(start, start + bytes.size())) {
@@ -34,9 +34,9 @@ class AreaTables {
   using Index = IntervalIndex<std::uintptr_t, const Listing*>;
 
   static Index::Key key_of(const Listing& listing) {
-    const Bytes bytes = listing.area()->memory().bytes;
-    const std::uintptr_t start = address_of(bytes.data());
-    return {.start = start, .end = start + bytes.size(), .serial = address_of(&listing)};
+    const base::Bytes bytes = listing.area()->memory().bytes;
+    const std::uintptr_t start = base::address_of(bytes.data());
+    return {.start = start, .end = start + bytes.size(), .serial = base::address_of(&listing)};
   }
 
   Index& index_of(const Listing& listing) {
@@ -51,7 +51,7 @@ namespace {
 /// Each reading thread has a lock on a cache line of its own, and a writer takes them all.
 class ReadMostlyLock {
  public:
-  SpinLock& for_reading() {
+  base::SpinLock& for_reading() {
     [[gnu::tls_model("initial-exec")]] thread_local const std::size_t mine =
         readers_++ % shard_count;
     return shards_[mine].lock;
@@ -69,7 +69,7 @@ class ReadMostlyLock {
   static constexpr std::size_t shard_count = 64;
 
   struct alignas(64) Shard {
-    SpinLock lock;
+    base::SpinLock lock;
   };
 
   std::array<Shard, shard_count> shards_;
@@ -113,9 +113,9 @@ Listing::~Listing() {
   ++areas_unlisted;
 }
 
-std::shared_ptr<Area> find_area(Bytes bytes, Access access) {
+std::shared_ptr<Area> find_area(base::Bytes bytes, Access access) {
   Directory& all = directory();
-  const Lock lock(all.lock.for_reading());
+  const base::Lock lock(all.lock.for_reading());
   return all.tables ? all.tables->find(bytes, access) : nullptr;
 }
 

@@ -9,8 +9,8 @@
 #include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/memory/listing.hpp"
 #include "rdmalib/memory/placement.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib {
 namespace {
@@ -22,25 +22,25 @@ class PinnedArea final : public Area {
 
 [[noreturn]] void refuse(const void* start, std::size_t size, std::string_view reason) {
   throw std::invalid_argument(
-      fmt::format("cannot pin {} at {}: {}", format_size(size), start, reason));
+      fmt::format("cannot pin {} at {}: {}", base::format_size(size), start, reason));
 }
 
 /// Finds out now what would otherwise fail, or crash, in the middle of a transfer.
 void check_pages(std::byte* start, std::size_t size, bool writable) {
-  if (!fits(address_of(start), size, UINTPTR_MAX - page_size())) {
+  if (!base::fits(base::address_of(start), size, UINTPTR_MAX - base::page_size())) {
     refuse(start, size, "it runs past the end of the address space");
   }
-  const std::size_t lead = address_of(start) % page_size();
+  const std::size_t lead = base::address_of(start) % base::page_size();
   if (start == nullptr || ::msync(start - lead, lead + size, MS_ASYNC) != 0) {
     refuse(start, size, "not all of it is mapped");
   }
-  const MutableBytes pages(start - lead, lead + size);
+  const base::MutableBytes pages(start - lead, lead + size);
   int error = populate(pages, writable);
   if (error == ENOSYS) error = probe_pages(pages, writable);
   if (error == 0) return;
   if (error == ENOMEM) {
     throw OutOfMemory(
-        fmt::format("cannot pin {}: the kernel has no room for its pages", format_size(size)));
+        fmt::format("cannot pin {}: the kernel has no room for its pages", base::format_size(size)));
   }
   if (error != EINVAL) refuse(start, size, "not all of it has pages, as past the end of a file");
   refuse(start, size,
@@ -72,7 +72,7 @@ Pin& Pin::operator=(Pin&& other) noexcept = default;
 Pin::~Pin() = default;
 
 std::span<const std::byte> Pin::bytes() const {
-  return state_ ? state_->area()->memory().bytes : MutableBytes{};
+  return state_ ? state_->area()->memory().bytes : base::MutableBytes{};
 }
 
 }  // namespace rdmalib

@@ -12,9 +12,9 @@
 #include <memory>
 #include <stdexcept>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/kernel.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/kernel.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rdmalib {
 namespace {
@@ -23,11 +23,11 @@ namespace {
 hwloc_topology_t topology() {
   static hwloc_topology* const loaded = [] {
     hwloc_topology_t made = nullptr;
-    if (::hwloc_topology_init(&made) != 0) throw_errno("read the machine's topology");
+    if (::hwloc_topology_init(&made) != 0) base::throw_errno("read the machine's topology");
     std::unique_ptr<hwloc_topology, decltype(&::hwloc_topology_destroy)> owner(
         made, &::hwloc_topology_destroy);
     ::hwloc_topology_set_flags(made, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-    if (::hwloc_topology_load(made) != 0) throw_errno("read the machine's topology");
+    if (::hwloc_topology_load(made) != 0) base::throw_errno("read the machine's topology");
     return owner.release();
   }();
   return loaded;
@@ -44,13 +44,13 @@ unsigned nearest_node() {
 
 }  // namespace
 
-void touch_pages(MutableBytes pages) {
+void touch_pages(base::MutableBytes pages) {
   volatile std::byte* first = pages.data();
-  const std::size_t step = page_size();
+  const std::size_t step = base::page_size();
   for (std::size_t offset = 0; offset < pages.size(); offset += step) first[offset] = std::byte{0};
 }
 
-int populate(MutableBytes pages, bool for_writing) {
+int populate(base::MutableBytes pages, bool for_writing) {
   const int advice = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   if (::madvise(pages.data(), pages.size(), advice) == 0) return 0;
   const int error = errno;
@@ -60,10 +60,10 @@ int populate(MutableBytes pages, bool for_writing) {
 
 // Futex operations are the calls that touch a word and report a fault instead of taking it. These
 // two change no word, and requeue nobody.
-int probe_pages(MutableBytes pages, bool for_writing) {
+int probe_pages(base::MutableBytes pages, bool for_writing) {
   std::uint32_t unused = 0;
   const auto faults = [](long result) { return result < 0 && errno == EFAULT; };
-  for (std::size_t offset = 0; offset < pages.size(); offset += page_size()) {
+  for (std::size_t offset = 0; offset < pages.size(); offset += base::page_size()) {
     std::byte* word = &pages[offset];
     constexpr int add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0);
     if (for_writing && !faults(::syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr,
@@ -87,7 +87,7 @@ unsigned choose_numa_node(std::optional<unsigned> wanted) {
       "cannot bind memory to NUMA node {}: this process may use only {}", *wanted, nodes.data()));
 }
 
-void bind_pages(MutableBytes pages, unsigned node) {
+void bind_pages(base::MutableBytes pages, unsigned node) {
   const hwloc_obj* place = ::hwloc_get_numanode_obj_by_os_index(topology(), node);
   if (::hwloc_set_area_membind(topology(), pages.data(), pages.size(), place->nodeset,
                                HWLOC_MEMBIND_BIND,
@@ -96,7 +96,7 @@ void bind_pages(MutableBytes pages, unsigned node) {
   }
   // Containers often forbid the call. With one node to choose from, nothing is lost.
   if (::hwloc_get_nbobjs_by_type(topology(), HWLOC_OBJ_NUMANODE) == 1) return;
-  throw_errno(fmt::format("bind memory to NUMA node {}", node));
+  base::throw_errno(fmt::format("bind memory to NUMA node {}", node));
 }
 
 }  // namespace rdmalib

@@ -8,8 +8,8 @@
 #include <system_error>
 
 #include "rdmalib/memory/implied_access.hpp"
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/locks.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib::detail {
 
@@ -19,13 +19,13 @@ class PoolState::LivePools {
  public:
   static void add(PoolState* pool) {
     LivePools& live = instance();
-    const Lock lock(live.mutex_);
+    const base::Lock lock(live.mutex_);
     live.pools_.insert(pool);
   }
 
   static void remove(PoolState* pool) {
     LivePools& live = instance();
-    const Lock lock(live.mutex_);
+    const base::Lock lock(live.mutex_);
     live.pools_.erase(pool);
   }
 
@@ -66,7 +66,7 @@ class PoolState::LivePools {
     unlock_all();
   }
 
-  Mutex mutex_;
+  base::Mutex mutex_;
   std::set<PoolState*> pools_ RFAAS_GUARDED_BY(mutex_);
 };
 
@@ -80,28 +80,28 @@ PoolState::~PoolState() { LivePools::remove(this); }
 
 Arena& PoolState::arena_for(Access access) {
   access = with_implied(access);
-  const Lock lock(lock_);
+  const base::Lock lock(lock_);
   return arenas_.try_emplace(access, access).first->second;
 }
 
 std::size_t PoolState::trim() {
   Segments released;
-  const Lock lock(lock_);
+  const base::Lock lock(lock_);
   const std::size_t before = count().segment_bytes;
   for (auto& [access, arena] : arenas_) release_empty(arena, released, false);
   return before - count().segment_bytes;
 }
 
 PoolStatistics PoolState::statistics() {
-  const Lock lock(lock_);
+  const base::Lock lock(lock_);
   return count();
 }
 
 std::byte* PoolState::grow_and_allocate(Arena& arena, const Request& request) {
   Segments released;
   Segments made;
-  const Lock growing(growing_);
-  Lock lock(lock_);
+  const base::Lock growing(growing_);
+  base::Lock lock(lock_);
   if (std::byte* payload = arena.allocate(request)) return payload;
   if (!make_room(arena, request, released)) {
     if (std::byte* payload = arena.allocate_anywhere(request)) return payload;
@@ -127,7 +127,7 @@ Segments PoolState::make_segment(std::size_t size, Access access, bool initial) 
     return made;
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::too_many_files_open) throw_no_descriptor(size);
-    throw OutOfMemory(fmt::format("cannot allocate {}: {}", format_size(size), error.what()));
+    throw OutOfMemory(fmt::format("cannot allocate {}: {}", base::format_size(size), error.what()));
   }
 }
 
@@ -137,7 +137,7 @@ Segments PoolState::make_segment(std::size_t size, Access access, bool initial) 
 bool PoolState::make_room(Arena& arena, const Request& request, Segments& released) {
   const std::size_t least = least_segment_size(request);
   const auto within_limit = [&]() RFAAS_REQUIRES(lock_) {
-    return fits(count().segment_bytes, least, options_.limit);
+    return base::fits(count().segment_bytes, least, options_.limit);
   };
   if (least > options_.limit) return false;
   release_empty(arena, released, true);
@@ -151,8 +151,8 @@ void PoolState::throw_past_limit(const Request& request) const {
   throw OutOfMemory(fmt::format(
       "cannot allocate {}: the pool's limit is {}, and {} of the {} in its segments is in use "
       "(free some, or raise PoolOptions::limit)",
-      format_size(request.payload_size()), format_size(options_.limit),
-      format_size(now.allocated_bytes), format_size(now.segment_bytes)));
+      base::format_size(request.payload_size()), base::format_size(options_.limit),
+      base::format_size(now.allocated_bytes), base::format_size(now.segment_bytes)));
 }
 
 void PoolState::release_empty(Arena& arena, Segments& released, bool keep_initial) {

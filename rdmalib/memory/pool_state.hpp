@@ -6,7 +6,7 @@
 #include "rdmalib/memory/arena.hpp"
 #include "rdmalib/memory/sizing.hpp"
 #include "rdmalib/memory_pool.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rdmalib::detail {
 
@@ -23,14 +23,14 @@ class PoolState {
 
   std::byte* allocate(Arena& arena, const Request& request) {
     {
-      const Lock lock(lock_);
+      const base::Lock lock(lock_);
       if (std::byte* payload = arena.allocate(request)) return payload;
     }
     return grow_and_allocate(arena, request);
   }
 
   void deallocate(Arena& arena, std::byte* payload, std::size_t size) noexcept {
-    const Lock lock(lock_);
+    const base::Lock lock(lock_);
     arena.deallocate(payload, size);
   }
 
@@ -48,8 +48,8 @@ class PoolState {
   void release_empty(Arena& arena, Segments& released, bool keep_initial) RFAAS_REQUIRES(lock_);
   [[nodiscard]] PoolStatistics count() const RFAAS_REQUIRES(lock_);
 
-  SpinLock lock_;     // Never held over slow work.
-  SpinLock growing_;  // Held while a segment is made, and taken before `lock_`.
+  base::SpinLock lock_;     // Never held over slow work.
+  base::SpinLock growing_;  // Held while a segment is made, and taken before `lock_`.
   PoolOptions options_;
   std::map<Access, Arena> arenas_ RFAAS_GUARDED_BY(lock_);
   std::uint64_t released_registrations_ RFAAS_GUARDED_BY(lock_) = 0;

@@ -5,7 +5,7 @@
 #include <bit>
 #include <stdexcept>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 
 namespace rdmalib {
@@ -17,11 +17,11 @@ void Request::refuse(std::size_t payload_size, std::size_t alignment, std::size_
   }
   if (header_size > max_header_size) {
     throw std::invalid_argument(fmt::format("cannot keep {} of header room: it must be below 2 GiB",
-                                            format_size(header_size)));
+                                            base::format_size(header_size)));
   }
   throw OutOfMemory(fmt::format("cannot allocate {} aligned to {}: the limit for one block is {}",
-                                format_size(payload_size), format_size(alignment),
-                                format_size(max_block_size)));
+                                base::format_size(payload_size), base::format_size(alignment),
+                                base::format_size(max_block_size)));
 }
 
 }  // namespace rdmalib

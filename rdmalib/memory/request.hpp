@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace rdmalib {
 
@@ -18,7 +18,7 @@ inline constexpr std::size_t max_block_size = std::numeric_limits<std::size_t>::
 
 /// The size of a block: its header room and then its payload, each in whole granules.
 constexpr std::size_t block_size(std::size_t payload_size, std::size_t header_size) {
-  return round_up(header_size, granule) + round_up(std::max<std::size_t>(payload_size, 1), granule);
+  return base::round_up(header_size, granule) + base::round_up(std::max<std::size_t>(payload_size, 1), granule);
 }
 
 /// The arguments of an allocation, checked, and the shape of the block that would satisfy them.
@@ -38,12 +38,12 @@ class Request {
 
   [[nodiscard]] std::size_t payload_size() const { return payload_size_; }
   [[nodiscard]] std::size_t header_size() const { return header_size_; }
-  [[nodiscard]] std::size_t room() const { return round_up(header_size_, granule); }
+  [[nodiscard]] std::size_t room() const { return base::round_up(header_size_, granule); }
   [[nodiscard]] std::size_t size() const { return block_size(payload_size_, header_size_); }
 
   /// How far past `start` the block must begin for its payload to be aligned.
   [[nodiscard]] std::size_t gap_at(const std::byte* start) const {
-    return (0 - address_of(start) - room()) & (alignment_ - 1);
+    return (0 - base::address_of(start) - room()) & (alignment_ - 1);
   }
 
   /// A range of this size holds the block wherever it starts.

@@ -19,15 +19,15 @@ constexpr int read_write = PROT_READ | PROT_WRITE;
 /// Nothing if the system has too few huge pages reserved, or too few on the node.
 std::optional<Pages> reserved_huge_pages(std::size_t size, const PoolOptions& options) {
   // memfd_create encodes the page size as mmap does.
-  Descriptor file(
+  base::Descriptor file(
       ::memfd_create(file_name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_HUGETLB | MAP_HUGE_2MB));
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
       ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
     return std::nullopt;
   }
-  Mapping mapping;
+  base::Mapping mapping;
   try {
-    mapping = Mapping::shared(file.get(), size, read_write);
+    mapping = base::Mapping::shared(file.get(), size, read_write);
   } catch (const OutOfMemory&) {
     return std::nullopt;
   }
@@ -45,8 +45,8 @@ Pages Pages::make(std::size_t size, const PoolOptions& options) {
   if (options.huge_pages && size % huge_page_size == 0) {
     if (std::optional<Pages> pages = reserved_huge_pages(size, options)) return std::move(*pages);
   }
-  Descriptor file = sealed_memory_file(file_name, size);
-  Mapping mapping = Mapping::shared(file.get(), size, read_write);
+  base::Descriptor file = base::sealed_memory_file(file_name, size);
+  base::Mapping mapping = base::Mapping::shared(file.get(), size, read_write);
   if (options.huge_pages) ::madvise(mapping.data(), size, MADV_HUGEPAGE);
   if (options.numa_node) bind_pages(mapping.bytes(), *options.numa_node);
   if (options.placement == Placement::Touch) touch_pages(mapping.bytes());
@@ -56,9 +56,9 @@ Pages Pages::make(std::size_t size, const PoolOptions& options) {
 Segment::Segment(Pages pages, Access access)
     : Area({.bytes = pages.mapping.bytes(), .access = access, .file = pages.file.get()}),
       pages_(std::move(pages)),
-      marks_(Mapping::anonymous(bytes().size() / granule * sizeof(std::uint32_t))) {
+      marks_(base::Mapping::anonymous(bytes().size() / granule * sizeof(std::uint32_t))) {
   // Or a peer could seal it against the writes of other peers, and against the release below.
-  if (::fcntl(pages_.file.get(), F_ADD_SEALS, F_SEAL_SEAL) != 0) throw_errno("seal a memfd");
+  if (::fcntl(pages_.file.get(), F_ADD_SEALS, F_SEAL_SEAL) != 0) base::throw_errno("seal a memfd");
   ::madvise(marks_.data(), marks_.size(), MADV_NOHUGEPAGE);
 }
 
@@ -71,7 +71,7 @@ Segment::~Segment() {
 }
 
 bool Segment::claim_header(const std::byte* payload, std::size_t size) {
-  const std::size_t offset = address_of(payload) - address_of(bytes().data());
+  const std::size_t offset = base::address_of(payload) - base::address_of(bytes().data());
   if (offset >= bytes().size() || offset % granule != 0) return false;
   const std::atomic_ref mark = mark_of(payload);
   std::uint32_t room = mark.load(std::memory_order_relaxed);

@@ -6,7 +6,7 @@
 #include "rdmalib/memory/area.hpp"
 #include "rdmalib/memory/request.hpp"
 #include "rdmalib/memory_pool.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rdmalib {
 
@@ -14,8 +14,8 @@ inline constexpr std::size_t huge_page_size = std::size_t{2} << 20;
 
 /// A sealed memfd, mapped and placed.
 struct Pages {
-  Descriptor file;
-  Mapping mapping;
+  base::Descriptor file;
+  base::Mapping mapping;
   bool huge = false;
 
   /// `size` is whole pages, and `options` names its node if it binds. Throws OutOfMemory.
@@ -31,7 +31,7 @@ class Segment final : public Area {
   Segment& operator=(const Segment&) = delete;
   ~Segment() override;
 
-  [[nodiscard]] MutableBytes bytes() const { return pages_.mapping.bytes(); }
+  [[nodiscard]] base::MutableBytes bytes() const { return pages_.mapping.bytes(); }
   [[nodiscard]] bool has_huge_pages() const { return pages_.huge; }
 
   void note_header(const std::byte* payload, std::size_t size) {
@@ -69,7 +69,7 @@ class Segment final : public Area {
   }
 
   Pages pages_;
-  Mapping marks_;  // A word for each granule. Only the pages of it that are written exist.
+  base::Mapping marks_;  // A word for each granule. Only the pages of it that are written exist.
   std::atomic<bool> refused_{false};
   bool private_ = false;
 };

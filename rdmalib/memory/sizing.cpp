@@ -11,8 +11,8 @@
 #include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/memory/placement.hpp"
 #include "rdmalib/memory/segment.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib {
 namespace {
@@ -25,11 +25,11 @@ std::size_t soft_limit(int resource) {
 }
 
 std::size_t whole_pages(std::size_t size) {
-  return round_up(std::min(size, max_block_size), page_size());
+  return base::round_up(std::min(size, max_block_size), base::page_size());
 }
 
 std::size_t whole_huge_pages_within(std::size_t size, std::size_t most) {
-  const std::size_t rounded = round_up(size, huge_page_size);
+  const std::size_t rounded = base::round_up(size, huge_page_size);
   return rounded <= most ? rounded : size;
 }
 
@@ -37,7 +37,7 @@ std::size_t default_initial_size() {
   const char* text = ::secure_getenv("RFAAS_POOL_SIZE");
   if (text == nullptr || *text == '\0') return default_size;
   try {
-    const std::size_t size = parse_size(text);
+    const std::size_t size = base::parse_size(text);
     return size != 0 ? size : default_size;
   } catch (const std::invalid_argument& error) {
     throw std::invalid_argument(fmt::format("RFAAS_POOL_SIZE: {}", error.what()));
@@ -53,7 +53,7 @@ std::size_t growth_step(std::size_t needed, Holdings held, std::size_t lockable)
   std::size_t step = std::clamp(held.bytes / 2, smallest_step, in_proportion);
   // A segment is pinned whole, and queues need their share of the limit too.
   if (held.bytes < lockable) {
-    step = std::min(step, std::max({(lockable - held.bytes) / 4, lockable / 32, page_size()}));
+    step = std::min(step, std::max({(lockable - held.bytes) / 4, lockable / 32, base::page_size()}));
   }
   return step;
 }
@@ -84,7 +84,7 @@ PoolOptions settle(PoolOptions options) {
 }
 
 std::size_t least_segment_size(const Request& request) {
-  return round_up(request.size_from(page_size()), page_size());
+  return base::round_up(request.size_from(base::page_size()), base::page_size());
 }
 
 std::size_t next_segment_size(const Request& request, Holdings held, const PoolOptions& options,
@@ -104,14 +104,14 @@ void check_system_allows(std::size_t segment_size) {
   if (const std::size_t limit = soft_limit(RLIMIT_FSIZE); segment_size > limit) {
     throw OutOfMemory(
         fmt::format("cannot allocate {}: the file-size limit is {} (raise it with ulimit -f)",
-                    format_size(segment_size), format_size(limit)));
+                    base::format_size(segment_size), base::format_size(limit)));
   }
   struct sysinfo machine{};
   if (::sysinfo(&machine) != 0) return;
   const std::size_t memory = (machine.totalram + machine.totalswap) * machine.mem_unit;
   if (segment_size > memory) {
     throw OutOfMemory(fmt::format("cannot allocate {}: this machine's memory and swap are {}",
-                                  format_size(segment_size), format_size(memory)));
+                                  base::format_size(segment_size), base::format_size(memory)));
   }
 }
 
@@ -119,7 +119,7 @@ void throw_no_descriptor(std::size_t segment_size) {
   throw OutOfMemory(
       fmt::format("cannot allocate {}: a segment takes a descriptor, and the open-file limit is {} "
                   "(raise it with ulimit -n)",
-                  format_size(segment_size), soft_limit(RLIMIT_NOFILE)));
+                  base::format_size(segment_size), soft_limit(RLIMIT_NOFILE)));
 }
 
 }  // namespace rdmalib

@@ -54,16 +54,16 @@ Cards find_cards(const Host& host, const Settings& settings, std::string_view ad
 // nodes.
 Cards local_cards(const Settings& settings, const std::string& address) {
   struct Answer {
-    Deadline expiry;
+    base::Deadline expiry;
     Settings settings;
     std::string address;
     Cards cards;
   };
   thread_local Answer last;
-  if (Clock::now() >= last.expiry || last.settings != settings || last.address != address) {
+  if (base::Clock::now() >= last.expiry || last.settings != settings || last.address != address) {
     last.cards = find_cards(Host::current(), settings, address);
     std::tie(last.settings, last.address) = std::tie(settings, address);
-    last.expiry = after(std::chrono::milliseconds(50));
+    last.expiry = base::after(std::chrono::milliseconds(50));
   }
   return last.cards;
 }

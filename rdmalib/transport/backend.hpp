@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 #include "rdmalib/transport/cards.hpp"
 #include "rdmalib/transport/devices.hpp"
 #include "rdmalib/transport/settings.hpp"

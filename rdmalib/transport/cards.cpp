@@ -7,7 +7,7 @@
 #include <optional>
 #include <tuple>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib {
 namespace {
@@ -46,14 +46,14 @@ std::optional<CardPair> best_pair(const Card& node, std::span<const Card> client
 
 }  // namespace
 
-std::string Card::name() const { return fmt::format("{} port {}", printable(device), port); }
+std::string Card::name() const { return fmt::format("{} port {}", base::printable(device), port); }
 
 std::string format_rate(std::uint32_t mbit_per_second) {
   return mbit_per_second == 0 ? "unknown rate" : fmt::format("{:g} Gb/s", mbit_per_second / 1e3);
 }
 
 std::string to_string(const Card& card) {
-  return fmt::format("{} ({}, {})", card.name(), printable(card.network), format_rate(card.rate));
+  return fmt::format("{} ({}, {})", card.name(), base::printable(card.network), format_rate(card.rate));
 }
 
 Cards fastest_cards(std::span<const Card> cards) {

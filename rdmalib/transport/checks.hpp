@@ -22,9 +22,9 @@ constexpr bool peers_may_change(Access access) {
 
 inline bool permits(const Memory& memory, const Piece& piece, Access wanted) {
   const bool writable = peers_may_change(memory.access);
-  const auto offset = address_of(piece.data) - address_of(memory.bytes.data());
+  const auto offset = base::address_of(piece.data) - base::address_of(memory.bytes.data());
   return allows(writable ? memory.access | Access::LocalWrite : memory.access, wanted) &&
-         fits(offset, piece.size, memory.bytes.size());
+         base::fits(offset, piece.size, memory.bytes.size());
 }
 
 /// The total size of the pieces, each of which must lie in its region and allow `wanted`.
@@ -51,7 +51,7 @@ void check_word(const Piece& before);
 /// Copies the pieces to `to`, one after another.
 inline void gather(std::byte* to, std::span<const Piece> pieces) {
   for (const Piece& piece : pieces) {
-    copy_bytes(to, piece.data, piece.size);
+    base::copy_bytes(to, piece.data, piece.size);
     to += piece.size;
   }
 }
@@ -68,7 +68,7 @@ struct Grant {
 
   [[nodiscard]] bool covers(RemoteAddress at, std::uint64_t length, Access wanted) const {
     return at.key == start.key && allows(access, wanted) && at.address >= start.address &&
-           fits(offset_of(at), length, size) &&
+           base::fits(offset_of(at), length, size) &&
            (wanted != Access::RemoteAtomic || at.address % word_size == 0);
   }
 };

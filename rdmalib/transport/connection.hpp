@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "rdmalib/os/bytes.hpp"
-#include "rdmalib/os/clock.hpp"
+#include "base/bytes.hpp"
+#include "base/os/clock.hpp"
 #include "rdmalib/transport/domain.hpp"
 
 namespace rdmalib {
@@ -92,11 +92,11 @@ class Connection {
   [[nodiscard]] virtual Domain& domain() = 0;
 
   /// Writes a message into the peer's next slot and notifies the peer. Copies before it returns.
-  virtual void send(const Head& head, Bytes body) = 0;
+  virtual void send(const Head& head, base::Bytes body) = 0;
 
   /// The same, but where Traits::batches is set the message may wait for others, until `flush` or
   /// until any other operation that sends.
-  virtual void post(const Head& head, Bytes body) { send(head, body); }
+  virtual void post(const Head& head, base::Bytes body) { send(head, body); }
   virtual void flush() {}
 
   /// As `send`, with no copy where the transport can avoid it. The pieces hold the head and then
@@ -108,7 +108,7 @@ class Connection {
   /// bytes may be changed in place, and last until the peer has the credit to reuse the slot.
   /// Messages that were delivered before the peer closed come before the error. The death of a
   /// peer that shares memory may go unseen until `arm` or `sleep`.
-  virtual MutableBytes poll() = 0;
+  virtual base::MutableBytes poll() = 0;
 
   /// Lets the peer reach `region`, which belongs to domain(), and returns the address of its first
   /// byte. Cheap after the first time.
@@ -150,7 +150,7 @@ class Connection {
 
   /// Sleeps until `poll` may have a message, or until the deadline. It arms by itself, and returns
   /// at once if a message is already there.
-  virtual void sleep(Deadline deadline) = 0;
+  virtual void sleep(base::Deadline deadline) = 0;
 
   /// Lets the destructor return at once, without giving what was sent a moment to arrive.
   virtual void abandon_output() {}

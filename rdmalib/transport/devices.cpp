@@ -17,8 +17,9 @@
 #include <memory>
 #include <tuple>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/sysfs.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/process.hpp"
+#include "base/os/kernel_files.hpp"
 #include "rdmalib/transport/rdma_ports.hpp"
 
 namespace rdmalib {
@@ -63,20 +64,14 @@ bool may_lock_any_amount() {
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
   return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
          (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0 &&
-         sysfs::first_line("/proc/self/uid_map").ends_with(" 4294967295");
-}
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  if (gethostname(name.data(), name.size() - 1) != 0) throw_errno("read this machine's name");
-  return name.data();
+         base::first_line("/proc/self/uid_map").ends_with(" 4294967295");
 }
 
 }  // namespace
 
 std::vector<NetworkAddress> network_addresses() {
   ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) throw_errno("list this machine's network addresses");
+  if (getifaddrs(&first) != 0) base::throw_errno("list this machine's network addresses");
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
 
   const auto ports = rdma_ports("/sys");
@@ -115,10 +110,10 @@ Host Host::current() {
 
 // Abstract Unix sockets belong to one network namespace of one running kernel.
 std::string host_identity() {
-  const std::string boot = sysfs::first_line("/proc/sys/kernel/random/boot_id");
+  const std::string boot = base::first_line("/proc/sys/kernel/random/boot_id");
   struct stat network{};
   if (stat("/proc/thread-self/ns/net", &network) != 0) network.st_ino = 0;
-  return fmt::format("{}/{}", boot.empty() ? host_name() : boot, network.st_ino);
+  return fmt::format("{}/{}", boot.empty() ? base::host_name() : boot, network.st_ino);
 }
 
 }  // namespace rdmalib

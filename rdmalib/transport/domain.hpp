@@ -5,13 +5,13 @@
 #include <memory>
 
 #include "rdmalib/access.hpp"
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace rdmalib {
 
 /// Memory to be registered.
 struct Memory {
-  MutableBytes bytes;
+  base::MutableBytes bytes;
   Access access = default_access;
   /// The sealed memfd that `bytes` maps from offset 0, or -1. It outlives the registration.
   int file = -1;

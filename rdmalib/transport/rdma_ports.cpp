@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "rdmalib/os/sysfs.hpp"
+#include "base/os/kernel_files.hpp"
 
 namespace rdmalib {
 namespace {
 
 namespace fs = std::filesystem;
-using sysfs::children;
-using sysfs::first_line;
+using base::children;
+using base::first_line;
 
 std::string hex_digits(const fs::path& file) {
   std::string text = first_line(file);
@@ -43,10 +43,10 @@ bool same_link(const std::string& gid, const std::string& link_address) {
   return gid == link_address + std::string(gid_digits - mac_digits, '0');
 }
 
-std::set<std::string> interfaces_of(const fs::path& port, const fs::path& sysfs) {
+std::set<std::string> interfaces_of(const fs::path& port, const fs::path& base::sysfs) {
   std::set<std::string> names = interfaces_in_gid_table(port);
   const std::string gid = hex_digits(port / "gids/0");
-  for (const fs::path& interface : children(sysfs / "class/net")) {
+  for (const fs::path& interface : children(base::sysfs / "class/net")) {
     if (same_link(gid, hex_digits(interface / "address"))) names.insert(interface.filename());
   }
   return names;
@@ -59,7 +59,7 @@ std::uint8_t number_of(const fs::path& port) {
 std::string network_of(const fs::path& device, const fs::path& port) {
   std::error_code missing;
   if (fs::read_symlink(device / "device/driver", missing).filename() == "efa") return "EFA";
-  const std::string type = sysfs::value_in(device / "node_type");
+  const std::string type = base::value_in(device / "node_type");
   if (type.starts_with("usNIC")) return "usNIC";
   if (type == "RNIC") return "iWARP";
   return first_line(port / "link_layer") == "Ethernet" ? "RoCE" : "InfiniBand";
@@ -76,12 +76,12 @@ std::uint32_t rate_of(const fs::path& port) {
 
 }  // namespace
 
-std::map<std::string, RdmaPort> rdma_ports(const fs::path& sysfs) {
+std::map<std::string, RdmaPort> rdma_ports(const fs::path& base::sysfs) {
   std::map<std::string, RdmaPort> ports;
-  for (const fs::path& device : children(sysfs / "class/infiniband")) {
+  for (const fs::path& device : children(base::sysfs / "class/infiniband")) {
     for (const fs::path& port : children(device / "ports")) {
       const bool active = first_line(port / "state").ends_with(" ACTIVE");
-      for (const std::string& interface : interfaces_of(port, sysfs)) {
+      for (const std::string& interface : interfaces_of(port, base::sysfs)) {
         if (!ports[interface].active)
           ports[interface] = {device.filename(), active, number_of(port)};
       }
@@ -98,8 +98,8 @@ Cards rdma_cards(const Host& host) {
                 .port = number_of(port),
                 .network = network_of(device, port),
                 .rate = rate_of(port),
-                .obstacle = sysfs::value_in(port / "state") == "ACTIVE" ? "" : "is down",
-                .near_cpus = sysfs::parse_cpu_list(first_line(device / "device/local_cpulist"))};
+                .obstacle = base::value_in(port / "state") == "ACTIVE" ? "" : "is down",
+                .near_cpus = base::parse_cpu_list(first_line(device / "device/local_cpulist"))};
       for (const NetworkAddress& address : host.addresses) {
         if (address.rdma_device != card.device || address.rdma_port != card.port || !address.up) {
           continue;

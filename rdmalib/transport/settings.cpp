@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rdmalib {
@@ -55,7 +55,7 @@ std::optional<std::string> Setting::fault_in(const std::string& value) const {
     wanted = fmt::format("{}", fmt::join(choices, " or "));
   }
   if (wanted.empty()) return std::nullopt;
-  return fmt::format("must be {}, not '{}'", wanted, printable(value));
+  return fmt::format("must be {}, not '{}'", wanted, base::printable(value));
 }
 
 const std::vector<Setting>& all_settings() {
@@ -88,7 +88,7 @@ Settings complete_settings(Settings given, std::string_view prefix) {
   }
   if (given.empty()) return complete;
   throw std::invalid_argument(fmt::format("no transport has the setting '{}': there are {}",
-                                          printable(given.begin()->first), fmt::join(keys, ", ")));
+                                          base::printable(given.begin()->first), fmt::join(keys, ", ")));
 }
 
 Settings agree_settings(Settings own, const Settings& node, const Settings& client) {
@@ -114,7 +114,7 @@ std::string to_string(const Settings& settings) {
   for (const auto& [key, value] : settings) {
     text += fmt::format("{}{}={}", text.empty() ? "" : ", ", key, value);
   }
-  return printable(text);
+  return base::printable(text);
 }
 
 }  // namespace rdmalib

@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rdmalib {
@@ -25,7 +25,7 @@ Driver driver_of(TransportKind kind) {
 [[noreturn]] void throw_unavailable(std::string_view action, const std::string& address,
                                     const std::system_error& error) {
   throw TransportError(TransportError::Cause::Unavailable,
-                       fmt::format("cannot {} '{}': {}", action, printable(address), error.what()));
+                       fmt::format("cannot {} '{}': {}", action, base::printable(address), error.what()));
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
   }
 }
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
                                     const TransportOptions& options) {
   try {
     return driver_of(endpoint.kind).connect(endpoint, token, deadline, options);

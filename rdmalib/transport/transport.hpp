@@ -48,7 +48,7 @@ class Listener {
   /// The next peer that presents the token, or null at the deadline. Strangers are turned away,
   /// and a silent one holds nobody up. The connection outlives the listener, and its slots are
   /// first touched by the calling thread.
-  virtual std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) = 0;
+  virtual std::unique_ptr<Connection> accept(const Token& token, base::Deadline deadline) = 0;
 };
 
 /// Does ahead of time some of what this thread's next `accept` or `connect` would do. Dropping the
@@ -61,14 +61,14 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
                                  const TransportOptions& options = {});
 
 /// Throws TransportError or OutOfMemory.
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, Deadline deadline,
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
                                     const TransportOptions& options = {});
 
 /// A back end's part in those three.
 struct Driver {
   std::unique_ptr<Listener> (*listen)(const std::string& address, const TransportOptions& options);
   std::unique_ptr<Connection> (*connect)(const Endpoint& endpoint, const Token& token,
-                                         Deadline deadline, const TransportOptions& options);
+                                         base::Deadline deadline, const TransportOptions& options);
   Prepared (*prepare)(const Settings& settings) = nullptr;
 };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -28,16 +28,16 @@ void check_surroundings(const LeaseOptions& options) {
   for (const auto& [name, value] : options.environment) {
     if (name.empty() || name.find('=') != std::string::npos) {
       refuse(fmt::format("\"{}\" cannot be a variable's name",
-                         rdmalib::printable(name.substr(0, name.find('=') + 1))));
+                         base::printable(name.substr(0, name.find('=') + 1))));
     }
-    count(name + value, "the variable " + rdmalib::printable(name));
+    count(name + value, "the variable " + base::printable(name));
   }
   for (const std::string& word : options.wrapper) count(word, "the wrapper");
   count(options.working_folder, "the working folder");
   if (size > wire::max_environment_size) {
     refuse(fmt::format("a lease's variables and wrapper may have at most {}, and these have {}",
-                       rdmalib::format_size(wire::max_environment_size),
-                       rdmalib::format_size(size)));
+                       base::format_size(wire::max_environment_size),
+                       base::format_size(size)));
   }
 }
 
@@ -62,7 +62,7 @@ std::vector<ShippedFile> with_folders(const fs::path& place, std::shared_ptr<Sou
 }  // namespace
 
 Application::Application(const LeaseOptions& options, SourceFiles& sources, bool traced)
-    : name_(rdmalib::printable(options.library.native())) {
+    : name_(base::printable(options.library.native())) {
   if (options.library.empty()) throw Error(ErrorCode::InvalidArgument, "a lease needs a library");
   check_surroundings(options);
   try {
@@ -85,7 +85,7 @@ Application::Application(const LeaseOptions& options, SourceFiles& sources, bool
 
 void Application::read_library(const fs::path& path, SourceFiles& sources) {
   struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) throw std::runtime_error(rdmalib::errno_text(errno));
+  if (::stat(path.c_str(), &status) != 0) throw std::runtime_error(base::errno_text(errno));
   if (!S_ISREG(status.st_mode)) throw std::runtime_error("it is not a regular file");
   const auto unloadable = [&](const std::string& reason) {
     return Error(ErrorCode::LibraryNotLoadable, fmt::format("cannot load {}: {}", name_, reason));
@@ -93,8 +93,8 @@ void Application::read_library(const fs::path& path, SourceFiles& sources) {
   const auto size = static_cast<std::uint64_t>(status.st_size);
   if (size == 0) throw unloadable("it is not a shared library: the file is empty");
   if (size > wire::max_library_size) {
-    throw unloadable(fmt::format("it has {}, and the limit is {}", rdmalib::format_size(size),
-                                 rdmalib::format_size(wire::max_library_size)));
+    throw unloadable(fmt::format("it has {}, and the limit is {}", base::format_size(size),
+                                 base::format_size(wire::max_library_size)));
   }
   const std::shared_ptr<SourceFile> library = sources.open(path, status);
   digest_ = library->digest();
@@ -125,14 +125,14 @@ std::vector<ShippedFile> Application::dependency_files(std::size_t place) const 
         dependency.source);
   } catch (const std::runtime_error& error) {
     throw Error(ErrorCode::LibraryNotFound,
-                fmt::format("cannot read {}, which {} needs: {}", rdmalib::printable(path.native()),
+                fmt::format("cannot read {}, which {} needs: {}", base::printable(path.native()),
                             name_, error.what()));
   }
 }
 
 std::shared_ptr<const Application> ApplicationReader::read(const LeaseOptions& options,
                                                            bool traced) {
-  rdmalib::Lock lock(mutex_);
+  base::Lock lock(mutex_);
   const std::shared_ptr<const SourceFiles> earlier = last_;
   lock.unlock();
   const auto sources = std::make_shared<SourceFiles>(earlier.get());

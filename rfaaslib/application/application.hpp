@@ -49,7 +49,7 @@ class ApplicationReader {
   std::shared_ptr<const Application> read(const LeaseOptions& options, bool traced);
 
  private:
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::shared_ptr<const SourceFiles> last_ RFAAS_GUARDED_BY(mutex_);
 };
 

@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 [[noreturn]] void refuse(const fs::path& path, std::string_view problem) {
   throw Error(ErrorCode::InvalidArgument, fmt::format("cannot send {} with the lease: {}",
-                                                      rdmalib::printable(path.native()), problem));
+                                                      base::printable(path.native()), problem));
 }
 
 /// What it is called in the working folder.
@@ -67,7 +67,7 @@ class Walk {
  private:
   void add(const fs::path& path, std::string name, const Found* folder) {
     Found& file = found_.emplace_back(Found{path, std::move(name), {}, folder});
-    if (::stat(path.c_str(), &file.status) != 0) refuse(path, rdmalib::errno_text(errno));
+    if (::stat(path.c_str(), &file.status) != 0) refuse(path, base::errno_text(errno));
     if (S_ISREG(file.status.st_mode)) {
       bytes_ += static_cast<std::uint64_t>(file.status.st_size);
     } else if (!S_ISDIR(file.status.st_mode)) {
@@ -90,7 +90,7 @@ class Walk {
     }
     if (bytes_ > wire::max_application_size) {
       refuse(file.path, "a lease's files may have at most " +
-                            rdmalib::format_size(wire::max_application_size));
+                            base::format_size(wire::max_application_size));
     }
     if (file.name.size() > wire::max_path_size ||
         std::cmp_greater(std::ranges::count(file.name, '/'), wire::max_path_depth)) {
@@ -120,7 +120,7 @@ class Walk {
     refuse(link,
            fmt::format("it is a link that leads outside the lease's files, to {} (add that to "
                        "them, or copy it)",
-                       rdmalib::printable(target.native())));
+                       base::printable(target.native())));
   }
 
   std::set<fs::path> roots_;

@@ -10,8 +10,8 @@
 #include <future>
 
 #include "common/control/digest.hpp"
-#include "rdmalib/os/signals.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/signals.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -30,7 +30,7 @@ void for_each_part(std::size_t size, Work work) {
   };
   std::vector<std::future<void>> helpers;
   if (size > part_size) {
-    const rdmalib::BlockedSignals blocked;
+    const base::BlockedSignals blocked;
     helpers.resize(std::min<std::size_t>(size / part_size, 3));
     for (auto& helper : helpers) {
       helper = std::async(std::launch::async | std::launch::deferred, take_parts);
@@ -40,10 +40,10 @@ void for_each_part(std::size_t size, Work work) {
   for (auto& helper : helpers) helper.get();
 }
 
-SourceFile::Version version_now(const rdmalib::Descriptor& file) {
+SourceFile::Version version_now(const base::Descriptor& file) {
   struct stat status{};
   if (!file || ::fstat(file.get(), &status) != 0) {
-    throw std::runtime_error(rdmalib::errno_text(errno));
+    throw std::runtime_error(base::errno_text(errno));
   }
   if (!S_ISREG(status.st_mode)) throw std::runtime_error("it is not a regular file");
   return SourceFile::version_of(status);
@@ -62,11 +62,11 @@ SourceFile::SourceFile(const std::string& path)
     : file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
       version_(version_now(file_)) {}
 
-void SourceFile::read_into(rdmalib::MutableBytes part, std::size_t offset) const {
+void SourceFile::read_into(base::MutableBytes part, std::size_t offset) const {
   while (!part.empty()) {
     const auto got = ::pread(file_.get(), part.data(), part.size(), static_cast<off_t>(offset));
     if (got < 0 && errno == EINTR) continue;
-    if (got < 0) throw std::runtime_error(rdmalib::errno_text(errno));
+    if (got < 0) throw std::runtime_error(base::errno_text(errno));
     if (got == 0) return;  // It has shrunk, which its version shows.
     part = part.subspan(static_cast<std::size_t>(got));
     offset += static_cast<std::size_t>(got);
@@ -82,16 +82,16 @@ void SourceFile::require_unchanged() const {
   }
 }
 
-rdmalib::Bytes SourceFile::bytes() {
-  const rdmalib::Lock lock(mutex_);
+base::Bytes SourceFile::bytes() {
+  const base::Lock lock(mutex_);
   if (bytes_) return *bytes_;
   if (size() < part_size) {
     small_.resize(size());
   } else {
-    large_ = rdmalib::Mapping::anonymous(size());
+    large_ = base::Mapping::anonymous(size());
     ::madvise(large_.data(), large_.size(), MADV_HUGEPAGE);
   }
-  const rdmalib::MutableBytes copy(size() < part_size ? small_.data() : large_.data(), size());
+  const base::MutableBytes copy(size() < part_size ? small_.data() : large_.data(), size());
   for_each_part(size(),
                 [&](std::size_t at, std::size_t size) { read_into(copy.subspan(at, size), at); });
   require_unchanged();
@@ -100,8 +100,8 @@ rdmalib::Bytes SourceFile::bytes() {
 }
 
 wire::Digest SourceFile::digest() {
-  const rdmalib::Bytes all = bytes();
-  const rdmalib::Lock lock(mutex_);
+  const base::Bytes all = bytes();
+  const base::Lock lock(mutex_);
   if (digest_) return *digest_;
   if (all.size() <= part_size) return digest_.emplace(control::sha256(all));
   std::vector<wire::Digest> parts((all.size() + part_size - 1) / part_size);
@@ -112,11 +112,11 @@ wire::Digest SourceFile::digest() {
 }
 
 std::optional<loader::LibraryInfo> SourceFile::describe(bool dependency) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (info_ && (!dependency || !info_->build.id.empty())) return info_;
   const auto read = dependency ? loader::identify : loader::describe;
   try {
-    info_ = bytes_ ? read(*bytes_) : read(rdmalib::FileView(file_.get(), "it").bytes());
+    info_ = bytes_ ? read(*bytes_) : read(base::FileView(file_.get(), "it").bytes());
   } catch (const Error&) {
     // The node says what is wrong with it.
   }

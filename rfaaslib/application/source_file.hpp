@@ -8,8 +8,8 @@
 #include <string>
 
 #include "common/loader/elf.hpp"
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/locks.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rfaas::detail {
 
@@ -35,22 +35,22 @@ class SourceFile {
   [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(version_.size); }
 
   /// These make the copy if there is none yet.
-  rdmalib::Bytes bytes() RFAAS_EXCLUDES(mutex_);
+  base::Bytes bytes() RFAAS_EXCLUDES(mutex_);
   wire::Digest digest() RFAAS_EXCLUDES(mutex_);
 
   /// Empty if it is no shared library. A `dependency` gets an id even if its linker gave it none.
   std::optional<loader::LibraryInfo> describe(bool dependency) RFAAS_EXCLUDES(mutex_);
 
  private:
-  void read_into(rdmalib::MutableBytes part, std::size_t offset) const;
+  void read_into(base::MutableBytes part, std::size_t offset) const;
   void require_unchanged() const;
 
-  rdmalib::Descriptor file_;
+  base::Descriptor file_;
   Version version_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::vector<std::byte> small_ RFAAS_GUARDED_BY(mutex_);
-  rdmalib::Mapping large_ RFAAS_GUARDED_BY(mutex_);
-  std::optional<rdmalib::Bytes> bytes_ RFAAS_GUARDED_BY(mutex_);
+  base::Mapping large_ RFAAS_GUARDED_BY(mutex_);
+  std::optional<base::Bytes> bytes_ RFAAS_GUARDED_BY(mutex_);
   std::optional<wire::Digest> digest_ RFAAS_GUARDED_BY(mutex_);
   std::optional<loader::LibraryInfo> info_ RFAAS_GUARDED_BY(mutex_);
 };

@@ -9,7 +9,7 @@
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set_hook.hpp>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 #include "rfaas/call.hpp"
 #include "rfaaslib/calls/payload.hpp"
 
@@ -53,11 +53,11 @@ enum class Sleeper : std::uint8_t { None, Asleep, Queued, Woken };
 
 /// The timeout of a map's calls, which does not run while one of them waits behind another.
 struct MapTimeout {
-  rdmalib::Clock::duration length{};
+  base::Clock::duration length{};
   unsigned under_way = 0;          ///< Its calls that are being prepared or are in flight.
-  rdmalib::Deadline idle_until{};  ///< One timeout after the last of them was.
+  base::Deadline idle_until{};  ///< One timeout after the last of them was.
 
-  void leave(rdmalib::Deadline now) {
+  void leave(base::Deadline now) {
     if (--under_way == 0) idle_until = now + length;
   }
 };
@@ -66,7 +66,7 @@ struct MapTimeout {
 struct Terms {
   static constexpr unsigned any_worker = ~0U;
 
-  rdmalib::Deadline deadline = rdmalib::never;
+  base::Deadline deadline = base::never;
   MapTimeout* map_timeout = nullptr;
   CompletionQueue* completions = nullptr;  ///< Where it goes when it has ended, if anywhere.
   unsigned worker = any_worker;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 
@@ -19,7 +19,7 @@ namespace rfaas::detail {
 
 Error call_error(const Call& call, ErrorCode code, std::string_view what_happened) {
   return {code,
-          fmt::format("function {} {}", rdmalib::printable(call.callee->name), what_happened)};
+          fmt::format("function {} {}", base::printable(call.callee->name), what_happened)};
 }
 
 Error abort_error(const Call& call, ErrorCode reason, bool started) {
@@ -49,11 +49,11 @@ Error result_lost_error(const Call& call) {
                     "has run, but its executor was lost before its result had arrived");
 }
 
-Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body) {
+Error reply_error(const Call& call, const wire::Reply& reply, base::Bytes body) {
   const std::size_t capacity = call.payload.output.size();
   const auto with_reason = [&](ErrorCode code, std::string_view what) {
     const std::string reason =
-        rdmalib::printable({reinterpret_cast<const char*>(body.data()), body.size()});
+        base::printable({reinterpret_cast<const char*>(body.data()), body.size()});
     return call_error(call, code, reason.empty() ? what : fmt::format("{}: {}", what, reason));
   };
   switch (reply.status) {

@@ -26,6 +26,6 @@ Error state_lost_error(const Call& call, unsigned worker);
 Error result_lost_error(const Call& call);
 
 /// For a reply that carries no result. Throws TransportError if it makes no sense.
-Error reply_error(const Call& call, const wire::Reply& reply, rdmalib::Bytes body);
+Error reply_error(const Call& call, const wire::Reply& reply, base::Bytes body);
 
 }  // namespace rfaas::detail

@@ -11,7 +11,7 @@ void Callbacks::add(Future& future, std::function<void(Future)> callback) {
   // The callback may drop the call, and with it the engine, before this has returned.
   const std::shared_ptr<Engine> engine = FutureAccess::call_of(future).engine;
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     if (may_start_) {
       thread_ = start_thread("rfaas-callbacks", [this, engine] { serve(*engine); });
       engine->update([this](Dispatcher& /*dispatcher*/) { state_ = State::Serving; });
@@ -27,7 +27,7 @@ void Callbacks::add(Future& future, std::function<void(Future)> callback) {
     return true;
   });
   if (!queued) {
-    engine->wait(call, rdmalib::never);
+    engine->wait(call, base::never);
     run(call);
   }
 }
@@ -39,7 +39,7 @@ void Callbacks::serve(Engine& engine) {
       if (!serving) state_ = State::NoThread;
       return Completions::collect(queue_);
     });
-    if (ended.empty() && serving) sleep_while(&queue_.signal, 0, rdmalib::never);
+    if (ended.empty() && serving) sleep_while(&queue_.signal, 0, base::never);
     while (!ended.empty()) {
       Call& call = ended.front();
       ended.pop_front();
@@ -62,7 +62,7 @@ void Callbacks::run(Call& call) const {
 void Callbacks::finish(Engine& engine) {
   std::thread thread;
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     may_start_ = false;
     thread = std::move(thread_);
   }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <thread>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/calls/completions.hpp"
 #include "rfaaslib/log.hpp"
 
@@ -28,7 +28,7 @@ class Callbacks {
   void run(Call& call) const;
 
   Log log_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::thread thread_ RFAAS_GUARDED_BY(mutex_);
   bool may_start_ RFAAS_GUARDED_BY(mutex_) = true;
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rfaas::detail {
 
@@ -37,7 +37,7 @@ class Depot {
   }
 
  private:
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::array<Call*, 256> batches_ RFAAS_GUARDED_BY(mutex_){};
   std::size_t count_ RFAAS_GUARDED_BY(mutex_) = 0;
 };

@@ -22,8 +22,8 @@ struct Caller {
   unsigned restoring_worker = 0;  ///< Where its calls go meanwhile, unless they name a worker.
 
   /// When its latest series of dropped futures began, and when the last of them was dropped.
-  rdmalib::Clock::time_point dropping_since{};
-  rdmalib::Clock::time_point last_drop{};
+  base::Clock::time_point dropping_since{};
+  base::Clock::time_point last_drop{};
 };
 
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local Caller this_caller;

@@ -6,7 +6,7 @@ namespace rfaas::detail {
 
 bool Copiers::request() {
   constexpr std::size_t most_threads = 8;
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (stopping_) return false;
   if (busy_ + requests_ >= threads_.size() && threads_.size() < most_threads) {
     try {
@@ -22,7 +22,7 @@ bool Copiers::request() {
 }
 
 void Copiers::serve() {
-  rdmalib::Lock lock(mutex_);
+  base::Lock lock(mutex_);
   while (requests_ != 0 || !stopping_) {
     if (requests_ == 0) {
       changed_.wait(lock);
@@ -40,7 +40,7 @@ void Copiers::serve() {
 void Copiers::stop() {
   std::vector<std::thread> threads;
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     stopping_ = true;
     threads.swap(threads_);
   }

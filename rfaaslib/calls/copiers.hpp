@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rfaas::detail {
 
@@ -29,7 +29,7 @@ class Copiers {
   void serve() RFAAS_EXCLUDES(mutex_);
 
   std::function<void()> copy_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable_any changed_;
   std::vector<std::thread> threads_ RFAAS_GUARDED_BY(mutex_);
   std::size_t requests_ RFAAS_GUARDED_BY(mutex_) = 0;

@@ -7,8 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr rdmalib::Clock::duration shortest_pause = 100us;
-constexpr rdmalib::Clock::duration longest_pause = 50ms;
+constexpr base::Clock::duration shortest_pause = 100us;
+constexpr base::Clock::duration longest_pause = 50ms;
 constexpr std::size_t most_cpus_in_a_plan = rdmalib::max_body_size / sizeof(wire::Cpu);
 
 }  // namespace
@@ -19,7 +19,7 @@ void CoreMap::reserve(unsigned workers) {
 }
 
 std::span<const wire::Cpu> CoreMap::plan_move(unsigned worker, Sharing sharing, wire::Cpu caller,
-                                              rdmalib::Deadline now) {
+                                              base::Deadline now) {
   Attempts& attempts = attempts_[static_cast<std::size_t>(sharing)];
   if (now < attempts.next) return {};
   // If sharing had stopped for a while, the last attempt worked.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/wire/call.hpp"
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::detail {
 
@@ -38,7 +38,7 @@ class CoreMap {
   /// The input for Operation::Migrate, or nothing if it is too soon. With more threads than cores
   /// sharing never ends, so the pauses between attempts grow.
   std::span<const wire::Cpu> plan_move(unsigned worker, Sharing sharing, wire::Cpu caller,
-                                       rdmalib::Deadline now);
+                                       base::Deadline now);
 
  private:
   struct Sighting {
@@ -46,8 +46,8 @@ class CoreMap {
     unsigned round = 0;  ///< A round ends with each attempt.
   };
   struct Attempts {
-    rdmalib::Deadline next{};
-    rdmalib::Clock::duration pause{};
+    base::Deadline next{};
+    base::Clock::duration pause{};
   };
 
   std::vector<Sighting> workers_;

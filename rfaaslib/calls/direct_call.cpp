@@ -30,12 +30,12 @@ inline std::size_t DirectCall::result_of(Call& call) const {
 }
 
 [[gnu::noinline]] std::size_t DirectCall::carry_on(const DirectCall& self, RemoteWorker& worker,
-                                                   const rdmalib::Backoff& backoff,
-                                                   rdmalib::Bytes reply, const char* failure) {
+                                                   const base::Backoff& backoff,
+                                                   base::Bytes reply, const char* failure) {
   Engine& engine = *self.engine_;
   Terms terms{.blocking = true, .operation = self.operation()};
   if (const auto& timeout = self.options_.timeout) {
-    terms.deadline = rdmalib::after(*timeout - backoff.spent());
+    terms.deadline = base::after(*timeout - backoff.spent());
   }
   Call* call = nullptr;
   try {
@@ -47,7 +47,7 @@ inline std::size_t DirectCall::result_of(Call& call) const {
     throw;
   }
   engine.update([&](Dispatcher& dispatcher) { dispatcher.adopt(worker, call, reply, failure); });
-  engine.wait(*call, rdmalib::never, backoff);
+  engine.wait(*call, base::never, backoff);
   return self.result_of(*call);
 }
 

@@ -19,7 +19,7 @@ class DirectCall {
 
   /// Makes the call, the ordinary way if it must. Returns the bytes of output, or throws Error.
   [[nodiscard]] std::size_t run() const {
-    if (rdmalib::Backoff::turn_is_over()) [[unlikely]] {
+    if (base::Backoff::turn_is_over()) [[unlikely]] {
       engine_->end_turn();
     }
     if (!DataAccess::is_block(in_) || !DataAccess::is_block(out_) ||
@@ -50,11 +50,11 @@ class DirectCall {
       }
       worker->note_state();
     }
-    rdmalib::Bytes reply;
+    base::Bytes reply;
     bool sent = false;
     try {
       sent = send<InPlace>(worker->lane);
-      for (unsigned polls = rdmalib::Backoff::free_polls(); sent;) {
+      for (unsigned polls = base::Backoff::free_polls(); sent;) {
         reply = worker->lane.connection()->poll();
         if (!reply.empty() || --polls == 0) break;
       }
@@ -71,8 +71,8 @@ class DirectCall {
   template <bool InPlace>
   [[gnu::noinline, gnu::flatten]] static std::size_t spin_on(const DirectCall& self,
                                                              RemoteWorker& worker) {
-    auto backoff = rdmalib::Backoff::after_free_polls();
-    rdmalib::Bytes reply;
+    auto backoff = base::Backoff::after_free_polls();
+    base::Bytes reply;
     try {
       while (reply.empty() && !worker.lane.is_asked_for() && backoff.keep_core(longest_spin)) {
         reply = worker.lane.connection()->poll();
@@ -85,7 +85,7 @@ class DirectCall {
   }
 
   template <bool InPlace>
-  [[nodiscard]] std::size_t finish(RemoteWorker& worker, rdmalib::Bytes reply) const {
+  [[nodiscard]] std::size_t finish(RemoteWorker& worker, base::Bytes reply) const {
     std::size_t size = 0;
     if (!worker.lane.accept_direct<InPlace>(reply, callee_, DataAccess::block(out_), size))
         [[unlikely]] {
@@ -118,7 +118,7 @@ class DirectCall {
   static std::size_t run_ordinarily(const DirectCall& self);
   static std::size_t run_after_giving_back(const DirectCall& self, RemoteWorker& worker);
   static std::size_t carry_on(const DirectCall& self, RemoteWorker& worker,
-                              const rdmalib::Backoff& backoff, rdmalib::Bytes reply,
+                              const base::Backoff& backoff, base::Bytes reply,
                               const char* failure);
   static void hand_back(Engine& engine, RemoteWorker& worker);
 

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::detail {
 
-Dispatcher::Dispatcher(int epoll, rdmalib::Clock::duration proof_timeout)
+Dispatcher::Dispatcher(int epoll, base::Clock::duration proof_timeout)
     : scheduler_(*this, proof_timeout), epoll_(epoll) {}
 
 /// Its calls stay in flight until the executor's end has been explained.
@@ -115,7 +115,7 @@ void Dispatcher::end(Call& call) {
   }
 }
 
-inline void Dispatcher::accept(RemoteWorker& worker, rdmalib::Bytes message) {
+inline void Dispatcher::accept(RemoteWorker& worker, base::Bytes message) {
   const Lane::Outcome outcome = worker.lane.accept(message);
   if (outcome.withdrawn) [[unlikely]] {
     scheduler_.skipped(*outcome.call);
@@ -134,7 +134,7 @@ inline void Dispatcher::accept(RemoteWorker& worker, rdmalib::Bytes message) {
   use_connection(worker, [&] {
     rdmalib::Connection& connection = *lane.connection();
     while (lane.in_flight() != 0) {
-      const rdmalib::Bytes message = connection.poll();
+      const base::Bytes message = connection.poll();
       if (message.empty()) break;
       accept(worker, message);
     }
@@ -212,7 +212,7 @@ void Dispatcher::watch_descriptor(RemoteWorker& worker) {
   const int descriptor = worker.lane.connection()->wake_descriptor();
   if (::epoll_ctl(epoll_, EPOLL_CTL_MOD, descriptor, &event) != 0 &&
       ::epoll_ctl(epoll_, EPOLL_CTL_ADD, descriptor, &event) != 0) {
-    rdmalib::throw_errno("watch a connection");
+    base::throw_errno("watch a connection");
   }
 }
 
@@ -263,7 +263,7 @@ void Dispatcher::take_back(RemoteWorker& worker) {
   after_replies(worker);
 }
 
-void Dispatcher::adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply,
+void Dispatcher::adopt(RemoteWorker& worker, Call* call, base::Bytes reply,
                        const char* failure) {
   worker.lane.take_from_direct_call();
   if (call != nullptr) {

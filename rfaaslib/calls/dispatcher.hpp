@@ -87,7 +87,7 @@ struct RemoteWorker {
 class Dispatcher final : private Scheduler::Driver {
  public:
   /// Replies wake whoever waits on `epoll`, with the worker's index.
-  Dispatcher(int epoll, rdmalib::Clock::duration proof_timeout);
+  Dispatcher(int epoll, base::Clock::duration proof_timeout);
 
   Scheduler& scheduler() { return scheduler_; }
   Completions& completions() { return completions_; }
@@ -120,7 +120,7 @@ class Dispatcher final : private Scheduler::Driver {
   void end(Call& call) override;
 
   /// When this caller's latest series of dropped futures came to this lease.
-  rdmalib::Clock::time_point& dropping_since(std::uint8_t caller) {
+  base::Clock::time_point& dropping_since(std::uint8_t caller) {
     return dropping_since_[caller];
   }
 
@@ -154,7 +154,7 @@ class Dispatcher final : private Scheduler::Driver {
 
   /// The call is in flight. It comes with its reply, if that has been polled, or else perhaps with
   /// the reason why the connection failed. Without a record, the connection is given up.
-  void adopt(RemoteWorker& worker, Call* call, rdmalib::Bytes reply, const char* failure);
+  void adopt(RemoteWorker& worker, Call* call, base::Bytes reply, const char* failure);
 
   // --- Results that have outgrown the output of their TypedCall, which has ended.
 
@@ -229,7 +229,7 @@ class Dispatcher final : private Scheduler::Driver {
       RemoteWorker, boost::intrusive::member_hook<RemoteWorker, RemoteWorker::Hook, Member>,
       boost::intrusive::constant_time_size<false>>;
 
-  rdmalib::Deadline now() override { return rdmalib::Clock::now(); }
+  base::Deadline now() override { return base::Clock::now(); }
   Offer offer(unsigned index, Call& call) override;
   bool cancel_preparation(Call& call) override { return copies_.cancel(call); }
   void withdraw(unsigned index, std::uint64_t first, std::uint64_t last) override;
@@ -252,7 +252,7 @@ class Dispatcher final : private Scheduler::Driver {
   void mark_busy(RemoteWorker& worker);
   void mark_idle(RemoteWorker& worker);
   void flush();
-  void accept(RemoteWorker& worker, rdmalib::Bytes message);
+  void accept(RemoteWorker& worker, base::Bytes message);
   bool reap(RemoteWorker& worker);
   void send_link_order(RemoteWorker& worker);
   void after_replies(RemoteWorker& worker);
@@ -277,7 +277,7 @@ class Dispatcher final : private Scheduler::Driver {
   CopyQueue copies_;
   int epoll_;
   CoreMap cores_;
-  std::array<rdmalib::Clock::time_point, Caller::max_ids> dropping_since_{};
+  std::array<base::Clock::time_point, Caller::max_ids> dropping_since_{};
   CompletionQueue* kept_alarm_ = nullptr;
   bool has_restorer_ = false;
   std::atomic<std::uint32_t> restore_signal_{0};

@@ -15,10 +15,10 @@ constexpr std::size_t small_copy = std::size_t{256} << 10;
 
 }  // namespace
 
-Engine::Engine(rdmalib::MemoryPool pool, Log log, rdmalib::Clock::duration proof_timeout)
-    : epoll_(rdmalib::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
-      nudge_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
-      sleeper_bell_(rdmalib::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+Engine::Engine(rdmalib::MemoryPool pool, Log log, base::Clock::duration proof_timeout)
+    : epoll_(base::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
+      nudge_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      sleeper_bell_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       dispatcher_(epoll_.get(), proof_timeout),
       pool_(std::move(pool)),
       callbacks_(log),
@@ -26,12 +26,12 @@ Engine::Engine(rdmalib::MemoryPool pool, Log log, rdmalib::Clock::duration proof
       copiers_([this] { copy_large(); }) {
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u32 = Terms::any_worker}};
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, nudge_.get(), &event) != 0) {
-    rdmalib::throw_errno("watch an eventfd");
+    base::throw_errno("watch an eventfd");
   }
 }
 
 void Engine::start() {
-  const rdmalib::Lock lock(thread_mutex_);
+  const base::Lock lock(thread_mutex_);
   if (stopping_ || progress_thread_.joinable()) return;
   progress_thread_ = start_thread("rfaas-progress", [this] { make_progress(); });
 }
@@ -96,7 +96,7 @@ namespace {
                                       const Input& in, const Output& out,
                                       const CallOptions& options, Terms terms) {
   self->check_process();
-  if (options.timeout) terms.deadline = rdmalib::soon_after(*options.timeout);
+  if (options.timeout) terms.deadline = base::soon_after(*options.timeout);
   this_caller.last_drop = {};
   Call& call = make_record(self, callee, in, out, options, terms);
   if (options.timeout && options.timeout->count() <= 0) [[unlikely]] {
@@ -200,7 +200,7 @@ void Engine::close() {
   // Its destructor writes the rest, which must not happen under the lock.
   update([](Dispatcher& dispatcher) { return dispatcher.trace_into(nullptr); }).reset();
   std::optional<rdmalib::MemoryPool> last;
-  const rdmalib::Lock lock(lock_);
+  const base::Lock lock(lock_);
   last.swap(pool_);
 }
 

@@ -7,10 +7,10 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/os/backoff.hpp"
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/fork.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/backoff.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/calls/call_errors.hpp"
 #include "rfaaslib/calls/callbacks.hpp"
 #include "rfaaslib/calls/copiers.hpp"
@@ -29,7 +29,7 @@ class Graph;
 class Engine {
  public:
   /// Throws std::system_error if there is no descriptor to be had.
-  Engine(rdmalib::MemoryPool pool, Log log, rdmalib::Clock::duration proof_timeout);
+  Engine(rdmalib::MemoryPool pool, Log log, base::Clock::duration proof_timeout);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() { stop_progress(); }
@@ -69,7 +69,7 @@ class Engine {
   bool poll(Call& call) RFAAS_EXCLUDES(lock_);
 
   /// False if the deadline came first. Unless it `wants` the call, the caller's others stay held.
-  bool wait(Call& call, rdmalib::Deadline deadline, rdmalib::Backoff backoff = {},
+  bool wait(Call& call, base::Deadline deadline, base::Backoff backoff = {},
             bool wants = true) RFAAS_EXCLUDES(lock_);
 
   /// Lets other threads have this one's core, if they want it.
@@ -90,7 +90,7 @@ class Engine {
 
   /// Nothing once it is closed.
   std::optional<rdmalib::MemoryPool> pool() RFAAS_EXCLUDES(lock_) {
-    const rdmalib::Lock lock(lock_);
+    const base::Lock lock(lock_);
     return pool_;
   }
 
@@ -175,36 +175,36 @@ class Engine {
   void copy_large();
 
   template <class Done>
-  bool spin(Call* call, Done done, rdmalib::Clock::duration limit, rdmalib::Backoff& backoff,
+  bool spin(Call* call, Done done, base::Clock::duration limit, base::Backoff& backoff,
             const Call* own, const Call* wanted) RFAAS_EXCLUDES(lock_);
   [[nodiscard]] bool may_poll(Caller::Role role) const;
   void start_polling(Caller::Role role) RFAAS_REQUIRES(lock_);
   void stop_polling() RFAAS_REQUIRES(lock_);
-  void sleep_until_ended(Call& call, rdmalib::Deadline deadline) RFAAS_EXCLUDES(lock_);
+  void sleep_until_ended(Call& call, base::Deadline deadline) RFAAS_EXCLUDES(lock_);
   bool sleep_on_connection(Call& call) RFAAS_EXCLUDES(lock_);
   void make_progress() RFAAS_EXCLUDES(lock_);
   void stop_progress();
 
   // What a direct call reads, with no lock.
-  rdmalib::ForkMark process_;
+  base::ForkMark process_;
   std::atomic<bool> has_waiting_{false};
   std::atomic<unsigned> size_{0};
   std::atomic<RemoteWorker* const*> table_{nullptr};
   std::deque<std::vector<RemoteWorker*>>
       tables_;  // Outgrown ones are kept for threads still reading.
 
-  rdmalib::Descriptor epoll_;
-  rdmalib::Descriptor nudge_ RFAAS_GUARDED_BY(lock_);  // An eventfd that wakes the progress thread.
-  rdmalib::Descriptor sleeper_bell_ RFAAS_GUARDED_BY(lock_);  // And one for `sleeper_`.
+  base::Descriptor epoll_;
+  base::Descriptor nudge_ RFAAS_GUARDED_BY(lock_);  // An eventfd that wakes the progress thread.
+  base::Descriptor sleeper_bell_ RFAAS_GUARDED_BY(lock_);  // And one for `sleeper_`.
 
-  alignas(128) rdmalib::SpinLock lock_;
+  alignas(128) base::SpinLock lock_;
   const Call* sleeper_ RFAAS_GUARDED_BY(lock_) = nullptr;  // Its thread sleeps on its connection.
   std::uint8_t sleeper_moves_ RFAAS_GUARDED_BY(lock_) = 0;
   bool sleeper_bell_in_use_ RFAAS_GUARDED_BY(lock_) = false;
   // These three are written under the lock.
   std::atomic<unsigned> pollers_{0};  // Waiting threads that poll for all.
   std::atomic<bool> ticking_{false};  // The progress thread looks in every millisecond.
-  std::atomic<rdmalib::Deadline> planned_expiry_{rdmalib::never};
+  std::atomic<base::Deadline> planned_expiry_{base::never};
   std::atomic<bool> polled_{false};  // By a caller, since the progress thread last looked.
   Dispatcher dispatcher_ RFAAS_GUARDED_BY(lock_);
   std::optional<rdmalib::MemoryPool> pool_ RFAAS_GUARDED_BY(lock_);
@@ -215,7 +215,7 @@ class Engine {
   Restorer restorer_;
   Copiers copiers_;
   std::atomic<bool> stopping_{false};
-  rdmalib::Mutex thread_mutex_;
+  base::Mutex thread_mutex_;
   std::thread progress_thread_ RFAAS_GUARDED_BY(thread_mutex_);
 };
 

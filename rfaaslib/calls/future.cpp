@@ -8,8 +8,8 @@ using namespace std::chrono_literals;
 using detail::Call;
 using detail::Dispatcher;
 using detail::Phase;
-using rdmalib::Clock;
-using rdmalib::never;
+using base::Clock;
+using base::never;
 
 /// How long the calls of futures that are dropped one after the other get to finish, in all. Each
 /// lease has its own, since its calls run on while those of another are dropped.
@@ -98,7 +98,7 @@ bool Future::ready() {
 }
 
 bool Future::wait_for(std::chrono::duration<double> timeout) {
-  return ready() || (timeout > 0ns && call_->engine->wait(*call_, rdmalib::after(timeout)));
+  return ready() || (timeout > 0ns && call_->engine->wait(*call_, base::after(timeout)));
 }
 
 void Future::cancel() {

@@ -1,12 +1,12 @@
 #include "rfaaslib/calls/lane.hpp"
 
-#include "rdmalib/os/backoff.hpp"
+#include "base/os/backoff.hpp"
 #include "rfaaslib/calls/call_errors.hpp"
 
 namespace rfaas::detail {
 
-using rdmalib::Bytes;
-using rdmalib::MutableBytes;
+using base::Bytes;
+using base::MutableBytes;
 using rdmalib::Piece;
 using rdmalib::RemoteAddress;
 using wire::Source;
@@ -15,8 +15,8 @@ using wire::Source;
 class Lane::Body {  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read.
  public:
   std::byte* extend(std::size_t size) { return &bytes_[std::exchange(size_, size_ + size)]; }
-  void add(Bytes more) { rdmalib::copy_bytes(extend(more.size()), more.data(), more.size()); }
-  void add_header(wire::ArgumentHeader header) { rdmalib::store(extend(8), header.word()); }
+  void add(Bytes more) { base::copy_bytes(extend(more.size()), more.data(), more.size()); }
+  void add_header(wire::ArgumentHeader header) { base::store(extend(8), header.word()); }
   void add_address(RemoteAddress address) {
     wire::write_address(extend(wire::address_size), address);
   }
@@ -178,8 +178,8 @@ void Lane::send_borrowed(Payload& payload, const wire::Request& head, MutableByt
 
 std::optional<RemoteAddress> Lane::SharedSegment::find(Bytes block) const {
   const std::uintptr_t offset =
-      rdmalib::address_of(block.data()) - rdmalib::address_of(bytes.data());
-  if (!rdmalib::fits(offset, block.size(), bytes.size()) ||
+      base::address_of(block.data()) - base::address_of(bytes.data());
+  if (!base::fits(offset, block.size(), bytes.size()) ||
       areas_unlisted != rdmalib::areas_unlisted.load(std::memory_order_relaxed)) {
     return std::nullopt;
   }
@@ -240,7 +240,7 @@ void Lane::send_drop(const Callee& callee) {
 
 void Lane::send_goodbye() {
   connection_->send(wire::Request{.operation = wire::Operation::Goodbye}.head(), {});
-  for (rdmalib::Backoff backoff;
+  for (base::Backoff backoff;
        connection_->has_unsent() && backoff.keep_spinning(std::chrono::milliseconds(100));) {
     connection_->completed({});
   }
@@ -287,9 +287,9 @@ void Lane::take_back(Payload& payload) {
   Payload& payload = call->payload;
   Payload::Large* large = payload.large();
   // A reply proves that its request arrived, so the acknowledgement is on the way.
-  for (rdmalib::Backoff backoff; large != nullptr && large->ticket != rdmalib::Ticket{} &&
+  for (base::Backoff backoff; large != nullptr && large->ticket != rdmalib::Ticket{} &&
                                  !connection_->completed(large->ticket);) {
-    backoff.keep_spinning(rdmalib::Clock::duration::max());
+    backoff.keep_spinning(base::Clock::duration::max());
   }
 
   const Bytes body = message.subspan(rdmalib::head_size);

@@ -87,7 +87,7 @@ class alignas(128) Lane {
   void send_goodbye();
 
   /// Asks the worker to listen for the link of the task graph, and later gives its answer once.
-  void send_open_link(rdmalib::Bytes order);
+  void send_open_link(base::Bytes order);
   std::optional<wire::Blob> take_link_answer() { return std::exchange(link_answer_, std::nullopt); }
 
   /// Whether the worker keeps a result, and waits for a Fetch or for `send_drop`.
@@ -108,7 +108,7 @@ class alignas(128) Lane {
     Call* call = nullptr;  ///< It has its result or its error. Null if it had been forgotten.
     bool withdrawn = false;
   };
-  Outcome accept(rdmalib::Bytes message) {
+  Outcome accept(base::Bytes message) {
     const wire::Reply reply = wire::Reply::read(message.data());
     Call* call = calls_[(answered_ + 1) % rdmalib::ring_slots];
     if (call == nullptr || call->payload.large() != nullptr ||
@@ -126,18 +126,18 @@ class alignas(128) Lane {
 
   // --- The same steps for a direct call, which has no record.
 
-  void send_direct(wire::Operation operation, const Callee& callee, rdmalib::Bytes input,
+  void send_direct(wire::Operation operation, const Callee& callee, base::Bytes input,
                    std::size_t capacity) {
     send_small(operation, sent_ + 1, callee, input, capacity);
   }
 
   /// For large blocks. False, with nothing sent, unless the worker has them mapped already.
-  bool send_direct_in_place(wire::Operation operation, const Callee& callee, rdmalib::Bytes input,
-                            rdmalib::Bytes output);
+  bool send_direct_in_place(wire::Operation operation, const Callee& callee, base::Bytes input,
+                            base::Bytes output);
 
   /// Takes the result and its size. False if the reply is anything else.
   template <bool InPlace>
-  bool accept_direct(rdmalib::Bytes message, Callee& callee, rdmalib::MutableBytes output,
+  bool accept_direct(base::Bytes message, Callee& callee, base::MutableBytes output,
                      std::size_t& size) {
     const wire::Reply reply = wire::Reply::read(message.data());
     const bool in_body = has_result(reply, message, output.size());
@@ -147,7 +147,7 @@ class alignas(128) Lane {
     }
     ++sent_;
     note_answered(reply, callee);
-    if (in_body) rdmalib::copy_bytes(output.data(), &message[rdmalib::head_size], reply.size);
+    if (in_body) base::copy_bytes(output.data(), &message[rdmalib::head_size], reply.size);
     size = reply.size;
     return true;
   }
@@ -163,11 +163,11 @@ class alignas(128) Lane {
 
   /// A segment of a pool that the worker has mapped.
   struct SharedSegment {
-    rdmalib::Bytes bytes;
+    base::Bytes bytes;
     rdmalib::RemoteAddress start{};
     std::uint64_t areas_unlisted = 0;
 
-    [[nodiscard]] std::optional<rdmalib::RemoteAddress> find(rdmalib::Bytes block) const;
+    [[nodiscard]] std::optional<rdmalib::RemoteAddress> find(base::Bytes block) const;
   };
   class Body;
 
@@ -195,31 +195,31 @@ class alignas(128) Lane {
   }
 
   void send_small(wire::Operation operation, std::uint64_t number, const Callee& callee,
-                  rdmalib::Bytes input, std::size_t capacity) {
+                  base::Bytes input, std::size_t capacity) {
     connection_->send(request(operation, number, callee, input.size(), capacity).head(), input);
   }
 
   void post_small(const Call& call) {
-    const rdmalib::Bytes input = call.payload.input.bytes();
+    const base::Bytes input = call.payload.input.bytes();
     const wire::Request batched = request(wire::Operation::BatchedCall, sent_, *call.callee,
                                           input.size(), call.payload.output.size());
     connection_->post(batched.head(), input);
     if (++unflushed_ == wire::batch_size || expected_ == 0) flush();
   }
 
-  void send_without_call(wire::Operation operation, rdmalib::Bytes input);
+  void send_without_call(wire::Operation operation, base::Bytes input);
   void send_large(Call& call);
   void list_output(Payload& payload, wire::Request& head, Body& list);
-  void send_ranges(Payload& payload, wire::Request head, rdmalib::Bytes output_list);
+  void send_ranges(Payload& payload, wire::Request head, base::Bytes output_list);
   void write_input(Payload& payload, wire::Request head);
   void send_borrowed(Payload& payload, const wire::Request& head,
-                     rdmalib::MutableBytes output_list);
-  rdmalib::RemoteAddress lend(const rdmalib::Area& area, rdmalib::Bytes block, SharedSegment& note);
+                     base::MutableBytes output_list);
+  rdmalib::RemoteAddress lend(const rdmalib::Area& area, base::Bytes block, SharedSegment& note);
 
   [[nodiscard]] bool answers_oldest(const wire::Reply& reply) const {
     return reply.number == static_cast<std::uint8_t>(answered_ + 1);
   }
-  [[nodiscard]] bool has_result(const wire::Reply& reply, rdmalib::Bytes message,
+  [[nodiscard]] bool has_result(const wire::Reply& reply, base::Bytes message,
                                 std::size_t capacity) const {
     return answers_oldest(reply) && reply.status == wire::Status::InBody &&
            reply.size == message.size() - rdmalib::head_size && reply.size <= capacity;
@@ -232,7 +232,7 @@ class alignas(128) Lane {
     cpu_ = reply.cpu;
     callee.set_brief(reply.brief);
   }
-  Outcome accept_any(rdmalib::Bytes message);
+  Outcome accept_any(base::Bytes message);
   void take_back(Payload& payload);
 
   std::atomic<Holder> holder_{Holder::Dispatcher};

@@ -8,8 +8,8 @@
 namespace rfaas::detail {
 namespace {
 
-using rdmalib::Bytes;
-using rdmalib::MutableBytes;
+using base::Bytes;
+using base::MutableBytes;
 
 Bytes hull_of(const Extent& extent) {
   return {extent.first, (extent.count - 1) * extent.stride + extent.size};
@@ -68,7 +68,7 @@ bool Layout::may_overlap(Bytes hull) const {
 
 void Layout::pack(std::byte* to) const {
   for_each_block([&](MutableBytes block) {
-    rdmalib::copy_bytes(to, block.data(), block.size());
+    base::copy_bytes(to, block.data(), block.size());
     to += block.size();
     return true;
   });
@@ -77,7 +77,7 @@ void Layout::pack(std::byte* to) const {
 [[gnu::noinline]] void Layout::unpack_parts(Bytes from) const {
   for_each_block([&](MutableBytes block) {
     const std::size_t size = std::min(block.size(), from.size());
-    rdmalib::copy_bytes(block.data(), from.data(), size);
+    base::copy_bytes(block.data(), from.data(), size);
     from = from.subspan(size);
     return !from.empty();
   });

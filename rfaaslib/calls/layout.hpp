@@ -2,14 +2,14 @@
 
 #include <vector>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 #include "rfaas/data.hpp"
 
 namespace rfaas::detail {
 
-inline bool overlap(rdmalib::Bytes left, rdmalib::Bytes right) {
+inline bool overlap(base::Bytes left, base::Bytes right) {
   const std::uintptr_t distance =
-      rdmalib::address_of(left.data()) - rdmalib::address_of(right.data());
+      base::address_of(left.data()) - base::address_of(right.data());
   return !left.empty() && !right.empty() && (distance < right.size() || -distance < left.size());
 }
 
@@ -28,7 +28,7 @@ class Layout {
   template <class Byte>
   void assign(const Data<Byte>& data);
 
-  void assign(rdmalib::MutableBytes bytes) {
+  void assign(base::MutableBytes bytes) {
     whole_ = bytes;
     parts_.clear();
     temporary_ = false;
@@ -38,7 +38,7 @@ class Layout {
   [[nodiscard]] bool contiguous() const { return parts_.empty(); }
 
   /// Only if it is contiguous.
-  [[nodiscard]] rdmalib::MutableBytes bytes() const { return whole_; }
+  [[nodiscard]] base::MutableBytes bytes() const { return whole_; }
 
   /// Whether it ends with the expression that made the call.
   [[nodiscard]] bool temporary() const { return temporary_; }
@@ -54,7 +54,7 @@ class Layout {
     if (contiguous()) return visit(whole_);
     for (const Extent& part : parts_) {
       for (std::size_t i = 0; i < part.count; ++i) {
-        if (!visit(rdmalib::MutableBytes(part.first + i * part.stride, part.size))) return false;
+        if (!visit(base::MutableBytes(part.first + i * part.stride, part.size))) return false;
       }
     }
     return true;
@@ -66,9 +66,9 @@ class Layout {
   void pack(std::byte* to) const;
 
   /// Fills its first bytes.
-  void unpack(rdmalib::Bytes from) const {
+  void unpack(base::Bytes from) const {
     if (contiguous()) {
-      rdmalib::copy_bytes(whole_.data(), from.data(), from.size());
+      base::copy_bytes(whole_.data(), from.data(), from.size());
     } else {
       unpack_parts(from);
     }
@@ -78,10 +78,10 @@ class Layout {
   friend struct DataAccess;
 
   void add(Extent extent);
-  void unpack_parts(rdmalib::Bytes from) const;
-  [[nodiscard]] bool may_overlap(rdmalib::Bytes hull) const;
+  void unpack_parts(base::Bytes from) const;
+  [[nodiscard]] bool may_overlap(base::Bytes hull) const;
 
-  rdmalib::MutableBytes whole_;  // With parts, only its size counts.
+  base::MutableBytes whole_;  // With parts, only its size counts.
   std::vector<Extent> parts_;
   bool temporary_ = false;
 };

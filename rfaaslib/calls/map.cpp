@@ -5,8 +5,8 @@ namespace rfaas::detail {
 Map::Map(std::shared_ptr<Engine> engine, Callee& callee, const CallOptions& options,
          std::size_t calls)
     : engine_(std::move(engine)), callee_(callee), options_(options), calls_(calls) {
-  if (options.timeout && rdmalib::after(*options.timeout) != rdmalib::never) {
-    timeout_ = {std::chrono::ceil<rdmalib::Clock::duration>(
+  if (options.timeout && base::after(*options.timeout) != base::never) {
+    timeout_ = {std::chrono::ceil<base::Clock::duration>(
         std::max(*options.timeout, options.timeout->zero()))};
   }
 }
@@ -37,7 +37,7 @@ void Map::start(const Input& in, const Output& out) {
                     .completions = &completions_,
                     .depth = static_cast<std::uint8_t>(ahead ? 2 : 1)};
   if (!timed_since_) {
-    timed_since_ = rdmalib::Clock::now();
+    timed_since_ = base::Clock::now();
     timed_place_ = started_;
   }
   Engine::submit(engine_, callee_, in, out, options_, terms).place = started_++;
@@ -48,7 +48,7 @@ Call& Map::next_ended() {
   if (ended_.empty()) {
     ended_ = engine_->collect(completions_);
     if (timed_since_) {
-      short_calls_ = rdmalib::Clock::now() - *timed_since_ < std::chrono::milliseconds(100);
+      short_calls_ = base::Clock::now() - *timed_since_ < std::chrono::milliseconds(100);
     }
   }
   Call& call = ended_.front();

@@ -43,7 +43,7 @@ class Map {
   // trip. A long call would gain nothing there, and a draining node would have to outlast two.
   bool short_calls_ = false;
   std::size_t timed_place_ = 0;  // One call at a time is timed for that.
-  std::optional<rdmalib::Clock::time_point> timed_since_;
+  std::optional<base::Clock::time_point> timed_since_;
 };
 
 }  // namespace rfaas::detail

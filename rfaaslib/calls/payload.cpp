@@ -9,10 +9,10 @@ namespace rfaas::detail {
 namespace {
 
 using rdmalib::Access;
-using rdmalib::Bytes;
+using base::Bytes;
 using rdmalib::Domain;
 using rdmalib::max_body_size;
-using rdmalib::MutableBytes;
+using base::MutableBytes;
 
 /// Many or tiny blocks are packed faster than a device can take them one by one.
 bool worth_lending(const Layout& layout) {
@@ -95,7 +95,7 @@ void Payload::stage_input(const rdmalib::MemoryPool& pool) {
     for (std::size_t size = 0; !block.empty(); block = block.subspan(size), to += size) {
       if (active_->interrupted.load(std::memory_order_relaxed)) return false;
       size = std::min(block.size(), between_looks);
-      rdmalib::copy_bytes(to, block.data(), size);
+      base::copy_bytes(to, block.data(), size);
     }
     return true;
   });

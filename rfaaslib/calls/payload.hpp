@@ -88,7 +88,7 @@ class Payload {
     if (active_->output.staged.empty()) {
       output.for_each_block(visit);
     } else {
-      visit(rdmalib::MutableBytes(active_->output.staged));
+      visit(base::MutableBytes(active_->output.staged));
     }
   }
 

@@ -13,10 +13,10 @@ namespace rfaas::detail {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Backoff;
-using rdmalib::Clock;
-using rdmalib::Deadline;
-using rdmalib::never;
+using base::Backoff;
+using base::Clock;
+using base::Deadline;
+using base::never;
 
 /// Long enough that waking up adds little to a call that outlasts it.
 constexpr Clock::duration call_spin = 500us;
@@ -234,7 +234,7 @@ void Engine::make_progress() {
   constexpr unsigned ticks_between_checks = 32;
   std::array<epoll_event, 64> events{};
   for (unsigned ticks = 1; !stopping_; ++ticks) {
-    const int timeout = rdmalib::milliseconds_until(planned_expiry_);
+    const int timeout = base::milliseconds_until(planned_expiry_);
     const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(),
                                    ticking_ && timeout != 0 ? 1 : timeout);
     const auto ready = std::span(events).first(count < 0 ? 0U : static_cast<unsigned>(count));
@@ -258,9 +258,9 @@ void Engine::make_progress() {
 }
 
 void Engine::stop_progress() {
-  const rdmalib::Lock joining(thread_mutex_);
+  const base::Lock joining(thread_mutex_);
   stopping_ = true;
-  rdmalib::Lock lock(lock_);
+  base::Lock lock(lock_);
   if (nudge_) ::eventfd_write(nudge_.get(), 1);
   lock.unlock();
   if (progress_thread_.joinable()) progress_thread_.join();

@@ -33,7 +33,7 @@ void Restorer::set_callback(const std::shared_ptr<Engine>& engine, Callback call
   Change change{std::move(callback)};
   std::future<std::exception_ptr> done = change.done.get_future();
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     if (!change.callback && !thread_.joinable()) return;
     if (!may_start_) throw Error(ErrorCode::LeaseEnded, "the lease has been released");
     if (!thread_.joinable()) {
@@ -77,7 +77,7 @@ void Restorer::serve(Engine& engine) {
     for (Change& change : std::exchange(awaited, {})) {
       change.done.set_value(std::move(change.first_failure));
     }
-    if (serving) sleep_while(signal, 0, rdmalib::never);
+    if (serving) sleep_while(signal, 0, base::never);
   }
 }
 
@@ -100,7 +100,7 @@ void Restorer::warn(unsigned worker, const std::exception_ptr& failure) const {
 void Restorer::finish(Engine& engine) {
   std::thread thread;
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     may_start_ = false;
     thread = std::move(thread_);
   }

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/log.hpp"
 
 namespace rfaas::detail {
@@ -42,7 +42,7 @@ class Restorer {
   void warn(unsigned worker, const std::exception_ptr& failure) const;
 
   Log log_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::thread thread_ RFAAS_GUARDED_BY(mutex_);
   bool may_start_ RFAAS_GUARDED_BY(mutex_) = true;
 

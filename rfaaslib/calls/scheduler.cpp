@@ -8,10 +8,10 @@
 
 namespace rfaas::detail {
 
-using rdmalib::Deadline;
-using rdmalib::never;
+using base::Deadline;
+using base::never;
 
-Scheduler::Scheduler(Driver& driver, rdmalib::Clock::duration proof_timeout)
+Scheduler::Scheduler(Driver& driver, base::Clock::duration proof_timeout)
     : driver_(driver), proof_timeout_(proof_timeout) {}
 
 // --- Choosing a worker.

@@ -48,7 +48,7 @@ class Scheduler {
       Refused     ///< The worker takes nothing now. `unblock` follows, or the executor's end.
     };
 
-    virtual rdmalib::Deadline now() = 0;
+    virtual base::Deadline now() = 0;
     virtual Offer offer(unsigned worker, Call& call) = 0;
 
     /// True if the work had not begun. Otherwise it is cut short, and `prepared` follows.
@@ -76,7 +76,7 @@ class Scheduler {
 
   /// An aborted call waits this long for proof that it has not started, or a tenth of it if no
   /// other call was ahead of it. Then its executor is stopped.
-  Scheduler(Driver& driver, rdmalib::Clock::duration proof_timeout);
+  Scheduler(Driver& driver, base::Clock::duration proof_timeout);
 
   // --- Calls.
 
@@ -95,7 +95,7 @@ class Scheduler {
 
   /// Sends none of a caller's calls until that time, or until a call that may be behind them turns
   /// out to be wanted. A hold takes at most a quarter of the time that any call has left.
-  void hold(std::uint8_t caller, rdmalib::Deadline until);
+  void hold(std::uint8_t caller, base::Deadline until);
   void resume(const Call& wanted) {
     if (held_ != 0) release_held(wanted.names_worker() ? held_ : only(wanted.terms.caller));
   }
@@ -167,7 +167,7 @@ class Scheduler {
   [[nodiscard]] unsigned size() const { return size_; }
 
   /// When `expire` is due.
-  [[nodiscard]] rdmalib::Deadline next_expiry() const { return next_expiry_; }
+  [[nodiscard]] base::Deadline next_expiry() const { return next_expiry_; }
 
   /// Whether any call waits in the client, or would have to because a worker is being restored.
   [[nodiscard]] bool has_waiting() const { return waiting_ != 0; }
@@ -248,7 +248,7 @@ class Scheduler {
   void dispatch(Worker& worker);
   void dispatch_backlog();
   void release_held(Callers callers);
-  void set_deadline(Call& call, rdmalib::Deadline deadline);
+  void set_deadline(Call& call, base::Deadline deadline);
   void fail(Call& call, Error error);
   [[nodiscard]] const Error* refusal_for(const Call& call) const;
 
@@ -258,8 +258,8 @@ class Scheduler {
   void take_back(Worker& worker, Call& call);
   void requeue_withdrawn(Worker& worker);
   void stop(Worker& worker);
-  void expire_waiting(rdmalib::Deadline now);
-  void expire_in_flight(Worker& worker, rdmalib::Deadline now);
+  void expire_waiting(base::Deadline now);
+  void expire_in_flight(Worker& worker, base::Deadline now);
 
   Driver& driver_;
   std::vector<std::unique_ptr<Worker>> workers_;
@@ -269,12 +269,12 @@ class Scheduler {
   std::size_t waiting_ = 0;  // Calls that are Queued or Preparing, and restoring workers.
   Callers preparing_ = 0;    // Whose first call for any worker is Preparing.
   Callers held_ = 0;
-  rdmalib::Deadline next_expiry_ = rdmalib::never;
-  rdmalib::Clock::duration proof_timeout_;
+  base::Deadline next_expiry_ = base::never;
+  base::Clock::duration proof_timeout_;
   std::array<WorkerList, static_cast<std::size_t>(Load::Unavailable)> by_load_;
   Deadlines deadlines_;  // Of the calls that wait. Those in flight are few, and are searched.
   Backlog backlog_;
-  std::array<rdmalib::Deadline, Caller::max_ids> held_until_{};
+  std::array<base::Deadline, Caller::max_ids> held_until_{};
 };
 
 }  // namespace rfaas::detail

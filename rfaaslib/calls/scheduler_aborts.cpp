@@ -7,8 +7,8 @@
 
 namespace rfaas::detail {
 
-using rdmalib::Deadline;
-using rdmalib::never;
+using base::Deadline;
+using base::never;
 
 // --- Aborting.
 

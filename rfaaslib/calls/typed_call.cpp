@@ -7,7 +7,7 @@
 namespace rfaas::detail {
 namespace {
 
-using rdmalib::MutableBytes;
+using base::MutableBytes;
 
 static_assert(small_call_size < wire::copy_limit, "a small call is a direct one");
 
@@ -25,7 +25,7 @@ MutableBytes reserve_output(Engine& engine, Callee& callee, CallMemory& memory, 
 
 }  // namespace
 
-MutableBytes fetch_kept(const Call& call, rdmalib::Deadline deadline,
+MutableBytes fetch_kept(const Call& call, base::Deadline deadline,
                         const std::function<MutableBytes(std::size_t)>& reserve) {
   Engine& engine = *call.engine;
   Future fetching;
@@ -49,7 +49,7 @@ MutableBytes fetch_kept(const Call& call, rdmalib::Deadline deadline,
           call_error(call, no_memory ? ErrorCode::OutOfMemory : ErrorCode::SystemError,
                      std::string("has run, but its result cannot be fetched: ") + error.what()));
     }
-    if (!fetch.error && deadline != rdmalib::never && rdmalib::Clock::now() >= deadline) {
+    if (!fetch.error && deadline != base::never && base::Clock::now() >= deadline) {
       fetch.fail(call_error(call, ErrorCode::Timeout, "timed out before its result had arrived"));
     }
     if (fetch.error || !engine.update([&](Dispatcher& dispatcher) {
@@ -78,20 +78,20 @@ void note_result_size(Callee& callee, std::size_t size) {
 void TypedAccess::check_signature(const Function& function, std::string_view expected) {
   const std::string& actual = function.signature();
   if (actual == expected) return;
-  const std::string name = rdmalib::printable(function.name());
+  const std::string name = base::printable(function.name());
   throw Error(ErrorCode::InvalidArgument,
               actual.empty()
                   ? fmt::format("function {} takes bytes in the library, and {} in this program: "
                                 "look it up without a signature, and call it with execute",
                                 name, expected)
                   : fmt::format("function {} is {} in the library, and {} in this program", name,
-                                rdmalib::printable(actual), expected));
+                                base::printable(actual), expected));
 }
 
 void TypedAccess::refuse_result(const Function& function, const char* reason) {
   throw Error(ErrorCode::FunctionFailed,
               fmt::format("function {} returned a result that cannot be decoded: {}",
-                          rdmalib::printable(function.name()), rdmalib::printable(reason)));
+                          base::printable(function.name()), base::printable(reason)));
 }
 
 void TypedAccess::call(const Function& function, std::span<const EncodableArgument> arguments,
@@ -99,8 +99,8 @@ void TypedAccess::call(const Function& function, std::span<const EncodableArgume
   Engine& engine = *function.engine_;
   Callee& callee = *function.callee_;
   engine.check_process();
-  const rdmalib::Deadline deadline =
-      given.timeout ? rdmalib::after(*given.timeout) : rdmalib::never;
+  const base::Deadline deadline =
+      given.timeout ? base::after(*given.timeout) : base::never;
   const TypedInput typed_input(engine, callee, arguments);
   const Input input = typed_input.input();
   CallMemory memory;
@@ -125,7 +125,7 @@ void TypedAccess::call(const Function& function, std::span<const EncodableArgume
       if (error.code() != ErrorCode::ExecutorLost || call.state.retries_used >= options.retries)
         throw;
       options.retries -= call.state.retries_used + 1;
-      if (deadline != rdmalib::never) options.timeout = deadline - rdmalib::Clock::now();
+      if (deadline != base::never) options.timeout = deadline - base::Clock::now();
     }
   }
   note_result_size(callee, output.size());

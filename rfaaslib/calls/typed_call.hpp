@@ -6,7 +6,7 @@
 
 #include <boost/container/static_vector.hpp>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/typed_function.hpp"
 #include "rfaaslib/calls/engine.hpp"
 
@@ -16,7 +16,7 @@ namespace rfaas::detail {
 class CallMemory {  // NOLINT(*-member-init): written before it is read.
  public:
   /// Loses what it had. Throws Error.
-  rdmalib::MutableBytes reserve(Engine& engine, const Callee& callee, std::size_t size) {
+  base::MutableBytes reserve(Engine& engine, const Callee& callee, std::size_t size) {
     if (size <= small_.size()) return {small_.data(), size};
     large_ = {};
     const auto pool = engine.pool();
@@ -26,7 +26,7 @@ class CallMemory {  // NOLINT(*-member-init): written before it is read.
     } catch (const std::exception& error) {
       throw Error(ErrorCode::OutOfMemory,
                   fmt::format("function {} found no room in the client: {}",
-                              rdmalib::printable(callee.name), error.what()));
+                              base::printable(callee.name), error.what()));
     }
     return large_;
   }
@@ -50,12 +50,12 @@ class TypedInput {
              (lends ? argument.size % sizeof(wire::ArgumentSize) : argument.size);
     }
     // Blocks travel one by one only if all are registered.
-    const rdmalib::MutableBytes memory =
+    const base::MutableBytes memory =
         memory_.reserve(engine, callee, lent.empty() ? size : std::max(size, small_call_size + 1));
 
     std::size_t end = 0;
     const auto add_word = [&](wire::ArgumentSize word) {
-      rdmalib::store(&memory[std::exchange(end, end + sizeof word)], word);
+      base::store(&memory[std::exchange(end, end + sizeof word)], word);
     };
     add_word(arguments.size());
     for (const EncodableArgument& argument : arguments) add_word(argument.size);
@@ -67,7 +67,7 @@ class TypedInput {
       if (next_lent != lent.end() && *next_lent == &argument) {
         ++next_lent;
         blocks_.emplace_back(memory.subspan(start, end - start));
-        blocks_.emplace_back(rdmalib::Bytes(argument.bytes, argument.size));
+        blocks_.emplace_back(base::Bytes(argument.bytes, argument.size));
         // What follows is as far from a multiple of 8 here as it is in the joined input.
         start = end += argument.size % sizeof(wire::ArgumentSize);
       } else {
@@ -100,8 +100,8 @@ inline bool has_kept_result(const Call& call) {
 }
 
 /// Fetches such a result into the memory that `reserve` gives for its size. Throws Error.
-rdmalib::MutableBytes fetch_kept(const Call& call, rdmalib::Deadline deadline,
-                                 const std::function<rdmalib::MutableBytes(std::size_t)>& reserve);
+base::MutableBytes fetch_kept(const Call& call, base::Deadline deadline,
+                                 const std::function<base::MutableBytes(std::size_t)>& reserve);
 
 /// Keeps Callee::usual_result_size up to date.
 void note_result_size(Callee& callee, std::size_t size);

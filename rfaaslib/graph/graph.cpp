@@ -4,7 +4,7 @@
 
 #include "rdmalib/buffer.hpp"
 #include "rdmalib/memory/area.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
@@ -94,7 +94,7 @@ void Graph::flush(bool all) {
                                        std::ranges::all_of(planner_.unflushed(), is_fed))) {
     return;
   }
-  const rdmalib::Deadline now = rdmalib::Clock::now();
+  const base::Deadline now = base::Clock::now();
   std::erase_if(planner_.unflushed(), [&](GraphWorker* worker) {
     if (!all && is_fed(worker) && worker->link->unsent() < rdmalib::max_body_size &&
         (worker->sent > many_tasks || now - worker->last_flush < burst)) {
@@ -193,7 +193,7 @@ std::shared_ptr<const Error> Graph::end_restoring() {
   if (planner_.for_restoring().empty()) return failure;
   for (const Task* task : planner_.for_restoring()) {
     if (!task->is_from_callback) continue;
-    if (!task->has_ended()) wait(lock, [&] { return task->has_ended(); }, rdmalib::never);
+    if (!task->has_ended()) wait(lock, [&] { return task->has_ended(); }, base::never);
     if (!failure && !task->was_read) failure = task->outcome->error;
   }
   planner_.end_restoring();
@@ -201,7 +201,7 @@ std::shared_ptr<const Error> Graph::end_restoring() {
   return failure;
 }
 
-void Graph::read(Task& task, const std::function<void(rdmalib::Bytes)>& use) {
+void Graph::read(Task& task, const std::function<void(base::Bytes)>& use) {
   engine_.check_process();
   will_wait_for(task);
   Lock lock(mutex_);
@@ -211,7 +211,7 @@ void Graph::read(Task& task, const std::function<void(rdmalib::Bytes)>& use) {
            (phase == Task::Phase::Done && (task.outcome->is_stored || task.outcome->is_fetched));
   };
   planner_.begin_read(task);
-  if (!is_here()) wait(lock, is_here, rdmalib::never);
+  if (!is_here()) wait(lock, is_here, base::never);
 
   std::exception_ptr failure;
   link::Value value = task.outcome->value;
@@ -220,7 +220,7 @@ void Graph::read(Task& task, const std::function<void(rdmalib::Bytes)>& use) {
   } else if (value.is_failure()) {
     const auto reason = wire::decode<wire::TaskFailure>(value.bytes());
     failure = std::make_exception_ptr(Error(
-        ErrorCode::OutOfMemory, "cannot fetch a value: " + rdmalib::printable(reason.message)));
+        ErrorCode::OutOfMemory, "cannot fetch a value: " + base::printable(reason.message)));
   } else {
     lock.unlock();
     try {

@@ -46,7 +46,7 @@ class Graph final : private Planner::Driver {
   void drop(Task& task) noexcept RFAAS_EXCLUDES(mutex_);
 
   /// Polls, and then waits until `done`, which runs under the lock. False at the deadline.
-  bool wait(const std::function<bool()>& done, rdmalib::Deadline deadline) RFAAS_EXCLUDES(mutex_);
+  bool wait(const std::function<bool()>& done, base::Deadline deadline) RFAAS_EXCLUDES(mutex_);
 
   /// For a thread that follows many tasks. One that has not ended yet will come from
   /// `collect_watched`, and must have a Ref until then. False if it has ended.
@@ -56,7 +56,7 @@ class Graph final : private Planner::Driver {
   std::vector<Task*> collect_watched() RFAAS_EXCLUDES(mutex_);
 
   /// Waits for the value, and has `use` read it outside the lock. Throws the task's error.
-  void read(Task& task, const std::function<void(rdmalib::Bytes)>& use) RFAAS_EXCLUDES(mutex_);
+  void read(Task& task, const std::function<void(base::Bytes)>& use) RFAAS_EXCLUDES(mutex_);
 
   /// Before a wait for it, which may be by the callback of Lease::on_worker_start.
   void will_wait_for(Task& task) RFAAS_EXCLUDES(mutex_);
@@ -75,7 +75,7 @@ class Graph final : private Planner::Driver {
   void close(const Error& reason) RFAAS_EXCLUDES(mutex_, closing_);
 
  private:
-  using Lock = rdmalib::Lock<rdmalib::Mutex>;
+  using Lock = base::Lock<base::Mutex>;
 
   /// The client's link to a worker, until it is connected.
   struct Opening {
@@ -95,9 +95,9 @@ class Graph final : private Planner::Driver {
   void note_activity() RFAAS_REQUIRES(mutex_);
   void poll() RFAAS_REQUIRES(mutex_);
   bool watch_links(link::LinkWaiter& waiter) RFAAS_REQUIRES(mutex_);
-  bool wait(Lock& lock, const std::function<bool()>& done, rdmalib::Deadline deadline)
+  bool wait(Lock& lock, const std::function<bool()>& done, base::Deadline deadline)
       RFAAS_REQUIRES(mutex_);
-  void lead(Lock& lock, const std::function<bool()>& done, rdmalib::Deadline deadline)
+  void lead(Lock& lock, const std::function<bool()>& done, base::Deadline deadline)
       RFAAS_REQUIRES(mutex_);
   void make_progress() RFAAS_EXCLUDES(mutex_);
 
@@ -110,7 +110,7 @@ class Graph final : private Planner::Driver {
   bool dial_next(Lock& lock) RFAAS_REQUIRES(mutex_);
 
   // The planner calls these under the lock.
-  rdmalib::Deadline now() override { return rdmalib::Clock::now(); }
+  base::Deadline now() override { return base::Clock::now(); }
   std::shared_ptr<link::Block> allocate(std::size_t size) override RFAAS_REQUIRES(mutex_);
   void connect(GraphWorker& worker) override RFAAS_REQUIRES(mutex_);
   void stop_executor(GraphWorker& worker) override;
@@ -127,14 +127,14 @@ class Graph final : private Planner::Driver {
 
   bool is_traced_ = Trace::is_wanted();
 
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   Planner planner_ RFAAS_GUARDED_BY(mutex_);
   std::optional<rdmalib::MemoryPool> pool_ RFAAS_GUARDED_BY(mutex_);
   std::optional<Error> closed_ RFAAS_GUARDED_BY(mutex_);
   bool started_ RFAAS_GUARDED_BY(mutex_) = false;
   std::size_t referenced_ RFAAS_GUARDED_BY(mutex_) = 0;    // Tasks that have Refs.
   std::shared_ptr<Engine> kept_ RFAAS_GUARDED_BY(mutex_);  // While there are any.
-  std::map<wire::ValueId, rdmalib::Deadline> submitted_at_ RFAAS_GUARDED_BY(mutex_);  // If traced.
+  std::map<wire::ValueId, base::Deadline> submitted_at_ RFAAS_GUARDED_BY(mutex_);  // If traced.
   unsigned submits_ RFAAS_GUARDED_BY(mutex_) = 0;
 
   // Waiting.
@@ -156,7 +156,7 @@ class Graph final : private Planner::Driver {
   std::atomic<bool> workers_changed_{true};
   std::atomic<std::uint32_t> connector_wakeups_{0};  // A futex.
 
-  rdmalib::Mutex closing_;
+  base::Mutex closing_;
   std::thread progress_thread_;
   std::thread connector_thread_;
 };

@@ -19,7 +19,7 @@ void Graph::poll() {
       worker->view.route.executor->on_connection_failed(*failure);
     }
   }
-  if (planner_.next_expiry() != rdmalib::never) planner_.expire(now());
+  if (planner_.next_expiry() != base::never) planner_.expire(now());
   advance(true);
 }
 
@@ -33,18 +33,18 @@ bool Graph::watch_links(link::LinkWaiter& waiter) {
 }
 
 /// With many tasks under way, the answer is not about to come, and the core is a worker's.
-void Graph::lead(Lock& lock, const std::function<bool()>& done, rdmalib::Deadline deadline) {
+void Graph::lead(Lock& lock, const std::function<bool()>& done, base::Deadline deadline) {
   constexpr auto longest_spin = std::chrono::microseconds(50);
-  for (rdmalib::Backoff backoff; planner_.sent() <= 2 * planner_.workers().size() && !done();) {
+  for (base::Backoff backoff; planner_.sent() <= 2 * planner_.workers().size() && !done();) {
     lock.unlock();
     const bool goes_on = backoff.worth_spinning(longest_spin);
     lock.lock();
     poll();
     if (!goes_on) break;
   }
-  while (!done() && (deadline == rdmalib::never || now() < deadline)) {
+  while (!done() && (deadline == base::never || now() < deadline)) {
     if (watch_links(leaders_waiter_)) {
-      const rdmalib::Deadline until = std::min(deadline, planner_.next_expiry());
+      const base::Deadline until = std::min(deadline, planner_.next_expiry());
       leader_sleeps_ = true;
       lock.unlock();
       leaders_waiter_.sleep({leaders_bell_->descriptor()}, until);
@@ -56,11 +56,11 @@ void Graph::lead(Lock& lock, const std::function<bool()>& done, rdmalib::Deadlin
   }
 }
 
-bool Graph::wait(Lock& lock, const std::function<bool()>& done, rdmalib::Deadline deadline) {
+bool Graph::wait(Lock& lock, const std::function<bool()>& done, base::Deadline deadline) {
   note_activity();
   poll();
   while (!done()) {
-    if (deadline != rdmalib::never && now() >= deadline) return false;
+    if (deadline != base::never && now() >= deadline) return false;
     if (has_leader_) {
       ++followers_;
       changed_.wait_until(lock, deadline);
@@ -76,7 +76,7 @@ bool Graph::wait(Lock& lock, const std::function<bool()>& done, rdmalib::Deadlin
   return true;
 }
 
-bool Graph::wait(const std::function<bool()>& done, rdmalib::Deadline deadline) {
+bool Graph::wait(const std::function<bool()>& done, base::Deadline deadline) {
   engine_.check_process();
   Lock lock(mutex_);
   return wait(lock, done, deadline);
@@ -94,7 +94,7 @@ std::vector<Task*> Graph::collect_watched() {
     return closed_ || !planner_.watched_and_ended().empty();
   };
   if (!started_ && !closed_) start();
-  if (!has_news()) wait(lock, has_news, rdmalib::never);
+  if (!has_news()) wait(lock, has_news, base::never);
   return std::exchange(planner_.watched_and_ended(), {});
 }
 
@@ -107,8 +107,8 @@ void Graph::make_progress() {
     poll();
     const bool ticks = std::exchange(is_in_use_, false) && !has_leader_;
     if (ticks || has_leader_ || watch_links(waiter)) {
-      const rdmalib::Deadline until =
-          ticks ? rdmalib::after(std::chrono::milliseconds(1)) : planner_.next_expiry();
+      const base::Deadline until =
+          ticks ? base::after(std::chrono::milliseconds(1)) : planner_.next_expiry();
       progress_sleeps_ = !ticks;
       lock.unlock();
       waiter.sleep({progress_bell_->descriptor()}, until);

@@ -46,7 +46,7 @@ struct GraphWorker {
   bool is_connected = false;              ///< The link has been opened.
   bool is_unflushed = false;
   bool is_failure_reported = false;
-  rdmalib::Deadline last_flush{};
+  base::Deadline last_flush{};
 
   // The tasks that it has been sent, and has not reported. The times are estimates.
   std::size_t sent = 0;

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/graph/graph.hpp"
 #include "rfaaslib/threads.hpp"
 
@@ -130,7 +130,7 @@ void Graph::connect(GraphWorker& worker) {
       .transport = route.kind,
       .patience = std::max<std::chrono::milliseconds>(peer_timeout_, std::chrono::minutes(1))};
   if (route.cards) order.card = route.cards->node;
-  rdmalib::fill_random(order.token);
+  base::fill_random(order.token);
   engine_.update([&](Dispatcher& dispatcher) {
     if (dispatcher.worker(worker.index).route.executor != route.executor) return;
     dispatcher.open_link(worker.index, wire::encode(order));
@@ -165,7 +165,7 @@ bool Graph::dial_next(Lock& lock) {
     if (failure.empty()) {
       connection =
           rdmalib::connect({route.kind, at.tcp ? route.node_address : at.address, at.port, at.tcp},
-                           opening.order.token, rdmalib::after(peer_timeout_), options);
+                           opening.order.token, base::after(peer_timeout_), options);
     }
   } catch (const std::exception& error) {
     failure = error.what();
@@ -185,7 +185,7 @@ bool Graph::dial_next(Lock& lock) {
     planner_.on_unreachable(
         worker, Error(ErrorCode::TransportUnavailable,
                       fmt::format("cannot link to worker {} on {}: {}", index,
-                                  to_string(route.transport), rdmalib::printable(failure))));
+                                  to_string(route.transport), base::printable(failure))));
   }
   advance(true);
   note_activity();
@@ -196,13 +196,13 @@ bool Graph::dial_next(Lock& lock) {
 /// while it waits for either it looks again, after pauses that grow.
 void Graph::connect_workers() {
   using namespace std::chrono_literals;
-  rdmalib::Clock::duration pause{};
+  base::Clock::duration pause{};
   Lock lock(mutex_);
   for (std::uint32_t seen = 0; !closed_;) {
     const std::uint32_t wakeups = connector_wakeups_;
     pause = std::exchange(seen, wakeups) != wakeups
                 ? 20us
-                : std::min<rdmalib::Clock::duration>(2 * pause + 20us, 2ms);
+                : std::min<base::Clock::duration>(2 * pause + 20us, 2ms);
     if (workers_changed_) follow_workers();
     std::erase_if(openings_, [&](const auto& opening) RFAAS_REQUIRES(mutex_) {
       return planner_.worker(opening.first).view.route.executor != opening.second.executor;
@@ -216,7 +216,7 @@ void Graph::connect_workers() {
     if (dial_next(lock)) continue;
     const bool waits = !openings_.empty() || has_unreached_fence_;
     lock.unlock();
-    sleep_while(&connector_wakeups_, wakeups, waits ? rdmalib::after(pause) : rdmalib::never);
+    sleep_while(&connector_wakeups_, wakeups, waits ? base::after(pause) : base::never);
     lock.lock();
   }
 }

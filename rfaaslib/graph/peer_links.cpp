@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -61,11 +61,11 @@ void PeerLinks::open(Pair& pair) {
   if (pair.failures >= most_link_attempts) {
     const auto name = [](const GraphWorker& worker) {
       return fmt::format("worker {} on node {}", worker.index,
-                         rdmalib::printable(worker.view.route.node));
+                         base::printable(worker.view.route.node));
     };
     throw Error(ErrorCode::TransportUnavailable,
                 fmt::format("{} and {} cannot reach each other: {}", name(*pair.listener),
-                            name(*pair.dialler), rdmalib::printable(pair.reason)));
+                            name(*pair.dialler), base::printable(pair.reason)));
   }
   const bool are_neighbours =
       pair.listener->view.route.executor == pair.dialler->view.route.executor;
@@ -90,7 +90,7 @@ void PeerLinks::open(Pair& pair) {
 void PeerLinks::listen(Pair& pair) {
   pair.waits_for_client = !pair.listener->is_connected || !pair.dialler->is_connected;
   if (pair.waits_for_client) return;
-  rdmalib::fill_random(pair.order.token);
+  base::fill_random(pair.order.token);
   pair.order.card = card_of(pair.listener->view.route, pair.order.transport);
   post_(*pair.listener).add(wire::RecordKind::Listen, wire::encode(pair.order));
 }
@@ -125,7 +125,7 @@ void PeerLinks::on_listening(const GraphWorker& from, const wire::LinkNews& news
 }
 
 bool PeerLinks::on_failed(const GraphWorker& from, const wire::LinkNews& news,
-                          rdmalib::Deadline now) {
+                          base::Deadline now) {
   Pair* pair = find(from, news.link);
   if (pair == nullptr) return false;
   if (now > pair->last_failure + 3 * patience_) pair->failures = 0;

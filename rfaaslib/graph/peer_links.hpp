@@ -33,7 +33,7 @@ class PeerLinks {
   void on_listening(const GraphWorker& from, const wire::LinkNews& news);
 
   /// Whether it was in use. Values may then have been lost on it.
-  bool on_failed(const GraphWorker& from, const wire::LinkNews& news, rdmalib::Deadline now);
+  bool on_failed(const GraphWorker& from, const wire::LinkNews& news, base::Deadline now);
 
   /// Closes the links of a worker that will read nothing any more. It is told only if it `lives`.
   void forget(const GraphWorker& worker, bool lives);
@@ -46,7 +46,7 @@ class PeerLinks {
     wire::LinkOrder order{};
     bool waits_for_client = false;
     unsigned failures = 0;
-    rdmalib::Deadline last_failure{};
+    base::Deadline last_failure{};
     std::string reason{};
   };
 

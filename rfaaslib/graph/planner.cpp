@@ -17,7 +17,7 @@ Planner::Planner(Driver& driver, const LeaseOptions& options, std::chrono::milli
     : driver_(driver),
       memory_limit_(options.memory_mib << 20),
       is_traced_(is_traced),
-      proof_timeout_(std::clamp<rdmalib::Clock::duration>(patience / 10, std::chrono::seconds(1),
+      proof_timeout_(std::clamp<base::Clock::duration>(patience / 10, std::chrono::seconds(1),
                                                           std::chrono::seconds(5))),
       links_([this](GraphWorker& worker) -> link::ValueLink& { return post(worker); },
              options.transport, patience) {}
@@ -67,7 +67,7 @@ void Planner::fence_reached(GraphWorker& worker, Fence& fence) {
 }
 
 Task& Planner::submit(Task::Owner owner) {
-  if (owner->deadline != rdmalib::never) deadlines_.emplace(owner->deadline, owner.get());
+  if (owner->deadline != base::never) deadlines_.emplace(owner->deadline, owner.get());
   if (const Callee* callee = owner->callee) {
     if (callee->index >= functions_.size()) functions_.resize(callee->index + 1);
     functions_[callee->index] = callee;
@@ -309,7 +309,7 @@ void Planner::advance() {
   if (!closed_) {
     do {
       if (must_reset_ || (leaving_ != 0 && must_check_on_leaving())) reset();
-      if (resetting_ && proof_deadline_ != rdmalib::never) end_overdue();
+      if (resetting_ && proof_deadline_ != base::never) end_overdue();
       if (resetting_ && std::ranges::none_of(workers_, &GraphWorker::awaits_reset)) plan_anew();
       for (bool any = !resetting_; any;) {
         any = send_restoring();

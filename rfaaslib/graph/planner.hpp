@@ -26,7 +26,7 @@ class Planner final : private link::ValueLink::Owner {
   /// None of its functions calls the planner back.
   class Driver {
    public:
-    virtual rdmalib::Deadline now() = 0;
+    virtual base::Deadline now() = 0;
 
     /// Throws OutOfMemory.
     virtual std::shared_ptr<link::Block> allocate(std::size_t size) = 0;
@@ -91,10 +91,10 @@ class Planner final : private link::ValueLink::Owner {
   void advance();
 
   /// Ends the tasks that are overdue, or sets about it.
-  void expire(rdmalib::Deadline now);
-  [[nodiscard]] rdmalib::Deadline next_expiry() const {
+  void expire(base::Deadline now);
+  [[nodiscard]] base::Deadline next_expiry() const {
     return std::min(proof_deadline_,
-                    deadlines_.empty() ? rdmalib::never : deadlines_.begin()->first);
+                    deadlines_.empty() ? base::never : deadlines_.begin()->first);
   }
 
   // --- Workers.
@@ -193,7 +193,7 @@ class Planner final : private link::ValueLink::Owner {
   Driver& driver_;
   std::uint64_t memory_limit_;
   bool is_traced_;
-  rdmalib::Clock::duration proof_timeout_;
+  base::Clock::duration proof_timeout_;
   GraphWorkers workers_;
   std::vector<GraphWorker*> unflushed_;
   std::vector<GraphWorker*> named_to_look_at_;
@@ -212,7 +212,7 @@ class Planner final : private link::ValueLink::Owner {
   TaskList with_workers_;
   std::vector<Task*> for_restoring_;
   boost::unordered_flat_map<wire::ValueId, Task*> sent_;  // The same as `with_workers_`.
-  std::set<std::pair<rdmalib::Deadline, Task*>> deadlines_;
+  std::set<std::pair<base::Deadline, Task*>> deadlines_;
   std::int64_t horizon_ = 0;  // The latest estimated end among the tasks that have ended.
   unsigned next_choice_ = 0;
 
@@ -221,7 +221,7 @@ class Planner final : private link::ValueLink::Owner {
   boost::unordered_flat_map<wire::ValueId, Task*> fetches_;
   std::vector<Task*> to_release_;
   std::vector<GraphWorker*> short_of_memory_;
-  rdmalib::Deadline last_large_free_{};
+  base::Deadline last_large_free_{};
   std::uint64_t put_bytes_ = 0;
   std::uint64_t history_bytes_ = 0;
   std::uint64_t checkpoint_bytes_ = 0;  // Of the latest.
@@ -230,7 +230,7 @@ class Planner final : private link::ValueLink::Owner {
   wire::Epoch epoch_ = 0;
   bool must_reset_ = false;
   bool resetting_ = false;
-  rdmalib::Deadline proof_deadline_ = rdmalib::never;  // While tasks are overdue.
+  base::Deadline proof_deadline_ = base::never;  // While tasks are overdue.
   unsigned leaving_ = 0;
   bool closed_ = false;
 };

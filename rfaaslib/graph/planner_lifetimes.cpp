@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/graph/planner.hpp"
 
 namespace rfaas::detail {
@@ -25,7 +25,7 @@ std::uint64_t history_size(const Task& task) {
 
 void Planner::check_room_to_put(std::size_t size) const {
   if (memory_limit_ != 0 && put_bytes_ + size > memory_limit_) {
-    using rdmalib::format_size;
+    using base::format_size;
     throw Error(
         ErrorCode::OutOfMemory,
         fmt::format("a value of {} does not fit: the lease's memory limit is {}, and the "

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/graph/planner.hpp"
 
 namespace rfaas::detail {
@@ -29,10 +29,10 @@ const char* why_not_again(const Task& task) {
 
 // --- What sets a reset off.
 
-void Planner::expire(rdmalib::Deadline now) {
+void Planner::expire(base::Deadline now) {
   while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
     Task& task = *deadlines_.extract(deadlines_.begin()).value().second;
-    task.deadline = rdmalib::never;
+    task.deadline = base::never;
     task.is_overdue = true;
     if (task.now() == TaskPhase::Queued) {
       fail(task, ErrorCode::Timeout, "timed out before it was sent");
@@ -61,7 +61,7 @@ void Planner::end_overdue() {
       fail(task, ErrorCode::Timeout, "timed out before it had started");
     }
   }
-  if (!any_left) proof_deadline_ = rdmalib::never;
+  if (!any_left) proof_deadline_ = base::never;
 }
 
 void Planner::drop_link(GraphWorker& worker) {
@@ -295,7 +295,7 @@ void Planner::evacuate(Task& value) {
   };
   Task::Owner move = Task::make(1, sizeof(std::uint64_t));
   move->edges().front().input = &value;
-  rdmalib::store(move->arguments().data(),
+  base::store(move->arguments().data(),
                  wire::TaskArgument{wire::TaskArgument::Kind::Value, value.id}.word());
   ++moves_;
   GraphWorker* worker = choose_worker(*move);
@@ -325,7 +325,7 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
           ErrorCode::DataLost,
           fmt::format("the result of function {} was lost with its worker, and cannot be made "
                       "again: {}",
-                      rdmalib::printable(task.callee->name), why_not_again(task)));
+                      base::printable(task.callee->name), why_not_again(task)));
       task.enter(TaskPhase::Failed);
       ++events_;
       continue;

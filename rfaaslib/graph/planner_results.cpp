@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/graph/planner.hpp"
 
 namespace rfaas::detail {
@@ -40,8 +40,8 @@ void Planner::leave_fence(Task& task) {
 void Planner::end(Task& task, Task::Phase phase) {
   const bool was_queued = task.now() == Task::Phase::Queued;
   if (!was_queued) take_back(task);
-  if (task.deadline != rdmalib::never) {
-    deadlines_.erase({std::exchange(task.deadline, rdmalib::never), &task});
+  if (task.deadline != base::never) {
+    deadlines_.erase({std::exchange(task.deadline, base::never), &task});
   }
   if (task.is_fenced) leave_fence(task);
   task.unlink();
@@ -82,7 +82,7 @@ void Planner::fail(Task& task, std::shared_ptr<const Error> error,
 }
 
 void Planner::fail(Task& task, ErrorCode code, std::string_view what_happened) {
-  const std::string name = task.is_move() ? "" : rdmalib::printable(task.callee->name);
+  const std::string name = task.is_move() ? "" : base::printable(task.callee->name);
   fail(task, std::make_shared<Error>(code, fmt::format("function {} {}", name, what_happened)));
 }
 
@@ -90,11 +90,11 @@ void Planner::fail(Task& task, ErrorCode code, std::string_view what_happened) {
 
 Error Planner::error_of(const wire::TaskFailure& failure, const Task& task) const {
   const std::string reason =
-      failure.message.empty() ? "" : ": " + rdmalib::printable(failure.message);
+      failure.message.empty() ? "" : ": " + base::printable(failure.message);
   const Callee* origin =
       failure.function < functions_.size() ? functions_[failure.function] : nullptr;
   const Callee* named = origin != nullptr ? origin : task.callee;
-  const std::string name = named != nullptr ? rdmalib::printable(named->name) : "";
+  const std::string name = named != nullptr ? base::printable(named->name) : "";
   ErrorCode code = failure.code;
   const char* what = origin != nullptr ? "found no room in its executor" : "did not get an input";
   if (code == ErrorCode::InvalidArgument) {
@@ -123,7 +123,7 @@ void Planner::prefetch_after(wire::ValueId id) const {
 void Planner::on_report(GraphWorker& worker, const link::Record& record) {
   constexpr std::int64_t least_cost = 200;
   constexpr std::int64_t most_cost = 1'000'000'000;
-  rdmalib::Bytes body = record.body;
+  base::Bytes body = record.body;
   const auto report = wire::take<wire::ReportRecord>(body);
   prefetch_after(report.id);
   const auto found = sent_.find(report.id);
@@ -173,7 +173,7 @@ void Planner::on_report(GraphWorker& worker, const link::Record& record) {
 
 void Planner::on_record(link::ValueLink& link, const link::Record& record) {
   GraphWorker& worker = *workers_[link.id()];
-  rdmalib::Bytes body = record.body;
+  base::Bytes body = record.body;
   switch (record.header.kind) {
     case RecordKind::Report:
       on_report(worker, record);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaaslib/graph/graph.hpp"
 #include "rfaaslib/graph/ref_access.hpp"
 
@@ -23,7 +23,7 @@ UntypedRef put_into(Graph& graph, const TaskParameter& literal) {
     graph.engine().check_process();
     std::array<std::byte, wire::tiny_value> bytes{};
     literal.encode(literal.object, bytes.data());
-    value = link::Value(rdmalib::Bytes(bytes).first(literal.size));
+    value = link::Value(base::Bytes(bytes).first(literal.size));
   } else {
     value = graph.make_value(literal.size);
     literal.encode(literal.object, value.block()->bytes().data());
@@ -42,8 +42,8 @@ class TaskWriter {
 
   void add_literal(const TaskParameter& literal) {
     add_word(wire::TaskArgument{Kind::Literal, literal.size}.word());
-    std::byte* const end = to_ + rdmalib::round_up(literal.size, 8);
-    if (literal.size != 0) rdmalib::store(end - 8, std::uint64_t{0});
+    std::byte* const end = to_ + base::round_up(literal.size, 8);
+    if (literal.size != 0) base::store(end - 8, std::uint64_t{0});
     literal.encode(literal.object, std::exchange(to_, end));
   }
   void add_ref(const UntypedRef& ref) {
@@ -55,14 +55,14 @@ class TaskWriter {
   }
 
  private:
-  void add_word(std::uint64_t word) { rdmalib::store(std::exchange(to_, to_ + 8), word); }
+  void add_word(std::uint64_t word) { base::store(std::exchange(to_, to_ + 8), word); }
   wire::ValueId add_edge(const UntypedRef& ref) {
     Task& input = RefAccess::task_of(ref);
     if (input.graph != &graph_) {
       throw Error(ErrorCode::InvalidArgument,
                   fmt::format("function {} was given a Ref of another lease: get the value and put "
                               "it into this one",
-                              rdmalib::printable(callee_.name)));
+                              base::printable(callee_.name)));
     }
     edge_++->input = &input;
     return input.id;
@@ -84,7 +84,7 @@ Task::Owner make_task(std::span<const TaskParameter> parameters) {
     } else if (parameter.encode == nullptr || parameter.size > largest_literal) {
       ++inputs;
     } else {
-      bytes += rdmalib::round_up(parameter.size, 8);
+      bytes += base::round_up(parameter.size, 8);
     }
   }
   if (inputs > most_task_inputs) {
@@ -105,7 +105,7 @@ UntypedRef submit(const Function& function, std::span<const TaskParameter> param
   task->needs_state = options.needs_state;
   task->has_small_result = result_size <= small_value;
   if (options.worker) task->named_worker = std::min(*options.worker, Terms::any_worker - 1);
-  if (options.timeout) task->deadline = rdmalib::soon_after(*options.timeout);
+  if (options.timeout) task->deadline = base::soon_after(*options.timeout);
 
   std::vector<UntypedRef> large;
   TaskWriter writer(graph, *task);
@@ -140,7 +140,7 @@ bool UntypedRef::wait_for(std::chrono::duration<double> timeout) const {
   if (task.has_ended()) return true;
   task.graph->will_wait_for(task);
   return task.graph->wait([&] { return task.has_ended(); },
-                          timeout.count() <= 0 ? rdmalib::Deadline{} : rdmalib::after(timeout));
+                          timeout.count() <= 0 ? base::Deadline{} : base::after(timeout));
 }
 
 void UntypedRef::read(const std::function<void(std::span<const std::byte>)>& use) const {
@@ -192,7 +192,7 @@ std::size_t wait_for_any(std::span<const UntypedRef* const> refs) {
     }
     return false;
   };
-  if (!has_any()) graph->wait(has_any, rdmalib::never);
+  if (!has_any()) graph->wait(has_any, base::never);
   return place;
 }
 

@@ -74,7 +74,7 @@ struct Task
   Graph* graph = nullptr;
   wire::ValueId id = 0;
   const Callee* callee = nullptr;  ///< Null for a value that was put, and for a move.
-  rdmalib::Deadline deadline = rdmalib::never;
+  base::Deadline deadline = base::never;
   Edge* waiting = nullptr;  ///< The edges of the tasks that wait for this one to end.
   std::unique_ptr<Outcome> outcome;
 
@@ -118,7 +118,7 @@ struct Task
   [[nodiscard]] bool is_move() const { return callee == nullptr && input_count != 0; }
 
   [[nodiscard]] std::span<Edge> edges() { return {reinterpret_cast<Edge*>(this + 1), input_count}; }
-  [[nodiscard]] rdmalib::MutableBytes arguments() {
+  [[nodiscard]] base::MutableBytes arguments() {
     return {reinterpret_cast<std::byte*>(edges().data() + input_count), argument_size};
   }
 };

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "rdmalib/os/fork.hpp"
+#include "base/os/fork.hpp"
 #include "rfaas/client.hpp"
 #include "rfaaslib/leases/source.hpp"
 #include "rfaaslib/log.hpp"
@@ -19,7 +19,7 @@ class ClientState {
 
   ClientOptions options;  ///< Without the sink, which `log` has.
   Log log;
-  rdmalib::ForkMark process;
+  base::ForkMark process;
   rdmalib::MemoryPool pool;
   std::string user;  ///< These two are for the operator of a cluster.
   std::string host;
@@ -32,7 +32,7 @@ class ClientState {
 /// the parent's, so it is left as it is.
 template <class T>
 std::shared_ptr<T> own_in_this_process(std::unique_ptr<T> object) {
-  return {object.release(), [process = rdmalib::ForkMark()](T* owned) {
+  return {object.release(), [process = base::ForkMark()](T* owned) {
             if (!process.inherited()) delete owned;
           }};
 }

@@ -2,7 +2,7 @@
 
 #include "common/settings/address.hpp"
 #include "common/wire/placement_messages.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/leases/refusals.hpp"
 #include "rfaaslib/leases/source.hpp"
 
@@ -46,7 +46,7 @@ class ClusterSource final : public Source {
 
  private:
   std::shared_ptr<Session> manager() {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     if (!manager_ || manager_->closed()) manager_ = dialler_.session(address_.host, address_.port);
     return manager_;
   }
@@ -58,8 +58,8 @@ class ClusterSource final : public Source {
     const bool has_enough = held >= all.min_cores;
     const std::chrono::milliseconds wait(
         has_enough ? 0
-                   : rdmalib::milliseconds_until(
-                         std::min(demand.wait_until, rdmalib::never - std::chrono::hours(1))));
+                   : base::milliseconds_until(
+                         std::min(demand.wait_until, base::never - std::chrono::hours(1))));
     const wire::Place request{.lease = all.lease,
                               .cores = all.cores - held,
                               .min_cores = has_enough ? all.cores_per_worker : all.min_cores - held,
@@ -113,7 +113,7 @@ class ClusterSource final : public Source {
 
   settings::Address address_;
   Dialler dialler_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::shared_ptr<Session> manager_ RFAAS_GUARDED_BY(mutex_);
 };
 

@@ -20,7 +20,7 @@ ControlThread::~ControlThread() {
   thread_.join();
 }
 
-void ControlThread::post_at(rdmalib::Deadline when, std::function<void()> task) {
+void ControlThread::post_at(base::Deadline when, std::function<void()> task) {
   post([this, when, task = std::move(task)] {
     const auto timer = timers_.emplace(timers_.end(), loop_);
     timer->at(when, [this, timer, task] {

@@ -22,7 +22,7 @@ class ControlThread {
   void post(std::function<void()> task) { loop_.post(std::move(task)); }
 
   /// The task is dropped if the thread ends first.
-  void post_at(rdmalib::Deadline when, std::function<void()> task);
+  void post_at(base::Deadline when, std::function<void()> task);
 
   /// Runs the task on the thread and waits for it. May be called from there too.
   void run(const std::function<void()>& task);

@@ -25,7 +25,7 @@ class Search {
     for (const ExecutorEntry& entry : entries) {
       if (std::ranges::count(demand_.avoid, entry.node) > 0) continue;
       const Candidate candidate = dial(entry);
-      if (!answers_by(candidate, rdmalib::after(250ms))) {
+      if (!answers_by(candidate, base::after(250ms))) {
         slow.push_back(candidate);
       } else if (take(candidate, wanted, wanted)) {
         return std::move(shares_);
@@ -36,7 +36,7 @@ class Search {
     const unsigned least =
         partial.size() == 1 ? demand_.request.min_cores : demand_.request.cores_per_worker;
     for (const Candidate& candidate : partial) {
-      if (total_cores(shares_) < wanted && answers_by(candidate, rdmalib::never)) {
+      if (total_cores(shares_) < wanted && answers_by(candidate, base::never)) {
         take(candidate, least, wanted - total_cores(shares_));
       }
     }
@@ -57,7 +57,7 @@ class Search {
     return {&entry, dialler_.node(entry.address, entry.port)};
   }
 
-  bool answers_by(const Candidate& candidate, rdmalib::Deadline limit) {
+  bool answers_by(const Candidate& candidate, base::Deadline limit) {
     const Stopwatch stopwatch(connecting_);
     return candidate.node->answers_by(stop_, limit);
   }

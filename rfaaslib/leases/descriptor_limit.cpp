@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/leases/route.hpp"
 
 namespace rfaas::detail {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t few_descriptors = 32;
 
 struct Reserves {
-  rdmalib::Mutex mutex;
+  base::Mutex mutex;
   rlim_t programs_limit RFAAS_GUARDED_BY(mutex) = 0;  // What the program set, or started with.
   rlim_t raised_to RFAAS_GUARDED_BY(mutex) = 0;
   std::atomic<std::size_t> total{0};
@@ -28,7 +28,7 @@ DescriptorReserve::DescriptorReserve(std::size_t workers, Transport transport)
     : descriptors_(workers * backend_of(transport).descriptors) {
   const std::size_t total = reserves.total += descriptors_;
   if (total <= few_descriptors) return;
-  const rdmalib::Lock lock(reserves.mutex);
+  const base::Lock lock(reserves.mutex);
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   if (limit.rlim_cur != reserves.raised_to) reserves.programs_limit = limit.rlim_cur;

@@ -10,9 +10,9 @@
 namespace rfaas::detail {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
-using rdmalib::Deadline;
-using rdmalib::Lock;
+using base::Clock;
+using base::Deadline;
+using base::Lock;
 
 /// Passes the engine's word on to the control thread.
 class RemoteExecutor::Control final : public ExecutorControl {
@@ -150,7 +150,7 @@ void RemoteExecutor::on_node_lost(const Error& error) {
 }
 
 void RemoteExecutor::check_again_at(Deadline when) {
-  if (when == rdmalib::never || (when >= next_check_ && next_check_ > Clock::now())) return;
+  if (when == base::never || (when >= next_check_ && next_check_ > Clock::now())) return;
   next_check_ = when;
   context_->control->post_at(when, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->handle([](ExecutorRecovery& /*recovery*/) {});

@@ -34,7 +34,7 @@ Launcher::Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
       lease_(control::random_id()) {}
 
 Executors Launcher::launch(std::span<const unsigned> workers, unsigned least,
-                           rdmalib::Deadline wait_until, StartupTimes& times) {
+                           base::Deadline wait_until, StartupTimes& times) {
   const LeaseOptions& options = context_->options;
   const std::uint64_t memory =
       options.memory_mib == 0 ? 0 : std::max<std::uint64_t>(options.memory_mib / options.cores, 1);
@@ -161,7 +161,7 @@ std::optional<wire::Obstacle> Launcher::wait_until_loaded(RemoteExecutor& execut
   }
   if (obstacle && !obstacle->unsuitable.empty()) {
     throw UnsuitableNode(ErrorCode::LibraryNotLoadable,
-                         about(rdmalib::printable(obstacle->unsuitable)));
+                         about(base::printable(obstacle->unsuitable)));
   }
   return obstacle;
 }

@@ -20,7 +20,7 @@ class Launcher {
 
   /// Connected executors, not yet open, for the first `least` or more of the workers. A node that
   /// fails meanwhile is left out, and it all starts over. Throws Error, and then holds nothing.
-  Executors launch(std::span<const unsigned> workers, unsigned least, rdmalib::Deadline wait_until,
+  Executors launch(std::span<const unsigned> workers, unsigned least, base::Deadline wait_until,
                    StartupTimes& times);
 
   /// One for the same workers and cores as an executor that has ended. Throws Error.

@@ -13,10 +13,10 @@ namespace rfaas::detail {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
-using rdmalib::Deadline;
-using rdmalib::Lock;
-using rdmalib::never;
+using base::Clock;
+using base::Deadline;
+using base::Lock;
+using base::never;
 
 /// For the destructors of the workers' state and of the library.
 constexpr std::chrono::milliseconds exit_grace = 2s;
@@ -140,7 +140,7 @@ void LeaseState::grow(unsigned count, unsigned least, StartupTimes& times) {
   Executors executors;
   try {
     executors =
-        launcher_.launch(workers, least - size, rdmalib::after(context_->options.wait), times);
+        launcher_.launch(workers, least - size, base::after(context_->options.wait), times);
   } catch (const Error&) {
     if (!ending().has_begun()) throw;
   }
@@ -165,7 +165,7 @@ void LeaseState::shrink(unsigned count) {
   for (Clock::duration pause = 50us; !engine()->update(retire_all);
        pause = std::min<Clock::duration>(2 * pause, 10ms)) {
     lock.unlock();
-    pause_until(rdmalib::after(pause), ending().token());
+    pause_until(base::after(pause), ending().token());
     lock.lock();
   }
 
@@ -240,7 +240,7 @@ Deadline LeaseState::recover() {
   if (!without_successor(homeless_).empty() && Clock::now() >= placement_retry_.due()) {
     const bool stranded = slots_.empty() && placement_retry_.is_first_try();
     if (const auto error =
-            place_homeless(stranded ? rdmalib::after(context_->options.wait) : Deadline{})) {
+            place_homeless(stranded ? base::after(context_->options.wait) : Deadline{})) {
       if (!successors_.empty()) {
         discard_successors();  // Their cores are of more use to workers that could start now.
         return Clock::now();
@@ -270,7 +270,7 @@ Deadline LeaseState::report_failures() {
   if (notice.failures.empty()) return never;
   notice.share = (*share)->id();
   (*share)->node().session().notify(std::move(notice));
-  next_failure_report_ = rdmalib::after(200ms);
+  next_failure_report_ = base::after(200ms);
   return never;
 }
 
@@ -285,7 +285,7 @@ Deadline LeaseState::recover(Slot& slot) {
   if (share.usable()) return never;
 
   slot.executor->retire_if_idle();
-  if (!slot.executor->ended()) return rdmalib::after(2ms);
+  if (!slot.executor->ended()) return base::after(2ms);
   std::ranges::copy(slot.executor->workers(), std::back_inserter(homeless_));
   placement_retry_ = {};
   slot.executor.reset();

@@ -42,12 +42,12 @@ class LeaseState {
   void end_all() RFAAS_REQUIRES(mutex_);
   [[nodiscard]] Ending& ending() const { return *context_->ending; }
 
-  rdmalib::Deadline recover() RFAAS_EXCLUDES(mutex_);
-  rdmalib::Deadline recover(Slot& slot) RFAAS_REQUIRES(mutex_);
-  rdmalib::Deadline report_failures() RFAAS_REQUIRES(mutex_);
+  base::Deadline recover() RFAAS_EXCLUDES(mutex_);
+  base::Deadline recover(Slot& slot) RFAAS_REQUIRES(mutex_);
+  base::Deadline report_failures() RFAAS_REQUIRES(mutex_);
   void restart(Slot& slot) RFAAS_REQUIRES(mutex_);
-  std::optional<Error> place_homeless(rdmalib::Deadline wait_until) RFAAS_REQUIRES(mutex_);
-  rdmalib::Deadline prepare_successors() RFAAS_REQUIRES(mutex_);
+  std::optional<Error> place_homeless(base::Deadline wait_until) RFAAS_REQUIRES(mutex_);
+  base::Deadline prepare_successors() RFAAS_REQUIRES(mutex_);
   void adopt_successors() RFAAS_REQUIRES(mutex_);
   void discard_successors() RFAAS_REQUIRES(mutex_);
   [[nodiscard]] WorkerIndexes without_successor(WorkerIndexes workers) const RFAAS_REQUIRES(mutex_);
@@ -59,8 +59,8 @@ class LeaseState {
   StartupTimes times_;
   Launcher launcher_;
 
-  rdmalib::Mutex resizing_;
-  rdmalib::Mutex mutex_;  // Held while waiting for nodes, so no call and no heartbeat takes it.
+  base::Mutex resizing_;
+  base::Mutex mutex_;  // Held while waiting for nodes, so no call and no heartbeat takes it.
   Shares shares_ RFAAS_GUARDED_BY(mutex_);
   std::vector<Slot> slots_ RFAAS_GUARDED_BY(mutex_);
   WorkerIndexes homeless_
@@ -68,7 +68,7 @@ class LeaseState {
   RetryTimer placement_retry_ RFAAS_GUARDED_BY(mutex_);
   Executors successors_ RFAAS_GUARDED_BY(mutex_);  // Not open: their workers still serve elsewhere.
   RetryTimer successor_retry_ RFAAS_GUARDED_BY(mutex_);
-  rdmalib::Deadline next_failure_report_ RFAAS_GUARDED_BY(mutex_){};
+  base::Deadline next_failure_report_ RFAAS_GUARDED_BY(mutex_){};
   Usage usage_ RFAAS_GUARDED_BY(mutex_);
 };
 

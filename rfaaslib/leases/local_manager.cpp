@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "rdmalib/os/installation.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/installation.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/settings.hpp"
 
 namespace rfaas::detail {
@@ -26,7 +26,7 @@ constexpr int child_socket = 3;
 std::string find_manager() {
   const char* const named = ::secure_getenv("RFAAS_PROGRAM_DIR");
   const fs::path folder =
-      named != nullptr && *named != 0 ? fs::path(named) : rdmalib::installation_root() / "bin";
+      named != nullptr && *named != 0 ? fs::path(named) : base::installation_root() / "bin";
   const fs::path program = folder / "executor_manager";
   if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program)) return program;
   throw Error(
@@ -68,7 +68,7 @@ class SpawnSettings {
 
 }  // namespace
 
-LocalManager::LocalManager(const rdmalib::Descriptor& socket, const ClientOptions& options) {
+LocalManager::LocalManager(const base::Descriptor& socket, const ClientOptions& options) {
   std::vector<std::string> words{find_manager(), "--client-socket", std::to_string(child_socket)};
   if (options.local_cores != 0)
     words.insert(words.end(), {"--cores", std::to_string(options.local_cores)});
@@ -84,22 +84,22 @@ LocalManager::LocalManager(const rdmalib::Descriptor& socket, const ClientOption
   arguments.push_back(nullptr);
 
   // Before 2.29, glibc leaves a descriptor that is copied onto itself to be closed on exec.
-  const rdmalib::Descriptor copy =
-      rdmalib::own(::fcntl(socket.get(), F_DUPFD_CLOEXEC, child_socket + 1), "copy a socket");
+  const base::Descriptor copy =
+      base::own(::fcntl(socket.get(), F_DUPFD_CLOEXEC, child_socket + 1), "copy a socket");
   const SpawnSettings settings(copy.get());
   pid_t child = 0;
   if (const int code = ::posix_spawn(&child, arguments[0], &settings.actions, &settings.attributes,
                                      arguments.data(), environ)) {
     throw Error(ErrorCode::SystemError,
-                fmt::format("cannot start {}: {}", words[0], rdmalib::errno_text(code)));
+                fmt::format("cannot start {}: {}", words[0], base::errno_text(code)));
   }
-  process_ = rdmalib::ProcessHandle(child);
+  process_ = base::ProcessHandle(child);
 }
 
 LocalManager::~LocalManager() {
   try {
-    if (!process_.wait(rdmalib::after(2s)) && process_.kill()) {
-      static_cast<void>(process_.wait(rdmalib::after(2s)));
+    if (!process_.wait(base::after(2s)) && process_.kill()) {
+      static_cast<void>(process_.wait(base::after(2s)));
     }
   } catch (const std::exception&) {
     // It ends by itself, and is reaped when this process does.

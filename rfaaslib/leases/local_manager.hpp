@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "rfaas/client.hpp"
 
 namespace rfaas::detail {
@@ -9,7 +9,7 @@ namespace rfaas::detail {
 class LocalManager {
  public:
   /// Throws Error.
-  LocalManager(const rdmalib::Descriptor& socket, const ClientOptions& options);
+  LocalManager(const base::Descriptor& socket, const ClientOptions& options);
   LocalManager(const LocalManager&) = delete;
   LocalManager& operator=(const LocalManager&) = delete;
 
@@ -17,7 +17,7 @@ class LocalManager {
   ~LocalManager();
 
  private:
-  rdmalib::ProcessHandle process_;
+  base::ProcessHandle process_;
 };
 
 }  // namespace rfaas::detail

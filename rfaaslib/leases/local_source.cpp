@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 
 #include "common/control/ids.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/leases/local_manager.hpp"
 #include "rfaaslib/leases/source.hpp"
 
@@ -27,10 +27,10 @@ class LocalSource final : public Source {
  private:
   /// Starts another manager if the last one has died.
   std::shared_ptr<Node> node() {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     if (node_ && !node_->closed()) return node_;
     manager_.reset();
-    auto ends = rdmalib::socket_pair(SOCK_STREAM);
+    auto ends = base::socket_pair(SOCK_STREAM);
     manager_.emplace(ends.second, options_);
     ends.second = {};
     node_ = std::make_shared<Node>(thread_, "the local executor manager", options_.peer_timeout,
@@ -44,7 +44,7 @@ class LocalSource final : public Source {
 
   ControlThread& thread_;
   ClientOptions options_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::optional<LocalManager> manager_ RFAAS_GUARDED_BY(mutex_);
   std::shared_ptr<Node> node_ RFAAS_GUARDED_BY(mutex_);
 };

@@ -18,7 +18,7 @@ Node::Node(ControlThread& thread, std::string label, std::chrono::milliseconds t
 
 Node::Description Node::describe(const std::stop_token& stop) {
   Description description{.info = info_.get(stop), .address = {}};
-  rdmalib::Lock lock(mutex_);
+  base::Lock lock(mutex_);
   if (address_.empty()) {
     lock.unlock();
     std::string address = session_.remote_address();
@@ -31,35 +31,35 @@ Node::Description Node::describe(const std::stop_token& stop) {
 }
 
 void Node::note_lacking(const wire::Dependency& dependency) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (lacking_.size() == wire::max_dependencies) lacking_.clear();
   lacking_.insert(dependency.build.id);
 }
 
 bool Node::lacks(const wire::Dependency& dependency) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   return lacking_.contains(dependency.build.id);
 }
 
 void Node::listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   listeners_[executor] = std::move(listener);
 }
 
 void Node::forget(const wire::Id& executor) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   listeners_.erase(executor);
 }
 
 std::shared_ptr<ExecutorListener> Node::listener_of(const wire::Id& executor) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   const auto found = listeners_.find(executor);
   return found == listeners_.end() ? nullptr : found->second.lock();
 }
 
 std::vector<std::shared_ptr<ExecutorListener>> Node::all_listeners() {
   std::vector<std::shared_ptr<ExecutorListener>> all;
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   for (const auto& entry : listeners_) {
     if (auto listener = entry.second.lock()) all.push_back(std::move(listener));
   }

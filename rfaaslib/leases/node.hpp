@@ -5,7 +5,7 @@
 #include <set>
 
 #include "common/wire/node_messages.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rdmalib/transport/devices.hpp"
 #include "rfaas/lease.hpp"
 #include "rfaaslib/leases/session.hpp"
@@ -45,7 +45,7 @@ class Node {
   [[nodiscard]] unsigned drains() const { return drains_; }
 
   /// Whether `describe` would return or throw at once, having waited until `limit` at most.
-  [[nodiscard]] bool answers_by(const std::stop_token& stop, rdmalib::Deadline limit) const {
+  [[nodiscard]] bool answers_by(const std::stop_token& stop, base::Deadline limit) const {
     return info_.wait(stop, limit);
   }
 
@@ -67,7 +67,7 @@ class Node {
   std::string label_;
   std::atomic<unsigned> drains_{0};
   std::optional<Error> dismissal_;  // Why it is about to hang up. For the control thread alone.
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::string host_identity_ = rdmalib::host_identity();  // This machine's.
   std::string address_ RFAAS_GUARDED_BY(mutex_);
   std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_ RFAAS_GUARDED_BY(mutex_);

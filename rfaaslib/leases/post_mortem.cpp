@@ -5,18 +5,18 @@
 #include <algorithm>
 #include <csignal>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 namespace {
 
-using rdmalib::printable;
+using base::printable;
 using wire::ExitReason;
 
 constexpr std::uint8_t most_suspect_moves = 8;
 
 std::string last_words(const wire::ExecutorEnded& report) {
-  const std::string text = rdmalib::prefix_lines(report.last_output, "\n  ");
+  const std::string text = base::prefix_lines(report.last_output, "\n  ");
   return text.empty() ? text : "\nThe last lines of its stderr:" + text;
 }
 

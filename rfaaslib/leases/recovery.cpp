@@ -7,16 +7,16 @@ namespace rfaas::detail {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Deadline;
+using base::Deadline;
 
 /// A process that takes longer to die is stuck in the kernel, and will run no code of its own
 /// again.
-constexpr rdmalib::Clock::duration time_to_die = 1s;
+constexpr base::Clock::duration time_to_die = 1s;
 
 }  // namespace
 
 ExecutorRecovery::ExecutorRecovery(std::string node, bool shares_memory,
-                                   rdmalib::Clock::duration peer_timeout)
+                                   base::Clock::duration peer_timeout)
     : shares_memory_(shares_memory), peer_timeout_(peer_timeout) {
   post_mortem_.node = std::move(node);
 }
@@ -37,14 +37,14 @@ std::chrono::milliseconds ExecutorRecovery::backtrace_patience() const {
 
 bool ExecutorRecovery::has_heard_all(Deadline now) const {
   return post_mortem_.report || post_mortem_.node_lost ||
-         now >= node_deadline_.value_or(rdmalib::never);
+         now >= node_deadline_.value_or(base::never);
 }
 
 /// Whether closing its connections is enough to keep it from this process's memory. Another user's
 /// executor is not ours to kill, but it ends with a manager that has died.
 bool ExecutorRecovery::is_harmless(Deadline now) const {
   if (!shares_memory_ || post_mortem_.report || process_gone_) return true;
-  return now >= kill_deadline_.value_or(rdmalib::never) && (killed_ || has_heard_all(now));
+  return now >= kill_deadline_.value_or(base::never) && (killed_ || has_heard_all(now));
 }
 
 ExecutorRecovery::Action ExecutorRecovery::next(Deadline now) {
@@ -78,14 +78,14 @@ ExecutorRecovery::Action ExecutorRecovery::next(Deadline now) {
 }
 
 Deadline ExecutorRecovery::next_check(Deadline now) const {
-  if (phase_ != Phase::Stopping && phase_ != Phase::Disconnected) return rdmalib::never;
+  if (phase_ != Phase::Stopping && phase_ != Phase::Disconnected) return base::never;
   if (now < backtrace_deadline_) return std::min(backtrace_deadline_, *node_deadline_);
   if (!awaits_process()) return *node_deadline_;
   return now + (now < *kill_deadline_ ? 1ms : 20ms);
 }
 
 void RetryTimer::put_off(Deadline now) {
-  pause_ = std::clamp<rdmalib::Clock::duration>(2 * pause_, 50ms, 5s);
+  pause_ = std::clamp<base::Clock::duration>(2 * pause_, 50ms, 5s);
   due_ = now + pause_;
 }
 

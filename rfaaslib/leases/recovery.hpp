@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 #include "rfaaslib/leases/post_mortem.hpp"
 
 /// What is done about executors that fail. It is plain logic: events and the time come in, and
@@ -27,7 +27,7 @@ class ExecutorRecovery {
   };
 
   /// An executor that shares memory can write to its calls' outputs for as long as it lives.
-  ExecutorRecovery(std::string node, bool shares_memory, rdmalib::Clock::duration peer_timeout);
+  ExecutorRecovery(std::string node, bool shares_memory, base::Clock::duration peer_timeout);
 
   void on_open() { phase_ = Phase::Serving; }
   void on_connection_failed(std::string reason);
@@ -48,19 +48,19 @@ class ExecutorRecovery {
   void on_goodbye() { phase_ = Phase::Ended; }
 
   /// The node has said all that it is going to.
-  void stop_waiting() { node_deadline_ = rdmalib::Deadline{}; }
+  void stop_waiting() { node_deadline_ = base::Deadline{}; }
 
   /// What to do now. After `None`, ask again upon an event or at `next_check`.
-  Action next(rdmalib::Deadline now);
-  [[nodiscard]] rdmalib::Deadline next_check(rdmalib::Deadline now) const;
+  Action next(base::Deadline now);
+  [[nodiscard]] base::Deadline next_check(base::Deadline now) const;
 
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] bool awaits_process() const { return phase_ == Phase::Stopping && kill_deadline_; }
   [[nodiscard]] const PostMortem& post_mortem() const { return post_mortem_; }
 
  private:
-  [[nodiscard]] bool has_heard_all(rdmalib::Deadline now) const;
-  [[nodiscard]] bool is_harmless(rdmalib::Deadline now) const;
+  [[nodiscard]] bool has_heard_all(base::Deadline now) const;
+  [[nodiscard]] bool is_harmless(base::Deadline now) const;
 
   PostMortem post_mortem_;
   Phase phase_ = Phase::Starting;
@@ -69,22 +69,22 @@ class ExecutorRecovery {
   bool expects_backtraces_ = false;
   bool killed_ = false;
   bool process_gone_ = false;
-  rdmalib::Clock::duration peer_timeout_;
-  std::optional<rdmalib::Deadline> node_deadline_;
-  rdmalib::Deadline backtrace_deadline_{};
-  std::optional<rdmalib::Deadline> kill_deadline_;
+  base::Clock::duration peer_timeout_;
+  std::optional<base::Deadline> node_deadline_;
+  base::Deadline backtrace_deadline_{};
+  std::optional<base::Deadline> kill_deadline_;
 };
 
 /// When to try something again. The pauses grow.
 class RetryTimer {
  public:
   [[nodiscard]] bool is_first_try() const { return pause_ == pause_.zero(); }
-  [[nodiscard]] rdmalib::Deadline due() const { return due_; }
-  void put_off(rdmalib::Deadline now);
+  [[nodiscard]] base::Deadline due() const { return due_; }
+  void put_off(base::Deadline now);
 
  private:
-  rdmalib::Clock::duration pause_{};
-  rdmalib::Deadline due_{};
+  base::Clock::duration pause_{};
+  base::Deadline due_{};
 };
 
 /// Whether and when the executor for some workers is started again. Only the library's own failures
@@ -101,11 +101,11 @@ class RestartPolicy {
 
   /// `died_young` if it crashed soon after loading, with no call to blame.
   Verdict on_ended(bool died_young);
-  Verdict on_failed_start(ErrorCode code, rdmalib::Deadline now);
+  Verdict on_failed_start(ErrorCode code, base::Deadline now);
   void on_started();
 
   [[nodiscard]] bool has_given_up() const { return library_failures_ >= most_failed_starts; }
-  [[nodiscard]] rdmalib::Deadline due() const { return retry_.due(); }
+  [[nodiscard]] base::Deadline due() const { return retry_.due(); }
 
  private:
   unsigned library_failures_ = 0;  // In a row.

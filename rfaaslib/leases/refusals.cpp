@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 
@@ -25,7 +25,7 @@ Error Refusals::summary(unsigned cores) const {
     if (code == ErrorCode::Unreachable || error.code() == ErrorCode::NoCapacity)
       code = error.code();
     if (++shown > most_shown) continue;
-    text += fmt::format("{} node {}: {}", shown == 1 ? ":" : ";", rdmalib::printable(node),
+    text += fmt::format("{} node {}: {}", shown == 1 ? ":" : ";", base::printable(node),
                         error.what());
   }
   if (shown > most_shown) text += fmt::format("; and {} more nodes", shown - most_shown);

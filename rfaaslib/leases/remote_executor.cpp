@@ -11,7 +11,7 @@
 
 namespace rfaas::detail {
 
-using rdmalib::Lock;
+using base::Lock;
 
 // --- Starting.
 
@@ -80,7 +80,7 @@ void RemoteExecutor::dial_workers(Connections& connections, const std::stop_toke
   const rdmalib::TransportOptions common{
       .source_address = context_->client.source_address,
       .settings = share_->settings(),
-      .group = rdmalib::load<std::uint64_t>(id_.data()) | 1,
+      .group = base::load<std::uint64_t>(id_.data()) | 1,
       .expected_connections = context_->options.cores / context_->options.cores_per_worker};
   const auto dial_every = [&](std::size_t first, std::size_t step) {
     rdmalib::TransportOptions options = common;
@@ -92,7 +92,7 @@ void RemoteExecutor::dial_workers(Connections& connections, const std::stop_toke
       try {
         connections[i] =
             rdmalib::connect({backend.kind, address, worker.port, worker.tcp}, started_.token,
-                             rdmalib::after(context_->client.peer_timeout), options);
+                             base::after(context_->client.peer_timeout), options);
       } catch (const rdmalib::TransportError&) {
         failed_card_ = worker.card;
         throw;
@@ -131,7 +131,7 @@ void RemoteExecutor::connect(const std::stop_token& stop) {
   const Lock lock(mutex_);
   connections_ = std::move(connections);
   if (const auto process = connections_.front()->peer_process())
-    process_ = rdmalib::ProcessHandle(*process);
+    process_ = base::ProcessHandle(*process);
 }
 
 bool RemoteExecutor::ended() {
@@ -160,7 +160,7 @@ void RemoteExecutor::on_output(const wire::ExecutorOutput& output) {
 void RemoteExecutor::on_cancelled(const wire::ShareCancelled& notice) {
   if (notice.share != share_->id()) return;
   const Error reason(ErrorCode::LeaseEnded,
-                     "the lease was cancelled by " + rdmalib::printable(notice.by));
+                     "the lease was cancelled by " + base::printable(notice.by));
   if (context_->ending->begin(reason)) context_->log(LogLevel::Warning, reason.what());
   context_->supervisor->wake();
 }
@@ -202,10 +202,10 @@ RemoteExecutor::Connections RemoteExecutor::say_goodbye_to_all() {
 
 /// A worker hangs up once it has destroyed its state. To close first would look like a failure.
 void RemoteExecutor::wait_for_hang_up(const Connections& connections) const {
-  const rdmalib::Deadline deadline = rdmalib::after(context_->client.peer_timeout);
+  const base::Deadline deadline = base::after(context_->client.peer_timeout);
   for (const auto& connection : connections) {
     try {
-      while (connection && rdmalib::Clock::now() < deadline) {
+      while (connection && base::Clock::now() < deadline) {
         connection->sleep(deadline);
         connection->poll();
       }
@@ -251,7 +251,7 @@ void RemoteExecutor::begin_release() {
 void RemoteExecutor::finish() {
   Lock lock(mutex_);
   recovery_.stop_waiting();
-  for (auto next = recover(); next != rdmalib::never; next = recover()) {
+  for (auto next = recover(); next != base::never; next = recover()) {
     lock.unlock();
     std::this_thread::sleep_until(next);
     lock.lock();

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "rfaaslib/calls/engine.hpp"
 #include "rfaaslib/leases/descriptor_limit.hpp"
 #include "rfaaslib/leases/recovery.hpp"
@@ -18,7 +18,7 @@ class Ending {
   /// The first reason counts. Returns whether this is it.
   bool begin(const Error& reason) {
     {
-      const rdmalib::Lock lock(mutex_);
+      const base::Lock lock(mutex_);
       if (reason_) return false;
       reason_ = reason;
     }
@@ -29,12 +29,12 @@ class Ending {
   [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
   [[nodiscard]] Error reason() const {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     return reason_.value_or(lease_released());
   }
 
  private:
-  mutable rdmalib::Mutex mutex_;
+  mutable base::Mutex mutex_;
   std::optional<Error> reason_ RFAAS_GUARDED_BY(mutex_);
   std::stop_source stop_;
 };
@@ -127,8 +127,8 @@ class RemoteExecutor final : public ExecutorListener,
 
   template <class Event>
   void handle(Event event) RFAAS_EXCLUDES(mutex_);
-  rdmalib::Deadline recover() RFAAS_REQUIRES(mutex_);
-  void check_again_at(rdmalib::Deadline when) RFAAS_REQUIRES(mutex_);
+  base::Deadline recover() RFAAS_REQUIRES(mutex_);
+  void check_again_at(base::Deadline when) RFAAS_REQUIRES(mutex_);
   bool pause_all() RFAAS_REQUIRES(mutex_);
   bool disconnect_all() RFAAS_REQUIRES(mutex_);
   void resolve_calls() RFAAS_REQUIRES(mutex_);
@@ -150,13 +150,13 @@ class RemoteExecutor final : public ExecutorListener,
   std::optional<Answer<wire::ExecutorStarted>> answer_;
   wire::ExecutorStarted started_;
 
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   ExecutorRecovery recovery_ RFAAS_GUARDED_BY(mutex_);
   WorkerIndexes workers_ RFAAS_GUARDED_BY(mutex_);
   Connections connections_ RFAAS_GUARDED_BY(mutex_);         // Before `open`, and after a goodbye.
-  rdmalib::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);  // If it shares memory with this one.
-  rdmalib::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
-  rdmalib::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = rdmalib::never;
+  base::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);  // If it shares memory with this one.
+  base::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
+  base::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = base::never;
   bool died_young_ RFAAS_GUARDED_BY(mutex_) = false;
 
   // One request to withdraw calls is under way at a time, and the others are collected meanwhile.

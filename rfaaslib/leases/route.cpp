@@ -6,7 +6,7 @@
 #include <ranges>
 #include <tuple>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas {
 
@@ -23,7 +23,7 @@ Transport parse_transport(std::string_view name) {
   const auto found = std::ranges::find(rdmalib::backends(), name, &Backend::name);
   if (found != rdmalib::backends().end()) return static_cast<Transport>(found->kind);
   throw Error(ErrorCode::InvalidArgument,
-              fmt::format("there is no transport \"{}\": choose auto, {}", rdmalib::printable(name),
+              fmt::format("there is no transport \"{}\": choose auto, {}", base::printable(name),
                           rdmalib::backend_names()));
 }
 
@@ -46,7 +46,7 @@ std::string describe(const Cards& cards, std::string_view owner) {
   const Cards usable = rdmalib::fastest_cards(cards);
   if (!usable.empty()) return fmt::format("{} has {}", owner, to_string(usable.front()));
   return fmt::format("{}'s {} {}", owner, cards.front().name(),
-                     rdmalib::printable(cards.front().obstacle));
+                     base::printable(cards.front().obstacle));
 }
 
 std::string why_no_cards(const Cards& node, const Cards& own) {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/control/peer.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaaslib/leases/control_thread.hpp"
 
 namespace rfaas::detail {
@@ -19,18 +19,18 @@ Error lease_released();
 template <class Reply>
 class Answer {
  public:
-  Answer(std::string server, rdmalib::Deadline deadline)
+  Answer(std::string server, base::Deadline deadline)
       : shared_(std::make_shared<Shared>()), server_(std::move(server)), deadline_(deadline) {}
 
   void set(control::Outcome<Reply> outcome) const {
-    const rdmalib::Lock lock(shared_->mutex);
+    const base::Lock lock(shared_->mutex);
     shared_->outcome = std::move(outcome);
     shared_->changed.notify_all();
   }
 
   /// Whether `get` would return or throw at once, having waited until `limit` at most.
-  [[nodiscard]] bool wait(const std::stop_token& stop, rdmalib::Deadline limit) const {
-    rdmalib::Lock lock(shared_->mutex);
+  [[nodiscard]] bool wait(const std::stop_token& stop, base::Deadline limit) const {
+    base::Lock lock(shared_->mutex);
     return shared_->changed.wait_until(
                lock, stop, std::min(limit, deadline_),
                [this]() RFAAS_REQUIRES(shared_->mutex) { return shared_->outcome.has_value(); }) ||
@@ -39,8 +39,8 @@ class Answer {
 
   /// Throws Error.
   Reply get(const std::stop_token& stop = {}) const {
-    static_cast<void>(wait(stop, rdmalib::never));
-    const rdmalib::Lock lock(shared_->mutex);
+    static_cast<void>(wait(stop, base::never));
+    const base::Lock lock(shared_->mutex);
     return reply_in(shared_->outcome, stop);
   }
 
@@ -54,14 +54,14 @@ class Answer {
   }
 
   struct Shared {
-    rdmalib::Mutex mutex;
+    base::Mutex mutex;
     std::condition_variable_any changed;
     std::optional<control::Outcome<Reply>> outcome RFAAS_GUARDED_BY(mutex);
   };
 
   std::shared_ptr<Shared> shared_;
   std::string server_;
-  rdmalib::Deadline deadline_;
+  base::Deadline deadline_;
 };
 
 /// A control connection for threads that wait for their answers. Thread-safe.
@@ -88,7 +88,7 @@ class Session {
   Answer<typename Request::Reply> ask(Request request, std::chrono::milliseconds work = {}) {
     using Reply = typename Request::Reply;
     const Answer<Reply> answer(server_,
-                               rdmalib::after(std::chrono::duration<double>(work) + patience_));
+                               base::after(std::chrono::duration<double>(work) + patience_));
     thread_.post([peer = peer_, request = std::move(request), answer] {
       if (!*peer) {
         answer.set(Error(ErrorCode::Unreachable, "the connection is closed"));

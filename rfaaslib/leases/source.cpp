@@ -2,13 +2,13 @@
 
 #include <random>
 
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/locks.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
+using base::Clock;
 
 std::shared_ptr<Share> Demand::take(std::shared_ptr<Node> node, const std::string& name,
                                     const wire::Acquire& part, const std::stop_token& stop) const {
@@ -30,8 +30,8 @@ Session::Opener Dialler::opener(const std::string& host, std::uint16_t port) {
 }
 
 std::shared_ptr<Node> Dialler::node(const std::string& host, std::uint16_t port) {
-  const std::string label = rdmalib::format_address(host, port);
-  const rdmalib::Lock lock(mutex_);
+  const std::string label = base::format_address(host, port);
+  const base::Lock lock(mutex_);
   std::shared_ptr<Node>& node = nodes_[label];
   if (!node || node->closed()) {
     node = std::make_shared<Node>(thread_, label, timeout_, opener(host, port));
@@ -40,13 +40,13 @@ std::shared_ptr<Node> Dialler::node(const std::string& host, std::uint16_t port)
 }
 
 std::unique_ptr<Session> Dialler::session(const std::string& host, std::uint16_t port) {
-  return std::make_unique<Session>(thread_, rdmalib::format_address(host, port), timeout_,
+  return std::make_unique<Session>(thread_, base::format_address(host, port), timeout_,
                                    opener(host, port), control::PeerHandlers{});
 }
 
-void pause_until(rdmalib::Deadline deadline, const std::stop_token& stop) {
-  rdmalib::Mutex mutex;
-  rdmalib::Lock lock(mutex);
+void pause_until(base::Deadline deadline, const std::stop_token& stop) {
+  base::Mutex mutex;
+  base::Lock lock(mutex);
   std::condition_variable_any().wait_until(lock, stop, deadline, [] { return false; });
   if (stop.stop_requested()) throw lease_released();
 }

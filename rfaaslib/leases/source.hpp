@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "common/control/key_file.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rfaas/client.hpp"
 #include "rfaaslib/leases/share.hpp"
 
@@ -16,7 +16,7 @@ struct Demand {
   wire::Digest library{};
   Transport transport = Transport::Auto;
   const ClientOptions* client = nullptr;
-  rdmalib::Deadline wait_until{};
+  base::Deadline wait_until{};
   std::vector<std::string> avoid;  ///< The names of nodes that have let this lease down.
 
   /// Runs when a node has been asked for exactly all the cores, and has not answered yet.
@@ -64,7 +64,7 @@ class Dialler {
   ControlThread& thread_;
   std::filesystem::path key_file_;
   std::chrono::milliseconds timeout_;
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::map<std::string, std::shared_ptr<Node>> nodes_ RFAAS_GUARDED_BY(mutex_);
 };
 
@@ -73,7 +73,7 @@ Shares wait_for_capacity(const Demand& demand, const std::stop_token& stop,
                          const std::function<Shares()>& attempt);
 
 /// Throws what lease_released() returns if a stop is requested first.
-void pause_until(rdmalib::Deadline deadline, const std::stop_token& stop);
+void pause_until(base::Deadline deadline, const std::stop_token& stop);
 
 /// Adds the time for which it lives to a total.
 class Stopwatch {
@@ -81,11 +81,11 @@ class Stopwatch {
   explicit Stopwatch(std::chrono::nanoseconds& total) : total_(total) {}
   Stopwatch(const Stopwatch&) = delete;
   Stopwatch& operator=(const Stopwatch&) = delete;
-  ~Stopwatch() { total_ += rdmalib::Clock::now() - start_; }
+  ~Stopwatch() { total_ += base::Clock::now() - start_; }
 
  private:
   std::chrono::nanoseconds& total_;
-  rdmalib::Clock::time_point start_ = rdmalib::Clock::now();
+  base::Clock::time_point start_ = base::Clock::now();
 };
 
 }  // namespace rfaas::detail

@@ -5,27 +5,27 @@
 namespace rfaas::detail {
 
 void Supervisor::start() {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (!stopped_ && !thread_.joinable())
     thread_ = start_thread("rfaas-supervise", [this] { run(); });
 }
 
 void Supervisor::wake() {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   next_run_ = {};
   changed_.notify_one();
 }
 
 void Supervisor::run() {
-  rdmalib::Lock lock(mutex_);
+  base::Lock lock(mutex_);
   while (!stopped_) {
-    if (const rdmalib::Deadline due = next_run_; rdmalib::Clock::now() < due) {
+    if (const base::Deadline due = next_run_; base::Clock::now() < due) {
       changed_.wait_until(lock, due);
       continue;
     }
-    next_run_ = rdmalib::never;
+    next_run_ = base::never;
     lock.unlock();
-    const rdmalib::Deadline wanted = recover_();
+    const base::Deadline wanted = recover_();
     lock.lock();
     next_run_ = std::min(next_run_, wanted);
   }
@@ -34,7 +34,7 @@ void Supervisor::run() {
 void Supervisor::stop() {
   std::thread thread;
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     stopped_ = true;
     thread = std::move(thread_);
   }

@@ -4,8 +4,8 @@
 #include <functional>
 #include <thread>
 
-#include "rdmalib/os/clock.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/clock.hpp"
+#include "base/os/locks.hpp"
 
 namespace rfaas::detail {
 
@@ -13,7 +13,7 @@ namespace rfaas::detail {
 class Supervisor {
  public:
   /// `recover` returns when it wants to run again.
-  explicit Supervisor(std::function<rdmalib::Deadline()> recover) : recover_(std::move(recover)) {}
+  explicit Supervisor(std::function<base::Deadline()> recover) : recover_(std::move(recover)) {}
 
   /// Makes sure that the thread is there before it is needed. Throws Error.
   void start() RFAAS_EXCLUDES(mutex_);
@@ -27,10 +27,10 @@ class Supervisor {
  private:
   void run() RFAAS_EXCLUDES(mutex_);
 
-  std::function<rdmalib::Deadline()> recover_;
-  rdmalib::Mutex mutex_;
+  std::function<base::Deadline()> recover_;
+  base::Mutex mutex_;
   std::condition_variable_any changed_;
-  rdmalib::Deadline next_run_ RFAAS_GUARDED_BY(mutex_) = rdmalib::never;
+  base::Deadline next_run_ RFAAS_GUARDED_BY(mutex_) = base::never;
   bool stopped_ RFAAS_GUARDED_BY(mutex_) = false;
   std::thread thread_ RFAAS_GUARDED_BY(mutex_);
 };

@@ -42,11 +42,11 @@ class ProgressLine {
 
   void advance(std::uint64_t bytes) {
     done_ += bytes;
-    if (!visible_ || rdmalib::Clock::now() < next_) return;
-    next_ = rdmalib::after(std::chrono::milliseconds(100));
+    if (!visible_ || base::Clock::now() < next_) return;
+    next_ = base::after(std::chrono::milliseconds(100));
     const std::string line =
-        fmt::format("\rrfaas: sending {} to {}: {}%\033[K", rdmalib::format_size(total_),
-                    rdmalib::printable(node_), done_ * 100 / total_);
+        fmt::format("\rrfaas: sending {} to {}: {}%\033[K", base::format_size(total_),
+                    base::printable(node_), done_ * 100 / total_);
     static_cast<void>(std::fputs(line.c_str(), stderr));
   }
 
@@ -57,7 +57,7 @@ class ProgressLine {
   std::string node_;
   std::uint64_t total_;
   std::uint64_t done_ = 0;
-  rdmalib::Deadline next_{};
+  base::Deadline next_{};
 };
 
 }  // namespace
@@ -113,7 +113,7 @@ void Upload::send(const std::stop_token& stop) {
     wire::ListFiles list = list_of(share_, files);
     wire::Blob& contents = list.contents.emplace();
     for (const ShippedFile* file : files) {
-      const rdmalib::Bytes bytes = file->source ? file->source->bytes() : rdmalib::Bytes();
+      const base::Bytes bytes = file->source ? file->source->bytes() : base::Bytes();
       contents.insert(contents.end(), bytes.begin(), bytes.end());
     }
     list_under_way_ = node_.session().ask(std::move(list));
@@ -150,9 +150,9 @@ void Upload::send_bytes(std::span<const ShippedFile* const> files, const std::st
   };
   for (const ShippedFile* file : files) {
     if (++files_in_piece > wire::files_per_message / 8) send_piece();
-    for (rdmalib::Bytes left = file->source->bytes(); !left.empty();) {
+    for (base::Bytes left = file->source->bytes(); !left.empty();) {
       if (piece.size() == piece_size) send_piece();
-      const rdmalib::Bytes part = left.first(std::min(left.size(), piece_size - piece.size()));
+      const base::Bytes part = left.first(std::min(left.size(), piece_size - piece.size()));
       piece.insert(piece.end(), part.begin(), part.end());
       left = left.subspan(part.size());
     }

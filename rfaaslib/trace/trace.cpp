@@ -19,7 +19,7 @@ constexpr std::size_t most_waiting_text = std::size_t{1} << 20;
 constexpr std::int64_t usual_transfer = 5000;
 
 const char* trace_path() { return ::secure_getenv("RFAAS_TRACE"); }
-std::int64_t now_ns() { return rdmalib::Clock::now().time_since_epoch().count(); }
+std::int64_t now_ns() { return base::Clock::now().time_since_epoch().count(); }
 
 /// The format counts in microseconds.
 std::string microseconds(std::int64_t nanoseconds) {
@@ -44,7 +44,7 @@ Trace::Trace(const std::string& lease, Log log)
 
 Trace::~Trace() {
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     closing_ = true;
   }
   changed_.notify_one();
@@ -54,7 +54,7 @@ Trace::~Trace() {
 // --- For the engine.
 
 void Trace::name_worker(unsigned worker, const std::string& node) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   names_ +=
       row_name(group_, "thread", row_of(worker), fmt::format("worker {} on {}", worker, node));
 }
@@ -69,7 +69,7 @@ void Trace::sent(const Call& call, unsigned worker) {
   record.sent = now_ns();
 }
 
-void Trace::replied(const Call& call, rdmalib::Bytes reply) {
+void Trace::replied(const Call& call, base::Bytes reply) {
   constexpr float longest = 1e17F;  // A function may have written anything there.
   const wire::Reply head = wire::Reply::read(reply.data());
   if (head.started <= 0 || static_cast<float>(head.started) > 10 * longest ||
@@ -89,7 +89,7 @@ void Trace::ended(const Call& call) {
   add(record);
 }
 
-void Trace::task_ended(const Callee& callee, unsigned worker, rdmalib::Deadline submitted,
+void Trace::task_ended(const Callee& callee, unsigned worker, base::Deadline submitted,
                        const wire::ReportRecord* report, const Error* error) {
   constexpr std::int64_t longest = std::int64_t{1} << 60;  // A function may have written anything.
   Record record{.callee = &callee,
@@ -108,7 +108,7 @@ void Trace::task_ended(const Callee& callee, unsigned worker, rdmalib::Deadline 
 }
 
 void Trace::add(const Record& record) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (ended_.size() == most_waiting_calls) {
     ++left_out_;
   } else {
@@ -132,7 +132,7 @@ void Trace::serve() {
   };
   for (bool last = false; !last; records.clear()) {
     {
-      rdmalib::Lock lock(mutex_);
+      base::Lock lock(mutex_);
       if (!closing_ && ended_.size() < most_waiting_calls / 8) {
         changed_.wait_for(lock, std::chrono::milliseconds(10));
       }

@@ -30,11 +30,11 @@ class Trace {
   void name_worker(unsigned worker, const std::string& node) RFAAS_EXCLUDES(mutex_);
   void submitted(const Call& call);
   void sent(const Call& call, unsigned worker);
-  void replied(const Call& call, rdmalib::Bytes reply);
+  void replied(const Call& call, base::Bytes reply);
   void ended(const Call& call) RFAAS_EXCLUDES(mutex_);
 
   /// A submitted call is told of once. It may have no report, and no error.
-  void task_ended(const Callee& callee, unsigned worker, rdmalib::Deadline submitted,
+  void task_ended(const Callee& callee, unsigned worker, base::Deadline submitted,
                   const wire::ReportRecord* report, const Error* error) RFAAS_EXCLUDES(mutex_);
 
  private:
@@ -78,7 +78,7 @@ class Trace {
   Log log_;
   std::unordered_map<const Call*, Record> pending_;  // The engine's.
 
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable_any changed_;
   std::vector<Record> ended_ RFAAS_GUARDED_BY(mutex_);
   std::string names_ RFAAS_GUARDED_BY(mutex_);

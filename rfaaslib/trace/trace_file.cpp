@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -19,7 +19,7 @@ constexpr off_t largest_trace = off_t{1} << 30;
 
 TraceFile& TraceFile::at(std::string path) {
   struct Files {
-    rdmalib::Mutex mutex;
+    base::Mutex mutex;
     std::map<std::string, std::pair<pid_t, std::unique_ptr<TraceFile>>> open
         RFAAS_GUARDED_BY(mutex);
   };
@@ -28,7 +28,7 @@ TraceFile& TraceFile::at(std::string path) {
   if (const std::size_t mark = path.find("%p"); mark != std::string::npos) {
     path.replace(mark, 2, process);
   }
-  const rdmalib::Lock lock(files.mutex);
+  const base::Lock lock(files.mutex);
   // A forked child must not write into its parent's.
   if (files.open.contains(path) && files.open[path].first != ::getpid()) path += "." + process;
   auto& [owner, file] = files.open[path];
@@ -38,21 +38,21 @@ TraceFile& TraceFile::at(std::string path) {
 }
 
 TraceFile::TraceFile(const std::string& path)
-    : path_(rdmalib::printable(path)),
-      file_(rdmalib::own(
+    : path_(base::printable(path)),
+      file_(base::own(
           ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666),
           "write " + path_ + ", which RFAAS_TRACE names")) {
   append(std::string(opening));
 }
 
 void TraceFile::append(std::string events) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (size_ > largest_trace) {
-    throw std::runtime_error(path_ + " has reached " + rdmalib::format_size(largest_trace));
+    throw std::runtime_error(path_ + " has reached " + base::format_size(largest_trace));
   }
   const auto write_here = [this](std::string_view text) RFAAS_REQUIRES(mutex_) {
-    if (::lseek(file_.get(), size_, SEEK_SET) < 0) rdmalib::throw_errno("seek in " + path_);
-    rdmalib::write_all(file_.get(), std::as_bytes(std::span(text)), "write " + path_);
+    if (::lseek(file_.get(), size_, SEEK_SET) < 0) base::throw_errno("seek in " + path_);
+    base::write_all(file_.get(), std::as_bytes(std::span(text)), "write " + path_);
   };
   const off_t added = std::ssize(events);
   try {

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/locks.hpp"
 
 namespace rfaas::detail {
 
@@ -27,9 +27,9 @@ class TraceFile {
 
  private:
   std::string path_;
-  rdmalib::Descriptor file_;
+  base::Descriptor file_;
   std::atomic<unsigned> groups_{0};
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   off_t size_ RFAAS_GUARDED_BY(mutex_) = 0;  // Without the closing brackets.
 };
 

@@ -18,14 +18,14 @@ struct WorkerCounts {
 /// Works out how busy an executor is, from its workers' counts at two moments.
 class ActivityMeter {
  public:
-  ActivityMeter(rdmalib::Deadline start, std::uint32_t cores_per_worker)
+  ActivityMeter(base::Deadline start, std::uint32_t cores_per_worker)
       : sampled_(start), cores_per_worker_(cores_per_worker) {}
 
   /// Since the last time, or if that was just now, the same as then.
-  const wire::Activity& sample(std::vector<WorkerCounts> workers, rdmalib::Deadline now);
+  const wire::Activity& sample(std::vector<WorkerCounts> workers, base::Deadline now);
 
  private:
-  rdmalib::Deadline sampled_;
+  base::Deadline sampled_;
   std::uint32_t cores_per_worker_;
   std::vector<WorkerCounts> before_;
   wire::Activity latest_;

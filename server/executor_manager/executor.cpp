@@ -6,7 +6,7 @@
 
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 
 namespace rfaas::node {
@@ -34,27 +34,27 @@ Executor::Executor(control::EventLoop& loop, Spares& spares, std::weak_ptr<Clien
       client_(std::move(client)),
       assignment_(std::move(assignment)),
       on_ended_(std::move(on_ended)),
-      meter_(rdmalib::Clock::now(), assignment_.load.application.cores_per_worker),
+      meter_(base::Clock::now(), assignment_.load.application.cores_per_worker),
       deadline_(loop),
       next_step_(loop),
       confinement_(loop) {
   std::unique_ptr<Process> spare = spares_.take();
   was_spare_ = spare != nullptr;
   use(was_spare_ ? std::move(spare) : spares_.start());
-  deadline_.at(rdmalib::after(assignment_.load_timeout), [this] { check_load_timeout(); });
+  deadline_.at(base::after(assignment_.load_timeout), [this] { check_load_timeout(); });
 }
 
 void Executor::check_load_timeout() {
   process_->receive();
   if (loaded_) return;
   if (is_traced(process_->id())) {
-    deadline_.at(rdmalib::after(assignment_.load_timeout), [this] { check_load_timeout(); });
+    deadline_.at(base::after(assignment_.load_timeout), [this] { check_load_timeout(); });
     return;
   }
   give_up(ExitReason::Silent,
           fmt::format("it had not finished after {} (does a constructor hang? If it is merely "
                       "slow, raise load_timeout)",
-                      rdmalib::format_duration(assignment_.load_timeout)));
+                      base::format_duration(assignment_.load_timeout)));
 }
 
 void Executor::use(std::unique_ptr<Process> process) {
@@ -81,7 +81,7 @@ void Executor::install() {
     refusal_ = {ErrorCode::SystemError, error.what()};
   }
   if (progress == Installer::Progress::Unfinished) {
-    next_step_.at(rdmalib::Clock::now(), [this] { install(); });
+    next_step_.at(base::Clock::now(), [this] { install(); });
   } else if (progress == Installer::Progress::Done) {
     installer_.reset();
     send_load();
@@ -97,7 +97,7 @@ void Executor::send_load() {
   wire::Load& load = assignment_.load;
   spares_.sandbox().describe(process_->folders(), load);
   std::vector descriptors{process_->status().descriptor()};
-  rdmalib::Descriptor output;
+  base::Descriptor output;
   try {
     if (load.workers > 1) output = process_->open_worker_output(load.workers);
   } catch (const std::system_error& error) {
@@ -107,7 +107,7 @@ void Executor::send_load() {
   }
   if (output) descriptors.push_back(output.get());
   process_->send(wire::Load::type, wire::encode(load), descriptors);
-  confinement_.at(rdmalib::after(confinement_delay),
+  confinement_.at(base::after(confinement_delay),
                   [this] { limit_memory(assignment_.memory_mib); });
 }
 
@@ -154,7 +154,7 @@ void Executor::loaded(wire::Loaded answer) {
   }
   // A wrapper may run one thread at a time, or be a debugger.
   if (assignment_.load.application.wrapper.empty()) {
-    deadline_.at(rdmalib::after(assignment_.peer_timeout / probes_per_timeout),
+    deadline_.at(base::after(assignment_.peer_timeout / probes_per_timeout),
                  [this] { probe(); });
   }
 }
@@ -170,10 +170,10 @@ void Executor::probe() {
     silent_intervals_ = 0;
   } else if (++silent_intervals_ == probes_per_timeout - 1) {
     give_up(ExitReason::Silent, fmt::format("it was silent for {}",
-                                            rdmalib::format_duration(assignment_.peer_timeout)));
+                                            base::format_duration(assignment_.peer_timeout)));
     return;
   }
-  deadline_.at(rdmalib::after(assignment_.peer_timeout / probes_per_timeout), [this] { probe(); });
+  deadline_.at(base::after(assignment_.peer_timeout / probes_per_timeout), [this] { probe(); });
 }
 
 void Executor::add_stop_request(std::uint64_t request) {
@@ -202,7 +202,7 @@ void Executor::stop(const wire::StopExecutor& order, std::uint64_t request) {
   stop_cause_ = "it was stopped";
   const auto patience = std::clamp(order.patience, {}, max_halt_patience);
   process_->send(wire::Halt::type, wire::encode(wire::Halt{order.backtraces, patience * 2 / 3}));
-  deadline_.at(rdmalib::after(patience), [this] { process_->stop(); });
+  deadline_.at(base::after(patience), [this] { process_->stop(); });
 }
 
 void Executor::withdraw(const wire::WithdrawCalls& request) {
@@ -237,7 +237,7 @@ void Executor::add_consumption(wire::UsageFigures& usage, wire::Activity& activi
   usage.cpu_time += cpu_time_of(process);
   usage.peak_memory_bytes += peak_memory_of(process);
   activity.add(meter_.sample(process_->status().read_workers(assignment_.load.workers),
-                             rdmalib::Clock::now()));
+                             base::Clock::now()));
   activity.memory_bytes += memory_of(process);
 }
 

@@ -8,23 +8,23 @@
 #include <array>
 #include <sstream>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/sysfs.hpp"
-#include "server/executor_manager/kernel_files.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/mapping.hpp"
+#include "base/os/kernel_files.hpp"
+#include "base/os/kernel_files.hpp"
 
 namespace rfaas::node {
 namespace {
 
 namespace fs = std::filesystem;
 
-using rdmalib::sysfs::max_cpus;
+using base::max_cpus;
 
 /// The folders of this process's cgroup and those above it, in the hierarchy with this controller.
 std::vector<fs::path> cgroup_folders(std::string_view controller) {
   fs::path mount = "/sys/fs/cgroup";
-  const std::string groups = read_text("/proc/self/cgroup");
-  fs::path own = line_after(groups, "0::");
+  const std::string groups = base::read_text("/proc/self/cgroup");
+  fs::path own = base::line_after(groups, "0::");
   std::istringstream lines(groups);
   for (std::string id, names, path; std::getline(lines, id, ':') &&
                                     std::getline(lines, names, ':') && std::getline(lines, path);) {
@@ -44,7 +44,7 @@ std::uint64_t cgroup_memory_limit() {
   std::uint64_t lowest = UINT64_MAX;
   for (const fs::path& folder : cgroup_folders("memory")) {
     for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
-      lowest = std::min(lowest, leading_number(read_text(folder / file)).value_or(lowest));
+      lowest = std::min(lowest, base::leading_number(base::read_text(folder / file)).value_or(lowest));
     }
   }
   return lowest;
@@ -54,9 +54,9 @@ std::uint64_t cgroup_memory_limit() {
 std::uint64_t cgroup_cpu_limit() {
   std::uint64_t lowest = UINT64_MAX;
   for (const fs::path& folder : cgroup_folders("cpu")) {
-    std::istringstream words(read_text(folder / "cpu.max") +
-                             read_text(folder / "cpu.cfs_quota_us") +
-                             read_text(folder / "cpu.cfs_period_us"));
+    std::istringstream words(base::read_text(folder / "cpu.max") +
+                             base::read_text(folder / "cpu.cfs_quota_us") +
+                             base::read_text(folder / "cpu.cfs_period_us"));
     if (std::int64_t quota = 0, period = 0; words >> quota >> period && quota > 0 && period > 0) {
       lowest = std::min(lowest, static_cast<std::uint64_t>((quota + period - 1) / period));
     }
@@ -69,7 +69,7 @@ std::uint64_t cgroup_cpu_limit() {
 std::vector<std::uint32_t> allowed_cpus() {
   std::array<cpu_set_t, max_cpus / CPU_SETSIZE> set{};
   if (::sched_getaffinity(0, sizeof set, set.data()) != 0) {
-    rdmalib::throw_errno("learn which CPUs this process may use");
+    base::throw_errno("learn which CPUs this process may use");
   }
   std::vector<std::uint32_t> cpus;
   for (std::uint32_t cpu = 0; cpu < max_cpus; ++cpu) {
@@ -84,13 +84,13 @@ std::uint32_t usable_cores() {
 }
 
 std::vector<std::uint32_t> threads_of_core(std::uint32_t cpu) {
-  return rdmalib::sysfs::parse_cpu_list(
-      read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
+  return base::parse_cpu_list(
+      base::read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
 }
 
 std::uint64_t usable_memory_mib() {
   const auto pages = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES));
-  return std::min(pages * rdmalib::page_size(), cgroup_memory_limit()) >> 20;
+  return std::min(pages * base::page_size(), cgroup_memory_limit()) >> 20;
 }
 
 }  // namespace rfaas::node

@@ -10,7 +10,7 @@
 
 #include "common/control/server.hpp"
 #include "common/program/log.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "server/executor_manager/delegated_cgroup.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 #include "server/executor_manager/membership.hpp"
@@ -81,7 +81,7 @@ int serve_network(Options options) {
 }
 
 /// Moves the socket to the first free number, and closes whatever else the parent left open.
-rdmalib::Descriptor keep_only(int socket, ucred& parent) {
+base::Descriptor keep_only(int socket, ucred& parent) {
   constexpr int place = STDERR_FILENO + 1;
   socklen_t size = sizeof parent;
   if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &parent, &size) != 0 ||
@@ -90,12 +90,12 @@ rdmalib::Descriptor keep_only(int socket, ucred& parent) {
   }
   close_descriptors_from(place + 1);
   ::fcntl(place, F_SETFD, FD_CLOEXEC);
-  return rdmalib::Descriptor(place);
+  return base::Descriptor(place);
 }
 
 /// Functions must not be able to read the user's terminal, or be stopped for trying.
 void leave_terminal() {
-  const rdmalib::Descriptor terminal(::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const base::Descriptor terminal(::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   if (terminal) ::ioctl(terminal.get(), TIOCNOTTY);
 }
 
@@ -113,11 +113,11 @@ class ParentWatch {
 
  private:
   void look_later() {
-    timer_.at(rdmalib::after(std::chrono::seconds(1)),
+    timer_.at(base::after(std::chrono::seconds(1)),
               [this] { parent_.wait({}) ? on_ended_() : look_later(); });
   }
 
-  rdmalib::ProcessHandle parent_;
+  base::ProcessHandle parent_;
   std::function<void()> on_ended_;
   std::optional<control::Watch> watch_;
   control::Timer timer_;
@@ -129,7 +129,7 @@ int serve_parent(Options options) {
   }
   leave_terminal();
   ucred parent{};
-  rdmalib::Descriptor socket = keep_only(*options.client_socket, parent);
+  base::Descriptor socket = keep_only(*options.client_socket, parent);
   control::EventLoop loop;
   const std::unique_ptr<Sandbox> sandbox = working_sandbox(loop, options.sandbox);
   Node node(loop, options.node, *sandbox, nullptr);

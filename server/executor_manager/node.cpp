@@ -4,7 +4,7 @@
 
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/devices.hpp"
 
 namespace rfaas::node {
@@ -69,9 +69,9 @@ void Node::end_lease(const wire::EndLease& order) {
 }
 
 void Node::drain(std::chrono::milliseconds grace) {
-  const rdmalib::Deadline evict_at = rdmalib::after(grace);
+  const base::Deadline evict_at = base::after(grace);
   if (evict_at_ && *evict_at_ <= evict_at) return;
-  log::info("draining: {} shares have {} to end", shares_.size(), rdmalib::format_duration(grace));
+  log::info("draining: {} shares have {} to end", shares_.size(), base::format_duration(grace));
   evict_at_ = evict_at;
   tell(&NodeObserver::on_drain, std::optional(grace));
   for (const ShareInfo& share : shares()) cancel(share.share);
@@ -158,7 +158,7 @@ std::uint32_t Node::quota_of(const std::string& tenant) const {
     if (listed.name == tenant) return listed.max_cores;
   }
   throw Error(ErrorCode::AccessDenied,
-              fmt::format("the node knows no tenant '{}'", rdmalib::printable(tenant)));
+              fmt::format("the node knows no tenant '{}'", base::printable(tenant)));
 }
 
 }  // namespace rfaas::node

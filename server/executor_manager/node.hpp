@@ -99,7 +99,7 @@ class Node {
   Facilities facilities_;
   std::map<wire::Id, std::unique_ptr<Share>> shares_;
   std::vector<NodeObserver> observers_;
-  std::optional<rdmalib::Deadline> evict_at_;
+  std::optional<base::Deadline> evict_at_;
   control::Timer eviction_;
 };
 

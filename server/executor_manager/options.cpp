@@ -5,8 +5,8 @@
 #include "common/program/command_line.hpp"
 #include "common/program/transport_flags.hpp"
 #include "common/settings/device_database.hpp"
-#include "rdmalib/os/installation.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/installation.hpp"
+#include "base/os/process.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -47,7 +47,7 @@ Arguments parse(program::Words words) {
 
 NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
   NodeOptions node;
-  node.name = arguments.text("name").value_or(file.node_name.empty() ? rdmalib::host_name()
+  node.name = arguments.text("name").value_or(file.node_name.empty() ? base::host_name()
                                                                      : file.node_name);
   if (!settings::is_node_name(node.name)) {
     throw program::UsageError("--name must be a name of 1 to 255 printable bytes");
@@ -70,7 +70,7 @@ SandboxOptions sandbox_options(const Arguments& arguments, const ExecutorManager
   const auto kind = arguments.choice("sandbox", {"process", "bubblewrap", "container"});
   SandboxOptions sandbox{
       .kind = kind ? settings::sandbox_named(*kind) : file.sandbox,
-      .executor = rdmalib::installation_root() / "libexec/rfaas/executor",
+      .executor = base::installation_root() / "libexec/rfaas/executor",
       .passed_variables = arguments.all("pass-env"),
       .container_image = arguments.text("container-image").value_or(file.container_image),
       .container_engine = arguments.text("container-engine").value_or(""),

@@ -6,7 +6,7 @@
 
 namespace rfaas::node {
 
-void OutputLog::add(Channel channel, std::string_view text, rdmalib::Deadline now,
+void OutputLog::add(Channel channel, std::string_view text, base::Deadline now,
                     std::optional<std::uint32_t> worker) {
   if (now >= second_ends_) {
     second_ends_ = now + std::chrono::seconds(1);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/wire/node_messages.hpp"
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::node {
 
@@ -22,7 +22,7 @@ class OutputLog {
   static constexpr std::size_t lines_per_second = 1000;
   static constexpr std::size_t kept_error_lines = 10;
 
-  void add(Channel channel, std::string_view text, rdmalib::Deadline now,
+  void add(Channel channel, std::string_view text, base::Deadline now,
            std::optional<std::uint32_t> worker = {});
 
   /// Nothing more will come: completes the last lines.
@@ -42,7 +42,7 @@ class OutputLog {
   std::map<Writer, std::string> partial_;
   std::vector<wire::OutputLine> lines_;
   std::deque<std::string> last_errors_;
-  rdmalib::Deadline second_ends_;
+  base::Deadline second_ends_;
   std::size_t allowance_ = 0;
   std::uint64_t dropped_ = 0;
 };

@@ -25,7 +25,7 @@ namespace rfaas::node {
 namespace {
 
 namespace fs = std::filesystem;
-using rdmalib::Descriptor;
+using base::Descriptor;
 
 constexpr std::size_t read_size = std::size_t{16} << 10;
 
@@ -40,14 +40,14 @@ Folders name_folders() {
 
 void make_folder(const fs::path& folder, mode_t mode) {
   if (::mkdir(folder.c_str(), mode) != 0) {
-    rdmalib::throw_errno(fmt::format("make the folder {} (TMPDIR moves it)", folder.string()));
+    base::throw_errno(fmt::format("make the folder {} (TMPDIR moves it)", folder.string()));
   }
 }
 
 /// The end to read from comes first.
 std::pair<Descriptor, Descriptor> make_pipe() {
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) rdmalib::throw_errno("create a pipe");
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) base::throw_errno("create a pipe");
   ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
@@ -55,15 +55,15 @@ std::pair<Descriptor, Descriptor> make_pipe() {
 Descriptor listen_in(const fs::path& folder) {
   // The folder's own path may be too long for a socket's address.
   const Descriptor handle =
-      rdmalib::own(::open(folder.c_str(), O_PATH | O_CLOEXEC), "open the scratch folder");
+      base::own(::open(folder.c_str(), O_PATH | O_CLOEXEC), "open the scratch folder");
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   fmt::format("/proc/self/fd/{}/{}", handle.get(), manager_socket_name)
       .copy(address.sun_path, sizeof address.sun_path - 1);
-  Descriptor socket = rdmalib::own(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+  Descriptor socket = base::own(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
                                    "create a socket");
   if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
       ::listen(socket.get(), 1) != 0) {
-    rdmalib::throw_errno("listen for an executor");
+    base::throw_errno("listen for an executor");
   }
   return socket;
 }
@@ -94,11 +94,11 @@ void Process::launch(const Sandbox& sandbox, const std::string& cache) {
   }
   Descriptor their_socket;
   if (!sandbox.isolates()) {
-    auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
+    auto [ours, theirs] = base::socket_pair(SOCK_STREAM);
     their_socket = std::move(theirs);
     attach(std::move(ours));
   }
-  auto [lifeline, their_lifeline] = rdmalib::socket_pair(SOCK_SEQPACKET);
+  auto [lifeline, their_lifeline] = base::socket_pair(SOCK_SEQPACKET);
   lifeline_ = std::move(lifeline);
   Launch plan = sandbox.plan(folders_);
   if (!cache.empty()) plan.cache = folders_.scratch.parent_path() / cache;
@@ -133,7 +133,7 @@ Process::~Process() {
   if (!keeper_) return;
   stop();
   const bool ended =
-      rdmalib::wait_for(lifeline_.get(), POLLRDHUP, rdmalib::after(std::chrono::seconds(30)));
+      base::wait_for(lifeline_.get(), POLLRDHUP, base::after(std::chrono::seconds(30)));
   ::waitpid(keeper_id_, nullptr, ended ? 0 : WNOHANG);
 }
 
@@ -168,7 +168,7 @@ void Process::send(wire::MessageType type, const wire::Blob& body,
 
 void Process::flush(std::span<const int> descriptors) {
   const std::ptrdiff_t sent =
-      socket_ ? rdmalib::send_with_descriptors(socket_->descriptor.get(), outgoing_, descriptors)
+      socket_ ? base::send_with_descriptors(socket_->descriptor.get(), outgoing_, descriptors)
               : -1;
   if (sent < 0 && (!socket_ || errno != EAGAIN)) {
     missed_ = true;
@@ -209,7 +209,7 @@ bool Process::read_output(Channel channel) {
   const ssize_t size = ::read(pipe->descriptor.get(), buffer.data(), buffer.size());
   if (size == 0) pipe.reset();
   if (size <= 0) return false;
-  output_.add(channel, {buffer.data(), static_cast<std::size_t>(size)}, rdmalib::Clock::now());
+  output_.add(channel, {buffer.data(), static_cast<std::size_t>(size)}, base::Clock::now());
   pass_on_output();
   return true;
 }
@@ -224,7 +224,7 @@ void Process::watch_output(Channel channel) {
 }
 
 Descriptor Process::open_worker_output(std::uint32_t workers) {
-  auto [ours, theirs] = rdmalib::socket_pair(SOCK_SEQPACKET);
+  auto [ours, theirs] = base::socket_pair(SOCK_SEQPACKET);
   ::fcntl(theirs.get(), F_SETFL, 0);
   workers_ = workers;
   worker_output_.emplace(loop_, std::move(ours));
@@ -246,7 +246,7 @@ bool Process::read_worker_output() {
     if (std::cmp_less(size, sizeof packet.head) || packet.head.worker >= workers_) continue;
     output_.add(packet.head.descriptor == STDOUT_FILENO ? Channel::Stdout : Channel::Stderr,
                 {packet.text.data(), static_cast<std::size_t>(size) - sizeof packet.head},
-                rdmalib::Clock::now(), packet.head.worker);
+                base::Clock::now(), packet.head.worker);
   }
   pass_on_output();
   return count > 0;
@@ -289,7 +289,7 @@ bool Process::read_lifeline() {
   while (true) {
     const ssize_t size = ::recv(lifeline_.get(), bytes.data(), bytes.size(), 0);
     if (size == sizeof executor_id_) {
-      executor_id_ = rdmalib::load<pid_t>(bytes.data());
+      executor_id_ = base::load<pid_t>(bytes.data());
     } else if (size == sizeof(KeeperReport)) {
       report_ = std::bit_cast<KeeperReport>(bytes);
     } else if (size >= 0 || errno != ECONNRESET) {

@@ -6,7 +6,7 @@
 
 #include "common/control/event_loop.hpp"
 #include "common/control/message.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "server/executor_manager/keeper/keeper.hpp"
 #include "server/executor_manager/output_log.hpp"
 #include "server/executor_manager/sandbox.hpp"
@@ -51,7 +51,7 @@ class Process {
   [[nodiscard]] bool has_ended() const { return report_.has_value(); }
 
   /// The executor's end of a socket for the wire::WorkerOutput of so many workers.
-  rdmalib::Descriptor open_worker_output(std::uint32_t workers);
+  base::Descriptor open_worker_output(std::uint32_t workers);
 
   /// Once it is connected. Only the first message may have descriptors.
   void send(wire::MessageType type, const wire::Blob& body, std::span<const int> descriptors = {});
@@ -70,9 +70,9 @@ class Process {
 
  private:
   struct Watched {
-    Watched(control::EventLoop& loop, rdmalib::Descriptor owned)
+    Watched(control::EventLoop& loop, base::Descriptor owned)
         : descriptor(std::move(owned)), watch(loop, descriptor.get()) {}
-    rdmalib::Descriptor descriptor;
+    base::Descriptor descriptor;
     control::Watch watch;
   };
 
@@ -80,7 +80,7 @@ class Process {
   void make_application_folder() const;
   void flush(std::span<const int> descriptors = {});
   void accept();
-  void attach(rdmalib::Descriptor socket);
+  void attach(base::Descriptor socket);
   bool read_output(Channel channel);
   void watch_output(Channel channel);
   bool read_worker_output();
@@ -96,7 +96,7 @@ class Process {
   StatusPage status_;
   Folders folders_;
   pid_t keeper_id_ = 0;
-  rdmalib::Descriptor lifeline_;
+  base::Descriptor lifeline_;
   std::optional<control::Watch> keeper_;  ///< Of the lifeline, until the keeper is reaped.
   pid_t executor_id_ = 0;
   std::optional<KeeperReport> report_;

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "rdmalib/os/sysfs.hpp"
+#include "base/os/kernel_files.hpp"
 #include "rdmalib/transport/backend.hpp"
 #include "rfaas/error.hpp"
 #include "server/executor_manager/files/folders.hpp"
@@ -85,7 +85,7 @@ std::map<fs::path, fs::path> program_files(const SandboxOptions& options) {
 
 std::vector<fs::path> card_devices() {
   std::vector<fs::path> devices;
-  for (const fs::path& path : rdmalib::sysfs::children("/dev")) {
+  for (const fs::path& path : base::children("/dev")) {
     const std::string name = path.filename();
     const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
     const auto uses_it = [&](const rdmalib::Backend& backend) {

@@ -122,7 +122,7 @@ Share& Service::share_of(const Client& client, const wire::Id& id) const {
 }
 
 void Service::watch_for_revocation(Client& client) {
-  client.key_check.at(rdmalib::after(revocation_interval), [this, &client] {
+  client.key_check.at(base::after(revocation_interval), [this, &client] {
     if (is_admitted(client)) {
       watch_for_revocation(client);
       return;

@@ -11,7 +11,7 @@ namespace rfaas::node {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
+using base::Clock;
 
 constexpr std::size_t remembered_shares = 256;
 constexpr std::size_t most_cards = 256;
@@ -43,7 +43,7 @@ ShareInfo Share::info() const {
   return info;
 }
 
-std::chrono::nanoseconds Share::core_time(rdmalib::Deadline now) const {
+std::chrono::nanoseconds Share::core_time(base::Deadline now) const {
   if (!info_.claimed || now < counted_until_) return info_.usage.core_time;
   return info_.usage.core_time + (now - counted_until_) * info_.allotment.cores;
 }
@@ -51,7 +51,7 @@ std::chrono::nanoseconds Share::core_time(rdmalib::Deadline now) const {
 bool Share::belongs_to(const Client& client) const { return client_.lock().get() == &client; }
 
 void Share::expire_after(std::chrono::milliseconds wait) {
-  timer_.at(rdmalib::after(wait), [this] { finish(); });
+  timer_.at(base::after(wait), [this] { finish(); });
 }
 
 void Share::claim(const std::shared_ptr<Client>& client, const wire::Acquire& request,
@@ -120,7 +120,7 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
                         .peer_timeout = peer_timeout,
                         .memory_mib = order.workers * memory_per_worker};
   assignment.load.application.cores_per_worker = cores_per_worker_;
-  rdmalib::fill_random(assignment.load.token);
+  base::fill_random(assignment.load.token);
   if (pin_threads_)
     assignment.load.cpus = facilities_.cpus.take(std::size_t{order.workers} * cores_per_worker_);
 
@@ -213,7 +213,7 @@ void Share::end(wire::ExitReason reason, std::chrono::milliseconds grace, std::u
     finish();
     return;
   }
-  const rdmalib::Deadline stop_at = rdmalib::after(grace);
+  const base::Deadline stop_at = base::after(grace);
   if (stop_at_ && *stop_at_ <= stop_at) return;
   stop_at_ = stop_at;
   timer_.at(stop_at, [this, reason] {
@@ -223,7 +223,7 @@ void Share::end(wire::ExitReason reason, std::chrono::milliseconds grace, std::u
 
 void Share::finish() {
   info_.usage.core_time = core_time(Clock::now());
-  counted_until_ = rdmalib::never;
+  counted_until_ = base::never;
   facilities_.capacity.give_back(info_.tenant, info_.allotment);
 
   // Observers hear of the end first, so that whoever the client asks next already knows.

@@ -80,7 +80,7 @@ class Share {
 
   [[nodiscard]] Place place_of(const wire::Id& executor);
   [[nodiscard]] std::uint32_t room_for_workers() const;
-  [[nodiscard]] std::chrono::nanoseconds core_time(rdmalib::Deadline now) const;
+  [[nodiscard]] std::chrono::nanoseconds core_time(base::Deadline now) const;
   void check_order(const wire::StartExecutor& order);
   void remove_executor(Place place, const ExecutorOutcome& outcome);
   void finish();
@@ -90,13 +90,13 @@ class Share {
   Events events_;
   std::weak_ptr<Client> client_;
   bool pin_threads_ = false;
-  rdmalib::Deadline counted_until_;
+  base::Deadline counted_until_;
 
   std::uint32_t cores_per_worker_ = 1;
   ShareFiles files_;
 
   std::list<Running> oldest_first_;
-  std::optional<rdmalib::Deadline> stop_at_;  ///< Set once it is ending.
+  std::optional<base::Deadline> stop_at_;  ///< Set once it is ending.
   std::vector<std::uint64_t> release_requests_;
   control::Timer timer_;
 };

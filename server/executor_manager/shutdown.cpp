@@ -11,13 +11,13 @@ Shutdown::Shutdown(control::EventLoop& loop, Node& node) : loop_(loop), node_(no
                        // Nobody can call off the drain of a manager that was told to exit.
                        if (grace || !evict_at_) return;
                        loop_.post([this] {
-                         node_.drain(milliseconds(rdmalib::milliseconds_until(*evict_at_)));
+                         node_.drain(milliseconds(base::milliseconds_until(*evict_at_)));
                        });
                      }});
 }
 
 void Shutdown::begin(milliseconds grace) {
-  evict_at_ = rdmalib::after(grace);
+  evict_at_ = base::after(grace);
   node_.drain(grace);
   stop_if_done();
 }

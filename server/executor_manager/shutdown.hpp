@@ -19,7 +19,7 @@ class Shutdown {
 
   control::EventLoop& loop_;
   Node& node_;
-  std::optional<rdmalib::Deadline> evict_at_;
+  std::optional<base::Deadline> evict_at_;
 };
 
 }  // namespace rfaas::node

@@ -49,7 +49,7 @@ Spares::Spares(control::EventLoop& loop, const Sandbox& sandbox, unsigned count,
       cache_(std::move(cache)),
       timer_(loop) {
   refill();
-  if (failures_ == 0) refill_at(rdmalib::after(patient_refill_delay));
+  if (failures_ == 0) refill_at(base::after(patient_refill_delay));
 }
 
 Spares::~Spares() {
@@ -69,7 +69,7 @@ std::unique_ptr<Process> Spares::take() {
       process.reset();
     }
   }
-  const auto now = rdmalib::Clock::now();
+  const auto now = base::Clock::now();
   if (now - std::exchange(last_taken_, now) > patient_refill_delay && process) {
     refill_at(now + patient_refill_delay);
   } else {
@@ -79,7 +79,7 @@ std::unique_ptr<Process> Spares::take() {
 }
 
 void Spares::hurry() {
-  if (failures_ == 0) refill_at(std::min(refill_due_, rdmalib::after(refill_delay)));
+  if (failures_ == 0) refill_at(std::min(refill_due_, base::after(refill_delay)));
 }
 
 std::unique_ptr<Process> Spares::start() const {
@@ -96,26 +96,26 @@ void Spares::refill() {
       note_failure(reason);
     }});
     touch_free_memory();
-    refill_at(rdmalib::after(refill_delay));
+    refill_at(base::after(refill_delay));
   } catch (const std::exception& error) {
     note_failure(error.what());
   }
 }
 
-void Spares::refill_at(rdmalib::Deadline when) {
+void Spares::refill_at(base::Deadline when) {
   timer_.cancel();
-  refill_due_ = oldest_first_.size() < count_ ? when : rdmalib::never;
-  if (refill_due_ == rdmalib::never) return;
+  refill_due_ = oldest_first_.size() < count_ ? when : base::never;
+  if (refill_due_ == base::never) return;
   timer_.at(when, [this] {
-    refill_due_ = rdmalib::never;
+    refill_due_ = base::never;
     refill();
   });
 }
 
 void Spares::note_failure(std::string_view reason) {
   log::warning("lost a spare executor: {}", reason);
-  refill_at(++failures_ <= max_failures ? rdmalib::after(first_retry * (1 << (failures_ - 1)))
-                                        : rdmalib::never);
+  refill_at(++failures_ <= max_failures ? base::after(first_retry * (1 << (failures_ - 1)))
+                                        : base::never);
 }
 
 void try_out(control::EventLoop& loop, const Sandbox& sandbox) {
@@ -129,7 +129,7 @@ void try_out(control::EventLoop& loop, const Sandbox& sandbox) {
                             loop.stop();
                           }});
   control::Timer deadline(loop);
-  deadline.at(rdmalib::after(2min), [&loop] { loop.stop(); });
+  deadline.at(base::after(2min), [&loop] { loop.stop(); });
   loop.run();
   if (!process.is_connected()) {
     throw Error(ErrorCode::InvalidSettings, "the sandbox is not available: " + failure);

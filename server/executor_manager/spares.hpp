@@ -30,7 +30,7 @@ class Spares {
 
  private:
   void refill();
-  void refill_at(rdmalib::Deadline when);
+  void refill_at(base::Deadline when);
   void note_failure(std::string_view reason);
 
   control::EventLoop& loop_;
@@ -40,8 +40,8 @@ class Spares {
   std::string cache_;
   std::list<std::unique_ptr<Process>> oldest_first_;
   unsigned failures_ = 0;
-  rdmalib::Deadline refill_due_ = rdmalib::never;
-  rdmalib::Clock::time_point last_taken_{};
+  base::Deadline refill_due_ = base::never;
+  base::Clock::time_point last_taken_{};
   control::Timer timer_;
 };
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <limits>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -37,7 +37,7 @@ void add_time(std::chrono::nanoseconds& time, std::chrono::nanoseconds more) {
 }  // namespace
 
 StatusPage::StatusPage(std::uint32_t max_workers)
-    : file_(rdmalib::sealed_memory_file("rfaas-status", offset_of_worker(max_workers))) {}
+    : file_(base::sealed_memory_file("rfaas-status", offset_of_worker(max_workers))) {}
 
 LastWords StatusPage::last_words(std::uint32_t workers) const {
   wire::ExecutorStatus status{};

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "common/wire/node_messages.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "server/executor_manager/activity.hpp"
 
 namespace rfaas::node {
@@ -33,7 +33,7 @@ class StatusPage {
   [[nodiscard]] std::vector<WorkerCounts> read_workers(std::uint32_t workers) const;
 
  private:
-  rdmalib::Descriptor file_;
+  base::Descriptor file_;
 };
 
 }  // namespace rfaas::node

@@ -8,7 +8,7 @@ add_library(rfaas_resource_manager STATIC
   placement.cpp resource_manager.cpp scheduler.cpp sqlite.cpp usage_database.cpp usage_recorder.cpp
   views.cpp)
 target_link_libraries(rfaas_resource_manager
-  PUBLIC rfaas_control rfaas_program
+  PUBLIC rfaas_control rfaas_program rfaas_reports
   PRIVATE Boost::headers SQLite3::SQLite3)
 
 add_executable(resource_manager main.cpp)

@@ -3,7 +3,7 @@
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/spelling.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "server/resource_manager/views.hpp"
 
 namespace rfaas::cluster {
@@ -48,8 +48,8 @@ wire::LeaseRow Cancellations::cancel(const wire::CancelLease& request, const con
   wire::EndLease order{
       .tenant = row.tenant,
       .by = fmt::format("{}@{}, with the key of {}",
-                        rdmalib::printable(request.user.substr(0, wire::max_label_size)),
-                        rdmalib::printable(request.host.substr(0, wire::max_label_size)),
+                        base::printable(request.user.substr(0, wire::max_label_size)),
+                        base::printable(request.host.substr(0, wire::max_label_size)),
                         peer.tenant())};
   static_cast<void>(control::from_hex(row.lease, order.lease));
   log::info("the lease {} of {} is cancelled by {}", row.lease, row.tenant, order.by);

@@ -76,7 +76,7 @@ void ClientSessions::answer(Scheduler::Ticket ticket, const Scheduler::Answer& a
     ++counts_.refused;
     log::debug("refused {}: {}", session->peer->tenant(), error->what());
   } else {
-    counts_.count_grant(rdmalib::Clock::now() - arrived);
+    counts_.count_grant(base::Clock::now() - arrived);
     for (const wire::Grant& grant : std::get<wire::Placed>(answer).grants) {
       log::debug("granted {} cores of {} to {}", grant.cores, grant.node, session->peer->tenant());
     }
@@ -116,7 +116,7 @@ void ClientSessions::receive(Session& session, const control::Message& message) 
 }
 
 void ClientSessions::place(Session& session, const control::Message& message, std::uint32_t quota) {
-  const auto now = rdmalib::Clock::now();
+  const auto now = base::Clock::now();
   try {
     if (session.tickets.size() >= max_requests_per_connection) {
       throw Error(ErrorCode::NoCapacity, fmt::format("this client has {} requests waiting already",

@@ -38,7 +38,7 @@ class ClientSessions {
   struct Pending {
     Session* session;
     std::uint64_t request;
-    rdmalib::Deadline arrived;
+    base::Deadline arrived;
   };
 
   void receive(Session& session, const control::Message& message);

@@ -7,7 +7,7 @@
 
 #include "common/control/digest.hpp"
 #include "common/control/ids.hpp"
-#include "common/program/cluster_reports.hpp"
+#include "common/reports/cluster_reports.hpp"
 #include "common/settings/json.hpp"
 #include "common/settings/spelling.hpp"
 #include "server/resource_manager/resource_manager.hpp"
@@ -102,8 +102,8 @@ void usage(const Call& call) {
   wire::ListUsage query{.after = call.parameter("after").value_or(""),
                         .by_tenant = by == "tenant",
                         .tenant = call.parameter("tenant").value_or("")};
-  if (const auto since = call.parameter("since")) query.since = program::parse_time(*since);
-  if (const auto until = call.parameter("until")) query.until = program::parse_time(*until);
+  if (const auto since = call.parameter("since")) query.since = reports::parse_time(*since);
+  if (const auto until = call.parameter("until")) query.until = reports::parse_time(*until);
   call.manager.usage().list(query, [respond = call.respond, by](const auto& outcome) {
     if (const auto* error = std::get_if<Error>(&outcome)) {
       respond(failure(*error));
@@ -111,17 +111,17 @@ void usage(const Call& call) {
     }
     const auto& [rows, next] = std::get<wire::ListUsage::Reply>(outcome);
     respond({200, fmt::format("{{\"{}s\": {}, \"next\": {}}}\n", by,
-                              program::usage_table(rows, by == "tenant").json(),
+                              reports::usage_table(rows, by == "tenant").json(),
                               next.empty() ? "null" : settings::json_string(next))});
   });
 }
 
 void nodes(const Call& call) {
-  call.respond_with("nodes", program::node_table(call.manager.nodes()).json());
+  call.respond_with("nodes", reports::node_table(call.manager.nodes()).json());
 }
 
 void leases(const Call& call) {
-  call.respond_with("leases", program::lease_table(call.manager.leases()).json());
+  call.respond_with("leases", reports::lease_table(call.manager.leases()).json());
 }
 
 void health(const Call& call) { call.respond({200, "ok\n", "text/plain"}); }

@@ -13,7 +13,7 @@
 
 #include "common/control/io_context.hpp"
 #include "common/settings/json.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::cluster {
@@ -63,7 +63,7 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
   }
 
   void allow(std::chrono::milliseconds time) {
-    timer_->at(rdmalib::after(time), [this] { close(); });
+    timer_->at(base::after(time), [this] { close(); });
     shared_.sessions.splice(shared_.sessions.end(), shared_.sessions, place_);
   }
 
@@ -96,7 +96,7 @@ class HttpServer::Session : public std::enable_shared_from_this<Session> {
     head_only_ = false;
     keep_alive_ = false;
     const auto too_large = [](std::string_view what, std::uint64_t limit) {
-      return fmt::format("the {} larger than {}", what, rdmalib::format_size(limit));
+      return fmt::format("the {} larger than {}", what, base::format_size(limit));
     };
     if (error == http::error::body_limit) {
       send(HttpResponse::error(413, too_large("body is", shared_.limits.body_size)));
@@ -198,7 +198,7 @@ class HttpServer::Listener {
           if (alive.expired()) return;
           if (error) {
             // Out of descriptors or memory: the connection stays in the backlog for now.
-            pause_.at(rdmalib::after(std::chrono::milliseconds(50)), [this] { accept(); });
+            pause_.at(base::after(std::chrono::milliseconds(50)), [this] { accept(); });
             return;
           }
           if (shared_.sessions.size() >= shared_.limits.connections)

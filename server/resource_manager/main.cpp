@@ -1,7 +1,7 @@
 #include <csignal>
 
 #include "common/program/command_line.hpp"
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/resource_manager.hpp"
@@ -49,7 +49,7 @@ Options options_from(const program::Arguments& arguments,
   }
   const auto usage = arguments.text("usage-database");
   options.usage_database =
-      usage ? std::filesystem::path(*usage) : program::state_folder() / "usage.db";
+      usage ? std::filesystem::path(*usage) : base::state_folder() / "usage.db";
   return options;
 }
 

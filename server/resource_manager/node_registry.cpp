@@ -65,7 +65,7 @@ void NodeRegistry::list(const settings::ExecutorEntry& entry, std::chrono::milli
     known.address = address_of(entry);
     known.problem = "it has not answered yet";
     known.backoff = {};
-    known.timer.at(rdmalib::after(delay), [this, name] { dial(name); });
+    known.timer.at(base::after(delay), [this, name] { dial(name); });
   } else if (was_removed) {
     invite(name);
   } else {
@@ -134,9 +134,9 @@ control::Peer* NodeRegistry::link_to(const std::string& name) const {
 }
 
 void NodeRegistry::refresh() {
-  if (rdmalib::Clock::now() < next_refresh_) return;
+  if (base::Clock::now() < next_refresh_) return;
   const auto nodes = static_cast<std::int64_t>(ledger_.nodes().size());
-  next_refresh_ = rdmalib::after(std::max<rdmalib::Clock::duration>(250ms, nodes * 500us));
+  next_refresh_ = base::after(std::max<base::Clock::duration>(250ms, nodes * 500us));
   for (const auto& [name, node] : ledger_.nodes()) {
     if (!node.shares.empty()) link_to(name)->notify(wire::Refresh{});
   }
@@ -295,11 +295,11 @@ void NodeRegistry::disconnected(const std::string& name, const std::string& reas
   if (known.listed) {
     const auto down = static_cast<std::int64_t>(members_.size() - ledger_.nodes().size());
     known.backoff = std::clamp(known.backoff * 2, 50ms, std::max(500ms, time_per_dial * down));
-    known.timer.at(rdmalib::after(known.backoff), [this, name] { dial(name); });
+    known.timer.at(base::after(known.backoff), [this, name] { dial(name); });
   } else if (leaving) {
     forget(name);
   } else {
-    known.timer.at(rdmalib::after(memory_of_the_dead), [this, name] { forget(name); });
+    known.timer.at(base::after(memory_of_the_dead), [this, name] { forget(name); });
   }
   if (!was_linked) return;
   events_.membership_changed();

@@ -1,6 +1,6 @@
 #include "server/resource_manager/output_database.hpp"
 
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 #include "common/program/log.hpp"
 
 namespace rfaas::cluster {
@@ -15,13 +15,13 @@ void OutputDatabase::write() {
   timer_.cancel();
   due_ = false;
   if (file_.empty()) return;
-  program::write_file_atomically(file_, settings::format_executors_database(registry_.entries()));
+  base::write_file_atomically(file_, settings::format_executors_database(registry_.entries()));
 }
 
 void OutputDatabase::write_soon() {
   if (file_.empty() || std::exchange(due_, true)) return;
   const auto pause = failing_ || registry_.size() > small_cluster ? 1000ms : 20ms;
-  timer_.at(rdmalib::after(pause), [this] { try_to_write(); });
+  timer_.at(base::after(pause), [this] { try_to_write(); });
 }
 
 void OutputDatabase::write_promptly() {

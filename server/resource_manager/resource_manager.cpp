@@ -7,7 +7,7 @@ namespace rfaas::cluster {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
+using base::Clock;
 
 /// Longer than the pause between a node's attempts to reach its resource manager.
 constexpr auto time_to_rejoin = 2s;
@@ -26,7 +26,7 @@ ResourceManager::ResourceManager(control::EventLoop& loop, const Options& option
       recorder_(loop, options.usage_database),
       scheduler_(
           ledger_, effects(),
-          {.grant_lifetime = options.grant_timeout, .ready = rdmalib::after(time_to_rejoin)}),
+          {.grant_lifetime = options.grant_timeout, .ready = base::after(time_to_rejoin)}),
       registry_(loop, ledger_, recorder_, keyring_.owner(), options.node_timeout,
                 {[this] { advance(); }, [this] { output_.write_soon(); },
                  [this](const std::string& node) { scheduler_.lost(node, Clock::now()); }}),
@@ -39,7 +39,7 @@ ResourceManager::ResourceManager(control::EventLoop& loop, const Options& option
     registry_.list(entry, std::chrono::floor<std::chrono::milliseconds>(delay += dial_spacing));
   }
   output_.write();
-  give_up_.at(rdmalib::after(time_to_rejoin + options.node_timeout + delay),
+  give_up_.at(base::after(time_to_rejoin + options.node_timeout + delay),
               [this] { recorder_.give_up_on_silent_shares(); });
 }
 
@@ -92,7 +92,7 @@ void ResourceManager::advance() {
   if (scheduler_.next_wake() >= wake_at_) return;
   wake_at_ = scheduler_.next_wake();
   wake_.at(wake_at_, [this] {
-    wake_at_ = rdmalib::never;
+    wake_at_ = base::never;
     advance();
   });
 }

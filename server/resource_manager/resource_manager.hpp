@@ -50,7 +50,7 @@ class ResourceManager {
   ClientSessions sessions_;
   OutputDatabase output_;
   control::Timer wake_;
-  rdmalib::Deadline wake_at_ = rdmalib::never;
+  base::Deadline wake_at_ = base::never;
   control::Timer give_up_;
 };
 

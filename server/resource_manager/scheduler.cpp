@@ -147,7 +147,7 @@ void Scheduler::advance(Time now) {
 }
 
 Scheduler::Time Scheduler::next_wake() const {
-  return wakes_.empty() ? rdmalib::never : wakes_.begin()->first;
+  return wakes_.empty() ? base::never : wakes_.begin()->first;
 }
 
 void Scheduler::enqueue(Request& request, Time wake) {

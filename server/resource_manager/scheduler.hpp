@@ -14,7 +14,7 @@ namespace rfaas::cluster {
 /// `next_wake`.
 class Scheduler {
  public:
-  using Time = rdmalib::Deadline;
+  using Time = base::Deadline;
   using Ticket = std::uint64_t;
   using Answer = control::Outcome<wire::Placed>;
 

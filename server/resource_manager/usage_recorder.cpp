@@ -20,7 +20,7 @@ UsageRecorder::UsageRecorder(control::EventLoop& loop, const std::filesystem::pa
 
 UsageRecorder::~UsageRecorder() {
   {
-    const rdmalib::Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     stopping_ = true;
   }
   changed_.notify_one();
@@ -29,7 +29,7 @@ UsageRecorder::~UsageRecorder() {
 
 void UsageRecorder::record(std::span<const wire::ShareRecord> shares,
                            std::function<void()> stored) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   const bool was_idle = incoming_.shares.empty() && incoming_.callbacks.empty();
   for (const wire::ShareRecord& share : shares) {
     if (share.state >= wire::ShareState::Running && share.state <= wire::ShareState::Lost) {
@@ -41,13 +41,13 @@ void UsageRecorder::record(std::span<const wire::ShareRecord> shares,
 }
 
 void UsageRecorder::give_up_on_silent_shares() {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   incoming_.give_up = true;
   changed_.notify_one();
 }
 
 void UsageRecorder::list(wire::ListUsage query, Listed done) {
-  const rdmalib::Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (queries_.size() >= max_queries) {
     throw Error(ErrorCode::NoCapacity, "too many queries of usage are waiting; try again later");
   }
@@ -64,7 +64,7 @@ void UsageRecorder::run() {
   };
   std::chrono::nanoseconds pause{};
   for (bool last = false; !last;) {
-    rdmalib::Lock lock(mutex_);
+    base::Lock lock(mutex_);
     changed_.wait_for(lock, pause, urgent);
     changed_.wait(lock, any);
     Writes fresh = std::exchange(incoming_, {});
@@ -79,10 +79,10 @@ void UsageRecorder::run() {
     for (const auto& [id, share] : fresh.shares) merge(writes.shares, share);
     std::ranges::move(fresh.callbacks, std::back_inserter(writes.callbacks));
     writes.give_up = writes.give_up || fresh.give_up;
-    const auto start = rdmalib::Clock::now();
+    const auto start = base::Clock::now();
     write(writes);
     pause = failing_ ? longest_pause
-                     : std::clamp<std::chrono::nanoseconds>(4 * (rdmalib::Clock::now() - start),
+                     : std::clamp<std::chrono::nanoseconds>(4 * (base::Clock::now() - start),
                                                             shortest_pause, longest_pause);
     if (query) answer(std::move(*query));
   }

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "common/control/peer.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "server/resource_manager/usage_database.hpp"
 
 namespace rfaas::cluster {
@@ -54,7 +54,7 @@ class UsageRecorder {
   UsageDatabase database_;
   std::atomic<bool> failing_ = false;
 
-  rdmalib::Mutex mutex_;
+  base::Mutex mutex_;
   std::condition_variable_any changed_;
   Writes incoming_ RFAAS_GUARDED_BY(mutex_);
   std::deque<Query> queries_ RFAAS_GUARDED_BY(mutex_);

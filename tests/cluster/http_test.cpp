@@ -112,19 +112,19 @@ class HttpLimits : public testing::Test {
     thread_.join();
   }
 
-  rdmalib::Descriptor send(std::string_view bytes) const {
+  base::Descriptor send(std::string_view bytes) const {
     const control::SocketAddress target = control::resolve_numeric(server_->address()).at(0);
-    auto socket = rdmalib::own(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
+    auto socket = base::own(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket");
     EXPECT_EQ(::connect(socket.get(), target.get(), target.size), 0);
     EXPECT_EQ(::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
     return socket;
   }
 
   /// All that comes until the server closes the connection.
-  static std::string answer(const rdmalib::Descriptor& socket) {
+  static std::string answer(const base::Descriptor& socket) {
     std::string text;
     char letter = 0;
-    while (rdmalib::wait_for(socket.get(), POLLIN, rdmalib::after(patience))) {
+    while (base::wait_for(socket.get(), POLLIN, base::after(patience))) {
       if (::recv(socket.get(), &letter, 1, 0) <= 0) return text;
       text += letter;
     }

@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "tests/cluster/cluster.hpp"
 #include "tests/support/expectations.hpp"
 
@@ -40,8 +40,8 @@ TEST_F(Operating, StatusAndUsageShowALeasesNameUserHostAndLibraryAsText) {
   Lease lease = named(name, 1);
   const auto expect_label = [&](const auto& row) {
     EXPECT_EQ(row.at("name"), name);
-    EXPECT_EQ(row.at("user"), rdmalib::user_name());
-    EXPECT_EQ(row.at("host"), rdmalib::host_name());
+    EXPECT_EQ(row.at("user"), base::user_name());
+    EXPECT_EQ(row.at("host"), base::host_name());
     EXPECT_EQ(row.at("library"), library("helpful"));
   };
   expect_label(leases(1).at(0));
@@ -111,7 +111,7 @@ TEST_F(Operating, CancellingEndsALeaseOnAllItsNodesAndTellsItsClientWhoDidIt) {
   EXPECT_THAT(cancelled.output, HasSubstr("stuck of")) << cancelled.errors;
 
   const std::string by = fmt::format("cancelled by {}@{}, with the key of owner",
-                                     rdmalib::user_name(), rdmalib::host_name());
+                                     base::user_name(), base::host_name());
   calls.push_back(lease.function("hang").async({}, {}));
   for (Future& call : calls) EXPECT_TRUE(fails_with(std::move(call), ErrorCode::LeaseEnded, {by}));
   EXPECT_TRUE(fails_with([&] { lease.resize(4); }, ErrorCode::LeaseEnded, {by}));

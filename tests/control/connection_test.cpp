@@ -43,7 +43,7 @@ wire::Blob hello(std::uint16_t version) {
   return bytes;
 }
 
-bool was_closed(int socket) { return rdmalib::wait_for(socket, POLLRDHUP, rdmalib::Clock::now()); }
+bool was_closed(int socket) { return base::wait_for(socket, POLLRDHUP, base::Clock::now()); }
 
 class Connection : public testing::Test {
  protected:
@@ -85,23 +85,23 @@ class Connection : public testing::Test {
     return std::get<Echo>(answer).bytes == echo.bytes;
   }
 
-  [[nodiscard]] rdmalib::Descriptor connect_bare() const {
+  [[nodiscard]] base::Descriptor connect_bare() const {
     const SocketAddress address = resolve(server->address()).at(0);
-    rdmalib::Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (::connect(socket.get(), address.get(), address.size) != 0) rdmalib::throw_errno("connect");
+    base::Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (::connect(socket.get(), address.get(), address.size) != 0) base::throw_errno("connect");
     return socket;
   }
 
   /// A peer whose other end is `far_end`, which has said `bytes` and says no more.
   std::unique_ptr<Peer> scripted(const wire::Blob& bytes, std::chrono::milliseconds timeout = 60s) {
-    auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
+    auto [ours, theirs] = base::socket_pair(SOCK_STREAM);
     far_end = std::move(theirs);
     EXPECT_EQ(::write(far_end.get(), bytes.data(), bytes.size()), std::ssize(bytes));
     return Peer::to_child(loop, std::move(ours), timeout, {nullptr, record_end()});
   }
 
   void let_pass(std::chrono::milliseconds time) {
-    run_until(loop, [end = rdmalib::after(time)] { return rdmalib::Clock::now() > end; });
+    run_until(loop, [end = base::after(time)] { return base::Clock::now() > end; });
   }
 
   EventLoop loop;
@@ -109,7 +109,7 @@ class Connection : public testing::Test {
   std::unique_ptr<Server> server;
   std::vector<std::unique_ptr<Peer>> accepted;
   std::vector<Error> ends;
-  rdmalib::Descriptor far_end;
+  base::Descriptor far_end;
 };
 
 TEST_F(Connection, CarriesMessagesOfEverySizeUpToTheLimit) {
@@ -265,7 +265,7 @@ TEST_F(Connection, DropsGarbageAndSilentStrangersAndServesOn) {
 
 TEST_F(Connection, LetsAClientInWhileStrangersHoldEveryPlace) {
   serve("127.0.0.1", {.max_strangers = 4, .handshake_timeout = 1h});
-  std::vector<rdmalib::Descriptor> strangers(6);
+  std::vector<base::Descriptor> strangers(6);
   for (auto& socket : strangers) socket = connect_bare();
   EXPECT_TRUE(echoes(*dial()));
   EXPECT_TRUE(was_closed(strangers[0].get()));
@@ -275,14 +275,14 @@ TEST_F(Connection, RestsWhileOutOfDescriptorsAndThenServes) {
   serve();
   ASSERT_TRUE(echoes(*dial()));
   run_until(loop, [this] { return !ends.empty(); });
-  const rdmalib::Descriptor waiting = connect_bare();
+  const base::Descriptor waiting = connect_bare();
   rlimit usual{};
   ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &usual), 0);
   // Sanitizers need descriptors of their own, so there is room for exactly none only while the
   // loop runs undisturbed.
   const rlimit none{0, usual.rlim_max};
   Timer restore(loop);
-  restore.at(rdmalib::after(300ms), [&] {
+  restore.at(base::after(300ms), [&] {
     ::setrlimit(RLIMIT_NOFILE, &usual);
     loop.stop();
   });
@@ -300,8 +300,8 @@ TEST(Frames, DecodeAlikeHoweverTheBytesAreCut) {
   std::mt19937 random(1);
   FrameDecoder decoder;
   std::size_t decoded = 0;
-  for (rdmalib::Bytes rest = stream; !rest.empty();) {
-    rdmalib::Bytes piece = rest.first(std::min<std::size_t>(1 + random() % 40, rest.size()));
+  for (base::Bytes rest = stream; !rest.empty();) {
+    base::Bytes piece = rest.first(std::min<std::size_t>(1 + random() % 40, rest.size()));
     rest = rest.subspan(piece.size());
     while (const auto frame = decoder.next(piece)) {
       EXPECT_EQ(frame->message.request, decoded);
@@ -329,7 +329,7 @@ TEST(Timers, NeverRunACallbackThatWasCancelledAfterItFellDue) {
   Timer first(loop);
   Timer second(loop);
   bool ran = false;
-  const auto now = rdmalib::Clock::now();
+  const auto now = base::Clock::now();
   first.at(now - 2ms, [&] { second.at(now, [&loop] { loop.stop(); }); });
   second.at(now - 1ms, [&ran] { ran = true; });
   loop.run();

@@ -13,11 +13,11 @@ using namespace std::chrono_literals;
 
 /// Runs the loop until `condition` holds. Throws if that takes a minute.
 inline void run_until(EventLoop& loop, const std::function<bool()>& condition) {
-  const rdmalib::Deadline deadline = rdmalib::after(60s);
+  const base::Deadline deadline = base::after(60s);
   Timer tick(loop);
   while (!condition()) {
-    if (rdmalib::Clock::now() > deadline) throw std::runtime_error("the condition never held");
-    tick.at(rdmalib::after(1ms), [&loop] { loop.stop(); });
+    if (base::Clock::now() > deadline) throw std::runtime_error("the condition never held");
+    tick.at(base::after(1ms), [&loop] { loop.stop(); });
     loop.run();
   }
 }

@@ -9,7 +9,7 @@
 #include <future>
 #include <thread>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace rfaas::test {
@@ -32,7 +32,7 @@ class StalledMemory {
   StalledMemory& operator=(const StalledMemory&) = delete;
   ~StalledMemory() { ::sigaction(SIGSEGV, &before_, nullptr); }
 
-  [[nodiscard]] rdmalib::MutableBytes bytes() const { return pages_.bytes(); }
+  [[nodiscard]] base::MutableBytes bytes() const { return pages_.bytes(); }
   void release() const {
     ::mprotect(pages_.data(), pages_.size(), PROT_READ | PROT_WRITE);
     released = true;
@@ -42,7 +42,7 @@ class StalledMemory {
   static inline std::atomic<bool> released;
 
  private:
-  rdmalib::Mapping pages_ = rdmalib::Mapping::anonymous(mib);
+  base::Mapping pages_ = base::Mapping::anonymous(mib);
   struct sigaction before_{};
 };
 

@@ -7,7 +7,7 @@
 #include <random>
 #include <thread>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "tests/end_to_end/fixture.hpp"
 
 namespace rfaas::test {
@@ -77,7 +77,7 @@ TEST_P(EndToEnd, ASleeperIsWokenThoughItsCallMovesAndItsDescriptorIsReused) {
   const pid_t executor = executor_of(lease, 0);
   const Gate gate;
   std::string out(kib, '\0');
-  std::vector<rdmalib::Descriptor> opened;
+  std::vector<base::Descriptor> opened;
   with_a_late_sleeper([&] { lease.function("gated").execute(gate.input(), out, {.retries = 1}); },
                       gate,
                       [&] {

@@ -22,7 +22,7 @@ TEST(CoreMap, SharingThatNeverEndsCostsFewAttempts) {
   cores.reserve(1);
   int attempts = 0;
   for (int microseconds = 0; microseconds < 1'000'000; microseconds += 10) {
-    const rdmalib::Deadline now{std::chrono::microseconds(microseconds)};
+    const base::Deadline now{std::chrono::microseconds(microseconds)};
     attempts += cores.plan_move(0, Sharing::WithCaller, 0, now).empty() ? 0 : 1;
   }
   EXPECT_GT(attempts, 5);

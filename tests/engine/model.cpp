@@ -296,7 +296,7 @@ void Model::deliver_answer(Executor& executor) {
   scheduler_.withdrawn(executor.workers[answer.worker], answer);
 }
 
-void Model::pass_time(rdmalib::Clock::duration time) {
+void Model::pass_time(base::Clock::duration time) {
   now_ += time;
   for (int turn = 0; scheduler_.next_expiry() <= now_; ++turn) {
     require(turn < 10, "deadlines that have been seen to stay so");

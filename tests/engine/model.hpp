@@ -26,7 +26,7 @@ class Model final : private Scheduler::Driver {
     bool needs_preparing = false;
     bool cancelled = false;
     bool has_timeout = false;
-    rdmalib::Deadline preparing_since{};
+    base::Deadline preparing_since{};
     unsigned runs = 0;
     unsigned ends = 0;
   };
@@ -76,7 +76,7 @@ class Model final : private Scheduler::Driver {
     std::deque<wire::Withdrawal> answers{};
   };
 
-  rdmalib::Deadline now() override { return now_; }
+  base::Deadline now() override { return now_; }
   Offer offer(unsigned index, Call& call) override;
   bool cancel_preparation(Call& call) override;
   void withdraw(unsigned index, std::uint64_t first, std::uint64_t last) override;
@@ -96,7 +96,7 @@ class Model final : private Scheduler::Driver {
   void deliver_reply(unsigned index);
   void answer_withdrawal(Executor& executor);
   void deliver_answer(Executor& executor);
-  void pass_time(rdmalib::Clock::duration time);
+  void pass_time(base::Clock::duration time);
   void retire_workers();
 
   void start(Executor& executor);
@@ -109,8 +109,8 @@ class Model final : private Scheduler::Driver {
 
   std::mt19937_64 random_;
   Faults faults_;
-  rdmalib::Deadline now_;
-  rdmalib::Deadline held_until_{};
+  base::Deadline now_;
+  base::Deadline held_until_{};
   std::array<Callee, 2> functions_;
   MapTimeout map_;
   std::deque<Tracked> calls_;

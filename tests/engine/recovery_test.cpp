@@ -13,7 +13,7 @@ using Verdict = RestartPolicy::Verdict;
 using wire::Progress;
 using enum Loss::Kind;
 
-constexpr rdmalib::Deadline start(1h);
+constexpr base::Deadline start(1h);
 
 ExecutorRecovery serving(bool shares_memory) {
   ExecutorRecovery recovery("n1", shares_memory, 10s);
@@ -136,7 +136,7 @@ TEST(RestartPolicy, GivesUpOnlyOnTheLibrarysOwnFailuresInARow) {
 
 TEST(RestartPolicy, KeepsTryingThroughAShortageWithPausesThatGrow) {
   RestartPolicy policy;
-  rdmalib::Deadline earlier = start;
+  base::Deadline earlier = start;
   for (unsigned failures = 1; failures < 100; ++failures) {
     EXPECT_EQ(policy.on_failed_start(ErrorCode::SystemError, start),
               failures == 3 ? Verdict::RefuseForNow : Verdict::TryAgain);

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <random>
 
-#include "rdmalib/os/sysfs.hpp"
+#include "base/os/kernel_files.hpp"
 #include "server/executor_manager/executor_frames.hpp"
 #include "server/executor_manager/node.hpp"
 #include "tests/executor_manager/harness.hpp"
@@ -66,7 +66,7 @@ TEST(Capacities, GiveWholeWorkers) {
 }
 
 TEST(CpuPools, HandOutEachCpuOnceAndThoseNearTheCardFirst) {
-  CpuPool pool(Cpus{2, 3, 8, 9}, rdmalib::sysfs::parse_cpu_list("0,8-15\n"),
+  CpuPool pool(Cpus{2, 3, 8, 9}, base::parse_cpu_list("0,8-15\n"),
                [](std::uint32_t cpu) { return Cpus{cpu}; });
   EXPECT_EQ(pool.take(3), (Cpus{8, 9, 2}));
   EXPECT_EQ(pool.take(2), Cpus{});
@@ -110,7 +110,7 @@ TEST(FileCaches, DropTheLeastRecentlyUsedFirstAndWhateverHasBeenWrittenTo) {
 }
 
 TEST(ActivityMeters, CountAWorkerInALongCallAsBusyAndOthersByTheirTime) {
-  const rdmalib::Deadline start(1h);
+  const base::Deadline start(1h);
   ActivityMeter meter(start, 2);
   const WorkerCounts in_long_call{1, {}, {}, {wire::Progress::running(1)}};
   EXPECT_EQ(meter.sample({in_long_call, {}, {}}, start + 1s).busy_millicores, 2000);
@@ -127,7 +127,7 @@ Words texts(const std::vector<wire::OutputLine>& lines) {
 
 TEST(Output, IsCutIntoBoundedLinesAndItsRateIsLimited) {
   OutputLog log;
-  const rdmalib::Deadline now = rdmalib::Clock::now();
+  const base::Deadline now = base::Clock::now();
   log.add(Channel::Stdout, "a", now);
   log.add(Channel::Stderr, "b\n", now);
   log.add(Channel::Stdout, "c\n" + std::string(OutputLog::max_line_size + 1, 'x') + "\n", now);
@@ -168,7 +168,7 @@ class Reservations : public testing::Test {
   std::unique_ptr<Sandbox> sandbox =
       make_sandbox({.executor = rfaas::test::built_file("libexec/rfaas/executor")});
   Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096}, *sandbox, nullptr};
-  std::pair<rdmalib::Descriptor, rdmalib::Descriptor> ends = rdmalib::socket_pair(SOCK_STREAM);
+  std::pair<base::Descriptor, base::Descriptor> ends = base::socket_pair(SOCK_STREAM);
   std::shared_ptr<Client> client =
       std::make_shared<Client>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
   std::vector<ShareInfo> ended;
@@ -189,7 +189,7 @@ TEST_F(Reservations, ExpireUnlessTheyAreClaimed) {
 
 TEST_F(Reservations, ShowWhatTheirExecutorsHaveUsedWhileThoseRun) {
   const std::string file = rfaas::test::read_file(rfaas::test::library("scripted_library"));
-  const rdmalib::Bytes library = std::as_bytes(std::span(file));
+  const base::Bytes library = std::as_bytes(std::span(file));
   const wire::Id id = reserve(1h);
   Share& share = node.acquire({.share = id, .granted = true}, client);
   share.files().list({id, {library_entry(library)}, wire::Blob(library.begin(), library.end())});

@@ -6,15 +6,15 @@
 
 #include "common/control/address.hpp"
 #include "common/control/digest.hpp"
-#include "server/executor_manager/kernel_files.hpp"
+#include "base/os/kernel_files.hpp"
 #include "tests/support/folder.hpp"
 
 namespace rfaas::node::test {
 
 Caller::Caller(control::EventLoop& loop, std::unique_ptr<control::Peer> peer)
     : loop_(loop), peer_(std::move(peer)) {
-  const std::string file = read_text(rfaas::test::library("scripted_library"));
-  const rdmalib::Bytes bytes = std::as_bytes(std::span(file));
+  const std::string file = base::read_text(rfaas::test::library("scripted_library"));
+  const base::Bytes bytes = std::as_bytes(std::span(file));
   library.assign(bytes.begin(), bytes.end());
   const auto record = [this](const control::Message& message) {
     if (message.is<wire::ExecutorEnded>()) ends.push_back(message.as<wire::ExecutorEnded>());
@@ -68,12 +68,12 @@ wire::StartExecutor start_order(const wire::Id& share, std::uint32_t workers) {
   return order;
 }
 
-wire::FileEntry library_entry(rdmalib::Bytes library) {
+wire::FileEntry library_entry(base::Bytes library) {
   return {"lib/library.so", wire::FileKind::Program, library.size(), control::sha256(library)};
 }
 
 std::string name_of(pid_t process) {
-  return std::string(line_after(read_text(fmt::format("/proc/{}/status", process)), "Name:\t"));
+  return std::string(base::line_after(base::read_text(fmt::format("/proc/{}/status", process)), "Name:\t"));
 }
 
 testing::AssertionResult contains(std::string_view text, std::string_view words) {

@@ -59,7 +59,7 @@ class Caller {
 };
 
 /// As the file that `start_order` loads.
-wire::FileEntry library_entry(rdmalib::Bytes library);
+wire::FileEntry library_entry(base::Bytes library);
 
 wire::StartExecutor start_order(const wire::Id& share, std::uint32_t workers = 1);
 

@@ -7,8 +7,8 @@
 #include <set>
 #include <thread>
 
-#include "rdmalib/os/sysfs.hpp"
-#include "server/executor_manager/kernel_files.hpp"
+#include "base/os/kernel_files.hpp"
+#include "base/os/kernel_files.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "tests/executor_manager/harness.hpp"
 
@@ -249,10 +249,10 @@ TEST_F(Manager, BacksOffFromAnExecutorProgramThatCannotRun) {
   fs::copy(program, folder / "bin");
   program = folder / "bin/executor_manager";
 
-  const rdmalib::Deadline begun = rdmalib::Clock::now();
+  const base::Deadline begun = base::Clock::now();
   start({"--spares", "1"}, folder / "starts");
-  wait_until([this] { return read_text(folder / "starts").size() >= 3; });
-  EXPECT_GE(rdmalib::Clock::now() - begun, 300ms);
+  wait_until([this] { return base::read_text(folder / "starts").size() >= 3; });
+  EXPECT_GE(base::Clock::now() - begun, 300ms);
   const auto client = connect();
   EXPECT_TRUE(is_error(client->attempt(start_order(client->acquire())),
                        ErrorCode::LibraryNotLoadable, "exit status 3; it last printed:\nbroken"));
@@ -277,7 +277,7 @@ TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
     return std::ranges::count_if(
         fs::directory_iterator(fmt::format("/proc/{}/task", descendants("executor").at(0))),
         [](const fs::path& thread) {
-          return rdmalib::sysfs::parse_cpu_list(line_after(read_text(thread / "status"),
+          return base::parse_cpu_list(base::line_after(base::read_text(thread / "status"),
                                                            "Cpus_allowed_list:")) != allowed_cpus();
         });
   };
@@ -338,7 +338,7 @@ TEST_F(Manager, EvictsWhenTheGraceRunsOutOrASecondSignalComes) {
 
 TEST_F(Manager, ServesItsParentQuietlyUntilTheSocketCloses) {
   environment.push_back("RFAAS_KEY_FILE=" + folder / "unused");
-  auto [ours, theirs] = rdmalib::socket_pair(SOCK_STREAM);
+  auto [ours, theirs] = base::socket_pair(SOCK_STREAM);
   ::fcntl(theirs.get(), F_SETFD, 0);
   spawn({"--client-socket", std::to_string(theirs.get())});
   theirs = {};

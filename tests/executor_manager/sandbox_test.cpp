@@ -4,7 +4,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "server/executor_manager/kernel_files.hpp"
+#include "base/os/kernel_files.hpp"
 #include "tests/executor_manager/harness.hpp"
 #include "tests/support/container.hpp"
 
@@ -169,7 +169,7 @@ TEST_F(Sandboxes, DoNotCountSharedMemoryWhenTheyPoll) {
   start({}, "share");
   const auto client = connect();
   client->lease(1, tight_mib);
-  wait_until([end = rdmalib::after(300ms)] { return rdmalib::Clock::now() > end; });
+  wait_until([end = base::after(300ms)] { return base::Clock::now() > end; });
   EXPECT_TRUE(client->ends.empty());
 }
 
@@ -177,8 +177,8 @@ TEST_F(Sandboxes, DoNotCountSharedMemoryWhenTheyPoll) {
 TEST_F(Sandboxes, LeaveNoFolderBehindAManagerThatIsKilledWhileItStartsSpares) {
   for (int round = 0; round < 30; ++round) {
     spawn({"--listen", "127.0.0.1:0", "--spares", "8"});
-    for (const auto deadline = rdmalib::after(60s); scratch_is_empty();) {
-      ASSERT_LT(rdmalib::Clock::now(), deadline);
+    for (const auto deadline = base::after(60s); scratch_is_empty();) {
+      ASSERT_LT(base::Clock::now(), deadline);
     }
     ::kill(manager->id(), SIGKILL);
     EXPECT_EQ(exit_status(), 128 + SIGKILL);
@@ -193,7 +193,7 @@ TEST_F(Sandboxes, HoldAChildToItsMemoryByPollingInGuest) {
 
 TEST_F(Sandboxes, UseADelegatedCgroupAndLeaveItAsItWasInGuest) {
   const fs::path cgroup = "/sys/fs/cgroup" / folder.path().filename();
-  ASSERT_TRUE(write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"));
+  ASSERT_TRUE(base::write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"));
   fs::create_directory(cgroup);
   launcher = {"sh", "-c", R"(echo $$ >"$0/cgroup.procs" && exec "$@")", cgroup};
   for (const std::string sandbox : {"process", "bubblewrap"}) {
@@ -209,7 +209,7 @@ TEST_F(Sandboxes, UseADelegatedCgroupAndLeaveItAsItWasInGuest) {
 TEST(CpuQuotas, LimitTheCoresThatAManagerLendsUnlessItIsToldOtherwiseInGuest) {
   const rfaas::test::TemporaryFolder folder;
   const fs::path outer = "/sys/fs/cgroup" / folder.path().filename();
-  ASSERT_TRUE(write_text("/sys/fs/cgroup/cgroup.subtree_control", "+cpu"));
+  ASSERT_TRUE(base::write_text("/sys/fs/cgroup/cgroup.subtree_control", "+cpu"));
   fs::create_directories(outer / "inner");
   const auto in_cgroup = [&](rfaas::test::Words command) {
     command.insert(command.begin(),
@@ -222,7 +222,7 @@ TEST(CpuQuotas, LimitTheCoresThatAManagerLendsUnlessItIsToldOtherwiseInGuest) {
                                            {"900000 100000", "-v", "lends 2 cores"},
                                            {"max 100000", "-v", "lends 2 cores"},
                                            {"100000 100000", "--cores=3", "lends 3 cores"}}) {
-    ASSERT_TRUE(write_text(outer / "cpu.max", quota));
+    ASSERT_TRUE(base::write_text(outer / "cpu.max", quota));
     rfaas::test::Process manager(in_cgroup(
         {rfaas::test::program("executor_manager"), "--listen=127.0.0.1:0", "--spares=0", flag}));
     manager.wait_for_line("listening on ");

@@ -20,7 +20,7 @@ struct Sender {
   void send(const Stamp& stamp, std::size_t size, Connection* receiver) {
     std::vector<std::byte> packet(Stamp::size + std::max(size, head_size));
     stamp.write(packet.data());
-    store<std::uint64_t>(&packet[Stamp::size], stamp.number);
+    base::store<std::uint64_t>(&packet[Stamp::size], stamp.number);
     fabric::Step step;
     step.add(packet.data(), Stamp::size + size, nullptr);
     const Ticket ticket = queue.push(step);
@@ -36,7 +36,7 @@ struct Sender {
     });
   }
 
-  void set_peer(Bytes name) const { place.seat->peer = port.add_peer(name); }
+  void set_peer(base::Bytes name) const { place.seat->peer = port.add_peer(name); }
 
   fabric::PortSeat place = open_port({"net", "lo"});
   fabric::Port& port = *place.port;
@@ -48,7 +48,7 @@ class ScriptedPeer : public testing::Test {
  protected:
   ScriptedPeer() {
     const auto door = fabric_listener({"net", "lo"});
-    const Deadline deadline = after(patience);
+    const base::Deadline deadline = base::after(patience);
     auto accepted = std::async(std::launch::async, [&] { return door->accept(token, deadline); });
     socket = tcp::dial_listener(door->endpoint(), token, deadline, {});
     side.emplace(socket.get());
@@ -67,7 +67,7 @@ class ScriptedPeer : public testing::Test {
   }
 
   [[nodiscard]] std::uint64_t next_number() const {
-    Bytes message;
+    base::Bytes message;
     eventually([&] { return !(message = end->poll()).empty(); });
     return number_of(message);
   }
@@ -80,7 +80,7 @@ class ScriptedPeer : public testing::Test {
     return true;
   }
 
-  Descriptor socket;
+  base::Descriptor socket;
   std::optional<fabric::SideChannel> side;
   std::uint32_t secret = 0;
   std::unique_ptr<Connection> end;
@@ -113,7 +113,7 @@ TEST_F(ScriptedPeer, AMessageWaitsForTheOfferThatItOvertookWhichWakesTheOneWhoAr
   EXPECT_TRUE(stays_silent());
   end->arm();
   side->offer({});
-  EXPECT_TRUE(wait_for(end->wake_descriptor(), POLLIN, after(patience)));
+  EXPECT_TRUE(base::wait_for(end->wake_descriptor(), POLLIN, base::after(patience)));
   EXPECT_EQ(next_number(), 0U);
 }
 
@@ -148,9 +148,9 @@ TEST_F(ScriptedPeer, AMessageShorterThanAHeadBreaksTheProtocol) {
 
 std::vector<std::byte> record(std::uint16_t kind, std::size_t size, std::uint32_t first_word = 0) {
   std::vector<std::byte> bytes(4 + std::max<std::size_t>(size, 4));
-  store(bytes.data(), kind);
-  store(&bytes[2], static_cast<std::uint16_t>(size));
-  store(&bytes[4], first_word);
+  base::store(bytes.data(), kind);
+  base::store(&bytes[2], static_cast<std::uint16_t>(size));
+  base::store(&bytes[4], first_word);
   bytes.resize(4 + size);
   return bytes;
 }
@@ -160,12 +160,12 @@ TEST(SideChannel, RecordsThatAreMalformedOrOfAnotherVersionBreakTheProtocol) {
        {record(0, 0), record(8, 0), record(1, 12, 2), record(1, 16, 1), record(2, 4),
         record(3, 1025), record(5, 47), record(6, 9), record(7, 0)}) {
     EXPECT_EQ(failure_of([&] { fabric::PeerRecords().take(bytes); }), Cause::Protocol)
-        << load<std::uint16_t>(bytes.data());
+        << base::load<std::uint16_t>(bytes.data());
   }
 }
 
 TEST(SideChannel, OffersOutlastAFullSocket) {
-  const auto [near, far] = socket_pair(SOCK_STREAM);
+  const auto [near, far] = base::socket_pair(SOCK_STREAM);
   fabric::SideChannel sender(near.get());
   fabric::SideChannel receiver(far.get());
   std::uint64_t keys = 0;
@@ -243,10 +243,10 @@ TEST_P(EachKindOfProvider, AKeyWorksOnlyOnAConnectionThatExposedIt) {
 TEST_P(EachKindOfProvider, AnIdleEndSleepsIfTheProviderCanWakeItAndOtherwiseBacksOff) {
   const Pair pair(*fabric_listener(GetParam()));
   int wake_ups = 0;
-  for (const Deadline end = after(200ms); Clock::now() < end;) {
+  for (const base::Deadline end = base::after(200ms); base::Clock::now() < end;) {
     pair.server->arm();
     ASSERT_TRUE(pair.server->poll().empty());
-    wake_ups += wait_for(pair.server->wake_descriptor(), POLLIN, end) ? 1 : 0;
+    wake_ups += base::wait_for(pair.server->wake_descriptor(), POLLIN, end) ? 1 : 0;
   }
   // A busy machine only makes them fewer.
   EXPECT_LE(wake_ups, GetParam().provider == "tcp" ? 3 : 250);

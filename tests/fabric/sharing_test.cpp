@@ -31,7 +31,7 @@ class SharedEndpoint : public testing::TestWithParam<fabric::Choice> {
     const auto body = pattern(number * 997 % max_body_size, number);
     pair.client->send(head_of(number), body);
     pair.server->send(head_of(number), pair.receive(*pair.server).subspan(head_size));
-    const Bytes answer = pair.receive(*pair.client);
+    const base::Bytes answer = pair.receive(*pair.client);
     EXPECT_EQ(number_of(answer), number);
     EXPECT_TRUE(same(answer.subspan(head_size), body));
   }
@@ -64,10 +64,10 @@ TEST_P(SharedEndpoint, GivesEachConnectionItsOwnMessagesWhoeverPolls) {
 TEST_P(SharedEndpoint, LosesNoWakeUpAmongThreadsThatSleep) {
   add_pairs(4);
   const auto next = [](Connection& end) {
-    const Deadline deadline = after(patience);
-    Bytes message;
-    while ((message = end.poll()).empty() && Clock::now() < deadline) end.sleep(deadline);
-    return message.empty() || Clock::now() >= deadline ? UINT64_MAX : number_of(message);
+    const base::Deadline deadline = base::after(patience);
+    base::Bytes message;
+    while ((message = end.poll()).empty() && base::Clock::now() < deadline) end.sleep(deadline);
+    return message.empty() || base::Clock::now() >= deadline ? UINT64_MAX : number_of(message);
   };
   constexpr std::uint64_t rounds = 300;
   std::vector<std::jthread> threads;
@@ -120,7 +120,7 @@ TEST_P(SharedEndpoint, AbandoningOneStopsAWriteUnderWayAndEndsItsGroupAlone) {
   pair.server->abandon_output();
   pair.server.reset();
   fill(to.bytes, 2);
-  EXPECT_TRUE(wait_for(pairs[1].server->wake_descriptor(), POLLIN, Deadline{}));
+  EXPECT_TRUE(base::wait_for(pairs[1].server->wake_descriptor(), POLLIN, base::Deadline{}));
   EXPECT_EQ(await_failure(*pairs[1].server).cause(), Cause::Disconnected);
   EXPECT_EQ(await_failure(*pair.client).cause(), Cause::Disconnected);
   pair.client->abandon_output();

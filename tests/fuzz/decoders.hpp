@@ -4,12 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::fuzz {
 
-using rdmalib::Bytes;
+using base::Bytes;
 
 /// Something that reads bytes which we did not write.
 struct Decoder {

@@ -74,7 +74,7 @@ void check_request(const wire::Request& head, const executor::CheckedRequest& pa
           "the capacity fits a reply or is that of the output's ranges");
   for (const executor::Part& part : parsed.input()) {
     require(part.source != wire::Source::Inline ||
-                rdmalib::fits(static_cast<std::uint64_t>(part.bytes - body.data()), part.size,
+                base::fits(static_cast<std::uint64_t>(part.bytes - body.data()), part.size,
                               body.size()),
             "inline bytes lie in the body");
     require(part.source != wire::Source::Written || part.size <= wire::input_buffer_size,
@@ -92,7 +92,7 @@ bool request(Bytes input) {
   require(std::ranges::equal(head.head(), take(input, rdmalib::head_size)),
           "a head survives a round trip");
   std::vector<std::byte> slot(input.size() + 1);
-  const rdmalib::MutableBytes body(slot.data(), input.size());
+  const base::MutableBytes body(slot.data(), input.size());
   std::ranges::copy(input, body.begin());
   const bool plain = executor::CheckedRequest::is_plain(head, body, functions);
   try {
@@ -116,7 +116,7 @@ bool request(Bytes input) {
 bool reply(Bytes input) {
   if (!is_message(input)) return false;
   const Bytes body = input.subspan(rdmalib::head_size);
-  std::vector<std::byte> output(rdmalib::load<std::uint16_t>(&input[rdmalib::head_size - 2]));
+  std::vector<std::byte> output(base::load<std::uint16_t>(&input[rdmalib::head_size - 2]));
 
   static const rdmalib::MemoryPool pool;
   ShmPair pair;

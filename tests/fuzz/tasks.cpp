@@ -37,7 +37,7 @@ bool task_arguments(Bytes input) {
 class IdleDriver final : public detail::Planner::Driver {
  public:
   virtual ~IdleDriver() = default;
-  rdmalib::Deadline now() override { return {}; }
+  base::Deadline now() override { return {}; }
   std::shared_ptr<link::Block> allocate(std::size_t /*size*/) override {
     throw rdmalib::OutOfMemory("there is none");
   }
@@ -74,7 +74,7 @@ bool worker_records(Bytes input) {
   for (std::size_t sent = 0; sent < rdmalib::ring_slots / 2 && !input.empty(); ++sent) {
     const Bytes part = take(input, 256);
     rdmalib::Head head{};
-    rdmalib::store(head.data(), static_cast<std::uint16_t>(part.size()));
+    base::store(head.data(), static_cast<std::uint16_t>(part.size()));
     const Bytes in_head = part.first(std::min<std::size_t>(part.size(), 32));
     std::ranges::copy(in_head, &head[8]);
     pair.far->send(head, part.subspan(in_head.size()));

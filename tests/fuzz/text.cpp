@@ -6,15 +6,15 @@
 
 #include "common/control/ids.hpp"
 #include "common/control/keyring.hpp"
-#include "common/program/cluster_reports.hpp"
+#include "common/reports/cluster_reports.hpp"
 #include "common/settings/benchmark.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executor_manager.hpp"
 #include "common/settings/executors_database.hpp"
 #include "common/settings/json.hpp"
 #include "common/settings/resource_manager.hpp"
-#include "rdmalib/os/sysfs.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/kernel_files.hpp"
+#include "base/text.hpp"
 #include "server/executor_manager/cluster/journal.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "server/resource_manager/http_api.hpp"
@@ -124,14 +124,14 @@ bool journal(Bytes input) {
 bool size(Bytes input) {
   std::uint64_t bytes = 0;
   try {
-    bytes = rdmalib::parse_size(as_text(input));
+    bytes = base::parse_size(as_text(input));
   } catch (const std::invalid_argument& error) {
     require(std::string_view(error.what()).find('\n') == std::string_view::npos,
             "a complaint stays on one line");
     return false;
   }
-  require(rdmalib::parse_size(std::to_string(bytes)) == bytes &&
-              rdmalib::parse_size(fmt::format("{:#x}", bytes)) == bytes,
+  require(base::parse_size(std::to_string(bytes)) == bytes &&
+              base::parse_size(fmt::format("{:#x}", bytes)) == bytes,
           "a size survives a round trip");
   return true;
 }
@@ -148,10 +148,10 @@ bool address(Bytes input) {
 bool timestamp(Bytes input) {
   wire::Timestamp parsed{};
   if (!passes(ErrorCode::InvalidArgument,
-              [&] { parsed = program::parse_time(std::string(as_text(input))); })) {
+              [&] { parsed = reports::parse_time(std::string(as_text(input))); })) {
     return false;
   }
-  require(program::parse_time(program::format_time(parsed)) == parsed,
+  require(reports::parse_time(reports::format_time(parsed)) == parsed,
           "a time survives a round trip");
   return true;
 }
@@ -186,7 +186,7 @@ bool http_target(Bytes input) {
 
 /// Only the kernel writes these, so a few ranges will do: each may stand for thousands of CPUs.
 bool cpu_list(Bytes input) {
-  const std::vector<std::uint32_t> cpus = rdmalib::sysfs::parse_cpu_list(as_text(take(input, 32)));
+  const std::vector<std::uint32_t> cpus = base::parse_cpu_list(as_text(take(input, 32)));
   require(std::ranges::all_of(cpus, [](std::uint32_t cpu) { return cpu < 8192; }),
           "a CPU fits an affinity mask");
   return !cpus.empty();

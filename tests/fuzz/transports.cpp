@@ -14,7 +14,7 @@ namespace {
 
 using namespace rdmalib;
 
-bool socket_hello(Bytes input) {
+bool socket_hello(base::Bytes input) {
   Token token;
   token.fill(std::byte{'t'});
   Hello hello{};
@@ -22,12 +22,12 @@ bool socket_hello(Bytes input) {
   const Verdict verdict = judge(hello, token);
   require((verdict == Verdict::Welcome) == (hello == make_hello(token)), "one hello alone gets in");
   require(verdict != Verdict::WrongVersion ||
-              std::ranges::equal(Bytes(hello).last(token.size()), token),
+              std::ranges::equal(base::Bytes(hello).last(token.size()), token),
           "only who has the token learns of the version");
   return verdict == Verdict::Welcome;
 }
 
-bool pair_address(Bytes input) {
+bool pair_address(base::Bytes input) {
   verbs::IntroductionBytes bytes{};
   std::ranges::copy(take(input, bytes.size()), bytes.begin());
   const auto introduction = verbs::decode_introduction(bytes);
@@ -38,22 +38,22 @@ bool pair_address(Bytes input) {
   return true;
 }
 
-bool private_data(Bytes input) {
+bool private_data(base::Bytes input) {
   const std::optional<verbs::Handshake> handshake = verbs::decode_handshake(input);
   if (!handshake) return false;
   const verbs::HandshakeBytes bytes = encode(*handshake);
   require(encode(verbs::decode_handshake(bytes).value()) == bytes, "it survives a round trip");
   if (handshake->version != verbs::handshake_version) return false;
-  require(std::ranges::equal(Bytes(bytes).subspan(8), input.subspan(8, bytes.size() - 8)),
+  require(std::ranges::equal(base::Bytes(bytes).subspan(8), input.subspan(8, bytes.size() - 8)),
           "the ring and the token are the peer's");
   return true;
 }
 
-bool shm_offer(Bytes input) {
+bool shm_offer(base::Bytes input) {
   try {
     const rdmalib::Grant grant = shm::decode_offer(input);
     require(index_of(grant.start.key) < shm::max_regions, "a key lies in the table of keys");
-    require(std::ranges::equal(Bytes(shm::encode_offer(grant)).first(25), input.first(25)),
+    require(std::ranges::equal(base::Bytes(shm::encode_offer(grant)).first(25), input.first(25)),
             "an offer survives a round trip");
     require(!grant.covers({grant.start.address + 1, grant.start.key}, grant.size, grant.access),
             "a grant ends where it says");
@@ -65,10 +65,10 @@ bool shm_offer(Bytes input) {
 }
 
 /// The words of a ring: its armings, its news, and then the stamps of its slots, round and round.
-bool shm_ring(Bytes input) {
+bool shm_ring(base::Bytes input) {
   const ShmPair pair;
-  const Mapping shared =
-      Mapping::shared(pair.near_end.ring_file.get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
+  const base::Mapping shared =
+      base::Mapping::shared(pair.near_end.ring_file.get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
   auto& ring = *reinterpret_cast<shm::Ring*>(shared.data());
   ring.armings = take_number<std::uint64_t>(input);
   ring.news = take_number<std::uint64_t>(input);
@@ -76,7 +76,7 @@ bool shm_ring(Bytes input) {
   try {
     for (; !input.empty(); ++messages) {
       ring.slots[messages % ring_slots].stamp = take_number<std::uint64_t>(input);
-      const Bytes message = pair.near->poll();
+      const base::Bytes message = pair.near->poll();
       if (message.empty()) break;
       require(message.size() >= head_size && message.size() <= max_message_size,
               "a message has a head, and fits its slot");
@@ -103,14 +103,14 @@ struct Effects {
   bool operator==(const Effects&) const = default;
 };
 
-void feed(tcp::Inbox& inbox, Bytes stream, std::size_t read_size) {
+void feed(tcp::Inbox& inbox, base::Bytes stream, std::size_t read_size) {
   while (!stream.empty()) {
-    Bytes read = stream.first(std::min(read_size, stream.size()));
+    base::Bytes read = stream.first(std::min(read_size, stream.size()));
     std::size_t size = 0;
     {
       const tcp::Inbox::Room room = inbox.room();
-      for (const MutableBytes space : {room.direct, room.staging}) {
-        const Bytes part = take(read, space.size());
+      for (const base::MutableBytes space : {room.direct, room.staging}) {
+        const base::Bytes part = take(read, space.size());
         std::ranges::copy(part, space.begin());
         size += part.size();
       }
@@ -122,7 +122,7 @@ void feed(tcp::Inbox& inbox, Bytes stream, std::size_t read_size) {
 }
 
 /// The receiver has exposed a writable and then a read-only page, and waits for a read's reply.
-Effects receive(Bytes stream, std::size_t read_size) {
+Effects receive(base::Bytes stream, std::size_t read_size) {
   Effects effects;
   const auto domain = std::make_shared<KeyedDomain>();
   const auto writable = std::make_unique<Page>();
@@ -145,7 +145,7 @@ Effects receive(Bytes stream, std::size_t read_size) {
 
   require(read_only->bytes == Page().bytes, "read-only memory stays as it is");
   while (inbox.has_message()) {
-    const Bytes message = inbox.take_message();
+    const base::Bytes message = inbox.take_message();
     effects.messages.emplace_back(message.begin(), message.end());
   }
   require(effects.messages.size() <= ring_slots, "a peer gets no more than its credit");
@@ -155,7 +155,7 @@ Effects receive(Bytes stream, std::size_t read_size) {
 }
 
 /// The size of each read less 1, and then the stream.
-bool tcp_stream(Bytes input) {
+bool tcp_stream(base::Bytes input) {
   const std::size_t read_size = take_number<std::uint8_t>(input) + 1U;
   const Effects effects = receive(input, read_size);
   require(effects == receive(input, input.size()),
@@ -164,7 +164,7 @@ bool tcp_stream(Bytes input) {
 }
 
 /// The size of each read less 1, and then a fabric connection's side channel.
-bool fabric_records(Bytes input) {
+bool fabric_records(base::Bytes input) {
   const std::size_t read_size = take_number<std::uint8_t>(input) + 1U;
   const auto hear = [&](std::size_t step) {
     rdmalib::fabric::PeerRecords peer;

@@ -74,7 +74,7 @@ bool argument_list(Bytes input) {
   if (!executor::list_arguments(blocks, arguments)) return false;
   for (const rfaas_argument& argument : arguments) {
     const auto holds = [&](Bytes block) {
-      return rdmalib::fits(rdmalib::address_of(argument.data) - rdmalib::address_of(block.data()),
+      return base::fits(base::address_of(argument.data) - base::address_of(block.data()),
                            argument.size, block.size());
     };
     require(argument.size == 0 || std::ranges::any_of(blocks, holds),

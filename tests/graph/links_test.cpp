@@ -16,7 +16,7 @@ TEST(WorkerLinks, AdmitOnePeerWithTheTokenAndNobodyElse) {
         maker.listen({.link = 5, .transport = kind, .token = token, .patience = patience}).address;
     const auto dial = [&](const rdmalib::Token& presented) {
       return rdmalib::connect({kind, at.address, at.port, at.tcp}, presented,
-                              rdmalib::after(patience));
+                              base::after(patience));
     };
     EXPECT_THROW(dial({}), rdmalib::TransportError);
     EXPECT_FALSE(mailbox.has_mail());

@@ -16,7 +16,7 @@ struct StreamEnd {
   std::size_t received = 0;
 
   void add(std::string body) {
-    rdmalib::copy_bytes(stream.add({.size = static_cast<std::uint32_t>(body.size())}),
+    base::copy_bytes(stream.add({.size = static_cast<std::uint32_t>(body.size())}),
                         std::as_bytes(std::span(body)).data(), body.size());
     sent.push_back(std::move(body));
   }
@@ -34,9 +34,9 @@ struct StreamEnd {
 std::array<StreamEnd, 2> connected_ends(rdmalib::TransportKind kind) {
   const auto listener = rdmalib::listen(kind, "127.0.0.1");
   auto dialled = std::async(std::launch::async, [&] {
-    return rdmalib::connect(listener->endpoint(), {}, rdmalib::after(patience));
+    return rdmalib::connect(listener->endpoint(), {}, base::after(patience));
   });
-  auto accepted = listener->accept({}, rdmalib::after(patience));
+  auto accepted = listener->accept({}, base::after(patience));
   return {{{std::move(accepted)}, {dialled.get()}}};
 }
 

@@ -103,13 +103,13 @@ TEST_F(Allocator, ServesADequeAndAMap) {
 TEST_F(Allocator, ServesAllocateShared) {
   const auto shared = std::allocate_shared<Wide>(RdmaAllocator<void>(info));
   EXPECT_EQ(shared->letter, 'w');
-  EXPECT_EQ(address_of(shared.get()) % alignof(Wide), 0);
+  EXPECT_EQ(base::address_of(shared.get()) % alignof(Wide), 0);
   EXPECT_TRUE(area_of(shared.get(), sizeof(Wide)));
 }
 
 TEST_F(Allocator, ServesOverAlignedAndIncompleteTypes) {
   const Vector<Wide> wide(3, info);
-  EXPECT_EQ(address_of(wide.data()) % alignof(Wide), 0);
+  EXPECT_EQ(base::address_of(wide.data()) % alignof(Wide), 0);
   EXPECT_TRUE(has_header_room(wide.data()));
   Tree tree{Vector<Tree>(info)};
   tree.children.push_back({Vector<Tree>(info)});
@@ -174,7 +174,7 @@ TEST_F(Allocator, WorksAsAMemoryResource) {
   for (int i = 0; i < 100; ++i) lines.emplace_back(100, 'x');
   EXPECT_TRUE(registered(lines) && registered(lines.front()));
   EXPECT_TRUE(has_header_room(lines.back().data()));
-  EXPECT_EQ(address_of(std::pmr::vector<Wide>(2, &resource).data()) % alignof(Wide), 0);
+  EXPECT_EQ(base::address_of(std::pmr::vector<Wide>(2, &resource).data()) % alignof(Wide), 0);
   EXPECT_TRUE(resource == RdmaResource(pool));
   EXPECT_FALSE(resource == RdmaResource(MemoryPool()));
   EXPECT_FALSE(resource == *std::pmr::new_delete_resource());
@@ -212,8 +212,8 @@ TEST(Buffer, HoldsItsValuesRightBehindItsHeader) {
   Buffer<Wide> buffer(MemoryPool(), 3, 40);
   EXPECT_EQ(buffer.size(), 3);
   EXPECT_EQ(buffer.size_bytes(), 3 * sizeof(Wide));
-  EXPECT_EQ(address_of(buffer.data()) % alignof(Wide), 0);
-  EXPECT_EQ(address_of(buffer.header().data()) + 40, address_of(buffer.data()));
+  EXPECT_EQ(base::address_of(buffer.data()) % alignof(Wide), 0);
+  EXPECT_EQ(base::address_of(buffer.header().data()) + 40, base::address_of(buffer.data()));
   EXPECT_TRUE(registered(buffer));
 }
 

@@ -122,15 +122,15 @@ TEST(HeaderRoom, HasOneClaimantAtATime) {
   Buffer<std::byte> buffer(pool, 8, 40);
   const std::shared_ptr<Area> area = area_of(buffer.data());
   std::byte* counter = buffer.header().data();
-  store(counter, 0);
+  base::store(counter, 0);
   on_four_threads([&] {
     for (int i = 0; i < 20'000; ++i) {
       while (!area->claim_header(buffer.data(), 40)) std::this_thread::yield();
-      store(counter, load<int>(counter) + 1);
+      base::store(counter, base::load<int>(counter) + 1);
       area->release_header(buffer.data());
     }
   });
-  EXPECT_EQ(load<int>(counter), 80'000);
+  EXPECT_EQ(base::load<int>(counter), 80'000);
 }
 
 }  // namespace

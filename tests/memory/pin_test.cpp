@@ -11,7 +11,7 @@
 
 #include "rdmalib/buffer.hpp"
 #include "rdmalib/memory/interval_index.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -21,7 +21,7 @@ static_assert(std::is_constructible_v<Pin, std::vector<int>&>);
 static_assert(std::is_constructible_v<Pin, std::span<int>>);
 static_assert(!std::is_constructible_v<Pin, std::vector<int>>, "a temporary would dangle");
 
-void expect_pinned_exactly(MutableBytes bytes) {
+void expect_pinned_exactly(base::MutableBytes bytes) {
   CountingDomain domain;
   {
     const Pin pin(bytes);
@@ -46,17 +46,17 @@ TEST(Pin, CoversExactlyItsRangeOfHeapStackOrStaticMemory) {
 TEST(Pin, ReachesTheVeryTopOfTheStack) { expect_pinned_exactly(top_of_stack(100)); }
 
 TEST(Pin, BringsInOnlyThePagesItNeeds) {
-  const std::size_t page = page_size();
-  const Mapping pages = Mapping::anonymous(8 * page);
+  const std::size_t page = base::page_size();
+  const base::Mapping pages = base::Mapping::anonymous(8 * page);
   ::mprotect(pages.data() + 4 * page, page, PROT_NONE);
   const Pin pin(pages.bytes().subspan(3 * page - 1, page + 1));
   EXPECT_EQ(resident_pages(pages.data(), pages.size()), 2);
 }
 
 TEST(Pin, OfAReadOnlyMappedFileCanOnlyBeSent) {
-  const Descriptor file = sealed_memory_file("pinned", 64 * kib);
-  const Mapping mapping = Mapping::shared(file.get(), 64 * kib, PROT_READ);
-  const Pin pin(Bytes(mapping.bytes()));
+  const base::Descriptor file = base::sealed_memory_file("pinned", 64 * kib);
+  const base::Mapping mapping = base::Mapping::shared(file.get(), 64 * kib, PROT_READ);
+  const Pin pin(base::Bytes(mapping.bytes()));
   EXPECT_TRUE(area_of(mapping.data(), 64 * kib, read_only));
   EXPECT_FALSE(area_of(mapping.data(), 1, Access::LocalWrite));
   EXPECT_TRUE(throws_saying<std::invalid_argument>([&] { return Pin(mapping.bytes()); },
@@ -64,10 +64,10 @@ TEST(Pin, OfAReadOnlyMappedFileCanOnlyBeSent) {
 }
 
 TEST(Pin, RefusesWhatIsNotThere) {
-  const Descriptor file = sealed_memory_file("short", page_size());
-  const Mapping too_long = Mapping::shared(file.get(), 2 * page_size(), PROT_READ);
+  const base::Descriptor file = base::sealed_memory_file("short", base::page_size());
+  const base::Mapping too_long = base::Mapping::shared(file.get(), 2 * base::page_size(), PROT_READ);
   using Refused = std::invalid_argument;
-  EXPECT_TRUE(throws_saying<Refused>([&] { return Pin(Bytes(too_long.bytes())); }, {"of a file"}));
+  EXPECT_TRUE(throws_saying<Refused>([&] { return Pin(base::Bytes(too_long.bytes())); }, {"of a file"}));
   EXPECT_TRUE(throws_saying<Refused>([] { return Pin(nullptr, 8); }, {"mapped"}));
   EXPECT_TRUE(throws_saying<Refused>([] { return Pin(top_of_stack(1).data(), 2); }, {"mapped"}));
   EXPECT_TRUE(throws_saying<Refused>([&] { return Pin(&file, SIZE_MAX); }, {"address space"}));
@@ -96,16 +96,16 @@ TEST(Pin, OverlappingOnesAgreeWithASearchOfThemAll) {
   std::vector<std::byte> memory(2000);
   std::mt19937_64 random(1);
   const auto some_bytes = [&](std::size_t longest) {
-    return Bytes(memory).subspan(random() % (memory.size() - longest), 1 + random() % longest);
+    return base::Bytes(memory).subspan(random() % (memory.size() - longest), 1 + random() % longest);
   };
   std::vector<std::pair<Pin, Access>> pins(60);
   for (int i = 0; i < 20'000; ++i) {
     const Access given = random() % 2 == 0 ? default_access : read_only;
     pins[random() % pins.size()] = {Pin(some_bytes(200), given), given};
 
-    const Bytes wanted = some_bytes(100);
+    const base::Bytes wanted = some_bytes(100);
     const Access access = random() % 2 == 0 ? Access::LocalRead : Access::RemoteWrite;
-    const auto holds = [&](Bytes bytes, Access granted) {
+    const auto holds = [&](base::Bytes bytes, Access granted) {
       return !bytes.empty() && bytes.data() <= wanted.data() &&
              wanted.data() + wanted.size() <= bytes.data() + bytes.size() &&
              allows(granted, access);
@@ -122,7 +122,7 @@ TEST(Pin, AHundredThousandOverlappingOnesAreEachFound) {
   constexpr std::size_t count = 100'000;
   const std::vector<std::byte> memory(count + 1000);
   std::vector<Pin> pins(count);
-  for (std::size_t i = 0; i < count; ++i) pins[i] = Pin(Bytes(memory).subspan(i, 1000));
+  for (std::size_t i = 0; i < count; ++i) pins[i] = Pin(base::Bytes(memory).subspan(i, 1000));
   for (std::size_t i = 0; i < count; i += 2) pins[i] = Pin();
   for (std::size_t i = 0; i < count; ++i) {
     ASSERT_EQ(area_of(&memory[i], 1000) != nullptr, i % 2 == 1) << i;
@@ -131,12 +131,12 @@ TEST(Pin, AHundredThousandOverlappingOnesAreEachFound) {
 
 TEST(Pin, IsFoundWhileOtherThreadsPinAndUnpin) {
   std::vector<std::byte> memory(1000);
-  const Pin steady(MutableBytes(memory).first(500));
+  const Pin steady(base::MutableBytes(memory).first(500));
   std::array<std::jthread, 3> threads;
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
       for (std::size_t i = 0; i < 2000; ++i) {
-        const Pin passing(MutableBytes(memory).subspan(i % 900, 100));
+        const Pin passing(base::MutableBytes(memory).subspan(i % 900, 100));
         ASSERT_TRUE(find_area(passing.bytes(), default_access));
         ASSERT_TRUE(find_area(steady.bytes(), default_access));
       }

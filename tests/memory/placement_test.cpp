@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "rdmalib/buffer.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -31,8 +31,8 @@ TEST(Placement, ByDefaultNoPageExistsUntilItIsUsed) {
 
 TEST(Placement, TouchingBringsInEveryPageOfEverySegment) {
   const MemoryPool pool({.initial_size = placed_size, .placement = Placement::Touch});
-  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / page_size());
-  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / page_size());
+  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / base::page_size());
+  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / base::page_size());
 }
 
 TEST(Placement, BindingWritesNothing) {
@@ -87,7 +87,7 @@ class PlacementInGuest : public testing::TestWithParam<unsigned> {
   /// Asks the kernel where each page is, and expects the same answer for all.
   static void expect_on(unsigned node, const Buffer<char>& buffer) {
     std::vector<const void*> pages;
-    for (std::size_t at = 0; at < buffer.size(); at += page_size()) pages.push_back(&buffer[at]);
+    for (std::size_t at = 0; at < buffer.size(); at += base::page_size()) pages.push_back(&buffer[at]);
     std::vector<int> nodes(pages.size(), -1);
     ASSERT_EQ(::syscall(SYS_move_pages, 0, pages.size(), pages.data(), nullptr, nodes.data(), 0),
               0);
@@ -136,8 +136,8 @@ TEST_P(PlacementInGuest, BindingDefaultsToTheMakersNodeAndHoldsForLaterSegments)
 
 TEST_P(PlacementInGuest, BindingHoldsWhenAPeerIsTheFirstToWrite) {
   buffer = whole_pool({.placement = Placement::Bind, .numa_node = here});
-  const Mapping peer =
-      Mapping::shared(area_of(buffer.data())->memory().file, placed_size, PROT_WRITE);
+  const base::Mapping peer =
+      base::Mapping::shared(area_of(buffer.data())->memory().file, placed_size, PROT_WRITE);
   on_node(there, [&] { std::memset(peer.data(), 1, placed_size); });
   on_node(there, [&] { fill(buffer); });
   expect_on(here, buffer);
@@ -156,7 +156,7 @@ TEST_P(PlacementInGuest, ReservedHugePagesAreUsedWhileTheNodeHasAny) {
     expect_on(here, buffers.back());
     EXPECT_EQ(pool.statistics().huge_page_bytes, placed_size);
   }
-  EXPECT_EQ(sealed_size(area_of(buffers[0].data())->memory().file), placed_size);
+  EXPECT_EQ(base::sealed_size(area_of(buffers[0].data())->memory().file), placed_size);
   EXPECT_TRUE(succeeds_in_child([&] { return std::exchange(buffers[0][0], 2) == 1; }));
   EXPECT_EQ(buffers[0][0], 1);
 }

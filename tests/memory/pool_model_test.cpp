@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "rdmalib/memory/free_space.hpp"
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -68,7 +68,7 @@ class Model {
     const std::size_t alignment = std::size_t{1} << (below(4) == 0 ? below(15) : 4);
     try {
       void* payload = handles_.at(block.handle).allocate(block.size, alignment, block.header);
-      ASSERT_EQ(address_of(payload) % alignment, 0);
+      ASSERT_EQ(base::address_of(payload) % alignment, 0);
       record(static_cast<std::byte*>(payload) - block.header, block);
     } catch (const OutOfMemory&) {
       ++refusals_;
@@ -149,13 +149,13 @@ TEST(PoolModel, ThreadsShareAPoolThatGrowsAndIsTrimmed) {
 }
 
 TEST(FreeSpace, NeverJoinsNeighbouringRanges) {
-  const Mapping pages = Mapping::anonymous(128 * kib);
-  const MutableBytes low = pages.bytes().first(64 * kib);
-  const MutableBytes high = pages.bytes().last(64 * kib);
+  const base::Mapping pages = base::Mapping::anonymous(128 * kib);
+  const base::MutableBytes low = pages.bytes().first(64 * kib);
+  const base::MutableBytes high = pages.bytes().last(64 * kib);
   FreeSpace space;
   space.add(low);
   space.add(high);
-  for (const MutableBytes range : {low, high}) {
+  for (const base::MutableBytes range : {low, high}) {
     space.give(space.take_from(range.data(), {64 * kib, 64, 0}), 64 * kib);
     EXPECT_EQ(space.take({64 * kib + 1, 64, 0}), nullptr);
   }

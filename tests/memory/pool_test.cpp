@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "rdmalib/memory/sizing.hpp"
-#include "rdmalib/os/kernel.hpp"
-#include "rdmalib/os/mapping.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/kernel.hpp"
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -61,7 +61,7 @@ TEST(Pool, AlignsThePayloadWhateverTheHeader) {
   for (std::size_t alignment = 1; alignment <= 4 * mib; alignment *= 4) {
     for (const std::size_t header : {0U, 1U, 40U, 64U, 65U, 5000U}) {
       auto* payload = static_cast<std::byte*>(pool.allocate(100, alignment, header));
-      EXPECT_EQ(address_of(payload) % std::max<std::size_t>(alignment, 64), 0);
+      EXPECT_EQ(base::address_of(payload) % std::max<std::size_t>(alignment, 64), 0);
       EXPECT_TRUE(area_of(payload - header, header + 100));
     }
   }
@@ -120,11 +120,11 @@ TEST(Pool, ReleasedPagesGoBackWhileAPeerStillMapsThem) {
   void* block = pool.allocate(mib);
   std::memset(block, 7, mib);
   const int file = area_of(block)->memory().file;
-  ASSERT_EQ(sealed_size(file), mib);
+  ASSERT_EQ(base::sealed_size(file), mib);
   EXPECT_EQ(::fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE), -1);
-  const Mapping peer = Mapping::shared(file, mib, PROT_READ);
+  const base::Mapping peer = base::Mapping::shared(file, mib, PROT_READ);
   EXPECT_EQ(peer.data()[mib - 1], std::byte{7});
-  EXPECT_EQ(resident_pages(peer.data(), mib), mib / page_size());
+  EXPECT_EQ(resident_pages(peer.data(), mib), mib / base::page_size());
 
   pool.deallocate(block, mib);
   pool.trim();
@@ -135,7 +135,7 @@ TEST(Pool, KeepsItsBookkeepingOutOfTheSegment) {
   const MemoryPool pool({.initial_size = mib});
   for (void* block : allocate_many(pool, 100, 1000)) pool.deallocate(block, 1000);
   auto* payload = static_cast<std::byte*>(pool.allocate(100, 64, 40));
-  const MutableBytes segment = area_of(payload)->memory().bytes;
+  const base::MutableBytes segment = area_of(payload)->memory().bytes;
   EXPECT_EQ(resident_pages(segment.data(), segment.size()), 0);
 
   std::memset(segment.data(), 0xFF, segment.size());
@@ -330,7 +330,7 @@ TEST_F(DefaultPoolSize, IsOneMebibyteOrTheLimit) {
 
 TEST_F(DefaultPoolSize, ComesFromTheEnvironmentUnlessTheOptionsGiveOne) {
   EXPECT_EQ(size_with("64MiB"), 64 * mib);
-  EXPECT_EQ(size_with("0xFFF"), page_size());
+  EXPECT_EQ(size_with("0xFFF"), base::page_size());
   EXPECT_EQ(size_with(""), mib);
   EXPECT_EQ(size_with("64MiB", {.initial_size = 2 * mib}), 2 * mib);
   EXPECT_TRUE(throws_saying<std::invalid_argument>([] { return size_with("lots"); },
@@ -338,22 +338,22 @@ TEST_F(DefaultPoolSize, ComesFromTheEnvironmentUnlessTheOptionsGiveOne) {
 }
 
 TEST(ParseSize, ReadsEverySpelling) {
-  EXPECT_EQ(parse_size("0"), 0);
-  EXPECT_EQ(parse_size("4095"), 4095);
-  EXPECT_EQ(parse_size("010"), 10);
-  EXPECT_EQ(parse_size("0xFFF"), 4095);
-  EXPECT_EQ(parse_size("0x1B"), 27);
-  EXPECT_EQ(parse_size("12B"), 12);
-  EXPECT_EQ(parse_size("4k"), 4 * kib);
-  EXPECT_EQ(parse_size("1MiB"), mib);
-  EXPECT_EQ(parse_size("5 GB"), 5 * gib);
-  EXPECT_EQ(parse_size("18446744073709551615"), UINT64_MAX);
+  EXPECT_EQ(base::parse_size("0"), 0);
+  EXPECT_EQ(base::parse_size("4095"), 4095);
+  EXPECT_EQ(base::parse_size("010"), 10);
+  EXPECT_EQ(base::parse_size("0xFFF"), 4095);
+  EXPECT_EQ(base::parse_size("0x1B"), 27);
+  EXPECT_EQ(base::parse_size("12B"), 12);
+  EXPECT_EQ(base::parse_size("4k"), 4 * kib);
+  EXPECT_EQ(base::parse_size("1MiB"), mib);
+  EXPECT_EQ(base::parse_size("5 GB"), 5 * gib);
+  EXPECT_EQ(base::parse_size("18446744073709551615"), UINT64_MAX);
 }
 
 TEST(ParseSize, RefusesAnythingElse) {
   for (const char* text : {"", "k", "-1", "+1", " 1", "1 ", "1.5M", "0x", "0x1k", "1x", "1kk",
                            "1iB", "18446744073709551616", "16777216T"}) {
-    EXPECT_TRUE(throws_saying<std::invalid_argument>([&] { return parse_size(text); }, {text}));
+    EXPECT_TRUE(throws_saying<std::invalid_argument>([&] { return base::parse_size(text); }, {text}));
   }
 }
 

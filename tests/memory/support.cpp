@@ -10,7 +10,7 @@
 #include <fstream>
 #include <vector>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 
 namespace {
 thread_local std::size_t news = 0;
@@ -57,7 +57,7 @@ class CountedRegion : public Region {
 std::unique_ptr<Region> CountingDomain::register_memory(const Memory& memory) {
   ++requests;
   if (needs_file && memory.file < 0) return nullptr;
-  if (!fits(live_bytes, memory.bytes.size(), lockable)) throw OutOfMemory("too much is pinned");
+  if (!base::fits(live_bytes, memory.bytes.size(), lockable)) throw OutOfMemory("too much is pinned");
   return std::make_unique<CountedRegion>(memory, *this);
 }
 
@@ -70,16 +70,16 @@ const Region* register_in(Domain& domain, const void* start, std::size_t size) {
 std::size_t heap_allocations() { return news; }
 
 std::size_t resident_pages(const void* start, std::size_t size) {
-  const std::size_t lead = address_of(start) % page_size();
-  std::vector<unsigned char> pages(round_up(lead + size, page_size()) / page_size());
-  if (::mincore(reinterpret_cast<void*>(address_of(start) - lead), lead + size, pages.data()) !=
+  const std::size_t lead = base::address_of(start) % base::page_size();
+  std::vector<unsigned char> pages(base::round_up(lead + size, base::page_size()) / base::page_size());
+  if (::mincore(reinterpret_cast<void*>(base::address_of(start) - lead), lead + size, pages.data()) !=
       0) {
-    throw_errno("ask which pages are resident");
+    base::throw_errno("ask which pages are resident");
   }
   return static_cast<std::size_t>(std::ranges::count_if(pages, [](auto page) { return page & 1; }));
 }
 
-MutableBytes top_of_stack(std::size_t size) {
+base::MutableBytes top_of_stack(std::size_t size) {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     if (!line.ends_with("[stack]")) continue;
@@ -92,7 +92,7 @@ MutableBytes top_of_stack(std::size_t size) {
 bool succeeds_in_child(const std::function<bool()>& body) {
   std::fflush(nullptr);
   const pid_t child = ::fork();
-  if (child < 0) throw_errno("fork");
+  if (child < 0) base::throw_errno("fork");
   if (child == 0) {
     ::alarm(60);
     ::_exit([&]() noexcept { return body(); }() ? 0 : 1);
@@ -102,9 +102,9 @@ bool succeeds_in_child(const std::function<bool()>& body) {
 }
 
 ScopedLimit::ScopedLimit(int resource, rlim_t value) : resource_(resource) {
-  if (::getrlimit(resource, &before_) != 0) throw_errno("read a limit");
+  if (::getrlimit(resource, &before_) != 0) base::throw_errno("read a limit");
   const rlimit lowered{.rlim_cur = std::min(value, before_.rlim_max), .rlim_max = before_.rlim_max};
-  if (::setrlimit(resource, &lowered) != 0) throw_errno("set a limit");
+  if (::setrlimit(resource, &lowered) != 0) base::throw_errno("set a limit");
 }
 
 ScopedLimit::~ScopedLimit() { ::setrlimit(resource_, &before_); }

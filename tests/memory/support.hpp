@@ -46,7 +46,7 @@ std::size_t heap_allocations();
 std::size_t resident_pages(const void* start, std::size_t size);
 
 /// The last bytes of the main thread's stack.
-MutableBytes top_of_stack(std::size_t size);
+base::MutableBytes top_of_stack(std::size_t size);
 
 /// Runs `body` in a forked child, and says whether it returned true.
 bool succeeds_in_child(const std::function<bool()>& body);

@@ -13,7 +13,7 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rfaas/allocator.hpp"
 #include "tests/memory/support.hpp"
 
@@ -40,7 +40,7 @@ class OverATransport : public testing::TestWithParam<TransportKind> {
     const Region* region = register_in(owner->domain(), start);
     if (region == nullptr) throw std::logic_error("the transport cannot share it");
     RemoteAddress address = owner->expose(*region);
-    address.address += address_of(start) - address_of(region->memory().bytes.data());
+    address.address += base::address_of(start) - base::address_of(region->memory().bytes.data());
     owner->send(Head{}, {});
     run_until([&] { return !peer->poll().empty(); });
     return address;
@@ -61,7 +61,7 @@ class OverATransport : public testing::TestWithParam<TransportKind> {
     read_by_peer(to, size);
   }
 
-  void expect_readable(Bytes bytes) {
+  void expect_readable(base::Bytes bytes) {
     EXPECT_TRUE(std::ranges::equal(read_by_peer(expose(bytes.data()), bytes.size()), bytes));
   }
 
@@ -84,7 +84,7 @@ class OverATransport : public testing::TestWithParam<TransportKind> {
 
   void run_until(const std::function<bool()>& done) {
     while (!done()) {
-      if (Clock::now() > deadline_) throw std::runtime_error("the transfer never ended");
+      if (base::Clock::now() > deadline_) throw std::runtime_error("the transfer never ended");
       try {
         owner->completed(Ticket{});
         owner->poll();
@@ -96,7 +96,7 @@ class OverATransport : public testing::TestWithParam<TransportKind> {
   }
 
   MemoryPool peers_pool_{{.initial_size = 128 * kib}};
-  Deadline deadline_ = after(120s);
+  base::Deadline deadline_ = base::after(120s);
 };
 
 using PoolOver = OverATransport;
@@ -160,19 +160,19 @@ TEST_P(PinOver, APeerReadsTheTopOfTheStack) {
 }
 
 TEST_P(PinOver, APeerReadsAReadOnlyMappedFile) {
-  const Descriptor file = sealed_memory_file("pinned", 64 * kib);
+  const base::Descriptor file = base::sealed_memory_file("pinned", 64 * kib);
   ASSERT_EQ(::pwrite(file.get(), "text", 4, 5000), 4);
-  const Mapping mapping = Mapping::anonymous(64 * kib);
+  const base::Mapping mapping = base::Mapping::anonymous(64 * kib);
   // Private, because some kernels will not pin a mapping that is both shared and read-only.
   ASSERT_EQ(::mmap(mapping.data(), 64 * kib, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.get(), 0),
             mapping.data());
-  const Pin pin(Bytes(mapping.bytes()));
+  const Pin pin(base::Bytes(mapping.bytes()));
   expect_readable(pin.bytes());
 }
 
 TEST_P(PinOver, APeerWritesThePinnedBytesAndNotTheirNeighbours) {
   std::vector<std::byte> heap(300);
-  const Pin pin(MutableBytes(heap).subspan(101, 99));
+  const Pin pin(base::MutableBytes(heap).subspan(101, 99));
   const RemoteAddress address = expose(pin.bytes().data());
   write_by_peer(address, 99, std::byte{1});
   expect_denied([&] { write_by_peer(address, 100, std::byte{2}); });
@@ -189,12 +189,12 @@ std::size_t pinned_bytes() {
 }
 
 TEST_P(PinningOver, APinLocksOnlyThePagesThatItTouches) {
-  const Mapping pages = Mapping::anonymous(4 * mib);
+  const base::Mapping pages = base::Mapping::anonymous(4 * mib);
   const std::size_t before = pinned_bytes();
   {
     const Pin pin(pages.bytes().subspan(2 * mib - 1, 2), read_only);
     register_in(owner->domain(), pin.bytes().data());
-    EXPECT_EQ(pinned_bytes() - before, 2 * page_size());
+    EXPECT_EQ(pinned_bytes() - before, 2 * base::page_size());
   }
   EXPECT_EQ(pinned_bytes(), before);
 }

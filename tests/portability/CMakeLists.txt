@@ -1,5 +1,5 @@
 add_executable(as_linux_4_18 as_linux_4_18.cpp)
-target_link_libraries(as_linux_4_18 PRIVATE rdmalib_os)
+target_link_libraries(as_linux_4_18 PRIVATE rfaas_base)
 
 # The suites that start, watch and kill processes, and that place memory.
 foreach(suite IN ITEMS end_to_end_test executor_manager_test memory_test)

@@ -11,7 +11,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "rdmalib/os/kernel.hpp"
+#include "base/os/kernel.hpp"
 
 namespace {
 

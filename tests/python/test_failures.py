@@ -123,7 +123,7 @@ def test_a_failing_initializer_breaks_the_pool():
 
 
 def test_errors_have_the_codes_of_the_library_and_can_be_pickled():
-    header = (ROOT / "rfaaslib/include/rfaas/error.hpp").read_text()
+    header = (ROOT / "common/include/rfaas/error.hpp").read_text()
     assert [code.name for code in rfaas.ErrorCode] == re.findall(r"^  (\w+) = \d+", header, re.MULTILINE)
     copy = pickle.loads(pickle.dumps(rfaas.Error(rfaas.ErrorCode.OutputTooSmall, "text", 8)))
     assert (copy.code, str(copy), copy.size_needed) == (rfaas.ErrorCode.OutputTooSmall, "text", 8)

@@ -7,4 +7,4 @@ from support import ROOT
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_a_pages_code_prints_what_it_shows(page, tmp_path):
-    manual.follow(ROOT / page, tmp_path, ROOT / "rfaaslib/include")
+    manual.follow(ROOT / page, tmp_path, ROOT / "common/include")

@@ -6,13 +6,13 @@ namespace rfaas::test {
 
 inline wire::Id id(std::uint64_t number) {
   wire::Id made{};
-  rdmalib::store(made.data(), number);
+  base::store(made.data(), number);
   return made;
 }
 
 inline wire::Digest digest(std::uint64_t number) {
   wire::Digest made{};
-  rdmalib::store(made.data(), number);
+  base::store(made.data(), number);
   return made;
 }
 

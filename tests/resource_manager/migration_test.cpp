@@ -96,7 +96,7 @@ std::string first_journal(std::uint64_t shares) {
                          std::uint64_t{512}, 10ms, 20ms, std::uint32_t{48}, 3ns, 4ns,
                          std::uint64_t{5}, number, 6ns, 7ns);
     wire::Writer{all}(static_cast<std::uint32_t>(record.size()),
-                      rdmalib::load<std::uint32_t>(control::sha256(record).data()));
+                      base::load<std::uint32_t>(control::sha256(record).data()));
     all.insert(all.end(), record.begin(), record.end());
   }
   return "rfaas outbox 1\n" + std::string(reinterpret_cast<const char*>(all.data()), all.size());

@@ -110,7 +110,7 @@ class Model {
       check_against_nodes();
     }
     EXPECT_TRUE(open_.empty());
-    EXPECT_EQ(scheduler_->next_wake(), rdmalib::never);
+    EXPECT_EQ(scheduler_->next_wake(), base::never);
     EXPECT_GT(granted_, 20);
   }
 

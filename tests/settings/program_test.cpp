@@ -3,9 +3,9 @@
 #include <array>
 #include <fstream>
 
-#include "common/program/cluster_reports.hpp"
+#include "common/reports/cluster_reports.hpp"
 #include "common/program/command_line.hpp"
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/json.hpp"
 #include "tests/support/folder.hpp"
@@ -13,6 +13,8 @@
 namespace rfaas::program {
 namespace {
 
+using reports::Cell;
+using reports::Table;
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using testing::AllOf;
@@ -110,7 +112,7 @@ TEST(Files, AReplacedFileKeepsItsLinkAndModeAndAnOpenReaderItsContent) {
   fs::permissions(file, fs::perms(0640));
   fs::create_symlink(file, scratch.path() / "link");
   std::ifstream reader(file);
-  write_file_atomically(scratch.path() / "link", "new");
+  base::write_file_atomically(scratch.path() / "link", "new");
 
   std::string seen;
   reader >> seen;
@@ -118,7 +120,7 @@ TEST(Files, AReplacedFileKeepsItsLinkAndModeAndAnOpenReaderItsContent) {
   EXPECT_EQ(test::read_file(scratch / "file"), "new");
   EXPECT_EQ(fs::status(file).permissions(), fs::perms(0640));
   EXPECT_EQ(std::distance(fs::directory_iterator(scratch.path()), {}), 2);
-  EXPECT_THROW(write_file_atomically(scratch.path() / "no/folder", ""), std::system_error);
+  EXPECT_THROW(base::write_file_atomically(scratch.path() / "no/folder", ""), std::system_error);
 }
 
 TEST(Table, TextStaysTextInEveryForm) {

@@ -10,11 +10,11 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 
 namespace rfaas::soak {
 
-using rdmalib::Clock;
+using base::Clock;
 
 inline constexpr unsigned client_count = 3;
 inline constexpr unsigned threads_per_client = 2;

@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::soak {
 
@@ -135,7 +135,7 @@ void Caller::miss_a_deadline() {
   std::vector<Future> calls = start(jobs);
   finish(std::move(jobs), std::move(calls));
   if (const Clock::duration time = timed.elapsed(); time > settings_.peer_timeout + 2s) {
-    fail("a deadline of at most 40 ms was kept only after " + rdmalib::format_duration(time));
+    fail("a deadline of at most 40 ms was kept only after " + base::format_duration(time));
   }
 }
 

@@ -71,7 +71,7 @@ Cluster::Cluster(const Settings& settings, unsigned nodes)
     : settings_(settings), random_(~settings.seed), address_(reserve_port()) {
   const rlimit no_core_dumps{};
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || ::setrlimit(RLIMIT_CORE, &no_core_dumps) != 0) {
-    rdmalib::throw_errno("prepare for children that crash");
+    base::throw_errno("prepare for children that crash");
   }
   fs::resize_file(home_.write("board", ""), sizeof(Board));
   fs::create_directory(home_ / "scratch");
@@ -117,7 +117,7 @@ Cluster::Cluster(const Settings& settings, unsigned nodes)
 /// A socket that is bound and does not listen keeps the port from others while its server is dead.
 std::string Cluster::reserve_port() {
   const int socket = ports_
-                         .emplace_back(rdmalib::own(
+                         .emplace_back(base::own(
                              ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket"))
                          .get();
   const int on = 1;
@@ -126,7 +126,7 @@ std::string Cluster::reserve_port() {
   if (::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       ::bind(socket, reinterpret_cast<sockaddr*>(&address), size) != 0 ||
       ::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) {
-    rdmalib::throw_errno("reserve a port");
+    base::throw_errno("reserve a port");
   }
   return fmt::format("127.0.0.1:{}", ntohs(address.sin_port));
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "tests/soak/footprint.hpp"
 #include "tests/soak/soak.hpp"
 #include "tests/support/process.hpp"
@@ -76,7 +76,7 @@ class Cluster {
   Settings settings_;
   Random random_;
   test::TemporaryFolder home_;
-  std::vector<rdmalib::Descriptor> ports_;
+  std::vector<base::Descriptor> ports_;
   std::string address_;
   std::deque<Party> servers_;
 };

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "common/program/main.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/soak/job.hpp"
 #include "tests/support/inspect.hpp"
@@ -73,7 +73,7 @@ void compare_early_and_late(Cluster& cluster, const Settings& settings, std::uin
   for (Subject& subject : subjects) subject.sample();
   cycle(client, settings, random, cycles - cycles / 10);
   program::print(fmt::format("{} lease cycles on {} in {}\n", cycles, to_string(settings.transport),
-                             rdmalib::format_duration(Clock::now() - start)));
+                             base::format_duration(Clock::now() - start)));
   for (const Subject& subject : subjects) require_flat(subject, settings);
 }
 

@@ -12,7 +12,7 @@ namespace {
 using namespace rfaas::soak;
 using namespace std::chrono_literals;
 
-std::size_t checked(rdmalib::Bytes in, rdmalib::MutableBytes out) {
+std::size_t checked(base::Bytes in, base::MutableBytes out) {
   if (in.size() < sizeof(Order)) {
     if (in.size() <= out.size()) std::ranges::copy(in, out.begin());
     return in.size();

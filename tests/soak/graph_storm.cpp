@@ -6,7 +6,7 @@
 #include <future>
 
 #include "common/program/main.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/soak/random_graph.hpp"
 #include "tests/support/inspect.hpp"
@@ -113,7 +113,7 @@ class GraphStorm {
       if (std::exchange(graphs, now) != now) progressed = Clock::now();
       if (Clock::now() > progressed + 2 * settings_.bound()) {
         throw std::runtime_error("no graph has ended for " +
-                                 rdmalib::format_duration(2 * settings_.bound()));
+                                 base::format_duration(2 * settings_.bound()));
       }
       std::this_thread::sleep_for(1ms);
     }
@@ -198,7 +198,7 @@ class GraphStorm {
                     "  values that were right: {}\n  failures that were ordered: {}\n"
                     "  tasks without retries that ended with ExecutorLost: {}, with DataLost: {}\n",
                     tally_.graphs.load(), tally_.tasks.load(), to_string(settings_.transport),
-                    rdmalib::format_duration(Clock::now() - born_), leases_, struck_,
+                    base::format_duration(Clock::now() - born_), leases_, struck_,
                     tally_.right_values.load(), tally_.ordered_failures.load(),
                     tally_.lost_calls.load(), tally_.lost_values.load()));
   }

@@ -58,7 +58,7 @@ Job::Job(Random& random, const rdmalib::MemoryPool& pool, const Plan& plan)
       input_(random, pool, input_size_),
       output_(random, pool, capacity_ + guard_size),
       split_(random.one_in(8)) {
-  const rdmalib::MutableBytes in = input_.bytes();
+  const base::MutableBytes in = input_.bytes();
   if (in.size() < sizeof order_) {
     write_pattern(in, ~order_.tag);
   } else {
@@ -67,7 +67,7 @@ Job::Job(Random& random, const rdmalib::MemoryPool& pool, const Plan& plan)
   }
   write_pattern(output_.bytes().last(guard_size), order_.tag);
 
-  const auto divide = [&](rdmalib::MutableBytes bytes, auto& parts) {
+  const auto divide = [&](base::MutableBytes bytes, auto& parts) {
     const std::size_t cut = split_ ? random.below(bytes.size() + 1) : bytes.size();
     parts[0] = bytes.first(cut);
     parts[1] = bytes.subspan(cut);

@@ -23,12 +23,12 @@ struct Plan {
 class Block {
  public:
   Block(Random& random, const rdmalib::MemoryPool& pool, std::size_t size);
-  [[nodiscard]] rdmalib::MutableBytes bytes() const { return bytes_; }
+  [[nodiscard]] base::MutableBytes bytes() const { return bytes_; }
 
  private:
   std::vector<std::byte> ordinary_;
   rdmalib::Buffer<std::byte> pooled_;
-  rdmalib::MutableBytes bytes_;
+  base::MutableBytes bytes_;
 };
 
 /// One call of random sizes, which knows how it may end.

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "rdmalib/os/bytes.hpp"
+#include "base/bytes.hpp"
 
 /// An input is an Order and then its tag's pattern. The result is the pattern of the inverted tag.
 /// An input that is too short for an Order is echoed.
@@ -30,17 +30,17 @@ constexpr std::uint64_t pattern_word(std::uint64_t tag, std::size_t offset) {
   return (tag + offset) * 0x9E37'79B9'7F4A'7C15;
 }
 
-inline void write_pattern(rdmalib::MutableBytes bytes, std::uint64_t tag) {
+inline void write_pattern(base::MutableBytes bytes, std::uint64_t tag) {
   std::size_t at = 0;
-  for (; bytes.size() - at >= 8; at += 8) rdmalib::store(&bytes[at], pattern_word(tag, at));
+  for (; bytes.size() - at >= 8; at += 8) base::store(&bytes[at], pattern_word(tag, at));
   const std::uint64_t last = pattern_word(tag, at);
   if (at < bytes.size()) std::memcpy(&bytes[at], &last, bytes.size() - at);
 }
 
-inline bool has_pattern(rdmalib::Bytes bytes, std::uint64_t tag) {
+inline bool has_pattern(base::Bytes bytes, std::uint64_t tag) {
   std::size_t at = 0;
   for (; bytes.size() - at >= 8; at += 8) {
-    if (rdmalib::load<std::uint64_t>(&bytes[at]) != pattern_word(tag, at)) return false;
+    if (base::load<std::uint64_t>(&bytes[at]) != pattern_word(tag, at)) return false;
   }
   const std::uint64_t last = pattern_word(tag, at);
   return at == bytes.size() || std::memcmp(&bytes[at], &last, bytes.size() - at) == 0;

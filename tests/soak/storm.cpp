@@ -5,8 +5,8 @@
 #include <map>
 
 #include "common/program/main.hpp"
-#include "rdmalib/os/kernel.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/kernel.hpp"
+#include "base/text.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/support/inspect.hpp"
 
@@ -116,7 +116,7 @@ class Storm {
       if (std::max(since, seat.held_until.load()) >= oldest_allowed) continue;
       throw std::runtime_error(fmt::format(
           "{} has waited more than {} for {}", clients_[index].name(),
-          rdmalib::format_duration(settings_.bound()),
+          base::format_duration(settings_.bound()),
           std::string(step.name.begin(), std::find(step.name.begin(), step.name.end(), '\0'))));
     }
   }
@@ -127,7 +127,7 @@ class Storm {
     if (std::exchange(correct_, correct) != correct) progressed_ = Clock::now();
     if (Clock::now() > progressed_ + 2 * settings_.bound()) {
       throw std::runtime_error("no call has succeeded for " +
-                               rdmalib::format_duration(2 * settings_.bound()));
+                               base::format_duration(2 * settings_.bound()));
     }
   }
 
@@ -173,7 +173,7 @@ class Storm {
     Party& client = clients_[index];
     Seat& seat = board().seats[index];
     if (client.struck) return false;
-    seat.held_until = rdmalib::never;
+    seat.held_until = base::never;
     const auto restart = [this, &client, &seat] {
       for (Step& step : seat.steps) step.since = Clock::time_point();
       start(client);
@@ -206,7 +206,7 @@ class Storm {
     std::vector<pid_t> processes = test::descendants(node.process().id());
     random_.shuffle(processes);
     for (const pid_t process : processes) {
-      const auto handle = std::make_shared<rdmalib::Descriptor>(
+      const auto handle = std::make_shared<base::Descriptor>(
           static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
       const auto send = [handle](int number) {
         return ::syscall(SYS_pidfd_send_signal, handle->get(), number, nullptr, 0) == 0;
@@ -225,7 +225,7 @@ class Storm {
         random_.up_to((signal == SIGKILL ? 1 : 2) * settings_.peer_timeout);
     repairs_.emplace(Clock::now() + time, std::move(repair));
     diary_ += fmt::format("{:.3f} s: {} is {} for {}\n", (Clock::now() - born_) / 1.0s, who,
-                          signal == SIGKILL ? "dead" : "stopped", rdmalib::format_duration(time));
+                          signal == SIGKILL ? "dead" : "stopped", base::format_duration(time));
     if (diary_.size() > 1000) diary_.erase(0, diary_.find('\n') + 1);
   }
 
@@ -236,7 +236,7 @@ class Storm {
     std::string text = fmt::format(
         "{} right results on {} in {}, with {} leases, {} faults and {} mishaps of the clients' "
         "own\n",
-        counts.correct.load(), to_string(settings_.transport), rdmalib::format_duration(time),
+        counts.correct.load(), to_string(settings_.transport), base::format_duration(time),
         leases, faults, counts.provocations.load());
     for (const auto& [kind, count] : struck_) {
       text += fmt::format("  {} {}: {}\n", victim_names[static_cast<std::size_t>(kind.first)],
@@ -248,8 +248,8 @@ class Storm {
     }
     text += fmt::format("  calls that were withdrawn from a worker: {}\n", counts.withdrawn.load());
     program::print(text + fmt::format("the longest step took {}, and its bound is {}\n",
-                                      rdmalib::format_duration(counts.longest_step.load()),
-                                      rdmalib::format_duration(settings_.bound())));
+                                      base::format_duration(counts.longest_step.load()),
+                                      base::format_duration(settings_.bound())));
   }
 
   Settings settings_;

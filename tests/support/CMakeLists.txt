@@ -1,5 +1,5 @@
 add_library(test_folders STATIC fake_host.cpp folder.cpp)
-target_link_libraries(test_folders PUBLIC rdmalib_os)
+target_link_libraries(test_folders PUBLIC rfaas_base)
 
 # What the suites that run real processes share. Linking it builds the programs that they run.
 add_library(test_support STATIC container.cpp expectations.cpp inspect.cpp manager.cpp process.cpp)

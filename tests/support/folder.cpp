@@ -6,14 +6,14 @@
 #include <fstream>
 #include <sstream>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/installation.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/installation.hpp"
 
 namespace rfaas::test {
 
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = std::filesystem::temp_directory_path() / "rfaas-test-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) rdmalib::throw_errno("make a temporary folder");
+  if (::mkdtemp(pattern.data()) == nullptr) base::throw_errno("make a temporary folder");
   path_ = pattern;
 }
 
@@ -25,7 +25,7 @@ TemporaryFolder::~TemporaryFolder() {
 std::string TemporaryFolder::write(std::string_view name, std::string_view content) const {
   std::string file = *this / name;
   if (!(std::ofstream(file, std::ios::binary) << content << std::flush)) {
-    rdmalib::throw_errno("write " + file);
+    base::throw_errno("write " + file);
   }
   return file;
 }
@@ -37,7 +37,7 @@ std::string read_file(const std::filesystem::path& file) {
 }
 
 std::string built_file(std::string_view relative) {
-  return rdmalib::installation_root() / relative;
+  return base::installation_root() / relative;
 }
 
 std::string source_file(std::string_view relative) {

@@ -10,7 +10,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::test {
 namespace {
@@ -42,7 +42,7 @@ std::vector<char*> pointers_to(const Words& words) {
 
 Process::Process(const Words& command, const ProcessOptions& options) : name_(command.at(0)) {
   const auto open = [](const std::string& file) {
-    return rdmalib::own(::open(file.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
+    return base::own(::open(file.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
                         "open " + file);
   };
   const std::array streams{open(folder_.write("stdin", options.input)), open(folder_ / "stdout"),
@@ -54,10 +54,10 @@ Process::Process(const Words& command, const ProcessOptions& options) : name_(co
   const std::vector<char*> variables = pointers_to(environment);
 
   id_ = ::fork();
-  if (id_ < 0) rdmalib::throw_errno("fork");
+  if (id_ < 0) base::throw_errno("fork");
   if (id_ > 0) return;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (int number = 0; const rdmalib::Descriptor& stream : streams) ::dup2(stream.get(), number++);
+  for (int number = 0; const base::Descriptor& stream : streams) ::dup2(stream.get(), number++);
   ::execvpe(arguments[0], arguments.data(), variables.data());
   ::_exit(127);
 }

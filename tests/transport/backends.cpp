@@ -34,7 +34,7 @@ TEST_P(WarmConnection, AllocatesNothing) {
     client.view(start, 8, Access::RemoteRead);
     const Ticket ticket = client.read(local.whole(), start);
     for (int i = 0; i < 3; ++i) {
-      while (server.poll().empty()) server.sleep(never);
+      while (server.poll().empty()) server.sleep(base::never);
     }
     while (!client.completed(ticket)) server.poll();
   };

@@ -1,12 +1,12 @@
-#include "rdmalib/os/backoff.hpp"
+#include "base/os/backoff.hpp"
 
 #include <gtest/gtest.h>
 
 namespace rdmalib {
 namespace {
 
-TEST(Backoff, LeavesTheCoreToItsSiblingOnceAnAnswerIsLate) {
-  Backoff backoff;
+TEST(base::Backoff, LeavesTheCoreToItsSiblingOnceAnAnswerIsLate) {
+  base::Backoff backoff;
   EXPECT_FALSE(backoff.is_relaxed());
   while (!backoff.is_relaxed() && backoff.keep_spinning(std::chrono::seconds(30))) {
   }

@@ -36,17 +36,17 @@ std::string rdma_address() {
 Head head_of(std::uint64_t number) {
   Head head{};
   fill(head, number);
-  store(head.data(), number);
+  base::store(head.data(), number);
   return head;
 }
 
-std::uint64_t number_of(Bytes message) { return load<std::uint64_t>(message.data()); }
+std::uint64_t number_of(base::Bytes message) { return base::load<std::uint64_t>(message.data()); }
 
-void fill(MutableBytes bytes, std::uint64_t seed) {
+void fill(base::MutableBytes bytes, std::uint64_t seed) {
   constexpr std::uint64_t odd = 0x9E3779B97F4A7C15;
   std::uint64_t word = (seed + 1) * odd * odd;
   std::size_t at = 0;
-  for (; at + sizeof word <= bytes.size(); at += sizeof word, word += odd) store(&bytes[at], word);
+  for (; at + sizeof word <= bytes.size(); at += sizeof word, word += odd) base::store(&bytes[at], word);
   for (; at < bytes.size(); ++at, word >>= 8U) bytes[at] = static_cast<std::byte>(word);
 }
 
@@ -56,7 +56,7 @@ std::vector<std::byte> pattern(std::size_t size, std::uint64_t seed) {
   return bytes;
 }
 
-bool same(Bytes left, Bytes right) {
+bool same(base::Bytes left, base::Bytes right) {
   return left.size() == right.size() &&
          (left.empty() || std::memcmp(left.data(), right.data(), left.size()) == 0);
 }
@@ -71,9 +71,9 @@ std::optional<Cause> failure_of(const std::function<void()>& action) {
 }
 
 void eventually(const std::function<bool()>& condition) {
-  const Deadline deadline = after(patience);
+  const base::Deadline deadline = base::after(patience);
   while (!condition()) {
-    if (Clock::now() > deadline) throw std::runtime_error("the test has waited in vain");
+    if (base::Clock::now() > deadline) throw std::runtime_error("the test has waited in vain");
     std::this_thread::yield();
   }
 }
@@ -98,8 +98,8 @@ std::size_t open_descriptors() {
 
 Buffer::Buffer(Connection& owner, std::size_t size, std::uint64_t seed, Access access)
     : first_seed(seed),
-      file(sealed_memory_file("test-buffer", size)),
-      mapping(Mapping::shared(file.get(), size, PROT_READ | PROT_WRITE)),
+      file(base::sealed_memory_file("test-buffer", size)),
+      mapping(base::Mapping::shared(file.get(), size, PROT_READ | PROT_WRITE)),
       bytes(mapping.bytes().first(size)) {
   fill(bytes, seed);
   region = owner.domain().register_memory({bytes, access, file.get()});
@@ -107,9 +107,9 @@ Buffer::Buffer(Connection& owner, std::size_t size, std::uint64_t seed, Access a
 
 Pair::Pair(Listener& listener, const TransportOptions& options) {
   auto dialled = std::async(std::launch::async, [&] {
-    return connect(listener.endpoint(), token, after(patience), options);
+    return connect(listener.endpoint(), token, base::after(patience), options);
   });
-  server = listener.accept(token, after(patience));
+  server = listener.accept(token, base::after(patience));
   client = dialled.get();
   if (!server) throw std::runtime_error("the listener accepted nobody");
 }
@@ -119,8 +119,8 @@ void Pair::advance_other(const Connection& end) const {
   if (other != nullptr) failure_of([&] { other->completed({}); });
 }
 
-MutableBytes Pair::receive(Connection& end) const {
-  MutableBytes message;
+base::MutableBytes Pair::receive(Connection& end) const {
+  base::MutableBytes message;
   eventually([&] {
     advance_other(end);
     message = end.poll();
@@ -139,7 +139,7 @@ void Pair::finish(Connection& end, Ticket ticket) const {
 RemoteAddress Pair::share(Connection& owner, const Buffer& buffer) const {
   const RemoteAddress start = owner.expose(*buffer.region);
   owner.send({}, std::as_bytes(std::span(&start, 1)));
-  const Bytes body = receive(&owner == client.get() ? *server : *client).subspan(head_size);
+  const base::Bytes body = receive(&owner == client.get() ? *server : *client).subspan(head_size);
   return {number_of(body), number_of(body.subspan(sizeof start.address))};
 }
 

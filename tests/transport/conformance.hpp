@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/backend.hpp"
 #include "rdmalib/transport/transport.hpp"
 
@@ -45,12 +45,12 @@ std::vector<std::string> peer_command(const Endpoint& endpoint);
 std::string rdma_address();
 
 Head head_of(std::uint64_t number);
-std::uint64_t number_of(Bytes message);
+std::uint64_t number_of(base::Bytes message);
 
 /// Bytes that differ with the seed and do not repeat.
-void fill(MutableBytes bytes, std::uint64_t seed);
+void fill(base::MutableBytes bytes, std::uint64_t seed);
 std::vector<std::byte> pattern(std::size_t size, std::uint64_t seed);
-bool same(Bytes left, Bytes right);
+bool same(base::Bytes left, base::Bytes right);
 
 /// The cause of the TransportError that `action` throws, if it does.
 std::optional<Cause> failure_of(const std::function<void()>& action);
@@ -74,9 +74,9 @@ struct Buffer {
   [[nodiscard]] bool unchanged() const { return same(bytes, pattern(bytes.size(), first_seed)); }
 
   std::uint64_t first_seed;
-  Descriptor file;
-  Mapping mapping;
-  MutableBytes bytes;
+  base::Descriptor file;
+  base::Mapping mapping;
+  base::MutableBytes bytes;
   std::unique_ptr<Region> region;
 };
 
@@ -89,7 +89,7 @@ struct Pair {
   explicit Pair(Listener& listener, const TransportOptions& options = {});
 
   /// Each of these keeps the other end going while it waits.
-  MutableBytes receive(Connection& end) const;
+  base::MutableBytes receive(Connection& end) const;
   void finish(Connection& end, Ticket ticket) const;
 
   /// Exposes a buffer, and sends its address to the other end.

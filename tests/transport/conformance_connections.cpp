@@ -20,7 +20,7 @@ class PeerProcess {
     std::vector<char*> arguments(words.size() + 1);
     std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
     errno = ::posix_spawn(&id_, arguments[0], nullptr, nullptr, arguments.data(), environ);
-    if (errno != 0) throw_errno("start the peer");
+    if (errno != 0) base::throw_errno("start the peer");
   }
   PeerProcess(const PeerProcess&) = delete;
   PeerProcess& operator=(const PeerProcess&) = delete;
@@ -36,32 +36,32 @@ class PeerProcess {
   pid_t id_ = 0;
 };
 
-Bytes sleep_and_receive(Connection& end) {
+base::Bytes sleep_and_receive(Connection& end) {
   while (true) {
-    end.sleep(never);
-    if (const Bytes message = end.poll(); !message.empty()) return message;
+    end.sleep(base::never);
+    if (const base::Bytes message = end.poll(); !message.empty()) return message;
   }
 }
 
 TEST_P(Conformance, AcceptGivesUpAtItsDeadline) {
   const auto alone = listener();
   EXPECT_EQ(alone->endpoint().kind, GetParam().kind);
-  const Deadline deadline = after(20ms);
+  const base::Deadline deadline = base::after(20ms);
   EXPECT_EQ(alone->accept(token, deadline), nullptr);
-  EXPECT_GE(Clock::now(), deadline);
+  EXPECT_GE(base::Clock::now(), deadline);
 }
 
 TEST_P(Conformance, AWrongTokenIsRefusedAndTheRightOneStillGetsIn) {
   const auto door = listener();
   auto accepted =
-      std::async(std::launch::async, [&] { return door->accept(token, after(patience)); });
+      std::async(std::launch::async, [&] { return door->accept(token, base::after(patience)); });
   for (const std::size_t at : {std::size_t{0}, token.size() - 1}) {
     Token wrong = token;
     wrong[at] ^= std::byte{0x80};
-    EXPECT_EQ(failure_of([&] { connect(door->endpoint(), wrong, after(patience)); }),
+    EXPECT_EQ(failure_of([&] { connect(door->endpoint(), wrong, base::after(patience)); }),
               Cause::Refused);
   }
-  const auto client = connect(door->endpoint(), token, after(patience), {GetParam().address()});
+  const auto client = connect(door->endpoint(), token, base::after(patience), {GetParam().address()});
   const auto server = accepted.get();
   ASSERT_NE(server, nullptr);
   client->send(head_of(1), {});
@@ -70,12 +70,12 @@ TEST_P(Conformance, AWrongTokenIsRefusedAndTheRightOneStillGetsIn) {
 
 TEST_P(Conformance, WhereNobodyListensIsUnreachable) {
   const Endpoint gone = listener()->endpoint();
-  EXPECT_EQ(failure_of([&] { connect(gone, token, after(patience)); }), Cause::Unreachable);
+  EXPECT_EQ(failure_of([&] { connect(gone, token, base::after(patience)); }), Cause::Unreachable);
 }
 
 TEST_P(Conformance, AListenerThatDoesNotAcceptIsUnreachableAndLaterServesOthers) {
   const auto door = listener();
-  EXPECT_EQ(failure_of([&] { connect(door->endpoint(), token, after(50ms)); }), Cause::Unreachable);
+  EXPECT_EQ(failure_of([&] { connect(door->endpoint(), token, base::after(50ms)); }), Cause::Unreachable);
   const Pair pair(*door);
   pair.client->send(head_of(1), {});
   EXPECT_EQ(number_of(pair.receive(*pair.server)), 1U);
@@ -106,7 +106,7 @@ TEST_P(Conformance, APeerThatClosesWakesTheOneWhoArmed) {
   Pair pair = connected();
   pair.client->arm();
   pair.server.reset();
-  EXPECT_TRUE(wait_for(pair.client->wake_descriptor(), POLLIN, after(patience)));
+  EXPECT_TRUE(base::wait_for(pair.client->wake_descriptor(), POLLIN, base::after(patience)));
   EXPECT_EQ(await_failure(*pair.client).cause(), Cause::Disconnected);
 }
 
@@ -114,7 +114,7 @@ TEST_P(Conformance, APeerThatIsKilledEndsASleepWithNoDeadline) {
   if (GetParam().one_process) GTEST_SKIP();
   const auto door = listener();
   const PeerProcess peer(door->endpoint());
-  const auto connection = door->accept(Token{}, after(patience));
+  const auto connection = door->accept(Token{}, base::after(patience));
   ASSERT_NE(connection, nullptr);
   EXPECT_EQ(connection->peer_process().value_or(peer.id()), peer.id());
   connection->send(head_of(1), {});
@@ -129,11 +129,11 @@ TEST_P(Conformance, APeerThatIsKilledWakesTheOneWhoArmed) {
   if (GetParam().one_process) GTEST_SKIP();
   const auto door = listener();
   const PeerProcess peer(door->endpoint());
-  const auto connection = door->accept(Token{}, after(patience));
+  const auto connection = door->accept(Token{}, base::after(patience));
   ASSERT_NE(connection, nullptr);
   connection->arm();
   peer.kill();
-  EXPECT_TRUE(wait_for(connection->wake_descriptor(), POLLIN, after(patience)));
+  EXPECT_TRUE(base::wait_for(connection->wake_descriptor(), POLLIN, base::after(patience)));
   EXPECT_EQ(await_failure(*connection).cause(), Cause::Disconnected);
 }
 
@@ -156,7 +156,7 @@ TEST_P(Conformance, EveryOperationThrowsTheFirstErrorAgain) {
       [&] { client.compare_swap(local.piece(0, 8), start, 1, 2); },
       [&] { client.completed({}); },
       [&] { client.arm(); },
-      [&] { client.sleep(never); }};
+      [&] { client.sleep(base::never); }};
   for (std::size_t i = 0; i < calls.size(); ++i) {
     EXPECT_EQ(failure_of(calls[i]), Cause::AccessDenied) << "call " << i;
   }

@@ -182,7 +182,7 @@ TEST_P(Conformance, AtomicsReturnTheEarlierValueOrAreRefusedWhereThereAreNone) {
     EXPECT_ANY_THROW(client.fetch_add(attempt.piece, word, 1));
     return;
   }
-  store<std::uint64_t>(&attempt.remote.bytes[16], 40);
+  base::store<std::uint64_t>(&attempt.remote.bytes[16], 40);
   const auto result = [&](Ticket ticket) {
     attempt.pair.finish(client, ticket);
     return number_of(attempt.local.bytes);

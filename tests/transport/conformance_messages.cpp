@@ -19,26 +19,26 @@ std::vector<std::size_t> body_sizes(const Traits& traits) {
   return sizes;
 }
 
-bool is_message(Bytes message, std::uint64_t number, std::size_t body_size) {
+bool is_message(base::Bytes message, std::uint64_t number, std::size_t body_size) {
   return same(message.first(head_size), head_of(number)) &&
          same(message.subspan(head_size), pattern(body_size, number));
 }
 
-void compose(MutableBytes message, std::uint64_t number) {
+void compose(base::MutableBytes message, std::uint64_t number) {
   std::ranges::copy(head_of(number), message.begin());
   fill(message.subspan(head_size), number);
 }
 
-bool is_readable(int descriptor) { return wait_for(descriptor, POLLIN, Clock::now()); }
+bool is_readable(int descriptor) { return base::wait_for(descriptor, POLLIN, base::Clock::now()); }
 
 /// A wait that runs out is a lost wake-up, though the message would be there afterwards.
-Bytes receive_asleep(Connection& end, bool on_descriptor) {
-  const Deadline deadline = after(patience);
-  while (Clock::now() < deadline) {
+base::Bytes receive_asleep(Connection& end, bool on_descriptor) {
+  const base::Deadline deadline = base::after(patience);
+  while (base::Clock::now() < deadline) {
     if (on_descriptor) end.arm();
-    if (const Bytes message = end.poll(); !message.empty()) return message;
+    if (const base::Bytes message = end.poll(); !message.empty()) return message;
     if (on_descriptor) {
-      wait_for(end.wake_descriptor(), POLLIN, deadline);
+      base::wait_for(end.wake_descriptor(), POLLIN, deadline);
     } else {
       end.sleep(deadline);
     }
@@ -50,9 +50,9 @@ TEST_P(Conformance, MessagesOfEverySizeArriveWholeAndAligned) {
   const Pair pair = connected();
   for (const std::size_t size : body_sizes(pair.client->traits())) {
     pair.client->send(head_of(size), pattern(size, size));
-    const Bytes request = pair.receive(*pair.server);
+    const base::Bytes request = pair.receive(*pair.server);
     EXPECT_TRUE(is_message(request, size, size)) << size;
-    EXPECT_EQ(address_of(request.data() + head_size) % 16, 0U);
+    EXPECT_EQ(base::address_of(request.data() + head_size) % 16, 0U);
     pair.server->send(head_of(size), request.subspan(head_size));
     EXPECT_TRUE(is_message(pair.receive(*pair.client), size, size)) << size;
   }
@@ -130,7 +130,7 @@ TEST_P(Conformance, AWholeRingIsSentWithoutThePeerAndItsMessagesLastAndMayBeChan
   for (std::size_t i = 0; i < ring_slots; ++i) {
     pair.server->send(head_of(i), pattern(max_body_size, i));
   }
-  std::vector<MutableBytes> messages;
+  std::vector<base::MutableBytes> messages;
   for (std::size_t i = 0; i < ring_slots; ++i) {
     messages.push_back(pair.receive(*pair.client));
     EXPECT_TRUE(is_message(messages[i], i, max_body_size)) << i;
@@ -157,19 +157,19 @@ TEST_P(Conformance, MessagesKeepTheirOrderAsTheRingWraps) {
 
 TEST_P(Conformance, SleepLastsUntilTheDeadlineUnlessAMessageIsThere) {
   const Pair pair = connected();
-  const Deadline deadline = after(20ms);
+  const base::Deadline deadline = base::after(20ms);
   pair.server->sleep(deadline);
-  EXPECT_GE(Clock::now(), deadline);
+  EXPECT_GE(base::Clock::now(), deadline);
 
   pair.client->send(head_of(1), {});
-  pair.server->sleep(never);
-  pair.server->sleep(never);
+  pair.server->sleep(base::never);
+  pair.server->sleep(base::never);
   EXPECT_EQ(number_of(pair.receive(*pair.server)), 1U);
 }
 
 TEST_P(Conformance, TheWakeDescriptorWorksInAnotherEpollAndArmingClearsIt) {
   const Pair pair = connected();
-  const Descriptor outer = own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
+  const base::Descriptor outer = base::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
   epoll_event event{EPOLLIN, {}};
   ASSERT_EQ(::epoll_ctl(outer.get(), EPOLL_CTL_ADD, pair.server->wake_descriptor(), &event), 0);
   for (std::uint64_t round = 0; round < 3; ++round) {
@@ -178,7 +178,7 @@ TEST_P(Conformance, TheWakeDescriptorWorksInAnotherEpollAndArmingClearsIt) {
       return pair.server->poll().empty() && !is_readable(outer.get());
     });
     pair.client->send(head_of(round), {});
-    ASSERT_TRUE(wait_for(outer.get(), POLLIN, after(patience)));
+    ASSERT_TRUE(base::wait_for(outer.get(), POLLIN, base::after(patience)));
     EXPECT_EQ(number_of(pair.receive(*pair.server)), round);
   }
 }
@@ -189,7 +189,7 @@ TEST_P(Conformance, AMessageThatAnotherCallTakesInStillWakesTheOneWhoArmed) {
   const Buffer from(*pair.client, head_size, 1);
   pair.finish(*pair.client, pair.client->send(from.whole()));
   pair.server->completed({});
-  EXPECT_TRUE(wait_for(pair.server->wake_descriptor(), POLLIN, after(patience)));
+  EXPECT_TRUE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::after(patience)));
 }
 
 TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
@@ -198,11 +198,11 @@ TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
   pair.client->send(head_of(1), {});
   EXPECT_EQ(number_of(pair.receive(*pair.server)), 1U);
   // A back end may look for other events after a silence, so this polls through one.
-  for (const Deadline end = after(std::chrono::milliseconds(200)); Clock::now() < end;) {
+  for (const base::Deadline end = base::after(std::chrono::milliseconds(200)); base::Clock::now() < end;) {
     ASSERT_TRUE(pair.server->poll().empty());
   }
   pair.client->send(head_of(2), {});
-  EXPECT_TRUE(wait_for(pair.server->wake_descriptor(), POLLIN, after(patience)));
+  EXPECT_TRUE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::after(patience)));
 }
 
 TEST_P(Conformance, NoWakeUpIsLostWhenMessagesRaceWithFallingAsleep) {
@@ -216,7 +216,7 @@ TEST_P(Conformance, NoWakeUpIsLostWhenMessagesRaceWithFallingAsleep) {
   for (std::uint64_t i = 0; i < total; ++i) {
     pair.client->send(head_of(i), {});
     // An answer that is polled for is followed by a request just as the peer falls asleep.
-    Bytes answer;
+    base::Bytes answer;
     for (std::uint64_t polls = 0; polls < i % 7 * 300 && answer.empty(); ++polls) {
       answer = pair.client->poll();
       if (!pair.client->traits().shares_memory) polls += 100;

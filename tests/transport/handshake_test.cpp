@@ -17,22 +17,22 @@ namespace {
 class OverSockets : public Conformance {};
 
 /// All that the listener says before it hangs up.
-std::vector<std::byte> answer_to(Listener& door, const Descriptor& caller) {
+std::vector<std::byte> answer_to(Listener& door, const base::Descriptor& caller) {
   eventually([&] {
-    EXPECT_EQ(door.accept(token, Clock::now()), nullptr);
-    return wait_for(caller.get(), POLLRDHUP, Clock::now());
+    EXPECT_EQ(door.accept(token, base::Clock::now()), nullptr);
+    return base::wait_for(caller.get(), POLLRDHUP, base::Clock::now());
   });
   std::vector<std::byte> answer(100);
-  std::vector<Descriptor> passed;
-  const auto size = receive_with_descriptors(caller.get(), answer, passed);
+  std::vector<base::Descriptor> passed;
+  const auto size = base::receive_with_descriptors(caller.get(), answer, passed);
   EXPECT_TRUE(passed.empty());
   answer.resize(static_cast<std::size_t>(std::max<std::ptrdiff_t>(size, 0)));
   return answer;
 }
 
-Descriptor say(const Listener& door, Bytes bytes) {
-  Descriptor caller = raw_socket(door.endpoint());
-  EXPECT_EQ(send_with_descriptors(caller.get(), bytes, {}), std::ssize(bytes));
+base::Descriptor say(const Listener& door, base::Bytes bytes) {
+  base::Descriptor caller = raw_socket(door.endpoint());
+  EXPECT_EQ(base::send_with_descriptors(caller.get(), bytes, {}), std::ssize(bytes));
   return caller;
 }
 
@@ -41,7 +41,7 @@ class NoFreeDescriptors {
  public:
   NoFreeDescriptors() {
     ::getrlimit(RLIMIT_NOFILE, &before_);
-    const auto lowest_free = static_cast<rlim_t>(Descriptor(::open("/", O_PATH)).get());
+    const auto lowest_free = static_cast<rlim_t>(base::Descriptor(::open("/", O_PATH)).get());
     const rlimit tight{lowest_free, before_.rlim_max};
     ::setrlimit(RLIMIT_NOFILE, &tight);
   }
@@ -76,7 +76,7 @@ TEST_P(OverSockets, OnlyACallerWithTheTokenLearnsThatItsVersionIsWrong) {
   const auto verdict_on = [&](const Token& presented) {
     const auto answer =
         answer_to(*door, say(*door, make_hello(presented, socket_protocol_version + 1)));
-    return answer.size() == 1 ? load<Verdict>(answer.data()) : Verdict::Stranger;
+    return answer.size() == 1 ? base::load<Verdict>(answer.data()) : Verdict::Stranger;
   };
   EXPECT_EQ(verdict_on(token), Verdict::WrongVersion);
   EXPECT_EQ(verdict_on(Token{}), Verdict::WrongToken);
@@ -84,29 +84,29 @@ TEST_P(OverSockets, OnlyACallerWithTheTokenLearnsThatItsVersionIsWrong) {
 
 TEST_P(OverSockets, SilentStrangersHoldNobodyUpAndTheOldestAreDropped) {
   const auto door = listener();
-  std::vector<Descriptor> strangers;
+  std::vector<base::Descriptor> strangers;
   for (std::size_t i = 0; i < SocketListener::max_strangers + 2; ++i) {
     strangers.push_back(i % 2 == 0 ? raw_socket(door->endpoint())
-                                   : say(*door, Bytes(make_hello(token)).first(10)));
+                                   : say(*door, base::Bytes(make_hello(token)).first(10)));
   }
   EXPECT_NO_THROW(Pair{*door});
   EXPECT_TRUE(answer_to(*door, strangers[0]).empty());
   EXPECT_TRUE(answer_to(*door, strangers[1]).empty());
-  EXPECT_FALSE(wait_for(strangers.back().get(), POLLRDHUP, Clock::now()));
+  EXPECT_FALSE(base::wait_for(strangers.back().get(), POLLRDHUP, base::Clock::now()));
 }
 
 TEST_P(OverSockets, AListenerSurvivesRunningOutOfDescriptors) {
   const auto door = listener();
-  const Descriptor first = raw_socket(door->endpoint());
-  EXPECT_EQ(door->accept(token, after(10ms)), nullptr);
-  const Descriptor second = raw_socket(door->endpoint());
-  const Descriptor third = raw_socket(door->endpoint());
+  const base::Descriptor first = raw_socket(door->endpoint());
+  EXPECT_EQ(door->accept(token, base::after(10ms)), nullptr);
+  const base::Descriptor second = raw_socket(door->endpoint());
+  const base::Descriptor third = raw_socket(door->endpoint());
   {
     const NoFreeDescriptors limit;
-    EXPECT_EQ(door->accept(token, after(20ms)), nullptr);
+    EXPECT_EQ(door->accept(token, base::after(20ms)), nullptr);
   }
   EXPECT_NO_THROW(Pair{*door});
-  EXPECT_TRUE(wait_for(first.get(), POLLRDHUP, after(patience)));
+  EXPECT_TRUE(base::wait_for(first.get(), POLLRDHUP, base::after(patience)));
 }
 
 TEST_P(OverSockets, AForkedChildThatDestroysEverythingLeavesTheParentAlone) {
@@ -168,7 +168,7 @@ TEST(KeyedDomain, RefusesARegionPastItsLimitAndTakesOneAgainWhenThereIsRoom) {
 
 TEST(Transport, AnAddressOrAKindThatCannotBeIsUnavailable) {
   const auto connecting = [](const Endpoint& endpoint) {
-    return failure_of([&] { connect(endpoint, token, after(patience)); });
+    return failure_of([&] { connect(endpoint, token, base::after(patience)); });
   };
   EXPECT_EQ(failure_of([] { listen(TransportKind::Tcp, "no address"); }), Cause::Unavailable);
   EXPECT_EQ(failure_of([] { listen(TransportKind{}, "127.0.0.1"); }), Cause::Unavailable);

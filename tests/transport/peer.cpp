@@ -13,10 +13,10 @@ int main(int count, char** arguments) {
                           static_cast<std::uint16_t>(std::stoi(arguments[3])),
                           std::string(arguments[4]) == "tcp"};
   try {
-    const auto connection = connect(endpoint, Token{}, after(std::chrono::minutes(1)));
+    const auto connection = connect(endpoint, Token{}, base::after(std::chrono::minutes(1)));
     while (true) {
-      connection->sleep(never);
-      const Bytes message = connection->poll();
+      connection->sleep(base::never);
+      const base::Bytes message = connection->poll();
       if (message.empty()) continue;
       Head head{};
       std::ranges::copy(message.first(head_size), head.begin());

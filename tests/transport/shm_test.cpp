@@ -8,7 +8,7 @@
 #include <fstream>
 #include <future>
 
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "rdmalib/transport/shm/shm_connection.hpp"
 #include "tests/transport/conformance.hpp"
 #include "tests/transport/raw_socket.hpp"
@@ -23,7 +23,7 @@ std::string mapping_at(const std::byte* address) {
   std::ifstream maps("/proc/self/smaps");
   std::string permissions;
   for (std::string line; std::getline(maps, line);) {
-    if (std::strtoull(line.c_str(), nullptr, 16) == address_of(address) &&
+    if (std::strtoull(line.c_str(), nullptr, 16) == base::address_of(address) &&
         line.find("test-buffer") != std::string::npos) {
       permissions = line.substr(line.find(' ') + 1, 4);
     }
@@ -37,17 +37,17 @@ struct Rogue {
   Rogue() {
     const auto door = shm::listen();
     socket = raw_socket(door->endpoint());
-    send_with_descriptors(socket.get(), make_hello(token), local.passed());
-    victim = door->accept(token, after(patience));
+    base::send_with_descriptors(socket.get(), make_hello(token), local.passed());
+    victim = door->accept(token, base::after(patience));
     std::array<std::byte, 1> verdict{};
-    receive_with_descriptors(socket.get(), verdict, passed);
-    mapping = Mapping::shared(passed.at(0).get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
+    base::receive_with_descriptors(socket.get(), verdict, passed);
+    mapping = base::Mapping::shared(passed.at(0).get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
   }
 
   [[nodiscard]] shm::Ring& ring() const { return *reinterpret_cast<shm::Ring*>(mapping.data()); }
 
-  void offer(Bytes packet, const std::vector<int>& files) const {
-    send_with_descriptors(socket.get(), packet, files);
+  void offer(base::Bytes packet, const std::vector<int>& files) const {
+    base::send_with_descriptors(socket.get(), packet, files);
     ring().news += shm::one_offer;
   }
 
@@ -60,16 +60,16 @@ struct Rogue {
   }
 
   shm::LocalEnd local;
-  Descriptor socket;
+  base::Descriptor socket;
   std::unique_ptr<Connection> victim;
-  std::vector<Descriptor> passed;
-  Mapping mapping;
+  std::vector<base::Descriptor> passed;
+  base::Mapping mapping;
 };
 
 TEST(Shm, SharesOnlyMemoryThatASealedFileHolds) {
   const Pair pair = shm_pair();
   const Buffer buffer(*pair.client, 4096, 1);
-  const Descriptor unsealed = own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
+  const base::Descriptor unsealed = base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
   EXPECT_EQ(pair.client->domain().register_memory({buffer.bytes}), nullptr);
   EXPECT_EQ(pair.client->domain().register_memory({buffer.bytes, all_access, unsealed.get()}),
@@ -136,10 +136,10 @@ TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion)
   pair.client->send(head_of(1), {});
   pair.client->send(head_of(2), {});
   [[maybe_unused]] const auto sleeper = std::async(std::launch::async, [&] {
-    while (pair.client->poll().empty()) pair.client->sleep(never);
+    while (pair.client->poll().empty()) pair.client->sleep(base::never);
   });
   for (const std::uint64_t number : {1U, 2U}) {
-    pair.server->sleep(after(patience));
+    pair.server->sleep(base::after(patience));
     EXPECT_EQ(number_of(pair.server->poll()), number);
   }
   for (const RemoteAddress start : addresses) {
@@ -154,8 +154,8 @@ unsigned run_on(unsigned cpu, const std::function<void()>& action) {
     cpu_set_t only{};
     CPU_SET(cpu, &only);
     unsigned node = 0;
-    if (::sched_setaffinity(0, sizeof only, &only) != 0) throw_errno("pin a thread");
-    node = current_numa_node();
+    if (::sched_setaffinity(0, sizeof only, &only) != 0) base::throw_errno("pin a thread");
+    node = base::current_numa_node();
     action();
     return node;
   };
@@ -177,7 +177,7 @@ TEST(ShmInGuest, SlotsLieOnTheNodeOfTheThreadThatAcceptedAndNotTheSenders) {
 TEST(Shm, APeerThatHasNotArmedIsNotRung) {
   const Pair pair = shm_pair();
   pair.client->send({}, {});
-  EXPECT_FALSE(wait_for(pair.server->wake_descriptor(), POLLIN, Clock::now()));
+  EXPECT_FALSE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::Clock::now()));
 }
 
 TEST(Shm, AStampWithABadSizeOrFromTheFutureIsAProtocolError) {
@@ -194,10 +194,10 @@ TEST(Shm, NoiseInARingYieldsNoMessageOutsideItsSlot) {
   for (std::uint64_t seed = 0; seed < 50; ++seed) {
     const Rogue rogue;
     fill(rogue.mapping.bytes(), seed);
-    Bytes message;
+    base::Bytes message;
     failure_of([&] {
       rogue.victim->send({}, {});
-      rogue.victim->sleep(Clock::now());
+      rogue.victim->sleep(base::Clock::now());
       message = rogue.victim->poll();
     });
     EXPECT_LE(message.size(), max_message_size) << seed;
@@ -208,7 +208,7 @@ TEST(Shm, APeerCannotShrinkTheRingOrWriteTheKeyTable) {
   const Rogue rogue;
   EXPECT_NE(::ftruncate(rogue.passed[0].get(), 0), 0);
   EXPECT_NE(::ftruncate(rogue.passed[1].get(), 0), 0);
-  EXPECT_THROW(Mapping::shared(rogue.passed[1].get(), 1, PROT_WRITE), std::system_error);
+  EXPECT_THROW(base::Mapping::shared(rogue.passed[1].get(), 1, PROT_WRITE), std::system_error);
 }
 
 TEST(Shm, APeerThatAlwaysAsksToBeRungAndNeverListensBlocksNobody) {
@@ -224,7 +224,7 @@ TEST(Shm, APeerThatAlwaysAsksToBeRungAndNeverListensBlocksNobody) {
 }
 
 TEST(Shm, ABadOfferIsAProtocolError) {
-  const Descriptor unsealed = own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
+  const base::Descriptor unsealed = base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
   using shm::encode_offer;
   const std::vector<std::function<void(const Rogue&, Grant, int)>> misdeeds{
@@ -256,16 +256,16 @@ TEST(Shm, ACallerWithTheTokenAndTheWrongDescriptorsIsTurnedAway) {
   const auto door = shm::listen();
   const shm::LocalEnd local;
   const auto [ring, table, wake_set] = local.passed();
-  const Descriptor tiny = sealed_memory_file("tiny", 64);
+  const base::Descriptor tiny = base::sealed_memory_file("tiny", 64);
   for (const std::vector<int>& files : std::vector<std::vector<int>>{{},
                                                                      {ring, table},
                                                                      {tiny.get(), table, wake_set},
                                                                      {ring, tiny.get(), wake_set},
                                                                      {ring, table, ring}}) {
-    const Descriptor caller = raw_socket(door->endpoint());
-    send_with_descriptors(caller.get(), make_hello(token), files);
-    EXPECT_EQ(door->accept(token, Clock::now()), nullptr);
-    EXPECT_TRUE(wait_for(caller.get(), POLLRDHUP, after(patience)));
+    const base::Descriptor caller = raw_socket(door->endpoint());
+    base::send_with_descriptors(caller.get(), make_hello(token), files);
+    EXPECT_EQ(door->accept(token, base::Clock::now()), nullptr);
+    EXPECT_TRUE(base::wait_for(caller.get(), POLLRDHUP, base::after(patience)));
   }
 }
 

@@ -20,7 +20,7 @@ Pair tcp_pair() { return Pair(*tcp::listen("127.0.0.1")); }
 
 /// An Inbox with no socket, and one region exposed to it.
 struct Receiver {
-  explicit Receiver(MutableBytes bytes) : region(domain->register_memory({bytes, all_access})) {
+  explicit Receiver(base::MutableBytes bytes) : region(domain->register_memory({bytes, all_access})) {
     inbox.expose(domain->registration_of(*region));
   }
 
@@ -29,16 +29,16 @@ struct Receiver {
   }
 
   /// Delivers the stream as a socket would that yields at most `step` bytes at a time.
-  void feed(Bytes stream, std::size_t step = 1000) {
+  void feed(base::Bytes stream, std::size_t step = 1000) {
     while (!stream.empty()) inbox.received(deliver(stream, step));
   }
 
-  std::size_t deliver(Bytes& stream, std::size_t step) {
+  std::size_t deliver(base::Bytes& stream, std::size_t step) {
     const tcp::Inbox::Room room = inbox.room();
     std::size_t total = 0;
-    for (const MutableBytes into : {room.direct, room.staging}) {
+    for (const base::MutableBytes into : {room.direct, room.staging}) {
       const std::size_t size = std::min({into.size(), stream.size(), step - total});
-      copy_bytes(into.data(), stream.data(), size);
+      base::copy_bytes(into.data(), stream.data(), size);
       stream = stream.subspan(size);
       total += size;
     }
@@ -51,7 +51,7 @@ struct Receiver {
   tcp::Inbox inbox{outbox};
 };
 
-void append(std::vector<std::byte>& stream, const Frame& frame, Bytes payload = {}) {
+void append(std::vector<std::byte>& stream, const Frame& frame, base::Bytes payload = {}) {
   std::ranges::copy(tcp::encode(frame), std::back_inserter(stream));
   std::ranges::copy(payload, std::back_inserter(stream));
 }
@@ -74,7 +74,7 @@ TEST(TcpFrames, MeanTheSameHoweverTheStreamIsCut) {
     ASSERT_EQ(receiver.inbox.messages(), 2U) << step;
     EXPECT_TRUE(same(receiver.inbox.take_message(), pattern(50, 2)));
     EXPECT_TRUE(same(receiver.inbox.take_message(), head_of(3)));
-    EXPECT_TRUE(same(Bytes(memory).subspan(8, 100), pattern(100, 1)));
+    EXPECT_TRUE(same(base::Bytes(memory).subspan(8, 100), pattern(100, 1)));
     EXPECT_EQ(number_of(memory), 5U);
     EXPECT_EQ(receiver.outbox.bytes_added(), 2 * tcp::frame_size + 8 + 20);
   }
@@ -84,7 +84,7 @@ TEST(TcpFrames, ThatAreDamagedTouchNothingOutsideTheRegion) {
   std::mt19937 random(1);
   for (int round = 0; round < 3000; ++round) {
     auto memory = pattern(3 * 128, 9);
-    Receiver receiver(MutableBytes(memory).subspan(128, 128));
+    Receiver receiver(base::MutableBytes(memory).subspan(128, 128));
     auto stream = sample_stream(receiver.start());
     for (int i = 0; i <= round % 4; ++i) {
       stream[random() % stream.size()] = static_cast<std::byte>(random());
@@ -130,11 +130,11 @@ TEST(TcpFrames, APeerMayNotQueueMoreMessagesOrRepliesThanTheLimit) {
 
 TEST(TcpFrames, AWriteOfMoreThan4GiBGoesStraightIntoTheRegion) {
   constexpr std::size_t gibibyte = 1 << 30;
-  const Mapping untouched = Mapping::anonymous(5 * gibibyte);
+  const base::Mapping untouched = base::Mapping::anonymous(5 * gibibyte);
   Receiver receiver(untouched.bytes());
   receiver.feed(tcp::encode({FrameKind::Write, untouched.size(), receiver.start()}));
   for (std::size_t at = 0; at < untouched.size(); at += gibibyte) {
-    const MutableBytes direct = receiver.inbox.room().direct;
+    const base::MutableBytes direct = receiver.inbox.room().direct;
     ASSERT_EQ(direct.data(), untouched.data() + at);
     ASSERT_EQ(direct.size(), untouched.size() - at);
     receiver.inbox.received(gibibyte);
@@ -150,14 +150,14 @@ TEST(Tcp, WorksOverIpv6) {
 
 TEST(Tcp, AHelloMayComeAByteAtATime) {
   const auto door = tcp::listen("127.0.0.1");
-  const Descriptor caller = raw_socket(door->endpoint());
+  const base::Descriptor caller = raw_socket(door->endpoint());
   std::unique_ptr<Connection> accepted;
   for (const std::byte& letter : make_hello(token)) {
     ASSERT_EQ(accepted, nullptr);
-    send_with_descriptors(caller.get(), {&letter, 1}, {});
-    accepted = door->accept(token, after(1ms));
+    base::send_with_descriptors(caller.get(), {&letter, 1}, {});
+    accepted = door->accept(token, base::after(1ms));
   }
-  EXPECT_TRUE(accepted || door->accept(token, after(patience)));
+  EXPECT_TRUE(accepted || door->accept(token, base::after(patience)));
 }
 
 TEST(Tcp, ARegionThatEndsDuringAWriteIsNeverTouchedAgain) {

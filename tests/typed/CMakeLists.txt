@@ -21,6 +21,6 @@ if(NOT RFAAS_SANITIZE)
   if(RFAAS_CLANG)
     add_test(NAME typed.signatures_under_clang
       COMMAND ${RFAAS_CLANG} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}
-              -I${PROJECT_SOURCE_DIR}/rfaaslib/include ${CMAKE_CURRENT_SOURCE_DIR}/signatures.cpp)
+              -I${PROJECT_SOURCE_DIR}/common/include ${CMAKE_CURRENT_SOURCE_DIR}/signatures.cpp)
   endif()
 endif()

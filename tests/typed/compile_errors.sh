@@ -7,8 +7,8 @@ root=$(dirname "$0")/../..
 # refused WORDS COUNT, with code on stdin: so many assertions fail with these words.
 refused() {
   local output found
-  if output=$("$compiler" -std=c++20 -fsyntax-only -I"$root/rfaaslib/include" \
-    -I"$root/rdmalib/include" -include rfaas/function.hpp -x c++ - 2>&1); then
+  if output=$("$compiler" -std=c++20 -fsyntax-only -I"$root"/{base,common,rdmalib,rfaaslib}/include \
+    -include rfaas/function.hpp -x c++ - 2>&1); then
     echo "it compiles, and should have said: $1"
     exit 1
   fi

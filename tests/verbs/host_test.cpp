@@ -139,9 +139,9 @@ TEST(PrivateData, AHandshakeSurvivesPaddingAndIsRefusedWhenCutShort) {
   EXPECT_EQ(heard.offer.ring_address, sent.offer.ring_address);
   EXPECT_EQ(encode(heard), bytes);
   for (std::size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FALSE(decode_handshake(Bytes(bytes).first(size))) << size;
+    EXPECT_FALSE(decode_handshake(base::Bytes(bytes).first(size))) << size;
   }
-  EXPECT_EQ(decode_handshake(Bytes(encode({.version = 9})).first(6)).value().version, 9);
+  EXPECT_EQ(decode_handshake(base::Bytes(encode({.version = 9})).first(6)).value().version, 9);
 }
 
 TEST(NoRdma, ListeningFailsWithAdviceAndPrintsNothing) {

@@ -34,7 +34,7 @@ bool Ledger::require(bool condition, Fault fault) {
 const Ledger::Registered* Ledger::region_of(const ibv_sge& entry) const {
   const auto found = regions.find(entry.lkey);
   const bool inside = found != regions.end() &&
-                      fits(entry.addr - found->second.start, entry.length, found->second.size);
+                      base::fits(entry.addr - found->second.start, entry.length, found->second.size);
   return inside ? &found->second : nullptr;
 }
 

@@ -30,11 +30,11 @@ class VerbsHandshake : public testing::Test {
         *callers_.emplace_back(std::make_unique<VerbsConnection>(resolved_link(door_->endpoint())));
     rdma_conn_param wishes = parameters(caller.offer(), words);
     EXPECT_EQ(rdma_connect(cm_link(caller.pair()).id(), &wishes), 0);
-    return cm_link(caller.pair()).next_event(after(patience)).value();
+    return cm_link(caller.pair()).next_event(base::after(patience)).value();
   }
 
   void TearDown() override {
-    const auto client = rdmalib::connect(door_->endpoint(), token, after(patience));
+    const auto client = rdmalib::connect(door_->endpoint(), token, base::after(patience));
     const auto server = accepted_.get();
     client->send(head_of(1), {});
     eventually([&] { return !server->poll().empty(); });
@@ -45,7 +45,7 @@ class VerbsHandshake : public testing::Test {
   std::unique_ptr<Listener> door_ = open_listener();
   std::vector<std::unique_ptr<VerbsConnection>> callers_;
   std::future<std::unique_ptr<Connection>> accepted_ =
-      std::async(std::launch::async, [this] { return door_->accept(token, after(patience)); });
+      std::async(std::launch::async, [this] { return door_->accept(token, base::after(patience)); });
 };
 
 TEST_F(VerbsHandshake, AWrongTokenOrVersionLearnsTheVersionAndNoKey) {
@@ -96,7 +96,7 @@ TEST(VerbsFailure, AnEventWakesAndEndsItsOwnConnectionAndNoOther) {
     rig.client().arm();
     StrictCard::raise({.element = {.port_num = 1}, .event_type = IBV_EVENT_PORT_ERR});
     StrictCard::raise(event);
-    EXPECT_TRUE(wait_for(rig.client().wake_descriptor(), POLLIN, after(patience)));
+    EXPECT_TRUE(base::wait_for(rig.client().wake_descriptor(), POLLIN, base::after(patience)));
     const std::string message = await_failure(rig.client()).what();
     EXPECT_TRUE(message.ends_with(ibv_event_type_str(type))) << message;
     expect_working(other);
@@ -115,7 +115,7 @@ TEST(VerbsFailure, ADeviceThatFailsEndsEverySleep) {
   const Rig rig({.scripted_events = true});
   StrictCard::raise({.element = {}, .event_type = IBV_EVENT_DEVICE_FATAL});
   for (Connection* end : {&rig.client(), &rig.server()}) {
-    end->sleep(never);
+    end->sleep(base::never);
     EXPECT_EQ(failure_of([&] { end->poll(); }), Cause::Disconnected);
   }
 }
@@ -144,10 +144,10 @@ TEST(VerbsKeys, TheRingsKeyDoesNotReachTheStaging) {
   const Rig rig;
   const QueuePair& server = internals(rig.server());
   const Buffer from(rig.client(), 8, 1);
-  const RemoteAddress staging{address_of(server.staging().data()), server.ring().keys().rkey};
+  const RemoteAddress staging{base::address_of(server.staging().data()), server.ring().keys().rkey};
   EXPECT_EQ(rig.pair.client_failure([&] { rig.client().write(from.whole(), staging, nullptr); }),
             Cause::AccessDenied);
-  EXPECT_EQ(load<std::uint64_t>(server.staging().data()), 0U);
+  EXPECT_EQ(base::load<std::uint64_t>(server.staging().data()), 0U);
 }
 
 TEST(VerbsKeys, TheDeviceGuardsARegionWhateverTheKeySaysOfItsEnd) {
@@ -163,13 +163,13 @@ TEST(VerbsKeys, TheDeviceGuardsARegionWhateverTheKeySaysOfItsEnd) {
 
 TEST(VerbsMemory, ReadOnlyPagesAndUnalignedRangesAreSentInPlace) {
   const Rig rig;
-  const Mapping pages = Mapping::anonymous(2 * page_size());
+  const base::Mapping pages = base::Mapping::anonymous(2 * base::page_size());
   fill(pages.bytes(), 1);
   ASSERT_EQ(::mprotect(pages.data(), pages.size(), PROT_READ), 0);
   std::array<std::byte, 1001> stack{};
   fill(stack, 2);
-  for (const MutableBytes bytes :
-       {pages.bytes().subspan(page_size() - 333, 777), MutableBytes(stack).subspan(1)}) {
+  for (const base::MutableBytes bytes :
+       {pages.bytes().subspan(base::page_size() - 333, 777), base::MutableBytes(stack).subspan(1)}) {
     const auto region = rig.client().domain().register_memory({bytes, Access::LocalRead});
     ASSERT_NE(region, nullptr);
     const Piece piece{bytes.data(), bytes.size(), region.get()};
@@ -228,7 +228,7 @@ void run_into_the_locked_memory_limit() {
   EXPECT_EQ(out_of_memory_message([&] { const Buffer large(*pair.client, 3 << 20, 1); }),
             "cannot pin 3 MiB: the locked-memory limit is 2 MiB (raise it with ulimit -l)");
   const Buffer rest(*pair.client, 600 << 10, 1);
-  const auto connect_again = [&] { rdmalib::connect(door->endpoint(), token, after(patience)); };
+  const auto connect_again = [&] { rdmalib::connect(door->endpoint(), token, base::after(patience)); };
   EXPECT_NE(out_of_memory_message(connect_again).find("limit is 2 MiB"), std::string::npos);
   limit_locked_memory(0);
   EXPECT_NE(out_of_memory_message(connect_again).find("limit is 0 B"), std::string::npos);

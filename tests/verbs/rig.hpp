@@ -34,13 +34,13 @@ struct Rig {
   ibv_send_wr raw_write() {
     const PinnedSlots& from = internals(client()).staging();
     const PinnedSlots& to = internals(server()).ring();
-    entries.fill({address_of(from.data()), 8, from.keys().lkey});
+    entries.fill({base::address_of(from.data()), 8, from.keys().lkey});
     ibv_send_wr request{};
     request.sg_list = entries.data();
     request.num_sge = 1;
     request.opcode = IBV_WR_RDMA_WRITE;
     request.send_flags = IBV_SEND_SIGNALED;
-    request.wr.rdma = {.remote_addr = address_of(to.data()), .rkey = to.keys().rkey};
+    request.wr.rdma = {.remote_addr = base::address_of(to.data()), .rkey = to.keys().rkey};
     return request;
   }
 
@@ -61,9 +61,9 @@ inline std::unique_ptr<CmLink> resolved_link(const Endpoint& endpoint) {
   auto link = std::make_unique<CmLink>();
   SocketAddress address = tcp::ip_address(endpoint.address, endpoint.port);
   EXPECT_EQ(rdma_resolve_addr(link->id(), nullptr, address.get(), timeout_ms), 0);
-  EXPECT_EQ(link->next_event(after(patience)).value().type, RDMA_CM_EVENT_ADDR_RESOLVED);
+  EXPECT_EQ(link->next_event(base::after(patience)).value().type, RDMA_CM_EVENT_ADDR_RESOLVED);
   EXPECT_EQ(rdma_resolve_route(link->id(), timeout_ms), 0);
-  EXPECT_EQ(link->next_event(after(patience)).value().type, RDMA_CM_EVENT_ROUTE_RESOLVED);
+  EXPECT_EQ(link->next_event(base::after(patience)).value().type, RDMA_CM_EVENT_ROUTE_RESOLVED);
   return link;
 }
 

@@ -11,7 +11,7 @@
 #include <mutex>
 #include <optional>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "tests/verbs/card_state.hpp"
 
 extern "C" {
@@ -44,7 +44,7 @@ decltype(rdma_destroy_id) __real_rdma_destroy_id;
 namespace rdmalib::verbs::test {
 namespace {
 
-Descriptor script_bell;
+base::Descriptor script_bell;
 std::set<rdma_cm_event*> link_events;
 std::map<rdma_cm_id*, rdma_conn_param> requests;
 bool fork_safe = false;
@@ -109,7 +109,7 @@ bool may_connect(rdma_cm_id* id, const rdma_conn_param& asked, bool passive) {
 StrictCard::StrictCard(const Profile& profile) {
   const std::scoped_lock lock(mutex);
   ledger.emplace().profile = profile;
-  script_bell = own(::eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd");
+  script_bell = base::own(::eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd");
 }
 
 StrictCard::~StrictCard() {

@@ -117,10 +117,10 @@ TEST(StrictVerbsCard, CatchesThePassiveSideSpeakingFirstAndLeavingWithoutDisconn
   const Endpoint endpoint{TransportKind::Verbs, rdma_address(),
                           be16toh(rdma_get_src_port(door.id()))};
   auto client = std::async(std::launch::async, [&] {
-    return failure_of([&] { rdmalib::connect(endpoint, token, after(patience)); });
+    return failure_of([&] { rdmalib::connect(endpoint, token, base::after(patience)); });
   });
   {
-    const LinkEvent request = door.next_event(after(patience)).value();
+    const LinkEvent request = door.next_event(base::after(patience)).value();
     const QueuePair pair(std::make_unique<CmLink>(Owned<rdma_cm_id>(request.id)));
     const Inbox inbox(pair);
     rdma_conn_param parameters{};

@@ -7,15 +7,15 @@
 namespace rdmalib::fabric {
 namespace {
 
-constexpr Clock::duration shortest_nap = std::chrono::microseconds(20);
-constexpr Clock::duration longest_nap = std::chrono::milliseconds(1);
+constexpr base::Clock::duration shortest_nap = std::chrono::microseconds(20);
+constexpr base::Clock::duration longest_nap = std::chrono::milliseconds(1);
 
 }  // namespace
 
 Alarm::Alarm(int socket)
     : socket_(socket),
       bell_(make_bell()),
-      timer_(own(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "create a timer")),
+      timer_(base::own(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "create a timer")),
       set_(make_wake_set(bell_, EPOLLIN)) {
   add(timer_.get());
 }
@@ -23,7 +23,7 @@ Alarm::Alarm(int socket)
 void Alarm::add(int descriptor) {
   epoll_event event{EPOLLIN, {}};
   if (::epoll_ctl(set_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
-    throw_errno("watch a libfabric endpoint");
+    base::throw_errno("watch a libfabric endpoint");
   }
 }
 
@@ -36,7 +36,7 @@ void Alarm::arm(bool output_pending) {
 }
 
 void Alarm::nap() {
-  const Clock::time_point now = Clock::now();
+  const base::Clock::time_point now = base::Clock::now();
   if (std::exchange(stirred_, false)) quiet_since_ = now;
   set_timer(std::clamp((now - quiet_since_) / 4, shortest_nap, longest_nap));
 }
@@ -48,10 +48,10 @@ void Alarm::ring_bell() {
 }
 
 /// Setting it also clears it.
-void Alarm::set_timer(Clock::duration wait) {
+void Alarm::set_timer(base::Clock::duration wait) {
   const itimerspec setting{{}, {0, std::chrono::nanoseconds(wait).count()}};
   ::timerfd_settime(timer_.get(), 0, &setting, nullptr);
-  timing_ = wait != Clock::duration{};
+  timing_ = wait != base::Clock::duration{};
 }
 
 }  // namespace rdmalib::fabric

@@ -32,17 +32,17 @@ class Alarm {
 
  private:
   void ring_bell();
-  void set_timer(Clock::duration wait);
+  void set_timer(base::Clock::duration wait);
 
   bool armed_ = false;
   bool stirred_ = true;
   bool rung_ = false;
   bool timing_ = false;
-  Clock::time_point quiet_since_;
+  base::Clock::time_point quiet_since_;
   int socket_;
-  Descriptor bell_;
-  Descriptor timer_;
-  Descriptor set_;
+  base::Descriptor bell_;
+  base::Descriptor timer_;
+  base::Descriptor set_;
   SocketWatch watch_;
 };
 

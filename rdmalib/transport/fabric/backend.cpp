@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "rdmalib/os/sysfs.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/kernel_files.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/fabric/fabric.hpp"
 #include "rdmalib/transport/rdma_ports.hpp"
 
@@ -16,15 +16,15 @@ namespace {
 /// Each has an Ethernet interface too, which tells its link's state and rate.
 Cards slingshot_cards(const Host& host) {
   Cards cards;
-  for (const auto& device : sysfs::children(host.root / "sys/class/cxi")) {
+  for (const auto& device : base::children(host.root / "sys/class/cxi")) {
     Card& card = cards.emplace_back(Card{
         .device = device.filename(),
         .network = "Slingshot",
-        .near_cpus = sysfs::parse_cpu_list(sysfs::first_line(device / "device/local_cpulist"))});
-    for (const auto& interface : sysfs::children(device / "device/net")) {
+        .near_cpus = base::parse_cpu_list(base::first_line(device / "device/local_cpulist"))});
+    for (const auto& interface : base::children(device / "device/net")) {
       card.rate = static_cast<std::uint32_t>(
-          std::max(std::strtol(sysfs::first_line(interface / "speed").c_str(), nullptr, 10), 0L));
-      if (sysfs::first_line(interface / "operstate") == "down") card.obstacle = "is down";
+          std::max(std::strtol(base::first_line(interface / "speed").c_str(), nullptr, 10), 0L));
+      if (base::first_line(interface / "operstate") == "down") card.obstacle = "is down";
     }
   }
   return cards;
@@ -38,7 +38,7 @@ Cards cards_of(const Host& host, const Settings& settings) {
   const std::string domain = text_setting(settings, domain_setting);
   for (Card& card : cards) {
     if (domain.empty() || is_domain_of(domain, card.device)) continue;
-    card.obstacle = fmt::format("is left out by {}={}", domain_setting, printable(domain));
+    card.obstacle = fmt::format("is left out by {}={}", domain_setting, base::printable(domain));
   }
   return cards;
 }

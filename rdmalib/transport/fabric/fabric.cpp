@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 #include <strings.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/backend.hpp"
 #include "rdmalib/transport/fabric/fabric_connection.hpp"
 #include "rdmalib/transport/fabric/slingshot.hpp"
@@ -34,22 +34,22 @@ PortSeat find_seat(SideChannel& side, const TransportOptions& options, FindDomai
 
 class FabricListener final : public SocketListener {
  public:
-  FabricListener(std::pair<Descriptor, Endpoint> socket, std::shared_ptr<FabricDomain> domain,
+  FabricListener(std::pair<base::Descriptor, Endpoint> socket, std::shared_ptr<FabricDomain> domain,
                  TransportOptions options)
       : SocketListener(std::move(socket.first), std::move(socket.second)),
         domain_(std::move(domain)),
         options_(std::move(options)) {}
 
  private:
-  std::unique_ptr<Connection> admit(Descriptor socket,
-                                    std::vector<Descriptor> /*passed*/) override {
+  std::unique_ptr<Connection> admit(base::Descriptor socket,
+                                    std::vector<base::Descriptor> /*passed*/) override {
     SideChannel side(socket.get());
     if (!welcome(socket.get(), {})) return nullptr;
     side.introduce(
         {domain_->info().addr_format, describe(domain_->info()).provider, vni_of(*domain_)});
     const PortSeat place = find_seat(side, options_, [&] { return domain_; });
     auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
-    connection->meet(FabricConnection::Role::Accepted, after(meeting_time));
+    connection->meet(FabricConnection::Role::Accepted, base::after(meeting_time));
     return connection;
   }
 
@@ -66,7 +66,7 @@ std::shared_ptr<FabricDomain> domain_for(const Introduction& peer, const Choice&
                                          const std::string& address) {
   if (!choice.provider.empty() && !names(choice.provider, peer.provider)) {
     throw TransportError(TransportError::Cause::Unavailable,
-                         printable(fmt::format("the listener uses the provider '{}', not '{}'",
+                         base::printable(fmt::format("the listener uses the provider '{}', not '{}'",
                                                peer.provider, choice.provider)));
   }
   auto domain =
@@ -77,7 +77,7 @@ std::shared_ptr<FabricDomain> domain_for(const Introduction& peer, const Choice&
 
 std::string local_ip(int socket) {
   SocketAddress address;
-  if (::getsockname(socket, address.get(), &address.size) != 0) throw_errno("name a socket");
+  if (::getsockname(socket, address.get(), &address.size) != 0) base::throw_errno("name a socket");
   return ip_text(*address.get());
 }
 
@@ -90,25 +90,25 @@ std::unique_ptr<Listener> listen_on_fabric(const std::string& address,
 }
 
 std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const Token& token,
-                                              Deadline deadline, const TransportOptions& options) {
+                                              base::Deadline deadline, const TransportOptions& options) {
   const Choice choice = Choice::of(options.settings, options.card);
-  Descriptor socket = tcp::dial_listener(endpoint, token, deadline, options.source_address);
+  base::Descriptor socket = tcp::dial_listener(endpoint, token, deadline, options.source_address);
   try {
     SideChannel side(socket.get());
     side.await(deadline, [&] { return side.peer().introduction.has_value(); });
-    const Clock::time_point start = Clock::now();
+    const base::Clock::time_point start = base::Clock::now();
     const PortSeat place = find_seat(side, options, [&] {
       return domain_for(*side.peer().introduction, choice, local_ip(socket.get()));
     });
     // The deadline is for the peer, and the first use of libfabric in a process is slow.
-    if (deadline != never) deadline += Clock::now() - start;
+    if (deadline != base::never) deadline += base::Clock::now() - start;
     auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
     connection->meet(FabricConnection::Role::Dialled, deadline);
     return connection;
   } catch (const TransportError& error) {
     throw TransportError(
         error.cause(), fmt::format("cannot connect to {} on the fabric: {}",
-                                   format_address(endpoint.address, endpoint.port), error.what()));
+                                   base::format_address(endpoint.address, endpoint.port), error.what()));
   }
 }
 

@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "rdmalib/os/backoff.hpp"
+#include "base/os/backoff.hpp"
 
 namespace rdmalib::fabric {
 namespace {
@@ -22,7 +22,7 @@ constexpr unsigned idle_polls_per_look = 4096;
 
 }  // namespace
 
-FabricConnection::FabricConnection(Descriptor socket, SideChannel side, const PortSeat& place)
+FabricConnection::FabricConnection(base::Descriptor socket, SideChannel side, const PortSeat& place)
     : SocketConnection(std::move(socket)),
       side_(std::move(side)),
       port_owner_(place.port),
@@ -57,7 +57,7 @@ FabricConnection::~FabricConnection() {
 
 void FabricConnection::linger() {
   advance();
-  for (Backoff backoff; !queue_.idle() && !ending() && backoff.keep_spinning(closing_time);) {
+  for (base::Backoff backoff; !queue_.idle() && !ending() && backoff.keep_spinning(closing_time);) {
     advance();
   }
   side_.say_goodbye(sent_);
@@ -67,7 +67,7 @@ void FabricConnection::linger() {
 void FabricConnection::leave_port() {
   const Port::Turn turn(port_);
   const bool may_stay = port_.is_shared() && !abandoned_;
-  for (Backoff backoff; may_stay && queue_.has_posted() && !failure_ &&
+  for (base::Backoff backoff; may_stay && queue_.has_posted() && !failure_ &&
                         backoff.keep_spinning(shared_closing_time);) {
     port_.replenish(!port_.reap());
   }
@@ -79,7 +79,7 @@ void FabricConnection::leave_port() {
   }
 }
 
-void FabricConnection::meet(Role role, Deadline deadline) {
+void FabricConnection::meet(Role role, base::Deadline deadline) {
   try {
     exchange_greetings(role, deadline);
   } catch (const std::exception& error) {
@@ -88,7 +88,7 @@ void FabricConnection::meet(Role role, Deadline deadline) {
   }
 }
 
-void FabricConnection::exchange_greetings(Role role, Deadline deadline) {
+void FabricConnection::exchange_greetings(Role role, base::Deadline deadline) {
   const auto alone = [this](auto step) {
     const Port::Turn turn(port_);
     if (failure_) throw TransportError(TransportError::Cause::Unreachable, failure_->what());
@@ -104,7 +104,7 @@ void FabricConnection::exchange_greetings(Role role, Deadline deadline) {
 
   const auto advance_until = [&](auto done) {
     while (!alone([&] { return advance(), done(); })) {
-      side_.wait(Deadline{}, deadline);
+      side_.wait(base::Deadline{}, deadline);
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       side_.exchange();
     }
@@ -123,7 +123,7 @@ void FabricConnection::exchange_greetings(Role role, Deadline deadline) {
   abandoned_ = false;
 }
 
-void FabricConnection::on_message(const Stamp& stamp, Bytes message) {
+void FabricConnection::on_message(const Stamp& stamp, base::Bytes message) {
   alarm_.stir();
   try {
     inbox_.arrive(stamp, message);
@@ -168,21 +168,21 @@ void FabricConnection::throw_unless_messages_remain() {
   }
   if (has_message()) return;
   if (side_.peer().messages_before_goodbye > inbox_.taken()) {
-    last_call_ = std::min(last_call_, after(closing_time));
-    if (Clock::now() < last_call_) return;
+    last_call_ = std::min(last_call_, base::after(closing_time));
+    if (base::Clock::now() < last_call_) return;
   }
   if (side_.closed()) throw_disconnected();
   throw TransportError(*failure_);
 }
 
-MutableBytes FabricConnection::poll() {
+base::MutableBytes FabricConnection::poll() {
   return in_turn([this] {
     if (has_message() && !queue_.idle()) advance();
     // A message may lie behind any number of other completions.
     while (!has_message() && advance()) {
     }
     throw_if_ended();
-    return has_message() ? inbox_.take() : MutableBytes{};
+    return has_message() ? inbox_.take() : base::MutableBytes{};
   });
 }
 
@@ -205,7 +205,7 @@ bool FabricConnection::completed(Ticket ticket) {
 void FabricConnection::try_wait_descriptor() {
   const int descriptor = port_.wait_descriptor();
   for (int turn = 0; descriptor >= 0 && turn < 16 && !provider_wakes_; ++turn) {
-    provider_wakes_ = !advance() && port_.may_wait() && !wait_for(descriptor, POLLIN, Deadline{});
+    provider_wakes_ = !advance() && port_.may_wait() && !base::wait_for(descriptor, POLLIN, base::Deadline{});
   }
   if (provider_wakes_) alarm_.add(descriptor);
 }
@@ -231,15 +231,15 @@ void FabricConnection::arm() {
   in_turn([this] { get_ready_to_sleep(); });
 }
 
-void FabricConnection::sleep(Deadline deadline) {
+void FabricConnection::sleep(base::Deadline deadline) {
   const auto has_news = [this] {
     alarm_.disarm();
     if (!has_message()) advance();
     if (!has_message()) get_ready_to_sleep();
     return has_message() || ending();
   };
-  while (!in_turn(has_news) && wait_for(alarm_.descriptor(), POLLIN, deadline) &&
-         Clock::now() < deadline) {
+  while (!in_turn(has_news) && base::wait_for(alarm_.descriptor(), POLLIN, deadline) &&
+         base::Clock::now() < deadline) {
   }
 }
 

@@ -12,17 +12,17 @@ class FabricConnection final : public SocketConnection, private PortUser {
   enum class Role { Dialled, Accepted };
 
   /// `side` is on `socket`.
-  FabricConnection(Descriptor socket, SideChannel side, const PortSeat& place);
+  FabricConnection(base::Descriptor socket, SideChannel side, const PortSeat& place);
   ~FabricConnection() override;
 
   /// Swaps addresses, and then a greeting each way on the fabric: that proves the path, and lets a
   /// provider that connects on first use do so while both ends poll. Throws TransportError.
-  void meet(Role role, Deadline deadline);
+  void meet(Role role, base::Deadline deadline);
 
   [[nodiscard]] Domain& domain() override { return port_.domain(); }
-  void send(const Head& head, Bytes body) override;
+  void send(const Head& head, base::Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
-  MutableBytes poll() override;
+  base::MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
   Ticket read(std::span<const Piece> into, RemoteAddress from) override;
@@ -33,13 +33,13 @@ class FabricConnection final : public SocketConnection, private PortUser {
   [[nodiscard]] bool has_unsent() const override { return queue_.has_waiting(); }
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return alarm_.descriptor(); }
-  void sleep(Deadline deadline) override;
+  void sleep(base::Deadline deadline) override;
   void abandon_output() override { abandoned_ = true; }
 
  private:
   void before_hanging_up() override {}
 
-  void on_message(const Stamp& stamp, Bytes message) override;
+  void on_message(const Stamp& stamp, base::Bytes message) override;
   void on_completion(std::uint32_t request) override;
   void on_failure(const TransportError& error) override;
   void on_disarmed() override { alarm_.stir(); }
@@ -71,7 +71,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   Ticket refuse_atomics();
   void submit();
 
-  void exchange_greetings(Role role, Deadline deadline);
+  void exchange_greetings(Role role, base::Deadline deadline);
   bool advance();
   void announce_ended_regions();
   void note_failure(std::ptrdiff_t code, std::string_view what) {
@@ -104,7 +104,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   bool provider_wakes_ = false;
   bool abandoned_ = true;                  // Until the ends have met.
   std::optional<TransportError> failure_;  ///< Thrown once the messages before it are taken.
-  Deadline last_call_ = never;             ///< For messages that the peer's goodbye overtook.
+  base::Deadline last_call_ = base::never;             ///< For messages that the peer's goodbye overtook.
 };
 
 }  // namespace rdmalib::fabric

@@ -5,9 +5,9 @@
 #include <map>
 #include <typeinfo>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/locks.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib::fabric {
 namespace {
@@ -40,7 +40,7 @@ class FabricRegion final : public Region {
   [[nodiscard]] fid_mr* shared() const { return shared_.get(); }
 
   void add_user(std::weak_ptr<Bindings> user) const {
-    const Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     std::erase_if(users_, [](const auto& earlier) { return earlier.expired(); });
     users_.push_back(std::move(user));
   }
@@ -49,7 +49,7 @@ class FabricRegion final : public Region {
   std::shared_ptr<FabricDomain> domain_;
   std::uint64_t key_;
   Handle<fid_mr> shared_;
-  mutable Mutex mutex_;
+  mutable base::Mutex mutex_;
   mutable std::vector<std::weak_ptr<Bindings>> users_ RFAAS_GUARDED_BY(mutex_);
 };
 
@@ -72,13 +72,13 @@ bool needs_pin(const Memory& memory, const Terms& terms) {
 
 std::shared_ptr<FabricDomain> FabricDomain::of(const Choice& choice, const std::string& address,
                                                std::uint32_t address_format) {
-  static Mutex mutex;
+  static base::Mutex mutex;
   static std::map<std::vector<std::string>, std::weak_ptr<FabricDomain>> open;
   const auto still_open = [](const std::weak_ptr<FabricDomain>& known) {
     auto domain = known.lock();
     return domain && !domain->inherited() ? domain : nullptr;
   };
-  const Lock lock(mutex);
+  const base::Lock lock(mutex);
   auto& by_question =
       open[{choice.provider, choice.domain, choice.card, address, std::to_string(address_format)}];
   if (auto domain = still_open(by_question)) return domain;
@@ -110,13 +110,13 @@ Handle<fid_mr> FabricDomain::pin(const Memory& memory, fid_ep* endpoint) const {
   for (int i = 0; i < most_collisions && result == -FI_ENOKEY; ++i) {
     // Anyone on the fabric can try a key, so those of our choosing are hard to guess.
     std::uint64_t key = 0;
-    if (!terms_.provider_keys) fill_random(std::as_writable_bytes(std::span(&key, 1)));
+    if (!terms_.provider_keys) base::fill_random(std::as_writable_bytes(std::span(&key, 1)));
     result =
         fi_mr_reg(get(), memory.bytes.data(), memory.bytes.size(),
                   access_flags(memory.access, terms_), 0, key & terms_.key_mask, 0, &made, nullptr);
   }
   if (result == -FI_EFAULT || result == -FI_EOPNOTSUPP) return {};
-  const std::string action = fmt::format("pin {}", format_size(memory.bytes.size()));
+  const std::string action = fmt::format("pin {}", base::format_size(memory.bytes.size()));
   require(result, action);
   Handle<fid_mr> pinned(made);
   if (terms_.endpoint_regions && endpoint != nullptr) {
@@ -156,7 +156,7 @@ Bindings::Entry& Bindings::entry_for(const Region& region) {
 void* Bindings::descriptor(const Region& region) {
   fid_mr* pinned = FabricRegion::in(domain_, region).shared();
   if (domain_.terms().endpoint_regions) {
-    const Lock lock(mutex_);
+    const base::Lock lock(mutex_);
     pinned = entry_for(region).own.get();
   }
   return pinned != nullptr ? fi_mr_desc(pinned) : nullptr;
@@ -165,11 +165,11 @@ void* Bindings::descriptor(const Region& region) {
 RemoteAddress Bindings::expose(const Region& region, std::optional<Offer>& first_time) {
   const FabricRegion& ours = FabricRegion::in(domain_, region);
   const Memory& memory = region.memory();
-  const std::uint64_t address = address_of(memory.bytes.data());
+  const std::uint64_t address = base::address_of(memory.bytes.data());
   constexpr std::uint64_t page = 4096;
   const RemoteAddress start{page + address % page, ours.key()};
 
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   Entry& entry = entry_for(region);
   if (!std::exchange(entry.offered, true)) {
     fid_mr* pinned = entry.own ? entry.own.get() : ours.shared();
@@ -181,7 +181,7 @@ RemoteAddress Bindings::expose(const Region& region, std::optional<Offer>& first
 }
 
 std::vector<std::uint64_t> Bindings::take_ended() {
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   std::vector<std::uint64_t> keys = ended_;
   ended_.clear();
   has_ended_ = false;
@@ -189,7 +189,7 @@ std::vector<std::uint64_t> Bindings::take_ended() {
 }
 
 void Bindings::forget(std::uint64_t key) {
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   const auto found = entries_.find(key);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
@@ -202,7 +202,7 @@ void Bindings::forget(std::uint64_t key) {
 }
 
 void Bindings::release() {
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   for (auto& [key, entry] : entries_) try_close(entry.own);
   for (Handle<fid_mr>& pinned : stuck_) try_close(pinned);
 }

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 #include "rdmalib/transport/fabric/layout.hpp"
 #include "rdmalib/transport/fabric/providers.hpp"
 
@@ -37,7 +37,7 @@ class FabricDomain final : public Domain {
   std::atomic<std::size_t> endpoints{0};  ///< How many are open. Ports keep the count.
 
  private:
-  ForkMark mark_;
+  base::ForkMark mark_;
   Info info_;
   Terms terms_;
   Handle<fid_fabric> fabric_;
@@ -77,7 +77,7 @@ class Bindings : public std::enable_shared_from_this<Bindings> {
 
   const FabricDomain& domain_;
   fid_ep* endpoint_;
-  Mutex mutex_;
+  base::Mutex mutex_;
   std::unordered_map<std::uint64_t, Entry> entries_ RFAAS_GUARDED_BY(mutex_);
   std::vector<Handle<fid_mr>> stuck_
       RFAAS_GUARDED_BY(mutex_);  ///< Ended, but the provider keeps them for the endpoint.

@@ -4,7 +4,7 @@
 
 namespace rdmalib::fabric {
 
-void Inbox::arrive(const Stamp& stamp, Bytes message) {
+void Inbox::arrive(const Stamp& stamp, base::Bytes message) {
   if (message.empty()) [[unlikely]] {
     greeted_ = true;
     return;
@@ -18,7 +18,7 @@ void Inbox::arrive(const Stamp& stamp, Bytes message) {
   }
   // The peer had the credit for this place, so the caller has finished with what was there.
   ring_[place] = {static_cast<std::uint32_t>(message.size()), stamp.records, true};
-  copy_bytes(bytes_at(place).data(), message.data(), message.size());
+  base::copy_bytes(bytes_at(place).data(), message.data(), message.size());
 }
 
 }  // namespace rdmalib::fabric

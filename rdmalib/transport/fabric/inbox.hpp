@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/fabric/side_channel.hpp"
 
 namespace rdmalib::fabric {
@@ -9,14 +9,14 @@ namespace rdmalib::fabric {
 class Inbox {
  public:
   /// Takes what follows a stamp. Throws TransportError if no correct peer would have sent it.
-  void arrive(const Stamp& stamp, Bytes message);
+  void arrive(const Stamp& stamp, base::Bytes message);
 
   /// Whether the next message has come, even if records that it counts have not.
   [[nodiscard]] bool has_next() const { return ring_[taken_ % ring_slots].waiting; }
   [[nodiscard]] bool ready(const PeerRecords& peer) const {
     return has_next() && peer.has_heard(ring_[taken_ % ring_slots].records);
   }
-  MutableBytes take() {
+  base::MutableBytes take() {
     ring_[taken_ % ring_slots].waiting = false;
     return bytes_at(taken_++ % ring_slots);
   }
@@ -31,11 +31,11 @@ class Inbox {
     bool waiting = false;
   };
 
-  [[nodiscard]] MutableBytes bytes_at(std::size_t place) const {
+  [[nodiscard]] base::MutableBytes bytes_at(std::size_t place) const {
     return {slots_.data() + place * slot_size + Stamp::size, ring_[place].size};
   }
 
-  Mapping slots_ = Mapping::anonymous(ring_slots * slot_size);
+  base::Mapping slots_ = base::Mapping::anonymous(ring_slots * slot_size);
   bool greeted_ = false;
   std::uint64_t taken_ = 0;
   std::array<Place, ring_slots> ring_{};

@@ -18,13 +18,13 @@ struct Stamp {
   std::uint8_t number = 0;    ///< Messages sent before it, modulo 256.
 
   static Stamp read(const std::byte* from) {
-    const auto rest = load<std::uint32_t>(from + 4);
-    return {load<std::uint32_t>(from), rest >> 8U, static_cast<std::uint8_t>(rest)};
+    const auto rest = base::load<std::uint32_t>(from + 4);
+    return {base::load<std::uint32_t>(from), rest >> 8U, static_cast<std::uint8_t>(rest)};
   }
 
   void write(std::byte* to) const {
-    store(to, secret);
-    store<std::uint32_t>(to + 4, records << 8U | number);
+    base::store(to, secret);
+    base::store<std::uint32_t>(to + 4, records << 8U | number);
   }
 };
 
@@ -35,7 +35,7 @@ struct Offer {
 };
 
 inline constexpr std::size_t max_packet_size = Stamp::size + max_message_size;
-inline constexpr std::size_t slot_size = round_up(max_packet_size, 64);
+inline constexpr std::size_t slot_size = base::round_up(max_packet_size, 64);
 static_assert((Stamp::size + head_size) % 16 == 0);
 
 /// An endpoint has a receive for each credit of one connection, and a few more so that they can be

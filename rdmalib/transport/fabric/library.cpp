@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "rdmalib/os/installation.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/installation.hpp"
+#include "base/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 
 namespace rdmalib::fabric {
@@ -15,11 +15,11 @@ namespace {
 
 [[noreturn]] void throw_not_loaded(std::string_view reason) {
   throw TransportError(TransportError::Cause::Unavailable,
-                       "cannot load libfabric: " + printable(reason));
+                       "cannot load libfabric: " + base::printable(reason));
 }
 
 const EntryPoints& load_module() {
-  const std::string file = installation_root() / "libexec/rfaas/fabric.so";
+  const std::string file = base::installation_root() / "libexec/rfaas/fabric.so";
   const SignalKeeper signals;
   void* module = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (module == nullptr) {
@@ -63,7 +63,7 @@ void require(std::ptrdiff_t result, std::string_view action) {
       throw OutOfMemory(message);
     }
     throw OutOfMemory(fmt::format("{}; the locked-memory limit is {} (raise it with ulimit -l)",
-                                  message, format_size(limit.rlim_cur)));
+                                  message, base::format_size(limit.rlim_cur)));
   }
   throw TransportError(TransportError::Cause::Unavailable, message);
 }

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string_view>
 
-#include "rdmalib/os/fork.hpp"
-#include "rdmalib/os/signals.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/signals.hpp"
 #include "rdmalib/transport/connection.hpp"
 #include "rdmalib/transport/fabric/entry_points.hpp"
 
@@ -28,7 +28,7 @@ struct Close {
   void operator()(Object* object) const {
     if (!mark.inherited()) fi_close(&object->fid);
   }
-  ForkMark mark;
+  base::ForkMark mark;
 };
 
 template <class Object>
@@ -69,7 +69,7 @@ class SignalKeeper {
   static constexpr std::array signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
 
   std::array<struct sigaction, signals.size()> actions_{};
-  BlockedSignals blocked_;
+  base::BlockedSignals blocked_;
 };
 
 }  // namespace rdmalib::fabric

@@ -34,7 +34,7 @@ TransportError provider_failure(std::ptrdiff_t code, std::string_view what) {
 
 PortSeat PortSeat::find(const std::shared_ptr<FabricDomain>& domain,
                         const TransportOptions& options) {
-  static Mutex mutex;
+  static base::Mutex mutex;
   static std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<Port>> latest;
   std::size_t seats = (options.expected_connections + endpoint_budget - 1) / endpoint_budget;
   if (domain->endpoints >= endpoint_budget) seats = max_seats;  // With those of other leases.
@@ -42,7 +42,7 @@ PortSeat PortSeat::find(const std::shared_ptr<FabricDomain>& domain,
     auto port = std::make_shared<Port>(domain, 1);
     return {port, port->take_seat()};
   }
-  const Lock lock(mutex);
+  const base::Lock lock(mutex);
   std::erase_if(latest, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Port>& known = latest[{domain->id(), options.group}];
   for (auto port = known.lock();;
@@ -57,7 +57,7 @@ Port::Port(std::shared_ptr<FabricDomain> domain, std::size_t seats)
     : domain_(std::move(domain)),
       shared_(seats > 1),
       receive_slots_(std::min(terms().receives, seats * ring_slots + spare_receives)),
-      slots_(Mapping::anonymous((receive_slots_ + seats * ring_slots) * slot_size)),
+      slots_(base::Mapping::anonymous((receive_slots_ + seats * ring_slots) * slot_size)),
       seats_(seats) {
   const SignalKeeper signals;
   fi_av_attr peers{};
@@ -94,7 +94,7 @@ Port::Seat* Port::take_seat() {
   if (seats_taken_ == seats_.size() || !is_open()) return nullptr;
   std::uint32_t secret = 0;
   while (std::ranges::count(seats_, secret, &Seat::secret) > 0) {
-    fill_random(std::as_writable_bytes(std::span(&secret, 1)));
+    base::fill_random(std::as_writable_bytes(std::span(&secret, 1)));
   }
   Seat& seat = seats_[seats_taken_];
   seat = {.index = static_cast<std::uint32_t>(seats_taken_),
@@ -222,14 +222,14 @@ std::vector<std::byte> Port::name() const {
   return bytes;
 }
 
-fi_addr_t Port::add_peer(Bytes name) {
+fi_addr_t Port::add_peer(base::Bytes name) {
   const std::string key(reinterpret_cast<const char*>(name.data()), name.size());
   if (const auto known = peers_.find(key); known != peers_.end()) return known->second;
   fi_addr_t peer = FI_ADDR_NOTAVAIL;
   // The provider is not told the size, and reads what its format says: perhaps up to a zero.
   std::array<std::byte, max_name_size + 1> padded{};
   if (name.size() > max_name_size) throw_protocol_error("sent an address that is too long");
-  copy_bytes(padded.data(), name.data(), name.size());
+  base::copy_bytes(padded.data(), name.data(), name.size());
   if (fi_av_insert(addresses_.get(), padded.data(), 1, &peer, 0, nullptr) != 1) {
     throw TransportError(TransportError::Cause::Unreachable,
                          "the provider does not accept the peer's address");

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/fabric/fabric_domain.hpp"
 #include "rdmalib/transport/fabric/receives.hpp"
 
@@ -12,7 +12,7 @@ namespace rdmalib::fabric {
 /// A connection, as its port sees it. On a shared port, any of its users' threads may call these.
 class PortUser {
  public:
-  virtual void on_message(const Stamp& stamp, Bytes message) = 0;
+  virtual void on_message(const Stamp& stamp, base::Bytes message) = 0;
   virtual void on_completion(std::uint32_t request) = 0;
   virtual void on_failure(const TransportError& error) = 0;
 
@@ -80,7 +80,7 @@ class Port {
   }
 
   [[nodiscard]] std::vector<std::byte> name() const;
-  fi_addr_t add_peer(Bytes name);
+  fi_addr_t add_peer(base::Bytes name);
 
   /// Once the peer is connected, removes what a killed process would leave behind.
   void hide() const;
@@ -108,7 +108,7 @@ class Port {
   std::shared_ptr<FabricDomain> domain_;
   bool shared_;
   std::size_t receive_slots_;
-  Mapping slots_;
+  base::Mapping slots_;
   Receives receives_;
   Handle<fid_av> addresses_;
   Handle<fid_cq> completions_;

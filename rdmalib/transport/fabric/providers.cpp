@@ -8,7 +8,7 @@
 #include <set>
 #include <tuple>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/fabric/layout.hpp"
 #include "rdmalib/transport/fabric/slingshot.hpp"
 
@@ -109,7 +109,7 @@ std::vector<const fi_info*> in_domain(const Info& list, const std::string& domai
     if (others.insert(name).second) listed += (listed.empty() ? "" : ", ") + name;
   }
   throw TransportError(TransportError::Cause::Unavailable,
-                       printable(fmt::format("libfabric has no usable {} here; it has {}", wanted,
+                       base::printable(fmt::format("libfabric has no usable {} here; it has {}", wanted,
                                              listed.empty() ? "none at all" : listed)));
 }
 

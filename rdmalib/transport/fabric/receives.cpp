@@ -4,7 +4,7 @@
 
 namespace rdmalib::fabric {
 
-Receives::Receives(MutableBytes slots, void* descriptor) {
+Receives::Receives(base::MutableBytes slots, void* descriptor) {
   for (std::uint32_t slot = 0; slot < slots.size() / slot_size; ++slot) {
     receives_.push_back(
         {{{}, Context::receive, slot}, {&slots[slot * slot_size], max_packet_size}, descriptor});

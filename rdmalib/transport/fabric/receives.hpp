@@ -21,7 +21,7 @@ struct Context {
 class Receives {
  public:
   Receives() = default;
-  Receives(MutableBytes slots, void* descriptor);
+  Receives(base::MutableBytes slots, void* descriptor);
 
   /// Posts the free slots, as far as the provider takes them. Returns 0 or its error.
   std::ptrdiff_t replenish(fid_ep* endpoint);

@@ -1,6 +1,6 @@
 // The half of FabricConnection that starts messages and transfers.
 
-#include "rdmalib/os/backoff.hpp"
+#include "base/os/backoff.hpp"
 #include "rdmalib/transport/fabric/fabric_connection.hpp"
 
 namespace rdmalib::fabric {
@@ -16,8 +16,8 @@ inline Stamp FabricConnection::next_stamp() {
 Step FabricConnection::begin_message(std::size_t size) {
   Step step{.slot = static_cast<std::uint8_t>(sent_ % ring_slots)};
   // The peer has had the slot's last message, so its completion is on the way.
-  for (Backoff backoff; queue_.slot_in_use(step.slot);
-       backoff.keep_spinning(Clock::duration::max())) {
+  for (base::Backoff backoff; queue_.slot_in_use(step.slot);
+       backoff.keep_spinning(base::Clock::duration::max())) {
     advance();
     if (failure_) throw TransportError(*failure_);
     if (side_.closed() && queue_.slot_in_use(step.slot)) throw_disconnected();
@@ -48,7 +48,7 @@ void FabricConnection::send_packed(std::span<const Piece> message, std::size_t s
   submit();
 }
 
-void FabricConnection::send(const Head& head, Bytes body) {
+void FabricConnection::send(const Head& head, base::Bytes body) {
   in_turn([&] {
     check_message_size(head_size + body.size());
     throw_if_ended();
@@ -59,7 +59,7 @@ void FabricConnection::send(const Head& head, Bytes body) {
     if (size <= packet.size()) {
       next_stamp().write(packet.data());
       std::memcpy(&packet[Stamp::size], head.data(), head_size);
-      copy_bytes(&packet[Stamp::size + head_size], body.data(), body.size());
+      base::copy_bytes(&packet[Stamp::size + head_size], body.data(), body.size());
       if (inject(packet.data(), size)) return;
     }
     const std::array message{Piece{const_cast<std::byte*>(head.data()), head_size},
@@ -100,7 +100,7 @@ std::optional<Ticket> FabricConnection::send_in_place(std::span<const Piece> mes
       step.add(piece.data, piece.size,
                described ? seat_.bindings->descriptor(*piece.region) : nullptr);
     } else {
-      copy_bytes(slot + copied, piece.data, piece.size);
+      base::copy_bytes(slot + copied, piece.data, piece.size);
       step.add(slot + copied, piece.size, port_.slots_descriptor());
       copied += piece.size;
     }

@@ -8,7 +8,7 @@
 
 #include <cerrno>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/socket/socket_connection.hpp"
 
 namespace rdmalib::fabric {
@@ -17,12 +17,12 @@ namespace {
 constexpr std::size_t offer_words = 6;
 constexpr std::size_t max_offers = std::size_t{1} << 20;
 
-std::string as_text(Bytes bytes) {
+std::string as_text(base::Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 template <class Value>
-Bytes bytes_of(const Value& value) {
+base::Bytes bytes_of(const Value& value) {
   return std::as_bytes(std::span(&value, 1));
 }
 
@@ -32,65 +32,65 @@ void expect_record(bool sound) {
 
 }  // namespace
 
-void PeerRecords::take(Bytes bytes) {
+void PeerRecords::take(base::Bytes bytes) {
   partial_.insert(partial_.end(), bytes.begin(), bytes.end());
-  Bytes left = partial_;
+  base::Bytes left = partial_;
   while (left.size() >= prefix_size) {
-    const std::size_t size = load<std::uint16_t>(&left[2]);
+    const std::size_t size = base::load<std::uint16_t>(&left[2]);
     expect_record(size <= max_size);
     if (left.size() < prefix_size + size) break;
-    apply(load<RecordKind>(left.data()), left.subspan(prefix_size, size));
+    apply(base::load<RecordKind>(left.data()), left.subspan(prefix_size, size));
     left = left.subspan(prefix_size + size);
   }
   partial_.erase(partial_.begin(), partial_.end() - std::ssize(left));
 }
 
-void PeerRecords::apply(RecordKind kind, Bytes body) {
+void PeerRecords::apply(RecordKind kind, base::Bytes body) {
   switch (kind) {
     case RecordKind::Provider:
       expect_record(body.size() >= 4 && !introduction);
-      if (load<std::uint32_t>(body.data()) != protocol_version) {
+      if (base::load<std::uint32_t>(body.data()) != protocol_version) {
         throw_protocol_error(
             fmt::format("does not speak version {} of the fabric protocol (run "
                         "the same release of rFaaS at both ends)",
                         protocol_version));
       }
       expect_record(body.size() > 12);
-      introduction = {load<std::uint32_t>(&body[4]), as_text(body.subspan(12)),
-                      load<std::uint32_t>(&body[8])};
+      introduction = {base::load<std::uint32_t>(&body[4]), as_text(body.subspan(12)),
+                      base::load<std::uint32_t>(&body[8])};
       return;
     case RecordKind::Address:
       expect_record(body.size() > 4 && !address);
-      address = {load<std::uint32_t>(body.data()), {body.begin() + 4, body.end()}};
+      address = {base::load<std::uint32_t>(body.data()), {body.begin() + 4, body.end()}};
       return;
     case RecordKind::Ready:
       ready = true;
       return;
     case RecordKind::Refusal:
       throw TransportError(TransportError::Cause::Unavailable,
-                           "at the other end, " + printable(as_text(body)));
+                           "at the other end, " + base::printable(as_text(body)));
     case RecordKind::Offer:
       add_offer(body);
       ++counted_;
       return;
     case RecordKind::Withdrawal:
       expect_record(body.size() == word_size);
-      offers_.erase(load<std::uint64_t>(body.data()));
+      offers_.erase(base::load<std::uint64_t>(body.data()));
       ++counted_;
       return;
     case RecordKind::Goodbye:
       expect_record(body.size() == word_size);
-      messages_before_goodbye = load<std::uint64_t>(body.data());
+      messages_before_goodbye = base::load<std::uint64_t>(body.data());
       return;
   }
   expect_record(false);
 }
 
-void PeerRecords::add_offer(Bytes body) {
+void PeerRecords::add_offer(base::Bytes body) {
   expect_record(body.size() == offer_words * word_size);
   if (offers_.size() == max_offers) throw_protocol_error("offered too many regions");
   const auto word = [&](std::size_t index) {
-    return load<std::uint64_t>(&body[index * word_size]);
+    return base::load<std::uint64_t>(&body[index * word_size]);
   };
   offers_[word(0)] = {{{word(1), word(0)}, word(2), static_cast<Access>(word(3))},
                       {word(4), word(5)}};
@@ -146,13 +146,13 @@ void SideChannel::say_goodbye(std::uint64_t messages) {
   post(RecordKind::Goodbye, bytes_of(messages));
 }
 
-void SideChannel::post(RecordKind kind, Bytes fixed, Bytes rest) {
+void SideChannel::post(RecordKind kind, base::Bytes fixed, base::Bytes rest) {
   const std::size_t at = output_.size();
   const std::size_t size = fixed.size() + rest.size();
   output_.resize(at + PeerRecords::prefix_size + size);
   std::byte* record = &output_[at];
-  store(record, kind);
-  store(record + 2, static_cast<std::uint16_t>(size));
+  base::store(record, kind);
+  base::store(record + 2, static_cast<std::uint16_t>(size));
   std::ranges::copy(rest, std::ranges::copy(fixed, record + PeerRecords::prefix_size).out);
   flush();
 }
@@ -175,16 +175,16 @@ void SideChannel::exchange() {
     const auto size = ::recv(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     closed_ = size <= 0;
-    if (size > 0) peer_.take(Bytes(bytes).first(static_cast<std::size_t>(size)));
+    if (size > 0) peer_.take(base::Bytes(bytes).first(static_cast<std::size_t>(size)));
   }
 }
 
-void SideChannel::wait(Deadline until, Deadline deadline) const {
-  if (closed_ || Clock::now() >= deadline) {
+void SideChannel::wait(base::Deadline until, base::Deadline deadline) const {
+  if (closed_ || base::Clock::now() >= deadline) {
     throw TransportError(TransportError::Cause::Unreachable,
                          closed_ ? "it hung up" : "it did not answer in time");
   }
-  wait_for(socket_, output_pending() ? POLLIN | POLLOUT : POLLIN, std::min(until, deadline));
+  base::wait_for(socket_, output_pending() ? POLLIN | POLLOUT : POLLIN, std::min(until, deadline));
 }
 
 }  // namespace rdmalib::fabric

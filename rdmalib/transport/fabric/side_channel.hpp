@@ -37,7 +37,7 @@ class PeerRecords {
   static constexpr std::size_t max_size = 1024;
 
   /// The stream's next bytes, cut anywhere. Throws TransportError for a bad record or a refusal.
-  void take(Bytes bytes);
+  void take(base::Bytes bytes);
 
   /// Where on the fabric the access goes. Throws TransportError unless an offer allows it.
   [[nodiscard]] RemoteAddress translate(RemoteAddress at, std::uint64_t size, Access wanted) const;
@@ -51,8 +51,8 @@ class PeerRecords {
   std::optional<std::uint64_t> messages_before_goodbye;
 
  private:
-  void apply(RecordKind kind, Bytes body);
-  void add_offer(Bytes body);
+  void apply(RecordKind kind, base::Bytes body);
+  void add_offer(base::Bytes body);
 
   std::vector<std::byte> partial_;
   std::unordered_map<std::uint64_t, Offer> offers_;
@@ -79,12 +79,12 @@ class SideChannel {
 
   /// Exchanges until `done`. Throws TransportError if the peer hangs up or the deadline comes.
   template <class Condition>
-  void await(Deadline deadline, Condition done) {
+  void await(base::Deadline deadline, Condition done) {
     for (exchange(); !done(); exchange()) wait(deadline, deadline);
   }
 
   /// Waits for the socket until `until`. Throws as `await` does.
-  void wait(Deadline until, Deadline deadline) const;
+  void wait(base::Deadline until, base::Deadline deadline) const;
 
   [[nodiscard]] const PeerRecords& peer() const { return peer_; }
   [[nodiscard]] bool closed() const { return closed_; }
@@ -94,7 +94,7 @@ class SideChannel {
   [[nodiscard]] std::uint32_t records() const { return counted_; }
 
  private:
-  void post(RecordKind kind, Bytes fixed, Bytes rest = {});
+  void post(RecordKind kind, base::Bytes fixed, base::Bytes rest = {});
   void flush();
 
   int socket_;

@@ -16,20 +16,20 @@ constexpr std::size_t access_at = 24;
 
 Offer encode_offer(const Grant& grant) {
   Offer offer{};
-  store(offer.data(), grant.start.key);
-  store(&offer[address_at], grant.start.address);
-  store(&offer[size_at], grant.size);
-  store(&offer[access_at], grant.access);
+  base::store(offer.data(), grant.start.key);
+  base::store(&offer[address_at], grant.start.address);
+  base::store(&offer[size_at], grant.size);
+  base::store(&offer[access_at], grant.access);
   return offer;
 }
 
-Grant decode_offer(Bytes packet) {
+Grant decode_offer(base::Bytes packet) {
   if (packet.size() != sizeof(Offer)) {
     throw_protocol_error(fmt::format("sent an offer of {} bytes", packet.size()));
   }
-  const Grant grant{{load<std::uint64_t>(&packet[address_at]), load<std::uint64_t>(packet.data())},
-                    load<std::uint64_t>(&packet[size_at]),
-                    load<Access>(&packet[access_at])};
+  const Grant grant{{base::load<std::uint64_t>(&packet[address_at]), base::load<std::uint64_t>(packet.data())},
+                    base::load<std::uint64_t>(&packet[size_at]),
+                    base::load<Access>(&packet[access_at])};
   if (grant.start.key < key_indexes || index_of(grant.start.key) >= max_regions ||
       grant.start.address % word_size != 0 || grant.size == 0) {
     throw_protocol_error(fmt::format("offered {} bytes at {:#x} with key {:#x}", grant.size,

@@ -69,6 +69,6 @@ using Offer = std::array<std::byte, 4 * word_size>;
 Offer encode_offer(const Grant& grant);
 
 /// Throws TransportError unless `packet` is an offer.
-Grant decode_offer(Bytes packet);
+Grant decode_offer(base::Bytes packet);
 
 }  // namespace rdmalib::shm

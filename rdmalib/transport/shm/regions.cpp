@@ -6,17 +6,17 @@
 
 #include <system_error>
 
-#include "rdmalib/os/kernel.hpp"
+#include "base/os/kernel.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rdmalib/transport/socket/socket_connection.hpp"
 
 namespace rdmalib::shm {
 namespace {
 
-Mapping map_for_this_process(int file, std::size_t size, int protection) {
+base::Mapping map_for_this_process(int file, std::size_t size, int protection) {
   try {
     // All of the file, because one of huge pages can be unmapped only in whole pages.
-    Mapping mapping = map_from_peer(file, std::max(size, sealed_size(file)), protection);
+    base::Mapping mapping = map_from_peer(file, std::max(size, base::sealed_size(file)), protection);
     ::madvise(mapping.data(), mapping.size(), MADV_DONTFORK);
     return mapping;
   } catch (const OutOfMemory& error) {
@@ -27,12 +27,12 @@ Mapping map_for_this_process(int file, std::size_t size, int protection) {
 
 }  // namespace
 
-Mapping map_from_peer(int file, std::size_t size, int protection) {
-  if (sealed_size(file) < size) {
+base::Mapping map_from_peer(int file, std::size_t size, int protection) {
+  if (base::sealed_size(file) < size) {
     throw_protocol_error(fmt::format("passed a file that is not sealed at {} bytes or more", size));
   }
   try {
-    return Mapping::shared(file, size, protection);
+    return base::Mapping::shared(file, size, protection);
   } catch (const std::system_error& error) {
     throw_protocol_error(fmt::format("passed a file that is of no use: {}", error.what()));
   }
@@ -40,16 +40,16 @@ Mapping map_from_peer(int file, std::size_t size, int protection) {
 
 ShmDomain::ShmDomain()
     : KeyedDomain(max_regions),
-      file_(sealed_memory_file("rfaas-keys", sizeof(KeyTable))),
-      table_(Mapping::shared(file_.get(), sizeof(KeyTable), PROT_READ | PROT_WRITE)) {
+      file_(base::sealed_memory_file("rfaas-keys", sizeof(KeyTable))),
+      table_(base::Mapping::shared(file_.get(), sizeof(KeyTable), PROT_READ | PROT_WRITE)) {
   // Leaves the mapping above as the only way to write. Kernels before 5.1 lack this seal.
   if (::fcntl(file_.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE) != 0 && errno != EINVAL) {
-    throw_errno("seal the key table");
+    base::throw_errno("seal the key table");
   }
 }
 
 std::unique_ptr<Region> ShmDomain::register_memory(const Memory& memory) {
-  if (memory.file < 0 || sealed_size(memory.file) < memory.bytes.size()) return nullptr;
+  if (memory.file < 0 || base::sealed_size(memory.file) < memory.bytes.size()) return nullptr;
   return KeyedDomain::register_memory(memory);
 }
 

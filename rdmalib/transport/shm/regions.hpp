@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/shm/layout.hpp"
 #include "rdmalib/transport/socket/keyed_domain.hpp"
 
@@ -11,7 +11,7 @@ namespace rdmalib::shm {
 
 /// Maps the start of a file that came from a peer. Throws TransportError unless it is sealed and
 /// large enough, so that no access to the mapping can fault.
-Mapping map_from_peer(int file, std::size_t size, int protection);
+base::Mapping map_from_peer(int file, std::size_t size, int protection);
 
 /// Publishes its keys, so that peers see a region end without being told.
 class ShmDomain final : public KeyedDomain {
@@ -24,8 +24,8 @@ class ShmDomain final : public KeyedDomain {
  private:
   void publish(std::size_t index, std::uint64_t key) override;
 
-  Descriptor file_;
-  Mapping table_;
+  base::Descriptor file_;
+  base::Mapping table_;
 };
 
 /// The regions that a peer has offered, as mapped here.
@@ -41,7 +41,7 @@ class PeerRegions {
     if (index >= regions_.size() || !regions_[index]) return nullptr;
     const Mapped& region = *regions_[index];
     if (!region.grant.covers(start, size, wanted) || !holds(start.key)) return nullptr;
-    const Mapping& mapping = wanted == Access::RemoteRead ? region.read_only : region.writable;
+    const base::Mapping& mapping = wanted == Access::RemoteRead ? region.read_only : region.writable;
     return mapping.data() + region.grant.offset_of(start);
   }
 
@@ -58,9 +58,9 @@ class PeerRegions {
     ~Mapped();
 
     Grant grant;
-    Mapping read_only;
-    Mapping writable;
-    ForkMark mark;
+    base::Mapping read_only;
+    base::Mapping writable;
+    base::ForkMark mark;
   };
 
   [[nodiscard]] const KeyTable& table() const {
@@ -70,7 +70,7 @@ class PeerRegions {
     return table().keys[index_of(key)].load(std::memory_order_acquire) == key;
   }
 
-  Mapping table_;
+  base::Mapping table_;
   std::uint64_t revocations_ = 0;
   std::vector<std::unique_ptr<Mapped>> regions_;
 };

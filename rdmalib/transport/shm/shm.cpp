@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/shm/shm_connection.hpp"
 
 namespace rdmalib::shm {
@@ -20,7 +20,7 @@ LocalEnd take_local_end() {
   return *std::exchange(*prepared, std::nullopt);
 }
 
-std::unique_ptr<Connection> join(Descriptor socket, LocalEnd& local, std::span<Descriptor> passed) {
+std::unique_ptr<Connection> join(base::Descriptor socket, LocalEnd& local, std::span<base::Descriptor> passed) {
   if (passed.size() != LocalEnd::passed_count) {
     throw_protocol_error(fmt::format("passed {} descriptors in the handshake, not {}",
                                      passed.size(), LocalEnd::passed_count));
@@ -34,7 +34,7 @@ class ShmListener final : public SocketListener {
   using SocketListener::SocketListener;
 
  private:
-  std::unique_ptr<Connection> admit(Descriptor socket, std::vector<Descriptor> passed) override {
+  std::unique_ptr<Connection> admit(base::Descriptor socket, std::vector<base::Descriptor> passed) override {
     LocalEnd local = take_local_end();
     const int number = socket.get();
     auto connection = join(std::move(socket), local, passed);
@@ -49,11 +49,11 @@ Prepared prepare_end(const Settings& /*settings*/) {
 }
 
 std::unique_ptr<Connection> connect_to(const Endpoint& endpoint, const Token& token,
-                                       Deadline deadline, const TransportOptions& /*options*/) {
+                                       base::Deadline deadline, const TransportOptions& /*options*/) {
   const SocketAddress address = abstract_address(endpoint.address);
-  Descriptor socket = open_socket(address, SOCK_SEQPACKET);
+  base::Descriptor socket = open_socket(address, SOCK_SEQPACKET);
   LocalEnd local = take_local_end();
-  auto passed = dial(socket.get(), address, "@" + printable(endpoint.address), token,
+  auto passed = dial(socket.get(), address, "@" + base::printable(endpoint.address), token,
                      local.passed(), deadline);
   return join(std::move(socket), local, passed);
 }
@@ -76,7 +76,7 @@ SocketAddress abstract_address(const std::string& name) {
 
 std::unique_ptr<Listener> listen() {
   std::array<std::uint64_t, 2> random{};
-  fill_random(std::as_writable_bytes(std::span(random)));
+  base::fill_random(std::as_writable_bytes(std::span(random)));
   const std::string name = fmt::format("rfaas-{:016x}{:016x}", random[0], random[1]);
   SocketAddress address = abstract_address(name);
   return std::make_unique<ShmListener>(listen_at(address, SOCK_SEQPACKET),

@@ -12,7 +12,7 @@
 
 #include <cerrno>
 #include <limits>
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 
 namespace rdmalib::shm {
 namespace {
@@ -23,8 +23,8 @@ bool is_reachable(const Grant& grant) {
 }
 
 /// The file opened again, so that it cannot be mapped for writing. Empty where there is no /proc.
-Descriptor reopen_read_only(int file) {
-  return Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
+base::Descriptor reopen_read_only(int file) {
+  return base::Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 /// GCC emits the x86 instruction only when it is told that the processor has it. All of them do, or
@@ -39,10 +39,10 @@ void prefetch_for_writing(const Slot& slot) {
 
 /// Has the pages made on this thread's NUMA node, though it is the peer that writes them first.
 /// Touching them all here would slow a cold start. Where the kernel refuses, they fall as they may.
-void prefer_this_node(const Mapping& shared) {
+void prefer_this_node(const base::Mapping& shared) {
   constexpr unsigned max_nodes = 1024;
   constexpr unsigned word_bits = std::numeric_limits<unsigned long>::digits;
-  const unsigned node = current_numa_node();
+  const unsigned node = base::current_numa_node();
   if (node >= max_nodes) return;
   std::array<unsigned long, max_nodes / word_bits> nodes{};
   nodes[node / word_bits] = 1UL << node % word_bits;
@@ -51,7 +51,7 @@ void prefer_this_node(const Mapping& shared) {
 }
 
 /// Takes the page faults of the small messages ahead of the first calls.
-void touch_slots(const Mapping& mapping) {
+void touch_slots(const base::Mapping& mapping) {
   auto& slots = reinterpret_cast<Ring*>(mapping.data())->slots;
   slots.front().stamp += 0;
   slots.back().stamp += 0;
@@ -61,9 +61,9 @@ void touch_slots(const Mapping& mapping) {
 void copy_head(std::byte* to, const Head& head) {
 #pragma GCC unroll 8
   for (std::size_t at = 0; at < head_size; at += word_size) {
-    auto word = load<std::uint64_t>(&head[at]);
+    auto word = base::load<std::uint64_t>(&head[at]);
     asm("" : "+r"(word));
-    store(to + at, word);
+    base::store(to + at, word);
   }
 }
 
@@ -76,16 +76,16 @@ void copy_head(std::byte* to, const Head& head) {
 
 LocalEnd::LocalEnd()
     : domain(process_domain<ShmDomain>()),
-      ring_file(sealed_memory_file("rfaas-ring", sizeof(Ring))),
-      ring(Mapping::shared(ring_file.get(), sizeof(Ring), PROT_READ | PROT_WRITE)),
+      ring_file(base::sealed_memory_file("rfaas-ring", sizeof(Ring))),
+      ring(base::Mapping::shared(ring_file.get(), sizeof(Ring), PROT_READ | PROT_WRITE)),
       bell(make_bell()),
       peers_wake_set(make_wake_set(bell, EPOLLIN | EPOLLET)) {
   prefer_this_node(ring);
   touch_slots(ring);
 }
 
-ShmConnection::ShmConnection(Descriptor socket, LocalEnd& local,
-                             std::span<Descriptor, LocalEnd::passed_count> passed)
+ShmConnection::ShmConnection(base::Descriptor socket, LocalEnd& local,
+                             std::span<base::Descriptor, LocalEnd::passed_count> passed)
     : SocketConnection(std::move(socket)),
       inbound_(std::move(local.ring)),
       outbound_(map_from_peer(passed[0].get(), sizeof(Ring), PROT_READ | PROT_WRITE)),
@@ -194,22 +194,22 @@ inline std::byte* ShmConnection::begin_message(std::size_t size) {
   return may_send() ? next_message(size) : nullptr;
 }
 
-[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head, Bytes body) {
+[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head, base::Bytes body) {
   std::byte* message = begin_message(head_size + body.size());
   if (message == nullptr) return;
   copy_head(message, head);
-  copy_bytes(message + head_size, body.data(), body.size());
+  base::copy_bytes(message + head_size, body.data(), body.size());
   commit(head_size + body.size());
 }
 
-void ShmConnection::send(const Head& head, Bytes body) {
+void ShmConnection::send(const Head& head, base::Bytes body) {
   guarded([&] {
     write_message(head, body);
     publish();
   });
 }
 
-void ShmConnection::post(const Head& head, Bytes body) {
+void ShmConnection::post(const Head& head, base::Bytes body) {
   guarded([&] {
     if (body.size() > sizeof(Posted::bytes) - head_size || posted_count_ == posted_.size()) {
       write_message(head, body);
@@ -218,7 +218,7 @@ void ShmConnection::post(const Head& head, Bytes body) {
     Posted& message = posted_[posted_count_++];
     message.size = head_size + body.size();
     copy_head(message.bytes.data(), head);
-    copy_bytes(&message.bytes[head_size], body.data(), body.size());
+    base::copy_bytes(&message.bytes[head_size], body.data(), body.size());
   });
 }
 
@@ -254,8 +254,8 @@ Ticket ShmConnection::send(std::span<const Piece> message) {
   return size;
 }
 
-MutableBytes ShmConnection::poll() {
-  return guarded([&]() -> MutableBytes {
+base::MutableBytes ShmConnection::poll() {
+  return guarded([&]() -> base::MutableBytes {
     const std::int64_t stamp = next_stamp();
     if (stamp < 0) {
       if (has_chores() || socket_closed_ || (news_seen_ & closed_flag) != 0) [[unlikely]] {
@@ -312,7 +312,7 @@ Ticket ShmConnection::read(std::span<const Piece> into, RemoteAddress from) {
     const std::byte* source =
         reach(from, checked_size(into, Access::LocalWrite), Access::RemoteRead);
     for (const Piece& piece : into) {
-      copy_bytes(piece.data, source, piece.size);
+      base::copy_bytes(piece.data, source, piece.size);
       source += piece.size;
     }
   });
@@ -328,14 +328,14 @@ std::atomic_ref<std::uint64_t> ShmConnection::reach_word(const Piece& before, Re
 }
 
 Ticket ShmConnection::fetch_add(const Piece& before, RemoteAddress word, std::uint64_t amount) {
-  store(before.data, reach_word(before, word).fetch_add(amount));
+  base::store(before.data, reach_word(before, word).fetch_add(amount));
   return {};
 }
 
 Ticket ShmConnection::compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
                                    std::uint64_t desired) {
   reach_word(before, word).compare_exchange_strong(expected, desired);
-  store(before.data, expected);
+  base::store(before.data, expected);
   return {};
 }
 
@@ -361,13 +361,13 @@ void ShmConnection::arm() {
   });
 }
 
-void ShmConnection::sleep(Deadline deadline) {
+void ShmConnection::sleep(base::Deadline deadline) {
   guarded([&] {
     while (!has_message() && !peer_has_gone()) {
       if (has_chores()) do_chores();
       ++outbound().armings;
       if (has_message()) return;
-      const int milliseconds = milliseconds_until(deadline);
+      const int milliseconds = base::milliseconds_until(deadline);
       wait(milliseconds);
       if (milliseconds == 0) return;
     }
@@ -412,9 +412,9 @@ bool ShmConnection::send_offer(Registration& registration) {
   if (!hold) return true;
   const Memory& memory = registration.memory();
   const auto read_only =
-      peers_may_change(memory.access) ? Descriptor() : reopen_read_only(memory.file);
+      peers_may_change(memory.access) ? base::Descriptor() : reopen_read_only(memory.file);
   const std::array file{read_only ? read_only.get() : memory.file};
-  if (send_with_descriptors(socket(), encode_offer(registration.grant()), file) >= 0) {
+  if (base::send_with_descriptors(socket(), encode_offer(registration.grant()), file) >= 0) {
     outbound().news += one_offer;
     return true;
   }
@@ -427,8 +427,8 @@ void ShmConnection::receive_offers() {
   // Bounded, so that a peer that never stops offering cannot keep this thread.
   for (std::size_t count = 0; count < max_regions && !socket_closed_; ++count) {
     std::array<std::byte, sizeof(Offer) + 1> packet{};
-    std::vector<Descriptor> files;
-    const auto size = receive_with_descriptors(socket(), packet, files);
+    std::vector<base::Descriptor> files;
+    const auto size = base::receive_with_descriptors(socket(), packet, files);
     if (size < 0 && errno == EAGAIN) return;
     if (size < 0 && errno == EMFILE) {
       throw TransportError(TransportError::Cause::Unavailable,
@@ -440,7 +440,7 @@ void ShmConnection::receive_offers() {
     if (files.size() != 1) {
       throw_protocol_error(fmt::format("sent an offer with {} files", files.size()));
     }
-    peer_regions_.add(decode_offer(Bytes(packet).first(static_cast<std::size_t>(size))),
+    peer_regions_.add(decode_offer(base::Bytes(packet).first(static_cast<std::size_t>(size))),
                       files.front().get());
   }
 }

@@ -24,25 +24,25 @@ struct LocalEnd {
   }
 
   std::shared_ptr<ShmDomain> domain;
-  Descriptor ring_file;
-  Mapping ring;
-  Descriptor bell;
-  Descriptor peers_wake_set;
+  base::Descriptor ring_file;
+  base::Mapping ring;
+  base::Descriptor bell;
+  base::Descriptor peers_wake_set;
 };
 
 class ShmConnection final : public SocketConnection {
  public:
   /// `passed` is what LocalEnd::passed() gave at the other end.
-  ShmConnection(Descriptor socket, LocalEnd& local,
-                std::span<Descriptor, LocalEnd::passed_count> passed);
+  ShmConnection(base::Descriptor socket, LocalEnd& local,
+                std::span<base::Descriptor, LocalEnd::passed_count> passed);
   ~ShmConnection() override { hang_up(); }
 
   Domain& domain() override { return *domain_; }
-  void send(const Head& head, Bytes body) override;
+  void send(const Head& head, base::Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
-  void post(const Head& head, Bytes body) override;
+  void post(const Head& head, base::Bytes body) override;
   void flush() override;
-  MutableBytes poll() override;
+  base::MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
   Ticket read(std::span<const Piece> into, RemoteAddress from) override;
@@ -53,7 +53,7 @@ class ShmConnection final : public SocketConnection {
   std::byte* view(RemoteAddress start, std::size_t size, Access access) override;
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return wake_set_.get(); }
-  void sleep(Deadline deadline) override;
+  void sleep(base::Deadline deadline) override;
   [[nodiscard]] std::optional<int> peer_process() const override;
 
  private:
@@ -69,7 +69,7 @@ class ShmConnection final : public SocketConnection {
   bool may_send();
   std::byte* begin_message(std::size_t size);
   void write_posted();
-  void write_message(const Head& head, Bytes body);
+  void write_message(const Head& head, base::Bytes body);
   void commit(std::size_t size);
   void hold_back(std::size_t size);
   void stamp(std::size_t size);
@@ -84,8 +84,8 @@ class ShmConnection final : public SocketConnection {
   void wait(int milliseconds);
   void before_hanging_up() override;
 
-  Mapping inbound_;
-  Mapping outbound_;
+  base::Mapping inbound_;
+  base::Mapping outbound_;
   std::uint64_t received_ = 0;
   std::uint64_t stamped_ = 0;
   std::size_t posted_count_ = 0;
@@ -107,8 +107,8 @@ class ShmConnection final : public SocketConnection {
   std::vector<std::uint64_t> offered_keys_;
 
   std::shared_ptr<ShmDomain> domain_;
-  Descriptor bell_;
-  Descriptor wake_set_;
+  base::Descriptor bell_;
+  base::Descriptor wake_set_;
   SocketWatch watch_;
 
   /// Small messages wait here for `flush`. Written to their slots one by one, each would wait for

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <thread>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib {
 namespace {
@@ -24,16 +24,16 @@ constexpr auto retry_pause = 5ms;
 }
 
 /// Returns 0 or an errno value.
-int connect_by(int socket, const SocketAddress& address, Deadline deadline) {
+int connect_by(int socket, const SocketAddress& address, base::Deadline deadline) {
   while (::connect(socket, address.get(), address.size) != 0) {
     if (errno == EINPROGRESS) {
-      if (!wait_for(socket, POLLOUT, deadline)) return ETIMEDOUT;
+      if (!base::wait_for(socket, POLLOUT, deadline)) return ETIMEDOUT;
       int code = 0;
       socklen_t size = sizeof code;
       return ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &code, &size) == 0 ? code : errno;
     }
     if (errno != EAGAIN) return errno;
-    if (Clock::now() >= deadline) return ETIMEDOUT;
+    if (base::Clock::now() >= deadline) return ETIMEDOUT;
     std::this_thread::sleep_for(retry_pause);  // A Unix listener's queue is full.
   }
   return 0;
@@ -51,41 +51,41 @@ void expect_welcome(Verdict verdict, const std::string& name) {
 }
 
 bool answer(int socket, Verdict verdict, std::span<const int> descriptors) {
-  return send_with_descriptors(socket, std::as_bytes(std::span(&verdict, 1)), descriptors) == 1;
+  return base::send_with_descriptors(socket, std::as_bytes(std::span(&verdict, 1)), descriptors) == 1;
 }
 
 }  // namespace
 
-Descriptor open_socket(const SocketAddress& address, int type) {
-  return own(::socket(address.storage.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+base::Descriptor open_socket(const SocketAddress& address, int type) {
+  return base::own(::socket(address.storage.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
              "create a socket");
 }
 
-Descriptor listen_at(SocketAddress& address, int type) {
-  Descriptor socket = open_socket(address, type);
-  if (::bind(socket.get(), address.get(), address.size) != 0) throw_errno("bind a socket");
-  if (::listen(socket.get(), SOMAXCONN) != 0) throw_errno("listen");
-  if (::getsockname(socket.get(), address.get(), &address.size) != 0) throw_errno("name a socket");
+base::Descriptor listen_at(SocketAddress& address, int type) {
+  base::Descriptor socket = open_socket(address, type);
+  if (::bind(socket.get(), address.get(), address.size) != 0) base::throw_errno("bind a socket");
+  if (::listen(socket.get(), SOMAXCONN) != 0) base::throw_errno("listen");
+  if (::getsockname(socket.get(), address.get(), &address.size) != 0) base::throw_errno("name a socket");
   return socket;
 }
 
-std::vector<Descriptor> dial(int socket, const SocketAddress& address, const std::string& name,
+std::vector<base::Descriptor> dial(int socket, const SocketAddress& address, const std::string& name,
                              const Token& token, std::span<const int> descriptors,
-                             Deadline deadline) {
+                             base::Deadline deadline) {
   if (const int code = connect_by(socket, address, deadline); code != 0) {
-    throw_not_connected(Cause::Unreachable, name, errno_text(code));
+    throw_not_connected(Cause::Unreachable, name, base::errno_text(code));
   }
-  if (send_with_descriptors(socket, make_hello(token), descriptors) != sizeof(Hello)) {
-    if (errno == ETOOMANYREFS) throw_errno("pass descriptors (raise the limit with ulimit -n)");
-    throw_not_connected(Cause::Unreachable, name, errno_text(errno));
+  if (base::send_with_descriptors(socket, make_hello(token), descriptors) != sizeof(Hello)) {
+    if (errno == ETOOMANYREFS) base::throw_errno("pass descriptors (raise the limit with ulimit -n)");
+    throw_not_connected(Cause::Unreachable, name, base::errno_text(errno));
   }
-  while (wait_for(socket, POLLIN, deadline)) {
+  while (base::wait_for(socket, POLLIN, deadline)) {
     Verdict verdict{};
-    std::vector<Descriptor> received;
+    std::vector<base::Descriptor> received;
     const auto size =
-        receive_with_descriptors(socket, std::as_writable_bytes(std::span(&verdict, 1)), received);
+        base::receive_with_descriptors(socket, std::as_writable_bytes(std::span(&verdict, 1)), received);
     if (size < 0 && errno == EAGAIN) continue;
-    if (size < 0 && errno == EMFILE) throw_errno("receive descriptors");
+    if (size < 0 && errno == EMFILE) base::throw_errno("receive descriptors");
     if (size <= 0) throw_not_connected(Cause::Unreachable, name, "it hung up without an answer");
     expect_welcome(verdict, name);
     return received;
@@ -94,14 +94,14 @@ std::vector<Descriptor> dial(int socket, const SocketAddress& address, const std
 }
 
 bool welcome(int socket, std::span<const int> descriptors) {
-  return !wait_for(socket, POLLRDHUP, Deadline{}) && answer(socket, Verdict::Welcome, descriptors);
+  return !base::wait_for(socket, POLLRDHUP, base::Deadline{}) && answer(socket, Verdict::Welcome, descriptors);
 }
 
-std::unique_ptr<Connection> SocketListener::accept(const Token& token, Deadline deadline) {
+std::unique_ptr<Connection> SocketListener::accept(const Token& token, base::Deadline deadline) {
   try {
     while (true) {
       if (auto connection = attend(token, deadline)) return connection;
-      if (Clock::now() >= deadline) return nullptr;
+      if (base::Clock::now() >= deadline) return nullptr;
     }
   } catch (const std::system_error& error) {
     throw TransportError(Cause::Unavailable,
@@ -110,16 +110,16 @@ std::unique_ptr<Connection> SocketListener::accept(const Token& token, Deadline 
 }
 
 /// Waits once, and then deals with whatever is ready.
-std::unique_ptr<Connection> SocketListener::attend(const Token& token, Deadline deadline) {
+std::unique_ptr<Connection> SocketListener::attend(const Token& token, base::Deadline deadline) {
   std::erase_if(callers_, [](const Caller& caller) { return !caller.socket; });
-  const bool paused = Clock::now() < paused_until_;
+  const bool paused = base::Clock::now() < paused_until_;
   std::vector<pollfd> watched;
   watched.reserve(callers_.size() + 1);
   for (const Caller& caller : callers_) watched.push_back({caller.socket.get(), POLLIN, 0});
   watched.push_back({paused ? -1 : socket_.get(), POLLIN, 0});
-  const int timeout = milliseconds_until(paused ? std::min(deadline, paused_until_) : deadline);
+  const int timeout = base::milliseconds_until(paused ? std::min(deadline, paused_until_) : deadline);
   if (::poll(watched.data(), watched.size(), timeout) < 0 && errno != EINTR) {
-    throw_errno("wait for callers");
+    base::throw_errno("wait for callers");
   }
   for (std::size_t i = 0; i < callers_.size(); ++i) {
     if (watched[i].revents == 0) continue;
@@ -130,15 +130,15 @@ std::unique_ptr<Connection> SocketListener::attend(const Token& token, Deadline 
 
 /// Leaves the caller without its socket, unless there is more to hear.
 std::unique_ptr<Connection> SocketListener::hear(Caller& caller, const Token& token) {
-  const auto size = receive_with_descriptors(
-      caller.socket.get(), MutableBytes(caller.hello).subspan(caller.heard), caller.descriptors);
+  const auto size = base::receive_with_descriptors(
+      caller.socket.get(), base::MutableBytes(caller.hello).subspan(caller.heard), caller.descriptors);
   if (size < 0 && errno == EAGAIN) return nullptr;
   if (size > 0) caller.heard += static_cast<std::size_t>(size);
   const bool whole = caller.heard == sizeof(Hello);
   if (size > 0 && !whole && caller.descriptors.empty()) return nullptr;
 
-  Descriptor socket = std::move(caller.socket);
-  std::vector<Descriptor> descriptors = std::move(caller.descriptors);
+  base::Descriptor socket = std::move(caller.socket);
+  std::vector<base::Descriptor> descriptors = std::move(caller.descriptors);
   const Verdict verdict = whole ? judge(caller.hello, token) : Verdict::Stranger;
   if (verdict == Verdict::Stranger) return nullptr;
   if (verdict != Verdict::Welcome) {
@@ -154,7 +154,7 @@ std::unique_ptr<Connection> SocketListener::hear(Caller& caller, const Token& to
 
 bool SocketListener::take_call() {
   std::erase_if(callers_, [](const Caller& caller) { return !caller.socket; });
-  Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  base::Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (socket) {
     if (callers_.size() == max_strangers) callers_.pop_front();
     callers_.push_back({std::move(socket)});
@@ -162,7 +162,7 @@ bool SocketListener::take_call() {
   }
   if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
     // A connection needs several descriptors, so dropping one stranger would not be enough.
-    if (callers_.empty()) paused_until_ = after(retry_pause);
+    if (callers_.empty()) paused_until_ = base::after(retry_pause);
     callers_.clear();
   }
   return false;

@@ -5,7 +5,7 @@
 #include <deque>
 #include <vector>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "rdmalib/transport/socket/hello.hpp"
 
 namespace rdmalib {
@@ -19,16 +19,16 @@ struct SocketAddress {
 };
 
 /// Non-blocking, and closed on exec.
-Descriptor open_socket(const SocketAddress& address, int type);
+base::Descriptor open_socket(const SocketAddress& address, int type);
 
 /// A listening socket. Puts the port that it got into `address`.
-Descriptor listen_at(SocketAddress& address, int type);
+base::Descriptor listen_at(SocketAddress& address, int type);
 
 /// Connects `socket`, presents the token with `descriptors`, and returns those that come with the
 /// welcome. `name` is what errors call the listener.
-std::vector<Descriptor> dial(int socket, const SocketAddress& address, const std::string& name,
+std::vector<base::Descriptor> dial(int socket, const SocketAddress& address, const std::string& name,
                              const Token& token, std::span<const int> descriptors,
-                             Deadline deadline);
+                             base::Deadline deadline);
 
 /// Tells a caller that it is in. False if it has gone.
 bool welcome(int socket, std::span<const int> descriptors);
@@ -39,32 +39,32 @@ class SocketListener : public Listener {
   /// When one more calls, the one that has been silent for longest is dropped.
   static constexpr std::size_t max_strangers = 64;
 
-  SocketListener(Descriptor socket, Endpoint endpoint)
+  SocketListener(base::Descriptor socket, Endpoint endpoint)
       : socket_(std::move(socket)), endpoint_(std::move(endpoint)) {}
 
   [[nodiscard]] const Endpoint& endpoint() const final { return endpoint_; }
-  std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) final;
+  std::unique_ptr<Connection> accept(const Token& token, base::Deadline deadline) final;
 
  private:
   struct Caller {
-    Descriptor socket;
+    base::Descriptor socket;
     Hello hello{};
     std::size_t heard = 0;
-    std::vector<Descriptor> descriptors{};
+    std::vector<base::Descriptor> descriptors{};
   };
 
   /// Makes the connection and welcomes a caller that had the token. Null if it has gone.
-  virtual std::unique_ptr<Connection> admit(Descriptor socket,
-                                            std::vector<Descriptor> descriptors) = 0;
+  virtual std::unique_ptr<Connection> admit(base::Descriptor socket,
+                                            std::vector<base::Descriptor> descriptors) = 0;
 
-  std::unique_ptr<Connection> attend(const Token& token, Deadline deadline);
+  std::unique_ptr<Connection> attend(const Token& token, base::Deadline deadline);
   std::unique_ptr<Connection> hear(Caller& caller, const Token& token);
   bool take_call();
 
-  Descriptor socket_;
+  base::Descriptor socket_;
   Endpoint endpoint_;
   std::deque<Caller> callers_;
-  Deadline paused_until_;
+  base::Deadline paused_until_;
 };
 
 }  // namespace rdmalib

@@ -14,20 +14,20 @@ static_assert(token_at + sizeof(Token) == sizeof(Hello));
 
 Hello make_hello(const Token& token, std::uint32_t version) {
   Hello hello{};
-  store(hello.data(), mark);
-  store(&hello[version_at], version);
+  base::store(hello.data(), mark);
+  base::store(&hello[version_at], version);
   std::ranges::copy(token, &hello[token_at]);
   return hello;
 }
 
 Verdict judge(const Hello& hello, const Token& token) {
-  if (load<std::uint32_t>(hello.data()) != mark) return Verdict::Stranger;
+  if (base::load<std::uint32_t>(hello.data()) != mark) return Verdict::Stranger;
   volatile unsigned difference = 0;  // Volatile, so that the compiler cannot stop early.
   for (std::size_t i = 0; i < token.size(); ++i) {
     difference = difference | std::to_integer<unsigned>(hello[token_at + i] ^ token[i]);
   }
   if (difference != 0) return Verdict::WrongToken;
-  const bool same_version = load<std::uint32_t>(&hello[version_at]) == socket_protocol_version;
+  const bool same_version = base::load<std::uint32_t>(&hello[version_at]) == socket_protocol_version;
   return same_version ? Verdict::Welcome : Verdict::WrongVersion;
 }
 

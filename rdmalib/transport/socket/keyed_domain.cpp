@@ -12,7 +12,7 @@ namespace {
 /// Keeps the memory's alignment, and tells a peer nothing else of where it is. Never 0.
 std::uint64_t first_address(const Memory& memory) {
   constexpr std::uint64_t alignment = 4096;
-  return alignment + address_of(memory.bytes.data()) % alignment;
+  return alignment + base::address_of(memory.bytes.data()) % alignment;
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ const std::shared_ptr<Registration>& KeyedDomain::registration_of(const Region& 
 }
 
 std::uint64_t KeyedDomain::take_key() {
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   if (free_indexes_.empty()) {
     if (indexes_ == max_regions_) {
       throw OutOfMemory(fmt::format(
@@ -87,7 +87,7 @@ std::uint64_t KeyedDomain::take_key() {
 }
 
 void KeyedDomain::give_back(std::uint64_t key) {
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   publish(index_of(key), 0);
   free_indexes_.push_back(index_of(key));
 }

@@ -5,8 +5,8 @@
 #include <shared_mutex>
 #include <vector>
 
-#include "rdmalib/os/fork.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/fork.hpp"
+#include "base/os/locks.hpp"
 #include "rdmalib/transport/checks.hpp"
 
 namespace rdmalib {
@@ -61,9 +61,9 @@ class KeyedDomain : public Domain {
   std::uint64_t take_key();
   void give_back(std::uint64_t key);
 
-  ForkMark mark_;
+  base::ForkMark mark_;
   std::size_t max_regions_;
-  Mutex mutex_;
+  base::Mutex mutex_;
   std::uint64_t generation_ RFAAS_GUARDED_BY(mutex_) = 0;
   std::size_t indexes_ RFAAS_GUARDED_BY(mutex_) = 0;
   std::vector<std::size_t> free_indexes_ RFAAS_GUARDED_BY(mutex_);
@@ -73,9 +73,9 @@ class KeyedDomain : public Domain {
 /// gets one of its own.
 template <class SomeDomain>
 std::shared_ptr<SomeDomain> process_domain() {
-  static Mutex mutex;
+  static base::Mutex mutex;
   static std::weak_ptr<SomeDomain> current;
-  const Lock lock(mutex);
+  const base::Lock lock(mutex);
   auto domain = current.lock();
   if (!domain || domain->inherited()) current = domain = std::make_shared<SomeDomain>();
   return domain;

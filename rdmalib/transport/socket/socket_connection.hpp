@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/fork.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/fork.hpp"
 #include "rdmalib/transport/connection.hpp"
 
 namespace rdmalib {
@@ -11,7 +11,7 @@ namespace rdmalib {
 /// A connection that rests on a socket, and keeps its first error.
 class SocketConnection : public Connection {
  protected:
-  explicit SocketConnection(Descriptor socket) : socket_(std::move(socket)) {}
+  explicit SocketConnection(base::Descriptor socket) : socket_(std::move(socket)) {}
 
   [[nodiscard]] int socket() const { return socket_.get(); }
 
@@ -41,8 +41,8 @@ class SocketConnection : public Connection {
   [[noreturn]] void throw_first_error() const;
 
   std::optional<TransportError> first_error_;
-  Descriptor socket_;
-  ForkMark mark_;
+  base::Descriptor socket_;
+  base::ForkMark mark_;
 };
 
 /// The peer sent what no correct one would.

@@ -5,22 +5,22 @@
 
 #include <cerrno>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/connection.hpp"
 
 namespace rdmalib {
 
-Descriptor make_bell() {
-  return own(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd");
+base::Descriptor make_bell() {
+  return base::own(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd");
 }
 
-void ring(const Descriptor& bell) { ::eventfd_write(bell.get(), 1); }
+void ring(const base::Descriptor& bell) { ::eventfd_write(bell.get(), 1); }
 
-Descriptor make_wake_set(const Descriptor& bell, std::uint32_t events) {
-  Descriptor set = own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
+base::Descriptor make_wake_set(const base::Descriptor& bell, std::uint32_t events) {
+  base::Descriptor set = base::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
   epoll_event event{events, {.u64 = 0}};
   if (::epoll_ctl(set.get(), EPOLL_CTL_ADD, bell.get(), &event) != 0) {
-    throw_errno("watch an eventfd");
+    base::throw_errno("watch an eventfd");
   }
   return set;
 }
@@ -31,7 +31,7 @@ void SocketWatch::update(int wake_set, int socket, bool output_pending) {
   epoll_event event{events, {.u64 = tag}};
   if (::epoll_ctl(wake_set, events_ == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, socket, &event) != 0) {
     throw TransportError(TransportError::Cause::Unavailable,
-                         "cannot watch a connection's socket: " + errno_text(errno));
+                         "cannot watch a connection's socket: " + base::errno_text(errno));
   }
   events_ = events;
 }

@@ -2,16 +2,16 @@
 
 #include <cstdint>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rdmalib {
 
 /// An eventfd, non-blocking and closed on exec.
-Descriptor make_bell();
-void ring(const Descriptor& bell);
+base::Descriptor make_bell();
+void ring(const base::Descriptor& bell);
 
 /// An epoll descriptor that watches the bell for `events`.
-Descriptor make_wake_set(const Descriptor& bell, std::uint32_t events);
+base::Descriptor make_wake_set(const base::Descriptor& bell, std::uint32_t events);
 
 /// Keeps a socket in a wake set, watched for input and, while there is any to send, for room for
 /// output. It enters the kernel only when that changes.

@@ -33,18 +33,18 @@ bool is_valid(const Frame& frame) {
 
 FrameBytes encode(const Frame& frame) {
   FrameBytes bytes{};
-  store(bytes.data(), frame.kind);
-  store(&bytes[size_at], frame.size);
-  store(&bytes[address_at], frame.target.address);
-  store(&bytes[key_at], frame.target.key);
-  store(&bytes[operand_at], frame.operand);
-  store(&bytes[expected_at], frame.expected);
+  base::store(bytes.data(), frame.kind);
+  base::store(&bytes[size_at], frame.size);
+  base::store(&bytes[address_at], frame.target.address);
+  base::store(&bytes[key_at], frame.target.key);
+  base::store(&bytes[operand_at], frame.operand);
+  base::store(&bytes[expected_at], frame.expected);
   return bytes;
 }
 
 Frame decode(std::span<const std::byte, frame_size> bytes) {
-  const auto word = [&](std::size_t at) { return load<std::uint64_t>(&bytes[at]); };
-  const Frame frame{load<FrameKind>(bytes.data()),
+  const auto word = [&](std::size_t at) { return base::load<std::uint64_t>(&bytes[at]); };
+  const Frame frame{base::load<FrameKind>(bytes.data()),
                     word(size_at),
                     {word(address_at), word(key_at)},
                     word(operand_at),

@@ -19,7 +19,7 @@ std::uint64_t apply_atomic(const Frame& frame, std::byte* target) {
 }  // namespace
 
 Inbox::Inbox(Outbox& outbox)
-    : outbox_(&outbox), memory_(Mapping::anonymous(staging_size + ring_slots * slot_size)) {}
+    : outbox_(&outbox), memory_(base::Mapping::anonymous(staging_size + ring_slots * slot_size)) {}
 
 std::byte* Inbox::slot(std::uint64_t number) const {
   return memory_.data() + staging_size + number % ring_slots * slot_size + body_padding;
@@ -33,7 +33,7 @@ Inbox::Room Inbox::room() {
 void Inbox::received(std::size_t size) {
   const std::size_t direct = std::min(size, landing_.size());
   if (direct != 0) landed(direct);
-  Bytes rest = memory_.bytes().first(staged_ + size - direct);
+  base::Bytes rest = memory_.bytes().first(staged_ + size - direct);
   while (!denied_ && rest.size() >= (landing_.empty() ? frame_size : 1)) {
     if (landing_.empty()) {
       begin(decode(rest.first<frame_size>()));
@@ -41,7 +41,7 @@ void Inbox::received(std::size_t size) {
       continue;
     }
     const std::size_t part = std::min(rest.size(), landing_.size());
-    if (const auto hold = hold_target(); !denied_) copy_bytes(landing_.data(), rest.data(), part);
+    if (const auto hold = hold_target(); !denied_) base::copy_bytes(landing_.data(), rest.data(), part);
     if (!denied_) landed(part);
     rest = rest.subspan(part);
   }
@@ -98,7 +98,7 @@ void Inbox::begin_access(Access wanted) {
     deny();
     return;
   }
-  const MutableBytes bytes =
+  const base::MutableBytes bytes =
       region->memory().bytes.subspan(region->grant().offset_of(frame_.target), frame_.size);
   if (wanted == Access::RemoteWrite) {
     target_ = exposed_[index];
@@ -159,7 +159,7 @@ void Inbox::expect_reply(std::span<const Piece> pieces, std::size_t size) {
   }
 }
 
-MutableBytes Inbox::take_message() {
+base::MutableBytes Inbox::take_message() {
   const std::uint64_t number = taken_++;
   __builtin_prefetch(slot(taken_));
   return {slot(number), message_sizes_[number % ring_slots]};

@@ -13,8 +13,8 @@ class Inbox {
  public:
   /// Where the next bytes go: into `direct` until that is full, and then into `staging`.
   struct Room {
-    MutableBytes direct;
-    MutableBytes staging;
+    base::MutableBytes direct;
+    base::MutableBytes staging;
     Registration::Hold hold;  ///< To be let go before received().
   };
 
@@ -29,7 +29,7 @@ class Inbox {
   void expect_reply(std::span<const Piece> pieces, std::size_t size);
 
   [[nodiscard]] bool has_message() const { return taken_ != messages_; }
-  MutableBytes take_message();
+  base::MutableBytes take_message();
 
   [[nodiscard]] std::uint64_t messages() const { return messages_; }
   [[nodiscard]] std::uint64_t replies() const { return replies_; }
@@ -39,7 +39,7 @@ class Inbox {
   /// Up to about this size, copying a payload costs less than a second system call for it.
   static constexpr std::size_t staging_size = 128 << 10;
   static constexpr std::size_t body_padding = 8;  ///< In front of a head, to align its body.
-  static constexpr std::size_t slot_size = round_up(body_padding + max_message_size, 64);
+  static constexpr std::size_t slot_size = base::round_up(body_padding + max_message_size, 64);
 
   [[nodiscard]] std::byte* slot(std::uint64_t number) const;
   void begin(const Frame& frame);
@@ -51,11 +51,11 @@ class Inbox {
   void deny();
 
   Outbox* outbox_;
-  Mapping memory_;  ///< The staging area, and then the slots.
+  base::Mapping memory_;  ///< The staging area, and then the slots.
   std::size_t staged_ = 0;
 
   Frame frame_;
-  MutableBytes landing_;  ///< Where the frame's payload goes next. Empty between frames.
+  base::MutableBytes landing_;  ///< Where the frame's payload goes next. Empty between frames.
   std::uint64_t payload_left_ = 0;
   std::shared_ptr<Registration> target_;  ///< The region that landing_ is in, for a Write.
   bool denied_ = false;
@@ -65,7 +65,7 @@ class Inbox {
   std::uint64_t taken_ = 0;
 
   Fifo<std::size_t> reply_sizes_;
-  Fifo<MutableBytes> reply_pieces_;
+  Fifo<base::MutableBytes> reply_pieces_;
   std::uint64_t replies_ = 0;
 
   std::vector<std::shared_ptr<Registration>> exposed_;

@@ -42,7 +42,7 @@ void Outbox::push(Span span) {
 
 void Outbox::add(const Frame& frame) { push({.size = frame_size, .copy = encode(frame)}); }
 
-void Outbox::add_borrowed(Bytes bytes) {
+void Outbox::add_borrowed(base::Bytes bytes) {
   if (!bytes.empty()) push({bytes.data(), bytes.size()});
 }
 
@@ -74,7 +74,7 @@ void Outbox::begin_reply(std::size_t size) {
   add({FrameKind::Reply, size});
 }
 
-void Outbox::add_reply(Bytes bytes, std::shared_ptr<Registration> source) {
+void Outbox::add_reply(base::Bytes bytes, std::shared_ptr<Registration> source) {
   begin_reply(bytes.size());
   push({bytes.data(), bytes.size(), Ends::Reply, std::move(source)});
 }
@@ -82,7 +82,7 @@ void Outbox::add_reply(Bytes bytes, std::shared_ptr<Registration> source) {
 void Outbox::add_reply(std::uint64_t word) {
   begin_reply(word_size);
   Span span{.size = word_size, .ends = Ends::Reply};
-  store(span.copy.data(), word);
+  base::store(span.copy.data(), word);
   push(std::move(span));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/fifo.hpp"
 #include "rdmalib/transport/socket/keyed_domain.hpp"
 #include "rdmalib/transport/tcp/frame.hpp"
@@ -11,7 +11,7 @@ namespace rdmalib::tcp {
 class Outbox {
  public:
   void add(const Frame& frame);
-  void add_borrowed(Bytes bytes);
+  void add_borrowed(base::Bytes bytes);
 
   /// Throws std::length_error if a whole ring of messages is still here.
   void check_credit() const;
@@ -20,7 +20,7 @@ class Outbox {
   std::byte* add_message(std::size_t size);
 
   /// A reply to a read, whose bytes are taken from the region as the socket has room for them.
-  void add_reply(Bytes bytes, std::shared_ptr<Registration> source);
+  void add_reply(base::Bytes bytes, std::shared_ptr<Registration> source);
   void add_reply(std::uint64_t word);
 
   /// Sends what the socket takes. False if the socket has failed. Throws TransportError if a region
@@ -53,7 +53,7 @@ class Outbox {
   std::uint64_t added_ = 0;
   std::uint64_t sent_ = 0;
   std::size_t replies_ = 0;
-  Mapping buffer_ = Mapping::anonymous((ring_slots + 1) * slot_size);  // One more, to wrap around.
+  base::Mapping buffer_ = base::Mapping::anonymous((ring_slots + 1) * slot_size);  // One more, to wrap around.
   std::size_t next_message_ = 0;
   std::size_t messages_ = 0;
 };

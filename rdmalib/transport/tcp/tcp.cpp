@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/tcp/tcp_connection.hpp"
 
 namespace rdmalib::tcp {
@@ -14,8 +14,8 @@ class TcpListener final : public SocketListener {
   using SocketListener::SocketListener;
 
  private:
-  std::unique_ptr<Connection> admit(Descriptor socket,
-                                    std::vector<Descriptor> /*passed*/) override {
+  std::unique_ptr<Connection> admit(base::Descriptor socket,
+                                    std::vector<base::Descriptor> /*passed*/) override {
     const int number = socket.get();
     auto connection = std::make_unique<TcpConnection>(std::move(socket));
     return welcome(number, {}) ? std::move(connection) : nullptr;
@@ -36,7 +36,7 @@ SocketAddress ip_address(const std::string& address, std::uint16_t port) {
     std::memcpy(&result.storage, &v6, sizeof v6);
   } else {
     throw TransportError(TransportError::Cause::Unavailable,
-                         fmt::format("'{}' is not an IPv4 or IPv6 address", printable(address)));
+                         fmt::format("'{}' is not an IPv4 or IPv6 address", base::printable(address)));
   }
   return result;
 }
@@ -47,9 +47,9 @@ std::uint16_t port_of(const SocketAddress& address) {
                    : reinterpret_cast<const sockaddr_in6&>(address.storage).sin6_port);
 }
 
-std::pair<Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address) {
+std::pair<base::Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address) {
   SocketAddress bound = ip_address(address, 0);
-  Descriptor socket = listen_at(bound, SOCK_STREAM);
+  base::Descriptor socket = listen_at(bound, SOCK_STREAM);
   return {std::move(socket), Endpoint{kind, address, port_of(bound), true}};
 }
 
@@ -58,16 +58,16 @@ std::unique_ptr<Listener> listen(const std::string& address) {
   return std::make_unique<TcpListener>(std::move(socket), std::move(endpoint));
 }
 
-Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline deadline,
+base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
                          const std::string& source_address) {
   const SocketAddress address = ip_address(endpoint.address, endpoint.port);
-  Descriptor socket = open_socket(address, SOCK_STREAM);
+  base::Descriptor socket = open_socket(address, SOCK_STREAM);
   if (!source_address.empty()) {
     const SocketAddress source = ip_address(source_address, 0);
     const std::string action = "go out from " + source_address;
-    if (::bind(socket.get(), source.get(), source.size) != 0) throw_errno(action);
+    if (::bind(socket.get(), source.get(), source.size) != 0) base::throw_errno(action);
   }
-  dial(socket.get(), address, format_address(endpoint.address, endpoint.port), token, {}, deadline);
+  dial(socket.get(), address, base::format_address(endpoint.address, endpoint.port), token, {}, deadline);
   return socket;
 }
 
@@ -75,7 +75,7 @@ Driver driver() {
   return {[](const std::string& address, const TransportOptions& /*options*/) {
             return listen(address);
           },
-          [](const Endpoint& endpoint, const Token& token, Deadline deadline,
+          [](const Endpoint& endpoint, const Token& token, base::Deadline deadline,
              const TransportOptions& options) -> std::unique_ptr<Connection> {
             return std::make_unique<TcpConnection>(
                 dial_listener(endpoint, token, deadline, options.source_address));

@@ -11,10 +11,10 @@ SocketAddress ip_address(const std::string& address, std::uint16_t port);
 std::uint16_t port_of(const SocketAddress& address);
 
 /// A socket that listens at a free port of the IP `address`, and how to reach it.
-std::pair<Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address);
+std::pair<base::Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address);
 
 /// A socket on which the listener has welcomed the token. Throws TransportError.
-Descriptor dial_listener(const Endpoint& endpoint, const Token& token, Deadline deadline,
+base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
                          const std::string& source_address);
 
 std::unique_ptr<Listener> listen(const std::string& address);

@@ -49,14 +49,14 @@ void avoid_pacing(int socket) {
 
 }  // namespace
 
-TcpConnection::TcpConnection(Descriptor socket)
+TcpConnection::TcpConnection(base::Descriptor socket)
     : SocketConnection(std::move(socket)),
       domain_(process_domain<KeyedDomain>()),
       bell_(make_bell()),
       wake_set_(make_wake_set(bell_, EPOLLIN)) {
   const int on = 1;
   if (::setsockopt(this->socket(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0) {
-    throw_errno("set TCP_NODELAY");
+    base::throw_errno("set TCP_NODELAY");
   }
   avoid_pacing(this->socket());
   set_traits({.needs_polling = true,
@@ -81,12 +81,12 @@ Ticket TcpConnection::start(Enqueue enqueue) {
   });
 }
 
-void TcpConnection::post(const Head& head, Bytes body) {
+void TcpConnection::post(const Head& head, base::Bytes body) {
   guarded([&] {
     check_message_size(head_size + body.size());
     std::byte* message = outbox_.add_message(head_size + body.size());
     std::memcpy(message, head.data(), head_size);
-    copy_bytes(message + head_size, body.data(), body.size());
+    base::copy_bytes(message + head_size, body.data(), body.size());
     batching_ = true;
   });
 }
@@ -98,7 +98,7 @@ void TcpConnection::flush() {
   });
 }
 
-void TcpConnection::send(const Head& head, Bytes body) {
+void TcpConnection::send(const Head& head, base::Bytes body) {
   post(head, body);
   flush();
 }
@@ -149,7 +149,7 @@ Ticket TcpConnection::compare_swap(const Piece& before, RemoteAddress word, std:
   return atomic({FrameKind::CompareSwap, word_size, word, desired, expected}, before);
 }
 
-MutableBytes TcpConnection::poll() {
+base::MutableBytes TcpConnection::poll() {
   return guarded([&] {
     if (batching_ && inbox_.has_message()) return inbox_.take_message();
     const bool idle = outbox_.empty() && unfinished_.empty();
@@ -159,7 +159,7 @@ MutableBytes TcpConnection::poll() {
       advance();
     }
     report_end();
-    return inbox_.has_message() ? inbox_.take_message() : MutableBytes{};
+    return inbox_.has_message() ? inbox_.take_message() : base::MutableBytes{};
   });
 }
 
@@ -192,13 +192,13 @@ void TcpConnection::arm() {
   });
 }
 
-void TcpConnection::sleep(Deadline deadline) {
+void TcpConnection::sleep(base::Deadline deadline) {
   guarded([&] {
     const std::uint64_t before = events();
     while (!inbox_.has_message() && !ended_ && events() == before) {
-      if (!wait_for(socket(), outbox_.empty() ? POLLIN : POLLIN | POLLOUT, deadline)) return;
+      if (!base::wait_for(socket(), outbox_.empty() ? POLLIN : POLLIN | POLLOUT, deadline)) return;
       advance();
-      if (Clock::now() >= deadline) return;
+      if (base::Clock::now() >= deadline) return;
     }
   });
 }

@@ -8,15 +8,15 @@ namespace rdmalib::tcp {
 
 class TcpConnection final : public SocketConnection {
  public:
-  explicit TcpConnection(Descriptor socket);
+  explicit TcpConnection(base::Descriptor socket);
   ~TcpConnection() override { hang_up(); }
 
   Domain& domain() override { return *domain_; }
-  void send(const Head& head, Bytes body) override;
+  void send(const Head& head, base::Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
-  void post(const Head& head, Bytes body) override;
+  void post(const Head& head, base::Bytes body) override;
   void flush() override;
-  MutableBytes poll() override;
+  base::MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
   Ticket read(std::span<const Piece> into, RemoteAddress from) override;
@@ -27,7 +27,7 @@ class TcpConnection final : public SocketConnection {
   [[nodiscard]] bool has_unsent() const override { return !outbox_.empty(); }
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return wake_set_.get(); }
-  void sleep(Deadline deadline) override;
+  void sleep(base::Deadline deadline) override;
 
  private:
   /// A ticket is complete once the connection has sent and received this much in all.
@@ -58,8 +58,8 @@ class TcpConnection final : public SocketConnection {
   bool batching_ = false;  ///< The outbox has messages that wait for `flush`.
 
   /// The bell tells an armed waiter of what a call has already taken out of the socket.
-  Descriptor bell_;
-  Descriptor wake_set_;
+  base::Descriptor bell_;
+  base::Descriptor wake_set_;
   SocketWatch watch_;
   std::optional<std::uint64_t> armed_at_;  ///< events() when armed.
   bool rung_ = false;

@@ -4,7 +4,7 @@ add_library(rdmalib_verbs OBJECT
   cm_dialler.cpp cm_link.cpp cm_listener.cpp completion_queue.cpp device.cpp direct.cpp
   direct_link.cpp handles.cpp handshake.cpp inbox.cpp queue_pair.cpp send_queue.cpp sending.cpp
   verbs.cpp verbs_connection.cpp)
-target_link_libraries(rdmalib_verbs PRIVATE rdmalib_os PkgConfig::verbs)
+target_link_libraries(rdmalib_verbs PRIVATE rdmalib_headers PkgConfig::verbs)
 target_sources(rdmalib_transport PRIVATE $<TARGET_OBJECTS:rdmalib_verbs>)
 target_link_libraries(rdmalib_transport PRIVATE PkgConfig::verbs)
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/rdma_ports.hpp"
 
 namespace rdmalib::verbs {
@@ -14,7 +14,7 @@ std::string obstacle_to(const Card& card, const Settings& settings) {
   std::erase(devices, ' ');
   if (!devices.empty() &&
       ("," + devices + ",").find("," + card.device + ",") == std::string::npos) {
-    return fmt::format("is left out by {}={}", device_setting, printable(devices));
+    return fmt::format("is left out by {}={}", device_setting, base::printable(devices));
   }
   if (const auto port = number_setting(settings, port_setting); port && port != card.port) {
     return fmt::format("is left out by {}={}", port_setting, *port);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/tcp/tcp.hpp"
 #include "rdmalib/transport/verbs/cm_link.hpp"
 #include "rdmalib/transport/verbs/verbs.hpp"
@@ -15,7 +15,7 @@ namespace {
 /// One attempt to reach a listener.
 class Dialler {
  public:
-  Dialler(const Endpoint& endpoint, Deadline deadline) : endpoint_(endpoint), deadline_(deadline) {}
+  Dialler(const Endpoint& endpoint, base::Deadline deadline) : endpoint_(endpoint), deadline_(deadline) {}
 
   /// Lets rdma_cm choose the device, the port and the path.
   void resolve(const CmLink& link, const std::string& source_address,
@@ -30,7 +30,7 @@ class Dialler {
   [[noreturn]] void give_up_on_errno(int code) const;
 
   const Endpoint& endpoint_;
-  Deadline deadline_;
+  base::Deadline deadline_;
 };
 
 void Dialler::resolve(const CmLink& link, const std::string& source_address,
@@ -67,7 +67,7 @@ void Dialler::introduce(const CmLink& link, VerbsConnection& connection, const T
 
 int Dialler::resolution_timeout() const {
   constexpr std::chrono::seconds longest{30};
-  return std::max(milliseconds_until(std::min(deadline_, after(longest))), 1);
+  return std::max(base::milliseconds_until(std::min(deadline_, base::after(longest))), 1);
 }
 
 LinkEvent Dialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
@@ -93,20 +93,20 @@ void Dialler::check_version(const Handshake& peer) const {
 void Dialler::give_up(Cause cause, std::string_view reason) const {
   throw TransportError(cause,
                        fmt::format("cannot connect on verbs to {}: {}",
-                                   format_address(endpoint_.address, endpoint_.port), reason));
+                                   base::format_address(endpoint_.address, endpoint_.port), reason));
 }
 
 void Dialler::give_up_on_errno(int code) const {
   if (code == ENODEV || code == EADDRNOTAVAIL) {
     give_up(Cause::Unavailable, "no RDMA device of this machine leads there");
   }
-  give_up(Cause::Unreachable, errno_text(code));
+  give_up(Cause::Unreachable, base::errno_text(code));
 }
 
 }  // namespace
 
 std::unique_ptr<Connection> connect_through_cm(const Endpoint& endpoint, const Token& token,
-                                               Deadline deadline, const std::string& source_address,
+                                               base::Deadline deadline, const std::string& source_address,
                                                const Settings& settings) {
   const Dialler dialler(endpoint, deadline);
   auto owned = std::make_unique<CmLink>();

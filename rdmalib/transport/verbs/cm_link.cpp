@@ -6,8 +6,8 @@
 
 #include <cerrno>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib::verbs {
 namespace {
@@ -20,7 +20,7 @@ Owned<rdma_event_channel> open_channel() {
         Cause::Unavailable,
         fmt::format("cannot use rdma_cm: {}: {} (it needs an RDMA device and the kernel module "
                     "rdma_ucm)",
-                    manager, errno_text(errno)));
+                    manager, base::errno_text(errno)));
   }
   prepare_process();
   Owned<rdma_event_channel> channel(rdma_create_event_channel());
@@ -36,7 +36,7 @@ Owned<rdma_event_channel> open_channel() {
 
 LinkEvent copy_of(const rdma_cm_event& event) {
   const rdma_conn_param& peer = event.param.conn;
-  const Bytes data(static_cast<const std::byte*>(peer.private_data),
+  const base::Bytes data(static_cast<const std::byte*>(peer.private_data),
                    peer.private_data == nullptr ? 0 : peer.private_data_len);
   return {.type = event.event,
           .status = event.status,
@@ -61,7 +61,7 @@ bool is_abandoned(rdma_cm_id& id) {
 
 std::string describe(const LinkEvent& event) {
   const char* name = rdma_event_str(event.type);
-  if (event.status < 0) return fmt::format("{}, {}", name, errno_text(-event.status));
+  if (event.status < 0) return fmt::format("{}, {}", name, base::errno_text(-event.status));
   return event.status == 0 ? name : fmt::format("{}, reason {}", name, event.status);
 }
 
@@ -79,13 +79,13 @@ CmLink::CmLink(Owned<rdma_cm_id> request) : channel_(open_channel()), id_(std::m
   }
 }
 
-std::optional<LinkEvent> CmLink::next_event(Deadline deadline) const {
+std::optional<LinkEvent> CmLink::next_event(base::Deadline deadline) const {
   rdma_cm_event* event = nullptr;
   while (rdma_get_cm_event(channel(), &event) != 0) {
     if (errno != EAGAIN && errno != EINTR) {
       throw_error(Cause::Disconnected, "read an RDMA connection event", errno);
     }
-    if (Clock::now() >= deadline || !wait_for(descriptor(), POLLIN, deadline)) return std::nullopt;
+    if (base::Clock::now() >= deadline || !base::wait_for(descriptor(), POLLIN, deadline)) return std::nullopt;
   }
   const LinkEvent copy = copy_of(*event);
   rdma_ack_cm_event(event);
@@ -105,7 +105,7 @@ ibv_qp* CmLink::create_queue_pair(ibv_pd* domain, ibv_qp_init_attr& request) {
 
 std::optional<TransportError> CmLink::consume_events() {
   try {
-    while (const auto event = next_event(Deadline{})) {
+    while (const auto event = next_event(base::Deadline{})) {
       if (event->type == RDMA_CM_EVENT_ESTABLISHED || event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
         continue;
       }

@@ -33,7 +33,7 @@ class CmLink final : public Link {
   [[nodiscard]] rdma_event_channel* channel() const { return channel_.get(); }
 
   /// Waits until the deadline at most. `Deadline{}` only looks.
-  [[nodiscard]] std::optional<LinkEvent> next_event(Deadline deadline) const;
+  [[nodiscard]] std::optional<LinkEvent> next_event(base::Deadline deadline) const;
 
   [[nodiscard]] ibv_context* context() const override { return id_->verbs; }
   [[nodiscard]] std::uint8_t port() const override { return id_->port_num; }

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <vector>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/tcp/tcp.hpp"
 #include "rdmalib/transport/verbs/cm_link.hpp"
 #include "rdmalib/transport/verbs/verbs.hpp"
@@ -24,7 +24,7 @@ constexpr std::chrono::seconds hello_limit{10};
 /// Takes the same time wherever they differ.
 bool same_token(const Token& left, const Token& right) {
   const auto difference = [&](std::size_t at) {
-    return load<std::uint64_t>(&left[at]) ^ load<std::uint64_t>(&right[at]);
+    return base::load<std::uint64_t>(&left[at]) ^ base::load<std::uint64_t>(&right[at]);
   };
   static_assert(sizeof(Token) == 2 * sizeof(std::uint64_t));
   return (difference(0) | difference(sizeof(std::uint64_t))) == 0;
@@ -35,19 +35,19 @@ class CmListener final : public Listener {
   explicit CmListener(const std::string& address);
 
   [[nodiscard]] const Endpoint& endpoint() const override { return endpoint_; }
-  std::unique_ptr<Connection> accept(const Token& token, Deadline deadline) override;
+  std::unique_ptr<Connection> accept(const Token& token, base::Deadline deadline) override;
 
  private:
   struct Newcomer {
     std::unique_ptr<VerbsConnection> connection;
     Token token;
-    Deadline expiry;
+    base::Deadline expiry;
   };
 
   std::unique_ptr<Connection> take_greeted(const Token& token);
   void answer(const LinkEvent& request, const Token& token);
   void admit(Owned<rdma_cm_id> id, const LinkEvent& request);
-  void wait(Deadline deadline) const;
+  void wait(base::Deadline deadline) const;
   [[nodiscard]] bool has_room() const { return newcomers_.size() < max_newcomers; }
 
   CmLink link_;
@@ -75,16 +75,16 @@ CmListener::CmListener(const std::string& address)
   endpoint_.port = be16toh(rdma_get_src_port(id));
 }
 
-std::unique_ptr<Connection> CmListener::accept(const Token& token, Deadline deadline) {
+std::unique_ptr<Connection> CmListener::accept(const Token& token, base::Deadline deadline) {
   while (true) {
     if (auto connection = take_greeted(token)) return connection;
-    const auto event = has_room() ? link_.next_event(Deadline{}) : std::nullopt;
+    const auto event = has_room() ? link_.next_event(base::Deadline{}) : std::nullopt;
     if (event && event->type == RDMA_CM_EVENT_CONNECT_REQUEST) answer(*event, token);
     if (event && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
       throw TransportError(Cause::Unavailable,
                            fmt::format("the RDMA device at {} was removed", endpoint_.address));
     }
-    if (Clock::now() >= deadline) return nullptr;
+    if (base::Clock::now() >= deadline) return nullptr;
     if (!event) wait(deadline);
   }
 }
@@ -99,7 +99,7 @@ std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
         greeted = std::move(newcomer.connection);
         break;
       }
-      if (!welcome || Clock::now() >= newcomer.expiry) newcomer.connection.reset();
+      if (!welcome || base::Clock::now() >= newcomer.expiry) newcomer.connection.reset();
     } catch (const TransportError&) {
       newcomer.connection.reset();
     }
@@ -137,17 +137,17 @@ void CmListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
   if (rdma_accept(accepted, &terms) != 0) {
     throw_error(Cause::Disconnected, "accept a connection", errno);
   }
-  newcomers_.push_back({std::move(connection), request.handshake->token, after(hello_limit)});
+  newcomers_.push_back({std::move(connection), request.handshake->token, base::after(hello_limit)});
 }
 
-void CmListener::wait(Deadline deadline) const {
+void CmListener::wait(base::Deadline deadline) const {
   std::vector<pollfd> watched;
   if (has_room()) watched.push_back({link_.descriptor(), POLLIN, 0});
   for (const Newcomer& newcomer : newcomers_) {
     watched.push_back({newcomer.connection->wake_descriptor(), POLLIN, 0});
     deadline = std::min(deadline, newcomer.expiry);
   }
-  if (::poll(watched.data(), watched.size(), milliseconds_until(deadline)) < 0 && errno != EINTR) {
+  if (::poll(watched.data(), watched.size(), base::milliseconds_until(deadline)) < 0 && errno != EINTR) {
     throw_error(Cause::Unavailable, "wait for a connection", errno);
   }
 }

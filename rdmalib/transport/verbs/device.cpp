@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <map>
 
-#include "rdmalib/os/locks.hpp"
-#include "rdmalib/os/signals.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/locks.hpp"
+#include "base/os/signals.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/socket/wake_set.hpp"
 
 namespace rdmalib::verbs {
@@ -21,9 +21,9 @@ constexpr int end_shift = 32;
 constexpr std::uint64_t end_mask = (std::uint64_t{1} << 31) - 1;
 constexpr std::uint64_t knows_end = std::uint64_t{1} << 63;
 
-std::uint64_t end_bits(MutableBytes bytes) {
+std::uint64_t end_bits(base::MutableBytes bytes) {
   if (bytes.size() > end_mask) return 0;
-  return knows_end | ((address_of(bytes.data()) + bytes.size()) & end_mask) << end_shift;
+  return knows_end | ((base::address_of(bytes.data()) + bytes.size()) & end_mask) << end_shift;
 }
 
 }  // namespace
@@ -39,14 +39,14 @@ Mailbox::Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue)
       queue_(&queue),
       bell_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
   if (!bell_) throw_cannot_create("an eventfd");
-  const Lock lock(device_.mutex_);
+  const base::Lock lock(device_.mutex_);
   device_.start_watching();
   device_.mailboxes_.push_back(this);
 }
 
 Mailbox::~Mailbox() {
   if (inherited()) return;  // A thread that the fork left behind may hold the lock.
-  const Lock lock(device_.mutex_);
+  const base::Lock lock(device_.mutex_);
   std::erase(device_.mailboxes_, this);
 }
 
@@ -84,16 +84,16 @@ Registration::Registration(const Memory& memory, std::shared_ptr<Device> device,
       device_(std::move(device)),
       local_(std::move(local)),
       exposed_(std::move(exposed)),
-      remote_start_{address_of(memory.bytes.data()), end_bits(memory.bytes)} {
+      remote_start_{base::address_of(memory.bytes.data()), end_bits(memory.bytes)} {
   if (!local_) return;
   local_key_ = local_->lkey;
   remote_start_.key |= (exposed_ ? exposed_ : local_)->rkey;
 }
 
 std::shared_ptr<Device> Device::of(ibv_context* context) {
-  static Mutex mutex;
+  static base::Mutex mutex;
   static std::map<ibv_context*, std::weak_ptr<Device>> devices;
-  const Lock lock(mutex);
+  const base::Lock lock(mutex);
   std::shared_ptr<Device> device = devices[context].lock();
   if (!device) {
     device = std::make_shared<Device>(context);
@@ -113,7 +113,7 @@ Device::Device(ibv_context* context)
   events_ = make_wake_set(stop_, EPOLLIN);
   epoll_event wanted{EPOLLIN, {.u64 = 1}};
   if (::epoll_ctl(events_.get(), EPOLL_CTL_ADD, context->async_fd, &wanted) != 0) {
-    throw_errno("watch an RDMA device");
+    base::throw_errno("watch an RDMA device");
   }
 }
 
@@ -121,7 +121,7 @@ Device::Device(ibv_context* context)
 /// events itself whenever it polls in vain or hears from its link.
 void Device::start_watching() {
   if (watcher_) return;
-  const BlockedSignals blocked;
+  const base::BlockedSignals blocked;
   try {
     watcher_ = std::make_unique<std::thread>([this] { watch_events(); });
   } catch (const std::system_error&) {
@@ -171,12 +171,12 @@ unsigned Device::access_flags(Access access) const {
   return flags;
 }
 
-Owned<ibv_mr> Device::pin(MutableBytes bytes, unsigned flags) const {
+Owned<ibv_mr> Device::pin(base::MutableBytes bytes, unsigned flags) const {
   Owned<ibv_mr> region(
-      ibv_reg_mr_iova2(domain_.get(), bytes.data(), bytes.size(), address_of(bytes.data()), flags));
+      ibv_reg_mr_iova2(domain_.get(), bytes.data(), bytes.size(), base::address_of(bytes.data()), flags));
   const int code = errno;
   if (region || code == EFAULT || code == EOPNOTSUPP) return region;
-  const std::string size = format_size(bytes.size());
+  const std::string size = base::format_size(bytes.size());
   if (is_out_of_memory(code)) throw_cannot_pin(size);
   throw_error(Cause::Unavailable, fmt::format("register {} with {}", size, name()), code);
 }
@@ -204,7 +204,7 @@ std::unique_ptr<Region> Device::register_memory(const Memory& memory) {
 }
 
 void Device::route_events() {
-  const Lock lock(mutex_);
+  const base::Lock lock(mutex_);
   ibv_async_event event{};
   while (ibv_get_async_event(context(), &event) == 0) {
     for (Mailbox* mailbox : mailboxes_) mailbox->post(event);

@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/os/descriptor.hpp"
-#include "rdmalib/os/locks.hpp"
+#include "base/os/descriptor.hpp"
+#include "base/os/locks.hpp"
 #include "rdmalib/transport/domain.hpp"
 #include "rdmalib/transport/verbs/handles.hpp"
 
@@ -39,7 +39,7 @@ class Mailbox {
   Device& device_;
   const ibv_qp* pair_;
   const ibv_cq* queue_;
-  Descriptor bell_;
+  base::Descriptor bell_;
   std::atomic<std::uint64_t> events_{0};
 };
 
@@ -85,7 +85,7 @@ class Device final : public Domain {
   std::unique_ptr<Region> register_memory(const Memory& memory) override;
 
   /// `flags` are ibv_access_flags. Null, or OutOfMemory, as for register_memory.
-  [[nodiscard]] Owned<ibv_mr> pin(MutableBytes bytes, unsigned flags) const;
+  [[nodiscard]] Owned<ibv_mr> pin(base::MutableBytes bytes, unsigned flags) const;
 
   [[nodiscard]] ibv_context* context() const { return domain_->context; }
   [[nodiscard]] ibv_pd* protection_domain() const { return domain_.get(); }
@@ -107,10 +107,10 @@ class Device final : public Domain {
   Owned<ibv_pd> domain_;
   ibv_device_attr limits_{};
   bool is_iwarp_;
-  Mutex mutex_;
+  base::Mutex mutex_;
   std::vector<Mailbox*> mailboxes_ RFAAS_GUARDED_BY(mutex_);
-  Descriptor stop_;
-  Descriptor events_;  ///< An epoll set of the device and of `stop_`.
+  base::Descriptor stop_;
+  base::Descriptor events_;  ///< An epoll set of the device and of `stop_`.
   std::unique_ptr<std::thread> watcher_;
 };
 

@@ -7,7 +7,7 @@
 
 #include <cerrno>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/tcp/tcp.hpp"
 #include "rdmalib/transport/verbs/direct_link.hpp"
 #include "rdmalib/transport/verbs/verbs.hpp"
@@ -27,10 +27,10 @@ void send_introduction(const DirectLink& link, const Offer& offer) {
   }
 }
 
-Introduction receive_introduction(int socket, Deadline deadline) {
+Introduction receive_introduction(int socket, base::Deadline deadline) {
   IntroductionBytes bytes{};
   for (std::size_t heard = 0; heard < bytes.size();) {
-    if (!wait_for(socket, POLLIN, deadline)) {
+    if (!base::wait_for(socket, POLLIN, deadline)) {
       throw TransportError(Cause::Unreachable, "it did not answer in time");
     }
     const auto size = ::recv(socket, &bytes[heard], bytes.size() - heard, 0);
@@ -46,14 +46,14 @@ Introduction receive_introduction(int socket, Deadline deadline) {
 
 class DirectListener final : public SocketListener {
  public:
-  DirectListener(std::pair<Descriptor, Endpoint> socket, const LocalPort& port)
+  DirectListener(std::pair<base::Descriptor, Endpoint> socket, const LocalPort& port)
       : SocketListener(std::move(socket.first), std::move(socket.second)), port_(port) {}
 
  private:
-  std::unique_ptr<Connection> admit(Descriptor socket,
-                                    std::vector<Descriptor> /*passed*/) override {
+  std::unique_ptr<Connection> admit(base::Descriptor socket,
+                                    std::vector<base::Descriptor> /*passed*/) override {
     if (!welcome(socket.get(), {})) return nullptr;
-    const Deadline deadline = after(meeting_time);
+    const base::Deadline deadline = base::after(meeting_time);
     auto owned = std::make_unique<DirectLink>(port_, std::move(socket));
     DirectLink& link = *owned;
     auto connection = std::make_unique<VerbsConnection>(std::move(owned));
@@ -62,7 +62,7 @@ class DirectListener final : public SocketListener {
     link.aim(connection->offer(), peer);
     send_introduction(link, connection->offer());
     while (!connection->heard_hello()) {
-      if (!wait_for(connection->wake_descriptor(), POLLIN, deadline)) return nullptr;
+      if (!base::wait_for(connection->wake_descriptor(), POLLIN, deadline)) return nullptr;
     }
     return connection;
   }
@@ -79,7 +79,7 @@ std::unique_ptr<Listener> listen_directly(const std::string& address, const Card
 }
 
 std::unique_ptr<Connection> connect_directly(const Endpoint& endpoint, const Token& token,
-                                             Deadline deadline, const Card& card,
+                                             base::Deadline deadline, const Card& card,
                                              const TransportOptions& options) {
   const LocalPort port(card, options.settings);
   auto owned = std::make_unique<DirectLink>(
@@ -98,7 +98,7 @@ std::unique_ptr<Connection> connect_directly(const Endpoint& endpoint, const Tok
     throw TransportError(
         error.cause() == Cause::Disconnected ? Cause::Unreachable : error.cause(),
         fmt::format("cannot connect on verbs from {} to {}: {}", card.name(),
-                    format_address(endpoint.address, endpoint.port), error.what()));
+                    base::format_address(endpoint.address, endpoint.port), error.what()));
   }
 }
 

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <map>
 
-#include "rdmalib/os/locks.hpp"
+#include "base/os/locks.hpp"
 
 namespace rdmalib::verbs {
 namespace {
@@ -16,9 +16,9 @@ namespace {
 /// A device is opened once, and stays open as those of rdma_cm do.
 ibv_context* open_device(const std::string& name) {
   prepare_process();
-  static Mutex mutex;
+  static base::Mutex mutex;
   static auto& open = *new std::map<std::string, ibv_context*>;
-  const Lock lock(mutex);
+  const base::Lock lock(mutex);
   ibv_context*& context = open[name];
   ibv_device_attr unused{};
   if (context != nullptr && ibv_query_device(context, &unused) == 0) return context;
@@ -95,10 +95,10 @@ LocalPort::LocalPort(const Card& card, const Settings& settings)
       static_cast<std::uint8_t>(number_setting(settings, service_level_setting).value_or(0));
 }
 
-DirectLink::DirectLink(const LocalPort& port, Descriptor socket)
+DirectLink::DirectLink(const LocalPort& port, base::Descriptor socket)
     : port_(port), socket_(std::move(socket)) {
   // A queue pair's number is used again, and packets of its last life must not fit the next.
-  fill_random(std::as_writable_bytes(std::span(&port_.address.first_packet, 1)));
+  base::fill_random(std::as_writable_bytes(std::span(&port_.address.first_packet, 1)));
   port_.address.first_packet &= 0xFFFFFF;
 }
 
@@ -131,7 +131,7 @@ ibv_ah_attr DirectLink::path_to(const PairAddress& peer) const {
   path.sl = port_.service_level;
   path.port_num = port_.number;
   if (own.needs_gid || peer.needs_gid || port_.traffic_class != 0 ||
-      load<std::uint64_t>(own.gid.data()) != load<std::uint64_t>(peer.gid.data())) {
+      base::load<std::uint64_t>(own.gid.data()) != base::load<std::uint64_t>(peer.gid.data())) {
     path.is_global = 1;
     std::memcpy(path.grh.dgid.raw, peer.gid.data(), peer.gid.size());
     path.grh.sgid_index = port_.gid_index;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "rdmalib/transport/verbs/handshake.hpp"
 #include "rdmalib/transport/verbs/link.hpp"
 
@@ -23,7 +23,7 @@ struct LocalPort {
 /// met stays open, since nothing else would tell that the peer has closed or died.
 class DirectLink final : public Link {
  public:
-  DirectLink(const LocalPort& port, Descriptor socket);
+  DirectLink(const LocalPort& port, base::Descriptor socket);
 
   [[nodiscard]] const PairAddress& address() const { return port_.address; }
 
@@ -42,7 +42,7 @@ class DirectLink final : public Link {
   void modify(ibv_qp_attr& attributes, int mask, std::string_view action);
 
   LocalPort port_;
-  Descriptor socket_;
+  base::Descriptor socket_;
   Owned<ibv_qp> pair_;
 };
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "rdmalib/os/sysfs.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/kernel_files.hpp"
+#include "base/text.hpp"
 #include "rdmalib/transport/verbs/backend.hpp"
 
 namespace rdmalib::verbs {
@@ -21,14 +21,14 @@ constexpr std::uint64_t least_lockable = std::uint64_t{2} << 20;
 Finding check_link(const Host& host, const Card& card, Status if_unusable) {
   const std::filesystem::path port =
       host.root / "sys/class/infiniband" / card.device / "ports" / std::to_string(card.port);
-  const std::string state = sysfs::value_in(port / "state");
+  const std::string state = base::value_in(port / "state");
   if (state == "ACTIVE") {
     return {"link", Status::Ok,
             fmt::format("{} is active: {}, {}", card.name(), card.network, format_rate(card.rate))};
   }
   return {"link", if_unusable,
           fmt::format("{} is {} (physically {})", card.name(), state,
-                      sysfs::value_in(port / "phys_state")),
+                      base::value_in(port / "phys_state")),
           state == "INIT" ? "the cable works: start a subnet manager, such as opensm, on the fabric"
                           : "check its cable and switch port, and bring its interface up with "
                             "ip link set INTERFACE up"};
@@ -50,15 +50,15 @@ Finding check_address(const Host& host, const Card& card, Status if_unusable) {
 }
 
 void check_device_files(const Host& host, const Cards& usable, Findings& findings) {
-  for (const auto& entry : sysfs::children(host.root / "sys/class/infiniband_verbs")) {
+  for (const auto& entry : base::children(host.root / "sys/class/infiniband_verbs")) {
     const std::filesystem::path file = host.root / "dev/infiniband" / entry.filename();
-    if (std::ranges::count(usable, sysfs::first_line(entry / "ibdev"), &Card::device) == 0 ||
+    if (std::ranges::count(usable, base::first_line(entry / "ibdev"), &Card::device) == 0 ||
         ::access(file.c_str(), R_OK | W_OK) == 0) {
       continue;
     }
     const int cause = errno;
     findings.push_back({"device", Status::Broken,
-                        fmt::format("cannot open {}: {}", file.string(), errno_text(cause)),
+                        fmt::format("cannot open {}: {}", file.string(), base::errno_text(cause)),
                         cause == ENOENT
                             ? "run modprobe ib_uverbs; in a container, pass /dev/infiniband in"
                             : "install rdma-core, whose udev rules open it to all users"});
@@ -68,7 +68,7 @@ void check_device_files(const Host& host, const Cards& usable, Findings& finding
 Finding check_locked_memory(const Host& host, bool has_card) {
   const std::string check = "locked-memory";
   if (!host.lockable_bytes) return {check, Status::Ok, "there is no limit"};
-  const std::string limit = "the limit is " + format_size(*host.lockable_bytes);
+  const std::string limit = "the limit is " + base::format_size(*host.lockable_bytes);
   if (!has_card) return {check, Status::Ok, limit + ", and only a card would need more"};
   const bool too_low = *host.lockable_bytes < least_lockable;
   return {check, too_low ? Status::Broken : Status::Warning,

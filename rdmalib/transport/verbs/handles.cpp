@@ -8,16 +8,16 @@
 #include <cerrno>
 #include <mutex>
 
-#include "rdmalib/os/fork.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/fork.hpp"
+#include "base/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 
 namespace rdmalib::verbs {
 namespace {
 
 /// Made when this process, or an ancestor, first used verbs.
-const ForkMark& first_use() {
-  static const ForkMark mark;
+const base::ForkMark& first_use() {
+  static const base::ForkMark mark;
   return mark;
 }
 
@@ -73,7 +73,7 @@ void Release::operator()(ibv_cq* queue) const {
 }
 
 void throw_error(Cause cause, std::string_view action, int code) {
-  throw TransportError(cause, fmt::format("cannot {}: {}", action, errno_text(code)));
+  throw TransportError(cause, fmt::format("cannot {}: {}", action, base::errno_text(code)));
 }
 
 // The kernel says EPERM when the limit is 0.
@@ -84,7 +84,7 @@ void throw_cannot_pin(std::string_view what) {
   if (::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     throw OutOfMemory(
         fmt::format("cannot pin {}: the locked-memory limit is {} (raise it with ulimit -l)", what,
-                    format_size(limit.rlim_cur)));
+                    base::format_size(limit.rlim_cur)));
   }
   throw OutOfMemory(fmt::format(
       "cannot pin {}: there is no locked-memory limit, but the kernel or the RDMA device has no "

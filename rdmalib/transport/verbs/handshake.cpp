@@ -31,26 +31,26 @@ constexpr std::size_t reads_answered_at = 69;
 HandshakeBytes encode(const Handshake& handshake) {
   const Offer& offer = handshake.offer;
   HandshakeBytes bytes{};
-  store(bytes.data(), magic);
-  store(&bytes[version_at], handshake.version);
-  store(&bytes[flags_at], static_cast<std::uint16_t>((offer.has_immediates ? immediates_flag : 0) |
+  base::store(bytes.data(), magic);
+  base::store(&bytes[version_at], handshake.version);
+  base::store(&bytes[flags_at], static_cast<std::uint16_t>((offer.has_immediates ? immediates_flag : 0) |
                                                      (offer.has_atomics ? atomics_flag : 0)));
-  store(&bytes[address_at], offer.ring_address);
-  store(&bytes[key_at], offer.ring_key);
-  store(&bytes[max_transfer_at], offer.max_transfer);
+  base::store(&bytes[address_at], offer.ring_address);
+  base::store(&bytes[key_at], offer.ring_key);
+  base::store(&bytes[max_transfer_at], offer.max_transfer);
   std::ranges::copy(handshake.token, &bytes[token_at]);
   return bytes;
 }
 
-std::optional<Handshake> decode_handshake(Bytes bytes) {
-  if (bytes.size() < flags_at || load<std::uint32_t>(bytes.data()) != magic) return std::nullopt;
-  Handshake handshake{.version = load<std::uint16_t>(&bytes[version_at])};
+std::optional<Handshake> decode_handshake(base::Bytes bytes) {
+  if (bytes.size() < flags_at || base::load<std::uint32_t>(bytes.data()) != magic) return std::nullopt;
+  Handshake handshake{.version = base::load<std::uint16_t>(&bytes[version_at])};
   if (handshake.version != handshake_version) return handshake;
   if (bytes.size() < sizeof(HandshakeBytes)) return std::nullopt;
-  const unsigned flags = load<std::uint16_t>(&bytes[flags_at]);
-  handshake.offer = {.ring_address = load<std::uint64_t>(&bytes[address_at]),
-                     .ring_key = load<std::uint32_t>(&bytes[key_at]),
-                     .max_transfer = load<std::uint32_t>(&bytes[max_transfer_at]),
+  const unsigned flags = base::load<std::uint16_t>(&bytes[flags_at]);
+  handshake.offer = {.ring_address = base::load<std::uint64_t>(&bytes[address_at]),
+                     .ring_key = base::load<std::uint32_t>(&bytes[key_at]),
+                     .max_transfer = base::load<std::uint32_t>(&bytes[max_transfer_at]),
                      .has_immediates = (flags & immediates_flag) != 0,
                      .has_atomics = (flags & atomics_flag) != 0};
   std::ranges::copy(bytes.subspan(token_at, sizeof(Token)), handshake.token.begin());
@@ -62,25 +62,25 @@ IntroductionBytes encode_introduction(const Introduction& introduction) {
   IntroductionBytes bytes{};
   std::ranges::copy(encode(introduction.handshake), bytes.begin());
   std::ranges::copy(address.gid, &bytes[gid_at]);
-  store(&bytes[number_at], address.number);
-  store(&bytes[first_packet_at], address.first_packet);
-  store(&bytes[lid_at], address.lid);
-  store(&bytes[mtu_at], address.mtu);
-  store(&bytes[needs_gid_at], static_cast<std::uint8_t>(address.needs_gid));
-  store(&bytes[reads_started_at], introduction.handshake.offer.reads_started);
-  store(&bytes[reads_answered_at], introduction.handshake.offer.reads_answered);
+  base::store(&bytes[number_at], address.number);
+  base::store(&bytes[first_packet_at], address.first_packet);
+  base::store(&bytes[lid_at], address.lid);
+  base::store(&bytes[mtu_at], address.mtu);
+  base::store(&bytes[needs_gid_at], static_cast<std::uint8_t>(address.needs_gid));
+  base::store(&bytes[reads_started_at], introduction.handshake.offer.reads_started);
+  base::store(&bytes[reads_answered_at], introduction.handshake.offer.reads_answered);
   return bytes;
 }
 
 std::optional<Introduction> decode_introduction(const IntroductionBytes& bytes) {
   std::optional<Handshake> handshake = decode_handshake(bytes);
   if (!handshake || handshake->version != handshake_version) return std::nullopt;
-  handshake->offer.reads_started = load<std::uint8_t>(&bytes[reads_started_at]);
-  handshake->offer.reads_answered = load<std::uint8_t>(&bytes[reads_answered_at]);
-  PairAddress address{.number = load<std::uint32_t>(&bytes[number_at]),
-                      .first_packet = load<std::uint32_t>(&bytes[first_packet_at]),
-                      .lid = load<std::uint16_t>(&bytes[lid_at]),
-                      .mtu = load<std::uint8_t>(&bytes[mtu_at]),
+  handshake->offer.reads_started = base::load<std::uint8_t>(&bytes[reads_started_at]);
+  handshake->offer.reads_answered = base::load<std::uint8_t>(&bytes[reads_answered_at]);
+  PairAddress address{.number = base::load<std::uint32_t>(&bytes[number_at]),
+                      .first_packet = base::load<std::uint32_t>(&bytes[first_packet_at]),
+                      .lid = base::load<std::uint16_t>(&bytes[lid_at]),
+                      .mtu = base::load<std::uint8_t>(&bytes[mtu_at]),
                       .needs_gid = bytes[needs_gid_at] != std::byte{0}};
   std::copy_n(&bytes[gid_at], address.gid.size(), address.gid.begin());
   // Numbers have 24 bits, the first two are the subnet's own, and there are five MTUs.

@@ -40,7 +40,7 @@ HandshakeBytes encode(const Handshake& handshake);
 
 /// Ignores padding. Of another version's handshake it reads only the version. Empty if the bytes
 /// are no handshake at all.
-std::optional<Handshake> decode_handshake(Bytes bytes);
+std::optional<Handshake> decode_handshake(base::Bytes bytes);
 
 /// Where a queue pair is, for ends that meet without rdma_cm.
 struct PairAddress {

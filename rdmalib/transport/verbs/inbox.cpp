@@ -9,7 +9,7 @@ Inbox::Inbox(const QueuePair& pair)
     : ring_(pair.ring().data()),
       spare_(static_cast<std::int32_t>(pair.shape().receive_depth - ring_slots)),
       pair_(pair.get()),
-      scrap_{address_of(ring_ + scrap_offset), cache_line, pair.ring().keys().lkey} {
+      scrap_{base::address_of(ring_ + scrap_offset), cache_line, pair.ring().keys().lkey} {
   for (std::size_t i = 0; i < ring_slots; ++i) messages_[i] = ring_ + slot_offset(i) + slot_prefix;
   for (ibv_recv_wr& receive : chain_) {
     receive.next = &receive == &chain_.back() ? nullptr : &receive + 1;
@@ -25,7 +25,7 @@ bool Inbox::keep(const ibv_wc& completion) {
   const std::uint64_t message = taken_ + waiting_;
   const std::uint64_t size = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM
                                  ? be32toh(completion.imm_data)
-                                 : load<std::uint64_t>(ring_ + slot_offset(message));
+                                 : base::load<std::uint64_t>(ring_ + slot_offset(message));
   misled_ = misled_ || waiting_ == ring_slots || !is_message_size(size);
   if (misled_) return false;
   sizes_[message % ring_slots] = static_cast<std::uint32_t>(size);

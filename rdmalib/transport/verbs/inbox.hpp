@@ -30,13 +30,13 @@ class Inbox {
   bool keep(const ibv_wc& completion);
 
   /// The oldest message that was kept.
-  MutableBytes take() {
+  base::MutableBytes take() {
     --waiting_;
     return take_new(sizes_[taken_ % ring_slots]);
   }
 
   /// Short for `keep` and `take` on an empty inbox.
-  MutableBytes take_new(std::uint32_t size) {
+  base::MutableBytes take_new(std::uint32_t size) {
     --spare_left_;
     return {messages_[taken_++ % ring_slots], size};
   }

@@ -12,7 +12,7 @@ inline constexpr std::size_t cache_line = 64;
 
 /// A slot starts with the message's size, which only a device without immediates writes.
 inline constexpr std::size_t slot_prefix = 8;
-inline constexpr std::size_t slot_size = round_up(slot_prefix + max_message_size, cache_line);
+inline constexpr std::size_t slot_size = base::round_up(slot_prefix + max_message_size, cache_line);
 
 /// After the last slot comes a line that nobody reads, for requests that must name some memory.
 inline constexpr std::size_t scrap_offset = ring_slots * slot_size;

@@ -51,7 +51,7 @@ ibv_qp* negotiate_queue_pair(Link& link, ibv_pd* domain, ibv_cq& completions, ib
 }  // namespace
 
 PinnedSlots::PinnedSlots(const Device& device, unsigned flags)
-    : pages_(Mapping::anonymous(ring_size)), region_(device.pin({data(), ring_size}, flags)) {
+    : pages_(base::Mapping::anonymous(ring_size)), region_(device.pin({data(), ring_size}, flags)) {
   if (!region_) throw_cannot_create("a registered ring of slots");
 }
 
@@ -103,8 +103,8 @@ void QueuePair::add_to_watcher(int descriptor, Source source) {
   }
 }
 
-std::optional<TransportError> QueuePair::watch(Deadline deadline) {
-  return consume_events(deadline == Deadline{} ? 0 : milliseconds_until(deadline), true);
+std::optional<TransportError> QueuePair::watch(base::Deadline deadline) {
+  return consume_events(deadline == base::Deadline{} ? 0 : base::milliseconds_until(deadline), true);
 }
 
 std::optional<TransportError> QueuePair::check_health() {

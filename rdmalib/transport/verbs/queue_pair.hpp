@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "rdmalib/os/mapping.hpp"
+#include "base/os/mapping.hpp"
 #include "rdmalib/transport/verbs/completion_queue.hpp"
 #include "rdmalib/transport/verbs/layout.hpp"
 #include "rdmalib/transport/verbs/link.hpp"
@@ -19,7 +19,7 @@ class PinnedSlots {
   [[nodiscard]] const ibv_mr& keys() const { return *region_; }
 
  private:
-  Mapping pages_;
+  base::Mapping pages_;
   Owned<ibv_mr> region_;
 };
 
@@ -45,7 +45,7 @@ class QueuePair {
 
   /// Waits for events until the deadline at most, and consumes them. Returns the error if one of
   /// them ends the connection.
-  std::optional<TransportError> watch(Deadline deadline);
+  std::optional<TransportError> watch(base::Deadline deadline);
 
   /// The same without waiting. It leaves a completion's notification to whoever has armed for it.
   std::optional<TransportError> check_health();
@@ -72,7 +72,7 @@ class QueuePair {
   ibv_qp* pair_ = nullptr;
   Shape shape_;
   Mailbox mailbox_;
-  Descriptor watcher_;
+  base::Descriptor watcher_;
 };
 
 }  // namespace rdmalib::verbs

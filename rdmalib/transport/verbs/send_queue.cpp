@@ -33,12 +33,12 @@ void Operation::append(const std::byte* data, std::size_t size, std::uint32_t ke
   if (size == 0) return;
   if (count != 0) {
     Range& last = ranges[count - 1];
-    if (last.key == key && last.address + last.size == address_of(data)) {
+    if (last.key == key && last.address + last.size == base::address_of(data)) {
       last.size += size;
       return;
     }
   }
-  ranges[count++] = {address_of(data), size, key};
+  ranges[count++] = {base::address_of(data), size, key};
 }
 
 SendQueue::SendQueue(ibv_qp* pair, const Shape& shape)
@@ -56,7 +56,7 @@ void SendQueue::aim(std::uint32_t ring_key, std::uint32_t max_transfer) {
   message_.wr.rdma.rkey = ring_key;
   shape_.max_transfer = max_transfer;
   for (Batched& batched : storage_->batch) {
-    batched.entry = {address_of(batched.bytes.data()), 0, 0};
+    batched.entry = {base::address_of(batched.bytes.data()), 0, 0};
     batched.request = message_;
     batched.request.sg_list = &batched.entry;
     batched.request.num_sge = 1;

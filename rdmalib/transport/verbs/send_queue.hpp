@@ -57,10 +57,10 @@ class SendQueue {
 
   /// Posts a whole message inline, from a prepared request. The queue is clear, and the device has
   /// immediates and two scatter entries.
-  int post_inline(const std::byte* head, Bytes body, std::uint64_t slot) {
+  int post_inline(const std::byte* head, base::Bytes body, std::uint64_t slot) {
     const auto body_size = static_cast<std::uint32_t>(body.size());
-    message_parts_[0].addr = address_of(head);
-    message_parts_[1].addr = address_of(body.data());
+    message_parts_[0].addr = base::address_of(head);
+    message_parts_[1].addr = base::address_of(body.data());
     message_parts_[1].length = body_size;
     message_.num_sge = body_size == 0 ? 1 : 2;
     message_.imm_data = htobe32(body_size + std::uint32_t{head_size});
@@ -71,10 +71,10 @@ class SendQueue {
 
   /// The same, but the request waits in a batch, which takes one doorbell. Its message is at most
   /// `max_batched_size`. Until `flush` the queue is not clear.
-  void add_to_batch(const Head& head, Bytes body, std::uint64_t slot) {
+  void add_to_batch(const Head& head, base::Bytes body, std::uint64_t slot) {
     Batched& next = storage_->batch[batched_++];
     std::memcpy(next.bytes.data(), head.data(), head_size);
-    copy_bytes(&next.bytes[head_size], body.data(), body.size());
+    base::copy_bytes(&next.bytes[head_size], body.data(), body.size());
     next.entry.length = static_cast<std::uint32_t>(head_size + body.size());
     next.request.imm_data = htobe32(next.entry.length);
     next.request.wr.rdma.remote_addr = slot;

@@ -25,7 +25,7 @@ std::size_t count_entries(std::span<const Piece> message, bool after_copy) {
 
 }  // namespace
 
-inline void VerbsConnection::send_inline(const std::byte* head, Bytes body) {
+inline void VerbsConnection::send_inline(const std::byte* head, base::Bytes body) {
   const int code = sends_.post_inline(head, body, peer_messages_[sent_++ % ring_slots]);
   if (code != 0) [[unlikely]] {
     check(posting, code);
@@ -33,14 +33,14 @@ inline void VerbsConnection::send_inline(const std::byte* head, Bytes body) {
   }
 }
 
-void VerbsConnection::send(const Head& head, Bytes body) {
+void VerbsConnection::send(const Head& head, base::Bytes body) {
   if (head_size + body.size() < quick_limit_ && sends_.is_clear()) [[likely]] {
     return send_inline(head.data(), body);
   }
   send_copy(head, body);
 }
 
-void VerbsConnection::post(const Head& head, Bytes body) {
+void VerbsConnection::post(const Head& head, base::Bytes body) {
   const std::size_t size = head_size + body.size();
   if (size < quick_limit_ && size <= SendQueue::max_batched_size && sends_.batch_has_room()) {
     sends_.add_to_batch(head, body, peer_messages_[sent_++ % ring_slots]);
@@ -49,7 +49,7 @@ void VerbsConnection::post(const Head& head, Bytes body) {
   }
 }
 
-[[gnu::noinline]] void VerbsConnection::send_copy(const Head& head, Bytes body) {
+[[gnu::noinline]] void VerbsConnection::send_copy(const Head& head, base::Bytes body) {
   const std::size_t size = head_size + body.size();
   check_message_size(size);
   const std::array<Piece, 2> message{Piece{const_cast<std::byte*>(head.data()), head_size},
@@ -65,7 +65,7 @@ Ticket VerbsConnection::send(std::span<const Piece> message) {
   if (size < quick_limit_ && sends_.is_clear()) {
     std::array<std::byte, wanted_inline_size> whole;
     gather(whole.data(), message);
-    send_inline(whole.data(), Bytes(whole).first(size).subspan(head_size));
+    send_inline(whole.data(), base::Bytes(whole).first(size).subspan(head_size));
     return Ticket{promised_};
   }
   const bool borrows = size > traits().inline_size &&
@@ -175,7 +175,7 @@ Operation& VerbsConnection::add_message(std::span<const Piece> message, std::siz
   staged_[sent_++ % ring_slots] = sends_.issued();
   write.immediate = static_cast<std::uint32_t>(size);
   if (!uses_immediates_) {
-    store<std::uint64_t>(slot, size);
+    base::store<std::uint64_t>(slot, size);
     write.append(slot, slot_prefix, key);
   }
   std::byte* place = slot + slot_prefix;
@@ -183,7 +183,7 @@ Operation& VerbsConnection::add_message(std::span<const Piece> message, std::siz
     if (borrows && piece.region != nullptr) {
       write.append(piece.data, piece.size, local_key(piece));
     } else {
-      copy_bytes(place, piece.data, piece.size);
+      base::copy_bytes(place, piece.data, piece.size);
       write.append(place, piece.size, key);
     }
     place += piece.size;

@@ -4,8 +4,8 @@
 
 #include <ctime>
 
-#include "rdmalib/os/backoff.hpp"
-#include "rdmalib/os/text.hpp"
+#include "base/os/backoff.hpp"
+#include "base/text.hpp"
 
 namespace rdmalib::verbs {
 namespace {
@@ -66,13 +66,13 @@ VerbsConnection::VerbsConnection(std::unique_ptr<Link> link)
 
 VerbsConnection::~VerbsConnection() {
   if (inherited()) return;
-  if (started_ && lingers_ && !failure_ && !sends_.is_idle()) linger(after(linger_limit));
+  if (started_ && lingers_ && !failure_ && !sends_.is_idle()) linger(base::after(linger_limit));
   fail({Cause::Disconnected, "the connection was closed"});
   drain();  // Flushes that are still to come go with the queue pair.
 }
 
 Offer VerbsConnection::offer() const {
-  return {.ring_address = address_of(pair_.ring().data()),
+  return {.ring_address = base::address_of(pair_.ring().data()),
           .ring_key = pair_.ring().keys().rkey,
           .max_transfer = pair_.shape().max_transfer,
           // No attribute tells which iWARP devices have them.
@@ -112,7 +112,7 @@ void VerbsConnection::say_hello() {
   flush();
 }
 
-void VerbsConnection::await_delivery(Deadline deadline) {
+void VerbsConnection::await_delivery(base::Deadline deadline) {
   linger(deadline);
   if (sends_.is_idle()) return;
   if (failure_) report();
@@ -126,16 +126,16 @@ bool VerbsConnection::heard_hello() {
   return started_;
 }
 
-[[gnu::noinline]] MutableBytes VerbsConnection::repost_and_return(MutableBytes message) {
+[[gnu::noinline]] base::MutableBytes VerbsConnection::repost_and_return(base::MutableBytes message) {
   repost();
   return message;
 }
 
-inline MutableBytes VerbsConnection::delivered(MutableBytes message) {
+inline base::MutableBytes VerbsConnection::delivered(base::MutableBytes message) {
   return inbox_.must_repost() ? repost_and_return(message) : message;
 }
 
-MutableBytes VerbsConnection::poll() {
+base::MutableBytes VerbsConnection::poll() {
   if (!inbox_.empty() || failure_) [[unlikely]] {
     return take_kept();
   }
@@ -150,13 +150,13 @@ MutableBytes VerbsConnection::poll() {
   return poll_slowly(count);
 }
 
-[[gnu::noinline]] MutableBytes VerbsConnection::take_kept() {
+[[gnu::noinline]] base::MutableBytes VerbsConnection::take_kept() {
   if (!inbox_.empty()) return delivered(inbox_.take());
   if (failure_) report();
   return {};
 }
 
-[[gnu::noinline]] MutableBytes VerbsConnection::poll_slowly(int count) {
+[[gnu::noinline]] base::MutableBytes VerbsConnection::poll_slowly(int count) {
   if (count == 0) {
     if (inbox_.should_repost()) repost();
     note_idle();
@@ -180,11 +180,11 @@ bool VerbsConnection::completed(Ticket ticket) {
 
 void VerbsConnection::arm() {
   if (reported_) report();
-  watch(Deadline{});
+  watch(base::Deadline{});
   request_notification();
 }
 
-void VerbsConnection::sleep(Deadline deadline) {
+void VerbsConnection::sleep(base::Deadline deadline) {
   if (reported_) report();
   const bool owes_ticket = sends_.finished() < promised_;
   const auto has_news = [&] {
@@ -196,7 +196,7 @@ void VerbsConnection::sleep(Deadline deadline) {
     if (has_news()) return;
     watch(deadline);
     advance();
-    if (deadline != never && Clock::now() >= deadline) return;
+    if (deadline != base::never && base::Clock::now() >= deadline) return;
   }
 }
 
@@ -240,7 +240,7 @@ void VerbsConnection::advance() {
 
 /// Ends with the operation finished or with a failure.
 void VerbsConnection::wait_until_finished(std::uint64_t operation) {
-  Backoff backoff;
+  base::Backoff backoff;
   std::uint32_t retired = sends_.retired_requests();
   for (advance(); sends_.finished() < operation && !failure_; advance()) {
     note_idle();
@@ -248,7 +248,7 @@ void VerbsConnection::wait_until_finished(std::uint64_t operation) {
     retired = sends_.retired_requests();
     if (backoff.keep_spinning(stall_limit)) continue;
     fail({Cause::Disconnected,
-          fmt::format("the peer's device has taken nothing for {}", format_duration(stall_limit))});
+          fmt::format("the peer's device has taken nothing for {}", base::format_duration(stall_limit))});
   }
 }
 
@@ -265,7 +265,7 @@ void VerbsConnection::note_idle() {
   if (symptom_) advance();
 }
 
-void VerbsConnection::watch(Deadline deadline) {
+void VerbsConnection::watch(base::Deadline deadline) {
   if (failure_) return;
   symptom_ = pair_.watch(deadline);
   if (symptom_) advance();
@@ -274,9 +274,9 @@ void VerbsConnection::watch(Deadline deadline) {
 void VerbsConnection::request_notification() { check("arm a completion queue", pair_.arm()); }
 
 /// The last requests may be unsignalled, so one more goes behind them to tell when they are over.
-void VerbsConnection::linger(Deadline deadline) {
+void VerbsConnection::linger(base::Deadline deadline) {
   bool marked = false;
-  for (watch(Deadline{}); !failure_ && Clock::now() < deadline; watch(deadline)) {
+  for (watch(base::Deadline{}); !failure_ && base::Clock::now() < deadline; watch(deadline)) {
     request_notification();
     advance();
     if (!marked && !failure_ && sends_.has_room_for(1)) {
@@ -292,7 +292,7 @@ void VerbsConnection::linger(Deadline deadline) {
 
 void VerbsConnection::suspect(const char* action, int code) {
   if (code == 0 || symptom_ || failure_) return;
-  symptom_.emplace(Cause::Disconnected, fmt::format("cannot {}: {}", action, errno_text(code)));
+  symptom_.emplace(Cause::Disconnected, fmt::format("cannot {}: {}", action, base::errno_text(code)));
 }
 
 void VerbsConnection::check(const char* action, int code) {

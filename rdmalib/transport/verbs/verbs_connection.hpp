@@ -24,17 +24,17 @@ class VerbsConnection final : public Connection {
   void say_hello();
 
   /// Waits until the peer's device has taken all that was sent. Throws if it has not in time.
-  void await_delivery(Deadline deadline);
+  void await_delivery(base::Deadline deadline);
 
   /// Arms, and says whether the hello has come. Throws if it never will.
   bool heard_hello();
 
   Domain& domain() override { return pair_.device(); }
-  void send(const Head& head, Bytes body) override;
+  void send(const Head& head, base::Bytes body) override;
   Ticket send(std::span<const Piece> message) override;
-  void post(const Head& head, Bytes body) override;
+  void post(const Head& head, base::Bytes body) override;
   void flush() override;
-  MutableBytes poll() override;
+  base::MutableBytes poll() override;
   RemoteAddress expose(const Region& region) override;
   Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) override;
   Ticket read(std::span<const Piece> into, RemoteAddress from) override;
@@ -45,14 +45,14 @@ class VerbsConnection final : public Connection {
   void abandon_output() override { lingers_ = false; }
   void arm() override;
   [[nodiscard]] int wake_descriptor() const override { return pair_.descriptor(); }
-  void sleep(Deadline deadline) override;
+  void sleep(base::Deadline deadline) override;
 
  private:
   static constexpr const char* posting = "post an RDMA work request";
 
   // Sending, in sending.cpp.
-  void send_inline(const std::byte* head, Bytes body);
-  void send_copy(const Head& head, Bytes body);
+  void send_inline(const std::byte* head, base::Bytes body);
+  void send_copy(const Head& head, base::Bytes body);
   std::size_t measure(std::span<const Piece> pieces, Access wanted);
   std::size_t measure_transfer(std::span<const Piece> pieces, Access wanted, RemoteAddress remote);
   const Registration& own(const Region* region);
@@ -64,19 +64,19 @@ class VerbsConnection final : public Connection {
   Ticket promise(Operation& last);
 
   // Progress.
-  MutableBytes poll_slowly(int count);
-  MutableBytes take_kept();
-  MutableBytes repost_and_return(MutableBytes message);
-  MutableBytes delivered(MutableBytes message);
+  base::MutableBytes poll_slowly(int count);
+  base::MutableBytes take_kept();
+  base::MutableBytes repost_and_return(base::MutableBytes message);
+  base::MutableBytes delivered(base::MutableBytes message);
   void handle(const ibv_wc& completion);
   void drain();
   void advance();
   void wait_until_finished(std::uint64_t operation);
   void repost();
   void note_idle();
-  void watch(Deadline deadline);
+  void watch(base::Deadline deadline);
   void request_notification();
-  void linger(Deadline deadline);
+  void linger(base::Deadline deadline);
 
   // Failure. A verb's result, an event or a flush is only a symptom, which `advance` makes the
   // failure unless a completion tells the cause. A failure is thrown after the messages before it.

@@ -18,7 +18,7 @@ constexpr auto time_to_finish = 2s;
 constexpr std::size_t backlog_batch = 1000;
 
 std::chrono::milliseconds random_part_of(std::chrono::milliseconds time) {
-  const auto chance = rdmalib::load<std::uint16_t>(control::random_id().data());
+  const auto chance = base::load<std::uint16_t>(control::random_id().data());
   return time * chance / 65'536;
 }
 
@@ -57,7 +57,7 @@ void ClusterLink::offer(control::Peer& peer, const control::Message& message) {
     // Its close could overtake the answer, and the node's shares would be taken for lost.
     superseded_ = std::move(dialled_);
     superseded_->set_handlers({[](const control::Message& /*message*/) {}, [](const Error&) {}});
-    redial_.at(rdmalib::after(1s), [this] { superseded_.reset(); });
+    redial_.at(base::after(1s), [this] { superseded_.reset(); });
   }
   peer_ = &peer;
   timeout_ = peer.timeout();
@@ -90,7 +90,7 @@ void ClusterLink::finish(std::function<void()> done) {
     return;
   }
   finished_ = std::move(done);
-  last_call_.at(rdmalib::after(time_to_finish), [this] { std::exchange(finished_, nullptr)(); });
+  last_call_.at(base::after(time_to_finish), [this] { std::exchange(finished_, nullptr)(); });
 }
 
 void ClusterLink::enrol() {
@@ -103,7 +103,7 @@ void ClusterLink::dial() {
                                  {[this](const control::Message& message) { receive(message); },
                                   [this](const Error& error) { lost(error.what()); }});
   peer_ = dialled_.get();
-  joining_since_ = rdmalib::Clock::now();
+  joining_since_ = base::Clock::now();
   peer_->ask(join(), [this](const control::Outcome<wire::Joined>& answer) {
     if (!dialled_) return;  // An invitation has come meanwhile.
     if (const auto* error = std::get_if<Error>(&answer)) {
@@ -135,14 +135,14 @@ wire::Join ClusterLink::join() {
   told_libraries_ = recent_libraries();
   told_draining_ = node_.draining();
   join.state = {current_shares(), told_draining_, told_libraries_};
-  ticker_.at(rdmalib::after(std::min(timeout_ / 2, longest_tick)), [this] { tick(); });
+  ticker_.at(base::after(std::min(timeout_ / 2, longest_tick)), [this] { tick(); });
   return join;
 }
 
 void ClusterLink::joined() {
   log::info("serving the resource manager at {} as {}", peer_->remote_address(), name_);
   backoff_ = {};
-  joining_since_ = rdmalib::never;
+  joining_since_ = base::never;
   problem_.clear();
   send_backlog(std::nullopt);
 }
@@ -156,8 +156,8 @@ void ClusterLink::lost(const std::string& reason) {
   if (!options_.resource_manager) return;
   backoff_ = std::clamp(backoff_ * 2, 50ms, longest_backoff);
   // A resource manager that was too slow to answer may be swamped by all its nodes at once.
-  const bool timed_out = joining_since_ < rdmalib::Clock::now() - timeout_ / 2;
-  redial_.at(rdmalib::after(random_part_of(timed_out ? 3 * timeout_ : backoff_)),
+  const bool timed_out = joining_since_ < base::Clock::now() - timeout_ / 2;
+  redial_.at(base::after(random_part_of(timed_out ? 3 * timeout_ : backoff_)),
              [this] { dial(); });
 }
 
@@ -234,7 +234,7 @@ std::vector<wire::CachedLibrary> ClusterLink::recent_libraries() const {
 
 /// If the node dies, what is reported here is the last that is known of its shares.
 void ClusterLink::tick() {
-  ticker_.at(rdmalib::after(std::min(timeout_ / 2, longest_tick)), [this] { tick(); });
+  ticker_.at(base::after(std::min(timeout_ / 2, longest_tick)), [this] { tick(); });
   std::vector<wire::ShareRecord> shares = current_shares();
   std::erase_if(shares, [](const auto& share) { return share.state != ShareState::Running; });
   if (!shares.empty()) report(std::move(shares));

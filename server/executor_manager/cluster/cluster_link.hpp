@@ -90,7 +90,7 @@ class ClusterLink {
   bool removed_ = false;
   std::chrono::milliseconds timeout_{10'000};
   std::chrono::milliseconds backoff_{};
-  rdmalib::Deadline joining_since_ = rdmalib::never;
+  base::Deadline joining_since_ = base::never;
   std::string problem_;
   std::vector<wire::CachedLibrary> told_libraries_;
   bool told_draining_ = false;

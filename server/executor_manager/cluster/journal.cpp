@@ -19,15 +19,15 @@ namespace fs = std::filesystem;
 constexpr std::string_view first_line = "rfaas outbox 1\n";
 constexpr std::size_t prefix_size = 8;
 
-std::uint32_t checksum(rdmalib::Bytes bytes) {
-  return rdmalib::load<std::uint32_t>(control::sha256(bytes).data());
+std::uint32_t checksum(base::Bytes bytes) {
+  return base::load<std::uint32_t>(control::sha256(bytes).data());
 }
 
-wire::Blob read_all(const rdmalib::Descriptor& file, std::size_t size, const fs::path& path) {
+wire::Blob read_all(const base::Descriptor& file, std::size_t size, const fs::path& path) {
   wire::Blob bytes(size);
   for (std::size_t done = 0; done < bytes.size();) {
     const ssize_t count = ::read(file.get(), bytes.data() + done, bytes.size() - done);
-    if (count < 0 && errno != EINTR) rdmalib::throw_errno("read " + path.string());
+    if (count < 0 && errno != EINTR) base::throw_errno("read " + path.string());
     if (count == 0) bytes.resize(done);
     if (count > 0) done += static_cast<std::size_t>(count);
   }
@@ -36,13 +36,13 @@ wire::Blob read_all(const rdmalib::Descriptor& file, std::size_t size, const fs:
 
 }  // namespace
 
-std::vector<wire::ShareRecord> Journal::parse(rdmalib::Bytes bytes) {
+std::vector<wire::ShareRecord> Journal::parse(base::Bytes bytes) {
   std::vector<wire::ShareRecord> records;
   while (bytes.size() >= prefix_size) {
-    const auto size = rdmalib::load<std::uint32_t>(bytes.data());
+    const auto size = base::load<std::uint32_t>(bytes.data());
     if (size > bytes.size() - prefix_size) break;
-    const rdmalib::Bytes record = bytes.subspan(prefix_size, size);
-    if (checksum(record) != rdmalib::load<std::uint32_t>(bytes.data() + 4)) break;
+    const base::Bytes record = bytes.subspan(prefix_size, size);
+    if (checksum(record) != base::load<std::uint32_t>(bytes.data() + 4)) break;
     records.push_back(wire::decode<wire::ShareRecord>(record));
     bytes = bytes.subspan(prefix_size + size);
   }
@@ -54,9 +54,9 @@ Journal::Journal(const fs::path& folder)
   fs::create_directories(folder);
   const std::string action = "create " + path_.string();
   file_ =
-      rdmalib::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+      base::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
   // The first line comes after the lock, so nobody takes a new journal for an orphan.
-  if (::flock(file_.get(), LOCK_EX) != 0) rdmalib::throw_errno(action);
+  if (::flock(file_.get(), LOCK_EX) != 0) base::throw_errno(action);
   write(std::as_bytes(std::span(first_line)));
 }
 
@@ -70,13 +70,13 @@ void Journal::append(const wire::ShareRecord& record) {
 }
 
 void Journal::sync() {
-  if (::fsync(file_.get()) != 0) rdmalib::throw_errno("write " + path_.string());
+  if (::fsync(file_.get()) != 0) base::throw_errno("write " + path_.string());
 }
 
 void Journal::discard() { ::unlink(path_.c_str()); }
 
-void Journal::write(rdmalib::Bytes bytes) {
-  rdmalib::write_all(file_.get(), bytes, "write " + path_.string());
+void Journal::write(base::Bytes bytes) {
+  base::write_all(file_.get(), bytes, "write " + path_.string());
 }
 
 void Journal::adopt_orphans(const fs::path& folder,
@@ -84,7 +84,7 @@ void Journal::adopt_orphans(const fs::path& folder,
   const auto header = std::as_bytes(std::span(first_line));
   for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
     if (path.extension() != ".journal") continue;
-    const rdmalib::Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
+    const base::Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
     struct stat status{};
     if (!file || ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 || ::fstat(file.get(), &status) != 0) {
       continue;

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "common/wire/cluster_messages.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::cluster {
 
@@ -26,7 +26,7 @@ class Journal {
   [[nodiscard]] std::size_t entries() const { return entries_; }
 
   /// The entries in what follows the first line, up to the first damaged one.
-  static std::vector<wire::ShareRecord> parse(rdmalib::Bytes bytes);
+  static std::vector<wire::ShareRecord> parse(base::Bytes bytes);
 
   /// Gives `take` the entries of each journal whose writer is gone, and then deletes that file.
   /// One in another format is left alone.
@@ -34,10 +34,10 @@ class Journal {
                             const std::function<void(std::span<const wire::ShareRecord>)>& take);
 
  private:
-  void write(rdmalib::Bytes bytes);
+  void write(base::Bytes bytes);
 
   std::filesystem::path path_;
-  rdmalib::Descriptor file_;
+  base::Descriptor file_;
   std::size_t entries_ = 0;
 };
 

@@ -2,9 +2,9 @@
 
 #include "common/control/digest.hpp"
 #include "common/control/ids.hpp"
-#include "common/program/files.hpp"
+#include "base/os/files.hpp"
 #include "common/program/log.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 
 namespace rfaas::cluster {
 namespace {
@@ -111,8 +111,8 @@ void Outbox::rewrite() {
 std::filesystem::path default_outbox_folder(std::string_view cluster_secret) {
   const wire::Digest digest = control::sha256(std::as_bytes(std::span(cluster_secret)));
   try {
-    return program::state_folder() / "outbox" /
-           fmt::format("{}-{}", rdmalib::host_name(), control::to_hex(std::span(digest).first(4)));
+    return base::state_folder() / "outbox" /
+           fmt::format("{}-{}", base::host_name(), control::to_hex(std::span(digest).first(4)));
   } catch (const std::runtime_error& error) {
     log::warning("{}; usage that is not yet recorded is kept in memory only", error.what());
     return {};

@@ -23,10 +23,10 @@ constexpr std::string_view folder_prefix = ".rfaas-cache-";
 constexpr timespec stored_time{946'684'800, 0};
 
 /// Even an empty file takes room.
-std::uint64_t footprint(const FileKey& key) { return rdmalib::round_up(key.size + 1, 4096); }
+std::uint64_t footprint(const FileKey& key) { return base::round_up(key.size + 1, 4096); }
 
-rdmalib::Descriptor try_to_lock(const fs::path& folder) {
-  rdmalib::Descriptor handle(
+base::Descriptor try_to_lock(const fs::path& folder) {
+  base::Descriptor handle(
       ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (handle && ::flock(handle.get(), LOCK_EX | LOCK_NB) != 0) return {};
   return handle;
@@ -37,20 +37,20 @@ rdmalib::Descriptor try_to_lock(const fs::path& folder) {
 StoredFile::StoredFile(FileKey key, fs::path path)
     : key_(std::move(key)),
       path_(std::move(path)),
-      file_(rdmalib::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+      file_(base::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                 key_.is_program ? 0555 : 0444),
                          "store a file in " + path_.parent_path().parent_path().string())) {}
 
 StoredFile::~StoredFile() { ::unlink(path_.c_str()); }
 
-void StoredFile::append(rdmalib::Bytes bytes) {
+void StoredFile::append(base::Bytes bytes) {
   const std::string action = "store a file in " + path_.parent_path().parent_path().string();
-  rdmalib::write_all(file_.get(), bytes, action);
+  base::write_all(file_.get(), bytes, action);
   received_ += bytes.size();
   if (lacks() > 0) return;
   const std::array times{timespec{0, UTIME_OMIT}, stored_time};
   if (::futimens(file_.get(), times.data()) != 0 || ::close(file_.release()) != 0) {
-    rdmalib::throw_errno(action);
+    base::throw_errno(action);
   }
 }
 
@@ -87,7 +87,7 @@ std::shared_ptr<StoredFile> FileCache::create(FileKey key) {
 void FileCache::make_folder() {
   const fs::path folder = temporary_folder() / name_;
   if (::mkdir(folder.c_str(), S_IRWXU) != 0) {
-    rdmalib::throw_errno("store a file in " + folder.parent_path().string());
+    base::throw_errno("store a file in " + folder.parent_path().string());
   }
   folder_ = folder;
   lock_ = try_to_lock(folder_);
@@ -126,7 +126,7 @@ void FileCache::remove_abandoned() {
   for (fs::directory_iterator entry(temporary_folder(), error), end; !error && entry != end;
        entry.increment(error)) {
     if (!entry->path().filename().native().starts_with(folder_prefix)) continue;
-    const rdmalib::Descriptor lock = try_to_lock(entry->path());
+    const base::Descriptor lock = try_to_lock(entry->path());
     struct stat status{};
     if (lock && ::fstat(lock.get(), &status) == 0 && status.st_uid == ::geteuid()) {
       remove_folder(entry->path());

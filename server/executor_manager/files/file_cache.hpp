@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "common/wire/application_messages.hpp"
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 
 namespace rfaas::node {
 
@@ -30,7 +30,7 @@ class StoredFile {
   ~StoredFile();
 
   /// The next bytes, of those that it `lacks`.
-  void append(rdmalib::Bytes bytes);
+  void append(base::Bytes bytes);
   [[nodiscard]] std::uint64_t lacks() const { return key_.size - received_; }
 
   /// False if it is not whole, if it has been cleaned away, or if a function that runs as root has
@@ -43,7 +43,7 @@ class StoredFile {
  private:
   FileKey key_;
   std::filesystem::path path_;
-  rdmalib::Descriptor file_;  // Until it is whole.
+  base::Descriptor file_;  // Until it is whole.
   std::uint64_t received_ = 0;
 };
 
@@ -85,7 +85,7 @@ class FileCache {
   std::function<void()> on_change_;
   std::string name_;
   std::filesystem::path folder_;
-  rdmalib::Descriptor lock_;  // On the folder, for as long as this process lives.
+  base::Descriptor lock_;  // On the folder, for as long as this process lives.
   std::uint64_t created_ = 0;
   std::uint64_t bytes_ = 0;
   std::list<File> newest_first_;

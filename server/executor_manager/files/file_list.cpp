@@ -6,7 +6,7 @@
 #include <climits>
 #include <utility>
 
-#include "rdmalib/os/text.hpp"
+#include "base/text.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -20,7 +20,7 @@ using wire::FileKind;
 
 [[noreturn]] void refuse(const FileEntry& file, std::string_view problem) {
   refuse(fmt::format("the file \"{}\" {}",
-                     rdmalib::printable(file.path.substr(0, wire::max_path_size)), problem));
+                     base::printable(file.path.substr(0, wire::max_path_size)), problem));
 }
 
 void check_name(const FileEntry& file) {
@@ -75,9 +75,9 @@ void FileList::check(std::span<const FileEntry> files) const {
       if (!same(*before, file)) refuse(file, "has the name of another");
       continue;
     }
-    if (!rdmalib::fits(bytes, file.size, wire::max_application_size)) {
+    if (!base::fits(bytes, file.size, wire::max_application_size)) {
       refuse("a lease's files may have at most " +
-             rdmalib::format_size(wire::max_application_size));
+             base::format_size(wire::max_application_size));
     }
     bytes += file.size;
     added.emplace(file.path, &file);

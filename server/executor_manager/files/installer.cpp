@@ -31,7 +31,7 @@ Installer::Progress Installer::step() {
 bool Installer::install(const wire::FileEntry& entry) {
   const fs::path path = folder_ / entry.path;
   const auto fail = [this] {
-    rdmalib::throw_errno("give an executor its files in " + folder_.parent_path().string());
+    base::throw_errno("give an executor its files in " + folder_.parent_path().string());
   };
   if (entry.kind == wire::FileKind::Folder) {
     if (::mkdir(path.c_str(), 0755) != 0) fail();

@@ -32,7 +32,7 @@ wire::MissingFiles ShareFiles::list(const wire::ListFiles& request) {
     if (held->second) continue;
     awaited_.push_back(held->first);
     if (request.contents) {
-      receive(rdmalib::Bytes(*request.contents).subspan(start, file.size));
+      receive(base::Bytes(*request.contents).subspan(start, file.size));
     } else {
       missing.places.push_back(place);
     }
@@ -40,7 +40,7 @@ wire::MissingFiles ShareFiles::list(const wire::ListFiles& request) {
   return missing;
 }
 
-void ShareFiles::receive(rdmalib::Bytes bytes) {
+void ShareFiles::receive(base::Bytes bytes) {
   if (failure_) throw Error(*failure_);
   try {
     store(bytes);
@@ -56,7 +56,7 @@ void ShareFiles::receive(rdmalib::Bytes bytes) {
   throw Error(*failure_);
 }
 
-void ShareFiles::store(rdmalib::Bytes bytes) {
+void ShareFiles::store(base::Bytes bytes) {
   for (std::size_t made = 0; !awaited_.empty(); ++made) {
     if (bytes.empty() && (awaited_.front().size != 0 || made == wire::files_per_message)) return;
     if (made == wire::files_per_message) break;

@@ -14,7 +14,7 @@ class ShareFiles {
   ShareFiles(FileCache& cache, std::string tenant) : cache_(cache), tenant_(std::move(tenant)) {}
 
   wire::MissingFiles list(const wire::ListFiles& request);
-  void receive(rdmalib::Bytes bytes);
+  void receive(base::Bytes bytes);
 
   /// Throws unless every file has arrived, and the library is one of them.
   void require_complete(const std::string& library) const;
@@ -27,7 +27,7 @@ class ShareFiles {
 
  private:
   [[nodiscard]] FileKey key_of(const wire::FileEntry& entry) const;
-  void store(rdmalib::Bytes bytes);
+  void store(base::Bytes bytes);
 
   FileCache& cache_;
   std::string tenant_;

@@ -15,7 +15,7 @@
 #include <cstdlib>
 
 #include "common/wire/executor_messages.hpp"
-#include "rdmalib/os/process.hpp"
+#include "base/os/process.hpp"
 #include "server/executor_manager/files/folders.hpp"
 #include "server/executor_manager/keeper/memory_guard.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
@@ -37,18 +37,18 @@ void arrange_descriptors(const KeeperDescriptors& given) {
                     given.lifeline};
   for (int& descriptor : wanted) descriptor = ::fcntl(descriptor, F_DUPFD, lifeline + 1);
   for (int number = 0; const int descriptor : wanted) {
-    if (::dup2(descriptor, number++) < 0) rdmalib::throw_errno("arrange an executor's descriptors");
+    if (::dup2(descriptor, number++) < 0) base::throw_errno("arrange an executor's descriptors");
   }
   close_descriptors_from(lifeline + 1);
   ::fcntl(lifeline, F_SETFD, FD_CLOEXEC);
   if (given.socket < 0) ::fcntl(wire::executor_socket, F_SETFD, FD_CLOEXEC);
 }
 
-rdmalib::Descriptor child_signals() {
+base::Descriptor child_signals() {
   sigset_t signals;
   ::sigemptyset(&signals);
   ::sigaddset(&signals, SIGCHLD);
-  return rdmalib::own(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "create a signalfd");
+  return base::own(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "create a signalfd");
 }
 
 class Keeper {
@@ -63,7 +63,7 @@ class Keeper {
     supervise();
     if (!status_) end_executor();
     report_.out_of_memory = guard_->is_exceeded();
-    if (!status_ && launch_.wrapped) await_child(rdmalib::after(wrapper_patience));
+    if (!status_ && launch_.wrapped) await_child(base::after(wrapper_patience));
     if (!status_) end_child();
     read_status();
     if (launch_.wrapped && !launch_.clean_up.empty() && WIFSIGNALED(*status_)) clean_up();
@@ -75,7 +75,7 @@ class Keeper {
  private:
   void adopt(pid_t executor) {
     executor_ = executor;
-    executor_handle_ = rdmalib::ProcessHandle(executor);
+    executor_handle_ = base::ProcessHandle(executor);
     guard_->watch(executor);
     ::send(lifeline, &executor, sizeof executor, MSG_NOSIGNAL);
   }
@@ -84,10 +84,10 @@ class Keeper {
   void supervise() {
     while (!status_ && !guard_->is_exceeded()) {
       std::array<pollfd, 2> events{{{lifeline, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}}};
-      ::poll(events.data(), events.size(), rdmalib::milliseconds_until(guard_->next_check()));
+      ::poll(events.data(), events.size(), base::milliseconds_until(guard_->next_check()));
       if (events[1].revents != 0) reap();
       if (events[0].revents != 0 && !obey()) return;
-      if (rdmalib::Clock::now() >= guard_->next_check()) guard_->check();
+      if (base::Clock::now() >= guard_->next_check()) guard_->check();
     }
   }
 
@@ -110,8 +110,8 @@ class Keeper {
     }
   }
 
-  void await_child(rdmalib::Deadline deadline) {
-    while (!status_ && rdmalib::wait_for(child_signals_.get(), POLLIN, deadline)) reap();
+  void await_child(base::Deadline deadline) {
+    while (!status_ && base::wait_for(child_signals_.get(), POLLIN, deadline)) reap();
   }
 
   void end_executor() {
@@ -123,7 +123,7 @@ class Keeper {
   void end_child() {
     ::kill(-child_, SIGKILL);
     ::kill(child_, SIGKILL);
-    await_child(rdmalib::never);
+    await_child(base::never);
   }
 
   void read_status() {
@@ -142,7 +142,7 @@ class Keeper {
   void clean_up() {
     status_.reset();
     child_ = spawn(launch_.clean_up, launch_, -1);
-    await_child(rdmalib::after(wrapper_patience));
+    await_child(base::after(wrapper_patience));
   }
 
   /// An orphan becomes this process's child, so ending children until none is left ends them all.
@@ -157,7 +157,7 @@ class Keeper {
         ::kill(-child, SIGKILL);
         ::kill(child, SIGKILL);
       }
-      rdmalib::wait_for(child_signals_.get(), POLLIN, rdmalib::after(100ms));
+      base::wait_for(child_signals_.get(), POLLIN, base::after(100ms));
     }
   }
 
@@ -176,11 +176,11 @@ class Keeper {
 
   const Launch& launch_;
   std::unique_ptr<MemoryGuard> guard_;
-  rdmalib::Descriptor child_signals_ = child_signals();
+  base::Descriptor child_signals_ = child_signals();
   pid_t child_ = 0;
   std::optional<int> status_;  ///< The child's, once it is reaped.
   pid_t executor_ = 0;
-  rdmalib::ProcessHandle executor_handle_;
+  base::ProcessHandle executor_handle_;
   KeeperReport report_;
 };
 
@@ -198,7 +198,7 @@ class Keeper {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     arrange_descriptors(descriptors);
     reply_to = lifeline;
-    rdmalib::wait_for(lifeline, POLLIN, rdmalib::never);
+    base::wait_for(lifeline, POLLIN, base::never);
     if (KeeperOrder first; ::recv(lifeline, &first, sizeof first, 0) == sizeof first) {
       report = Keeper(launch).run();
       list_files(launch.folders.scratch, launch.mount_points)
@@ -222,7 +222,7 @@ pid_t start_keeper(const Launch& launch, const KeeperDescriptors& descriptors) {
   const pid_t keeper = ::fork();
   if (keeper == 0) keep(launch, descriptors);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (keeper < 0) rdmalib::throw_errno("start a process for an executor");
+  if (keeper < 0) base::throw_errno("start a process for an executor");
   return keeper;
 }
 

@@ -6,21 +6,21 @@
 #include <unistd.h>
 
 #include "server/executor_manager/keeper/processes.hpp"
-#include "server/executor_manager/kernel_files.hpp"
+#include "base/os/kernel_files.hpp"
 
 namespace rfaas::node {
 namespace {
 
 using namespace std::chrono_literals;
-using rdmalib::Clock;
+using base::Clock;
 
 class CgroupGuard final : public MemoryGuard {
  public:
   explicit CgroupGuard(std::filesystem::path folder) : folder_(std::move(folder)) {
-    if (::mkdir(folder_.c_str(), S_IRWXU) != 0) rdmalib::throw_errno("create " + folder_.string());
-    write_text(folder_ / "memory.oom.group", "1");
-    write_text(folder_ / "memory.swap.max", "0");
-    entrance_ = rdmalib::own(::open((folder_ / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC),
+    if (::mkdir(folder_.c_str(), S_IRWXU) != 0) base::throw_errno("create " + folder_.string());
+    base::write_text(folder_ / "memory.oom.group", "1");
+    base::write_text(folder_ / "memory.swap.max", "0");
+    entrance_ = base::own(::open((folder_ / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC),
                              "open an executor's cgroup");
   }
   ~CgroupGuard() override { ::rmdir(folder_.c_str()); }
@@ -28,23 +28,23 @@ class CgroupGuard final : public MemoryGuard {
   [[nodiscard]] int entrance() const override { return entrance_.get(); }
 
   void limit(std::uint64_t bytes) override {
-    write_text(folder_ / "memory.max", std::to_string(bytes));
+    base::write_text(folder_ / "memory.max", std::to_string(bytes));
   }
 
   [[nodiscard]] bool is_exceeded() const override {
-    return number_after(read_text(folder_ / "memory.events"), "oom_kill ") > 0;
+    return base::number_after(base::read_text(folder_ / "memory.events"), "oom_kill ") > 0;
   }
 
-  void end_all() override { write_text(folder_ / "cgroup.kill", "1"); }
+  void end_all() override { base::write_text(folder_ / "cgroup.kill", "1"); }
 
   [[nodiscard]] Consumption consumption() const override {
-    return {std::chrono::microseconds(number_after(read_text(folder_ / "cpu.stat"), "usage_usec ")),
-            leading_number(read_text(folder_ / "memory.peak")).value_or(0)};
+    return {std::chrono::microseconds(base::number_after(base::read_text(folder_ / "cpu.stat"), "usage_usec ")),
+            base::leading_number(base::read_text(folder_ / "memory.peak")).value_or(0)};
   }
 
  private:
   std::filesystem::path folder_;
-  rdmalib::Descriptor entrance_;
+  base::Descriptor entrance_;
 };
 
 /// A limit on address space would count the client's pool, and reservations that are never touched.
@@ -60,14 +60,14 @@ class PollingGuard final : public MemoryGuard {
   void limit(std::uint64_t bytes) override {
     limit_ = bytes;
     next_check_ = Clock::now();
-    next_refresh_ = rdmalib::after(100ms);
+    next_refresh_ = base::after(100ms);
   }
 
-  [[nodiscard]] rdmalib::Deadline next_check() const override { return next_check_; }
+  [[nodiscard]] base::Deadline next_check() const override { return next_check_; }
 
   void check() override {
     if (executor_ == 0 || limit_ == 0) {
-      next_check_ = rdmalib::never;
+      next_check_ = base::never;
       return;
     }
     refresh_tree();
@@ -82,7 +82,7 @@ class PollingGuard final : public MemoryGuard {
     seen_.peak_bytes = std::max(seen_.peak_bytes, bytes);
     exceeded_ = exceeded_ || bytes > limit_;
     const std::chrono::milliseconds until_full((limit_ - std::min(limit_, bytes)) / bytes_per_ms);
-    next_check_ = rdmalib::after(std::clamp(until_full, 20ms, 1000ms));
+    next_check_ = base::after(std::clamp(until_full, 20ms, 1000ms));
   }
 
   [[nodiscard]] bool is_exceeded() const override { return exceeded_; }
@@ -103,7 +103,7 @@ class PollingGuard final : public MemoryGuard {
     const bool is_idle = tree_.size() == 1 && seen_.cpu_time == cpu_time_at_refresh_;
     if (is_idle || Clock::now() < next_refresh_) return;
     cpu_time_at_refresh_ = seen_.cpu_time;
-    next_refresh_ = rdmalib::after(1s);
+    next_refresh_ = base::after(1s);
     // Orphans fall to the keeper, or in a sandbox to the first process in it.
     const pid_t keeper = ::getpid();
     tree_ = process_tree(wrapped_ ? first_in_sandbox() : keeper);
@@ -111,16 +111,16 @@ class PollingGuard final : public MemoryGuard {
   }
 
   [[nodiscard]] pid_t first_in_sandbox() const {
-    const std::string status = read_text(fmt::format("/proc/{}/status", executor_));
-    const auto parent = static_cast<pid_t>(number_after(status, "PPid:"));
-    return parent == 0 || line_after(status, "NSpid:").ends_with("\t1") ? executor_ : parent;
+    const std::string status = base::read_text(fmt::format("/proc/{}/status", executor_));
+    const auto parent = static_cast<pid_t>(base::number_after(status, "PPid:"));
+    return parent == 0 || base::line_after(status, "NSpid:").ends_with("\t1") ? executor_ : parent;
   }
 
   [[nodiscard]] Tally tally(const char* file, const char* resident, const char* swapped) const {
     Tally found;
     for (const pid_t process : tree_) {
-      const std::string text = read_text(fmt::format("/proc/{}/{}", process, file));
-      const std::uint64_t bytes = (number_after(text, resident) + number_after(text, swapped))
+      const std::string text = base::read_text(fmt::format("/proc/{}/{}", process, file));
+      const std::uint64_t bytes = (base::number_after(text, resident) + base::number_after(text, swapped))
                                   << 10;
       found.total += bytes;
       found.largest = std::max(found.largest, bytes);
@@ -135,8 +135,8 @@ class PollingGuard final : public MemoryGuard {
   bool exceeded_ = false;
   Consumption seen_;
   std::chrono::nanoseconds cpu_time_at_refresh_{};
-  rdmalib::Deadline next_check_ = rdmalib::never;
-  rdmalib::Deadline next_refresh_;
+  base::Deadline next_check_ = base::never;
+  base::Deadline next_refresh_;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "rdmalib/os/clock.hpp"
+#include "base/os/clock.hpp"
 #include "server/executor_manager/keeper/launch.hpp"
 
 namespace rfaas::node {
@@ -30,7 +30,7 @@ class MemoryGuard {
   virtual void limit(std::uint64_t bytes) = 0;
 
   /// When `check` is due.
-  [[nodiscard]] virtual rdmalib::Deadline next_check() const { return rdmalib::never; }
+  [[nodiscard]] virtual base::Deadline next_check() const { return base::never; }
   virtual void check() {}
   [[nodiscard]] virtual bool is_exceeded() const = 0;
 

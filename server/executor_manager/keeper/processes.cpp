@@ -11,8 +11,8 @@
 #include <map>
 #include <sstream>
 
-#include "rdmalib/os/kernel.hpp"
-#include "server/executor_manager/kernel_files.hpp"
+#include "base/os/kernel.hpp"
+#include "base/os/kernel_files.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -65,7 +65,7 @@ std::vector<int> numbered_entries(const fs::path& folder) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (const auto number = leading_number(entry->path().filename().native())) {
+    if (const auto number = base::leading_number(entry->path().filename().native())) {
       numbers.push_back(static_cast<int>(*number));
     }
   }
@@ -74,13 +74,13 @@ std::vector<int> numbered_entries(const fs::path& folder) {
 
 /// A field of /proc/PID/stat, numbered as in proc(5).
 std::optional<std::uint64_t> stat_field(pid_t process, int number) {
-  const std::string stat = read_text(fmt::format("/proc/{}/stat", process));
+  const std::string stat = base::read_text(fmt::format("/proc/{}/stat", process));
   std::size_t at = stat.rfind(')');
   for (int field = 2; field < number && at != std::string::npos; ++field) {
     at = stat.find(' ', at + 1);
   }
   if (at == std::string::npos) return std::nullopt;
-  return leading_number(std::string_view(stat).substr(at));
+  return base::leading_number(std::string_view(stat).substr(at));
 }
 
 /// Who is whose child. Where the kernel lists no children, it takes a look at every process.
@@ -99,7 +99,7 @@ class Family {
     if (!kernel_lists_children_) return std::move(children_[parent]);
     std::vector<pid_t> children;
     for (const pid_t thread : numbered_entries(fmt::format("/proc/{}/task", parent))) {
-      std::istringstream list(read_text(fmt::format("/proc/{}/task/{}/children", parent, thread)));
+      std::istringstream list(base::read_text(fmt::format("/proc/{}/task/{}/children", parent, thread)));
       for (pid_t child = 0; list >> child;) children.push_back(child);
     }
     return children;
@@ -117,7 +117,7 @@ pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int c
             cgroup, launch.wrapped};
   const pid_t child = start(exec);
   if (exec.failure != 0) errno = exec.failure;
-  if (child < 0 || exec.failure != 0) rdmalib::throw_errno("run " + command.front());
+  if (child < 0 || exec.failure != 0) base::throw_errno("run " + command.front());
   return child;
 }
 
@@ -135,17 +135,17 @@ std::chrono::nanoseconds cpu_time_of(pid_t process) {
 }
 
 std::uint64_t peak_memory_of(pid_t process) {
-  return number_after(read_text(fmt::format("/proc/{}/status", process)), "VmHWM:") << 10;
+  return base::number_after(base::read_text(fmt::format("/proc/{}/status", process)), "VmHWM:") << 10;
 }
 
 std::uint64_t memory_of(pid_t process) {
-  return number_after(read_text(fmt::format("/proc/{}/status", process)), "VmRSS:") << 10;
+  return base::number_after(base::read_text(fmt::format("/proc/{}/status", process)), "VmRSS:") << 10;
 }
 
 // A tracer outside this process's namespace has no id here, and shows only in the state.
 bool is_traced(pid_t process) {
-  const std::string status = read_text(fmt::format("/proc/{}/status", process));
-  return number_after(status, "TracerPid:") != 0 || line_after(status, "State:").starts_with("\tt");
+  const std::string status = base::read_text(fmt::format("/proc/{}/status", process));
+  return base::number_after(status, "TracerPid:") != 0 || base::line_after(status, "State:").starts_with("\tt");
 }
 
 std::vector<pid_t> children_of(pid_t parent) { return Family().children_of(parent); }

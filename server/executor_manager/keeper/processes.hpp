@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "rdmalib/os/descriptor.hpp"
+#include "base/os/descriptor.hpp"
 #include "server/executor_manager/keeper/launch.hpp"
 
 namespace rfaas::node {

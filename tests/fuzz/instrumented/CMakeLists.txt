@@ -9,7 +9,7 @@ include(../sources.cmake)
 set(decoder_sources
   common/control/frame.cpp common/control/ids.cpp common/control/key_file.cpp
   common/control/keyring.cpp common/control/message.cpp common/control/secret_file.cpp
-  common/program/cluster_reports.cpp
+  common/reports/cluster_reports.cpp
   common/settings/address.cpp common/settings/benchmark.cpp common/settings/device_database.cpp
   common/settings/executor_manager.cpp common/settings/executors_database.cpp
   common/settings/json.cpp common/settings/resource_manager.cpp common/settings/section.cpp
@@ -18,7 +18,7 @@ set(decoder_sources
   common/link/record_stream.cpp common/link/value_link.cpp executor/tasks/task_table.cpp
   rfaaslib/graph/planner.cpp rfaaslib/graph/planner_lifetimes.cpp
   rfaaslib/graph/planner_recovery.cpp rfaaslib/graph/planner_results.cpp rfaaslib/graph/task.cpp
-  rdmalib/os/sysfs.cpp rdmalib/os/text.cpp rdmalib/transport/fabric/side_channel.cpp
+  base/os/kernel_files.cpp base/text.cpp rdmalib/transport/fabric/side_channel.cpp
   rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
   rdmalib/transport/tcp/inbox.cpp rdmalib/transport/verbs/handshake.cpp
@@ -26,7 +26,7 @@ set(decoder_sources
   rfaaslib/calls/payload.cpp
   server/executor_manager/cluster/journal.cpp server/executor_manager/executor_frames.cpp
   server/executor_manager/files/file_list.cpp
-  server/executor_manager/kernel_files.cpp server/executor_manager/machine.cpp
+  server/executor_manager/machine.cpp
   server/executor_manager/output_log.cpp server/executor_manager/status_page.cpp
   server/resource_manager/http_api.cpp)
 list(TRANSFORM decoder_sources PREPEND ${root}/)
@@ -34,7 +34,8 @@ list(TRANSFORM decoder_sources PREPEND ${root}/)
 add_executable(fuzzer main.cpp ${harness_sources} ${decoder_sources})
 target_compile_features(fuzzer PRIVATE cxx_std_20)
 target_compile_definitions(fuzzer PRIVATE _GLIBCXX_ASSERTIONS)
-target_include_directories(fuzzer PRIVATE ${root} ${root}/rdmalib/include ${root}/rfaaslib/include)
+target_include_directories(fuzzer PRIVATE ${root}
+  ${root}/base/include ${root}/common/include ${root}/rdmalib/include ${root}/rfaaslib/include)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 target_compile_options(fuzzer PRIVATE ${sanitizers} -O1 -gline-tables-only)
 # The archives hold the decoders too, in batches with what is needed of them. The first one wins.
