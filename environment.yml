@@ -19,5 +19,6 @@ dependencies:
   - libxml2-devel  # hwloc.pc requires it.
   - nlohmann_json
   - openssl >=3
+  - rapidjson
   - rdma-core
   - spdlog >=1.11  # Version 1.10 brings a second copy of fmt.

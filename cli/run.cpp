@@ -1,11 +1,8 @@
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include <boost/tokenizer.hpp>
@@ -86,34 +83,14 @@ std::filesystem::path file_or_stream(const program::Arguments& arguments, std::s
   return file == "-" ? "" : file;
 }
 
-std::string read_all(int descriptor, const std::string& action) {
-  std::string bytes;
-  struct stat status{};
-  if (::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
-    bytes.reserve(static_cast<std::size_t>(status.st_size));
-  }
-  std::array<char, 64 * kibibyte> block{};
-  while (true) {
-    const ssize_t count = ::read(descriptor, block.data(), block.size());
-    if (count == 0) return bytes;
-    if (count > 0) {
-      bytes.append(block.data(), static_cast<std::size_t>(count));
-    } else if (errno == EAGAIN) {
-      base::wait_for(descriptor, POLLIN, base::never);
-    } else if (errno != EINTR) {
-      base::throw_errno(action);
-    }
-  }
-}
-
 std::string read_input(const std::filesystem::path& file) {
   if (file.empty()) {
     if (::isatty(STDIN_FILENO) != 0) log::info("type the input, and end it with Ctrl-D");
-    return read_all(STDIN_FILENO, "read stdin");
+    return base::read_all(STDIN_FILENO, "read stdin");
   }
   const std::string action = "read " + file.string();
   const auto opened = base::own(::open(file.c_str(), O_RDONLY | O_CLOEXEC), action);
-  return read_all(opened.get(), action);
+  return base::read_all(opened.get(), action);
 }
 
 /// Room costs only addresses until it is written, except on a card, where all of it is pinned.

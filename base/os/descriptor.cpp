@@ -3,8 +3,10 @@
 #include <poll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <stdexcept>
@@ -37,6 +39,27 @@ void throw_errno(std::string_view action) {
 Descriptor own(int number, std::string_view action) {
   if (number < 0) throw_errno(action);
   return Descriptor(number);
+}
+
+std::string read_all(int descriptor, std::string_view action, std::size_t limit) {
+  std::string bytes;
+  struct stat status{};
+  if (::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+    bytes.reserve(std::min(static_cast<std::size_t>(status.st_size), limit));
+  }
+  std::array<char, 32'768> block{};
+  while (bytes.size() <= limit) {
+    const ssize_t count = ::read(descriptor, block.data(), block.size());
+    if (count == 0) break;
+    if (count > 0) {
+      bytes.append(block.data(), static_cast<std::size_t>(count));
+    } else if (errno == EAGAIN) {
+      wait_for(descriptor, POLLIN, never);
+    } else if (errno != EINTR) {
+      throw_errno(action);
+    }
+  }
+  return bytes;
 }
 
 void write_all(int descriptor, Bytes bytes, std::string_view action) {

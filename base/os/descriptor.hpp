@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -32,6 +34,10 @@ class Descriptor {
 
 /// Owns what a system call returned, or throws as throw_errno does if that was -1.
 Descriptor own(int number, std::string_view action);
+
+/// Reads to the end, or stops soon after it has more than `limit` bytes. It waits for a descriptor
+/// that does not block. Throws as throw_errno does.
+std::string read_all(int descriptor, std::string_view action, std::size_t limit = SIZE_MAX);
 
 /// Writes all of it to a descriptor that blocks, or throws as throw_errno does.
 void write_all(int descriptor, Bytes bytes, std::string_view action);

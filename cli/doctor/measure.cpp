@@ -78,8 +78,7 @@ Client client_of(const SurveyedNode& node, const ClientOptions& options) {
       R"({{"executors": [{{"node": {}, "address": {}, "port": {}, "cores": 1, "memory": 1}}]}})",
       settings::json_string(node.name), settings::json_string(node.address.host),
       node.address.port);
-  if (::write(file.get(), text.data(), text.size()) < 0)
-    base::throw_errno("write a file in memory");
+  base::write_all(file.get(), std::as_bytes(std::span(text)), "write a file in memory");
   return Client::from_database(fmt::format("/proc/self/fd/{}", file.get()), options);
 }
 

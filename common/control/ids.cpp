@@ -1,5 +1,7 @@
 #include "common/control/ids.hpp"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 
 #include "base/os/descriptor.hpp"
@@ -13,14 +15,7 @@ wire::Id random_id() {
 }
 
 std::string to_hex(base::Bytes bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string text;
-  text.reserve(bytes.size() * 2);
-  for (const std::byte byte : bytes) {
-    text += digits[std::to_integer<std::size_t>(byte) / 16];
-    text += digits[std::to_integer<std::size_t>(byte) % 16];
-  }
-  return text;
+  return fmt::format("{:02x}", fmt::join(std::span(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()), ""));
 }
 
 bool from_hex(std::string_view text, base::MutableBytes into) {

@@ -4,3 +4,4 @@ add_library(rfaas_settings STATIC
 target_link_libraries(rfaas_settings
   PUBLIC rdmalib_devices rfaas_base rfaas::function
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_include_directories(rfaas_settings SYSTEM PRIVATE ${RapidJSON_INCLUDE_DIR})

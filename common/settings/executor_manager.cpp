@@ -4,11 +4,6 @@
 
 namespace rfaas::settings {
 
-SandboxKind sandbox_named(std::string_view name) {
-  if (name == "process") return SandboxKind::Process;
-  return name == "bubblewrap" ? SandboxKind::Bubblewrap : SandboxKind::Container;
-}
-
 ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::path& file) {
   const Section top = Section::load(file, {"config", "executor", "sandbox-configuration"});
   ExecutorManagerSettings settings;
@@ -28,14 +23,15 @@ ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::pa
 
   const Section executor = top.section("executor", {"use_docker", "sandbox_type", "container_image",
                                                     "repetitions", "warmup_iters", "pin_threads"});
-  settings.sandbox = sandbox_named(
-      executor.choice("sandbox_type", {"process", "bubblewrap", "container", "docker"})
-          .value_or("process"));
+  Keys sandboxes(sandbox_names.begin(), sandbox_names.end());
+  sandboxes.emplace_back("docker");  // The original's word for "container".
+  settings.sandbox = executor.choice("sandbox_type", sandboxes).value_or("process");
+  if (settings.sandbox == "docker") settings.sandbox = "container";
   if (executor.truth("use_docker").value_or(false)) {
-    if (settings.sandbox == SandboxKind::Bubblewrap) {
+    if (settings.sandbox != "process" && settings.sandbox != "container") {
       executor.fail("use_docker", "contradicts sandbox_type (leave one of them out)");
     }
-    settings.sandbox = SandboxKind::Container;
+    settings.sandbox = "container";
   }
   settings.container_image = executor.text("container_image").value_or("");
   settings.pin_threads = executor.truth("pin_threads").value_or(false);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -10,17 +11,14 @@
 
 namespace rfaas::settings {
 
-enum class SandboxKind : std::uint8_t { Process, Bubblewrap, Container };
-
-/// For "process", "bubblewrap", "container", or the original's "docker".
-SandboxKind sandbox_named(std::string_view name);
+inline constexpr std::array sandbox_names{"process", "bubblewrap", "container"};
 
 struct ExecutorManagerSettings {
   std::string rdma_device{};  ///< See device_address.
   std::uint16_t port = 10'005;
   std::string node_name{};  ///< Empty for the host's name.
   std::optional<Address> resource_manager{};
-  SandboxKind sandbox = SandboxKind::Process;
+  std::string sandbox = "process";  ///< One of sandbox_names.
   std::string container_image{};
   bool pin_threads = false;
   rdmalib::Settings transport_settings{};

@@ -33,7 +33,7 @@ Arguments parse(program::Words words) {
       .option("spares", "N", "Executors to start ahead of their leases (2)")
       .option("library-cache", "MIB", "Room for libraries and files between leases (1024)")
       .option("drain-grace", "SECONDS", "How long leases may run on after SIGTERM (20)")
-      .option("sandbox", "KIND", "process, bubblewrap or container (process)")
+      .option("sandbox", "KIND", "One of " + settings::listed(sandbox_names()) + " (process)")
       .option("pass-env", "NAME", "A variable that functions get too; repeatable")
       .option("expose", "PATH", "What functions may read from inside a sandbox; repeatable")
       .option("writable", "FOLDER", "Where a sandboxed lease's working folder may lie; repeatable")
@@ -67,9 +67,9 @@ NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettin
 }
 
 SandboxOptions sandbox_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
-  const auto kind = arguments.choice("sandbox", {"process", "bubblewrap", "container"});
+  const auto kind = arguments.choice("sandbox", sandbox_names());
   SandboxOptions sandbox{
-      .kind = kind ? settings::sandbox_named(*kind) : file.sandbox,
+      .kind = kind.value_or(file.sandbox),
       .executor = base::installation_root() / "libexec/rfaas/executor",
       .passed_variables = arguments.all("pass-env"),
       .container_image = arguments.text("container-image").value_or(file.container_image),

@@ -9,7 +9,7 @@
 #include "base/os/descriptor.hpp"
 #include "server/executor_manager/keeper/keeper.hpp"
 #include "server/executor_manager/output_log.hpp"
-#include "server/executor_manager/sandbox.hpp"
+#include "server/executor_manager/sandbox/sandbox.hpp"
 #include "server/executor_manager/status_page.hpp"
 
 namespace rfaas::node {

@@ -132,6 +132,17 @@ TEST_F(Settings, Utf16AndUtf32ReadInEitherOrderWithOrWithoutAMark) {
   }
 }
 
+TEST_F(Settings, AFileMayStartWithACommentInAnyScriptAndEncoding) {
+  std::vector<std::string> files{"# caf\xE9\n[1]", "\xEF\xBB\xBF#\u20AC\n[1]", "[1]"};
+  for (const bool big_endian : {false, true}) {
+    for (const auto text : {u"#\u20AC\n[1]"sv, u"#\u0100\n[1]"sv, u"//\u20AC\n[1]"sv}) {
+      files.push_back(bytes_of(text, big_endian));
+    }
+    files.push_back(bytes_of(U"#\u20AC\n[1]"sv, big_endian));
+  }
+  for (const std::string& bytes : files) EXPECT_EQ(parse_json(bytes).children.at(0).text, "1");
+}
+
 TEST_F(Settings, WhatLooksLikeACommentInsideAStringStays) {
   EXPECT_EQ(parse_json(R"(["\" // /* # ,] \\",])").children.at(0).text, R"(" // /* # ,] \)");
 }

@@ -23,17 +23,6 @@ std::uint32_t checksum(base::Bytes bytes) {
   return base::load<std::uint32_t>(control::sha256(bytes).data());
 }
 
-wire::Blob read_all(const base::Descriptor& file, std::size_t size, const fs::path& path) {
-  wire::Blob bytes(size);
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = ::read(file.get(), bytes.data() + done, bytes.size() - done);
-    if (count < 0 && errno != EINTR) base::throw_errno("read " + path.string());
-    if (count == 0) bytes.resize(done);
-    if (count > 0) done += static_cast<std::size_t>(count);
-  }
-  return bytes;
-}
-
 }  // namespace
 
 std::vector<wire::ShareRecord> Journal::parse(base::Bytes bytes) {
@@ -89,9 +78,10 @@ void Journal::adopt_orphans(const fs::path& folder,
     if (!file || ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 || ::fstat(file.get(), &status) != 0) {
       continue;
     }
-    const wire::Blob bytes = read_all(file, static_cast<std::size_t>(status.st_size), path);
+    const std::string content = base::read_all(file.get(), "read " + path.string(), static_cast<std::size_t>(status.st_size));
+    const base::Bytes bytes = std::as_bytes(std::span(content));
     if (std::ranges::mismatch(header, bytes).in1 != header.end()) continue;
-    take(parse(std::span(bytes).subspan(header.size())));
+    take(parse(bytes.subspan(header.size())));
     ::unlink(path.c_str());
   }
 }

@@ -15,7 +15,7 @@ namespace rfaas::node {
 inline constexpr const char* manager_socket_name = ".manager";
 
 struct SandboxOptions {
-  settings::SandboxKind kind = settings::SandboxKind::Process;
+  std::string kind = "process";  ///< One of settings::sandbox_names.
   std::filesystem::path executor{};
   std::vector<std::string> passed_variables{};    ///< Besides the usual few.
   std::vector<std::filesystem::path> exposed{};   ///< What an isolated executor may read.
@@ -48,5 +48,10 @@ class Sandbox {
 
 /// Throws Error if a program that it needs is missing, or if it would expose the key.
 std::unique_ptr<Sandbox> make_sandbox(SandboxOptions options);
+
+// What make_sandbox chooses from.
+std::unique_ptr<Sandbox> make_process_sandbox(SandboxOptions options);
+std::unique_ptr<Sandbox> make_bubblewrap_sandbox(SandboxOptions options);
+std::unique_ptr<Sandbox> make_container_sandbox(SandboxOptions options);
 
 }  // namespace rfaas::node
