@@ -23,7 +23,7 @@ ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::pa
 
   const Section executor = top.section("executor", {"use_docker", "sandbox_type", "container_image",
                                                     "repetitions", "warmup_iters", "pin_threads"});
-  Keys sandboxes(sandbox_names.begin(), sandbox_names.end());
+  Section::Keys sandboxes(sandbox_names.begin(), sandbox_names.end());
   sandboxes.emplace_back("docker");  // The original's word for "container".
   settings.sandbox = executor.choice("sandbox_type", sandboxes).value_or("process");
   if (settings.sandbox == "docker") settings.sandbox = "container";

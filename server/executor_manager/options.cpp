@@ -4,6 +4,7 @@
 
 #include "common/program/command_line.hpp"
 #include "common/program/transport_flags.hpp"
+#include "common/settings/spelling.hpp"
 #include "common/settings/device_database.hpp"
 #include "base/os/installation.hpp"
 #include "base/os/process.hpp"
@@ -17,6 +18,10 @@ using settings::ExecutorManagerSettings;
 
 constexpr std::uint64_t max_memory_mib = std::uint64_t{1} << 40;
 constexpr unsigned max_spares = 1024;
+
+std::vector<std::string> sandbox_names() {
+  return {settings::sandbox_names.begin(), settings::sandbox_names.end()};
+}
 
 Arguments parse(program::Words words) {
   program::CommandLine command_line("executor_manager",

@@ -1,3 +1,4 @@
+#include "rdmalib/transport/backend.hpp"
 #include "tests/transport/allocations.hpp"
 #include "tests/transport/conformance.hpp"
 
@@ -5,13 +6,14 @@ namespace rdmalib::test {
 namespace {
 
 auto backends() {
-  return testing::Values(shm_backend(), tcp_backend(),
-                         Backend{"verbs", TransportKind::Verbs, rdma_address},
-                         Backend{"verbs_direct",
-                                 TransportKind::Verbs,
-                                 rdma_address,
-                                 {},
-                                 {.settings = {{"verbs_connect", "direct"}}}});
+  std::vector<Backend> all{shm_backend(), {"verbs", TransportKind::Verbs, rdma_address},
+                           {"verbs_direct", TransportKind::Verbs, rdma_address, {}, {.settings = {{"verbs_connect", "direct"}}}}};
+  // Any back end that needs no card is tested on loopback. Fabric has a suite of its own.
+  for (const rdmalib::Backend& backend : rdmalib::backends()) {
+    if (backend.needs != rdmalib::Backend::Needs::Nothing) continue;
+    all.push_back({std::string(backend.name), backend.kind, tcp_backend().address});
+  }
+  return testing::ValuesIn(all);
 }
 
 /// Apart from the conformance suite, because a strict device profile allocates.

@@ -1,6 +1,5 @@
 #include "rdmalib/transport/shm/shm_connection.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -10,22 +9,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <limits>
 #include "base/os/process.hpp"
 
 namespace rdmalib::shm {
 namespace {
-
-bool is_reachable(const Grant& grant) {
-  return grant.size != 0 &&
-         (allows(grant.access, Access::RemoteRead) || peers_may_change(grant.access));
-}
-
-/// The file opened again, so that it cannot be mapped for writing. Empty where there is no /proc.
-base::Descriptor reopen_read_only(int file) {
-  return base::Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
-}
 
 /// GCC emits the x86 instruction only when it is told that the processor has it. All of them do, or
 /// pass over it.
@@ -105,25 +93,8 @@ inline std::byte* ShmConnection::next_message(std::size_t size) const {
   return outbound().message((stamped_ + held_back_.size()) % ring_slots, size);
 }
 
-/// Negative while the slot still has an old message, and then the size of the new one.
-inline std::int64_t ShmConnection::next_stamp() const {
-  const std::uint64_t stamp = inbound().slots[received_ % ring_slots].stamp;
-  return static_cast<std::int64_t>(stamp - make_stamp(received_ + 1, 0));
-}
-
-inline bool ShmConnection::peer_has_gone() const {
-  return socket_closed_ || (inbound().news & closed_flag) != 0;
-}
-
 inline bool ShmConnection::has_chores() const {
   return inbound().news != news_seen_ || peer_regions_.has_stale() || !unsent_offers_.empty();
-}
-
-/// Output to a peer that has gone is dropped for as long as its messages wait to be polled.
-inline bool ShmConnection::may_send() {
-  if (!peer_has_gone()) return true;
-  if (!has_message()) throw_disconnected();
-  return false;
 }
 
 inline void ShmConnection::stamp(std::size_t size) {
@@ -273,87 +244,6 @@ base::MutableBytes ShmConnection::poll() {
   });
 }
 
-RemoteAddress ShmConnection::expose(const Region& region) {
-  return guarded([&] {
-    const auto& registration = domain_->registration_of(region);
-    const Grant& grant = registration->grant();
-    const std::size_t index = index_of(grant.start.key);
-    if (index >= offered_keys_.size()) offered_keys_.resize(index + 1);
-    if (offered_keys_[index] != grant.start.key && is_reachable(grant)) {
-      unsent_offers_.push(registration);
-      offered_keys_[index] = grant.start.key;
-      send_offers();
-    }
-    return grant.start;
-  });
-}
-
-std::byte* ShmConnection::reach(RemoteAddress start, std::size_t size, Access wanted) {
-  if (peer_has_gone()) throw_disconnected();
-  if (size == 0) return inbound_.data();  // Any address will do for no bytes, except null.
-  if (std::byte* found = peer_regions_.find(start, size, wanted)) return found;
-  receive_offers();
-  if (peer_has_gone()) throw_disconnected();
-  if (std::byte* found = peer_regions_.find(start, size, wanted)) return found;
-  throw_access_denied(start, size);
-}
-
-Ticket ShmConnection::write(std::span<const Piece> from, RemoteAddress to, const Head* notice) {
-  guarded([&] {
-    const std::size_t size = checked_size(from, Access::LocalRead);
-    if (may_send()) gather(reach(to, size, Access::RemoteWrite), from);
-  });
-  if (notice != nullptr) send(*notice, {});
-  return {};
-}
-
-Ticket ShmConnection::read(std::span<const Piece> into, RemoteAddress from) {
-  guarded([&] {
-    const std::byte* source =
-        reach(from, checked_size(into, Access::LocalWrite), Access::RemoteRead);
-    for (const Piece& piece : into) {
-      base::copy_bytes(piece.data, source, piece.size);
-      source += piece.size;
-    }
-  });
-  return {};
-}
-
-std::atomic_ref<std::uint64_t> ShmConnection::reach_word(const Piece& before, RemoteAddress word) {
-  return guarded([&] {
-    check_word(before);
-    std::byte* found = reach(word, word_size, Access::RemoteAtomic);
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(found));
-  });
-}
-
-Ticket ShmConnection::fetch_add(const Piece& before, RemoteAddress word, std::uint64_t amount) {
-  base::store(before.data, reach_word(before, word).fetch_add(amount));
-  return {};
-}
-
-Ticket ShmConnection::compare_swap(const Piece& before, RemoteAddress word, std::uint64_t expected,
-                                   std::uint64_t desired) {
-  reach_word(before, word).compare_exchange_strong(expected, desired);
-  base::store(before.data, expected);
-  return {};
-}
-
-bool ShmConnection::completed(Ticket /*ticket*/) {
-  guarded([&] {
-    if (!unsent_offers_.empty()) send_offers();
-  });
-  return true;
-}
-
-std::byte* ShmConnection::view(RemoteAddress start, std::size_t size, Access access) {
-  Access wanted = Access::RemoteRead;
-  if (allows(access, Access::RemoteWrite)) {
-    wanted = allows(access, wanted) ? wanted | Access::RemoteWrite : Access::RemoteWrite;
-  }
-  return guarded([&] { return reach(start, size, wanted); });
-}
-
 void ShmConnection::arm() {
   guarded([&] {
     wait(0);
@@ -404,45 +294,6 @@ void ShmConnection::send_offers() {
   if (!unsent_offers_.empty()) return;
   for (; !held_back_.empty(); held_back_.pop()) stamp(held_back_.front());
   publish();
-}
-
-/// False if it has to be tried again.
-bool ShmConnection::send_offer(Registration& registration) {
-  const auto hold = registration.hold();
-  if (!hold) return true;
-  const Memory& memory = registration.memory();
-  const auto read_only =
-      peers_may_change(memory.access) ? base::Descriptor() : reopen_read_only(memory.file);
-  const std::array file{read_only ? read_only.get() : memory.file};
-  if (base::send_with_descriptors(socket(), encode_offer(registration.grant()), file) >= 0) {
-    outbound().news += one_offer;
-    return true;
-  }
-  if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM) return false;
-  socket_closed_ = true;
-  return true;
-}
-
-void ShmConnection::receive_offers() {
-  // Bounded, so that a peer that never stops offering cannot keep this thread.
-  for (std::size_t count = 0; count < max_regions && !socket_closed_; ++count) {
-    std::array<std::byte, sizeof(Offer) + 1> packet{};
-    std::vector<base::Descriptor> files;
-    const auto size = base::receive_with_descriptors(socket(), packet, files);
-    if (size < 0 && errno == EAGAIN) return;
-    if (size < 0 && errno == EMFILE) {
-      throw TransportError(TransportError::Cause::Unavailable,
-                           "cannot receive the peer's memory: too many open files (raise the limit "
-                           "with ulimit -n)");
-    }
-    socket_closed_ = size <= 0;
-    if (socket_closed_) return;
-    if (files.size() != 1) {
-      throw_protocol_error(fmt::format("sent an offer with {} files", files.size()));
-    }
-    peer_regions_.add(decode_offer(base::Bytes(packet).first(static_cast<std::size_t>(size))),
-                      files.front().get());
-  }
 }
 
 std::optional<int> ShmConnection::peer_process() const {

@@ -120,4 +120,21 @@ class ShmConnection final : public SocketConnection {
   std::array<Posted, ring_slots / 2> posted_{};
 };
 
+/// Negative while the slot still has an old message, and then the size of the new one.
+inline std::int64_t ShmConnection::next_stamp() const {
+  const std::uint64_t stamp = inbound().slots[received_ % ring_slots].stamp;
+  return static_cast<std::int64_t>(stamp - make_stamp(received_ + 1, 0));
+}
+
+inline bool ShmConnection::peer_has_gone() const {
+  return socket_closed_ || (inbound().news & closed_flag) != 0;
+}
+
+/// Output to a peer that has gone is dropped for as long as its messages wait to be polled.
+inline bool ShmConnection::may_send() {
+  if (!peer_has_gone()) return true;
+  if (!has_message()) throw_disconnected();
+  return false;
+}
+
 }  // namespace rdmalib::shm

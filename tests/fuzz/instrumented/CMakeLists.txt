@@ -19,7 +19,8 @@ set(decoder_sources
   rfaaslib/graph/planner.cpp rfaaslib/graph/planner_lifetimes.cpp
   rfaaslib/graph/planner_recovery.cpp rfaaslib/graph/planner_results.cpp rfaaslib/graph/task.cpp
   base/os/kernel_files.cpp base/text.cpp rdmalib/transport/fabric/side_channel.cpp
-  rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/shm_connection.cpp
+  rdmalib/transport/shm/layout.cpp rdmalib/transport/shm/remote_access.cpp
+  rdmalib/transport/shm/shm_connection.cpp
   rdmalib/transport/socket/hello.cpp rdmalib/transport/tcp/frame.cpp
   rdmalib/transport/tcp/inbox.cpp rdmalib/transport/verbs/handshake.cpp
   rfaaslib/calls/call_errors.cpp rfaaslib/calls/lane.cpp rfaaslib/calls/layout.cpp
