@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "base/os/process.hpp"
+#include "base/text.hpp"
 #include "cli/manager_query.hpp"
 #include "cli/subcommands.hpp"
 #include "common/wire/cluster_messages.hpp"
-#include "base/os/process.hpp"
-#include "base/text.hpp"
 
 namespace rfaas::cli {
 
@@ -15,11 +15,10 @@ int cancel(program::Words words) {
       add_manager_flags(command_line)
           .positional("LEASE", "Its id as rfaas status shows it, or its name")
           .parse(words);
-  const wire::LeaseRow lease =
-      ManagerQuery(arguments)
-          .ask(wire::CancelLease{arguments.text("LEASE").value_or(""), base::user_name(),
-                                 base::host_name()})
-          .lease;
+  const wire::LeaseRow lease = ManagerQuery(arguments)
+                                   .ask(wire::CancelLease{arguments.text("LEASE").value_or(""),
+                                                          base::user_name(), base::host_name()})
+                                   .lease;
   const std::string whose =
       fmt::format("{} of {}@{}", lease.label.name, lease.label.user, lease.label.host);
   program::print(fmt::format("Cancelled {}: {}.\n", lease.lease, base::printable(whose)));

@@ -5,9 +5,9 @@
 
 #include <cerrno>
 
+#include "base/os/descriptor.hpp"
 #include "common/program/log.hpp"
 #include "common/program/transport_flags.hpp"
-#include "base/os/descriptor.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {

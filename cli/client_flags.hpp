@@ -36,7 +36,7 @@ std::filesystem::path file_flag(const program::Arguments& arguments, std::string
 /// Throws unless the file could be written, so that no work is done for a result that has no home.
 void check_writable(const std::filesystem::path& file);
 
-/// Rethrows the error, naming --max-output if a larger one would mend it.
+/// Rethrows the error, naming --max-output if a larger one would fix it.
 [[noreturn]] void throw_with_advice(const Error& error);
 
 }  // namespace rfaas::cli

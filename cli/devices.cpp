@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/os/files.hpp"
 #include "cli/client_flags.hpp"
 #include "cli/subcommands.hpp"
-#include "base/os/files.hpp"
-#include "common/reports/table.hpp"
 #include "common/program/transport_flags.hpp"
+#include "common/reports/table.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executor_manager.hpp"
 #include "rdmalib/transport/backend.hpp"

@@ -24,7 +24,7 @@ constexpr std::array subcommands{
     Subcommand{"cancel", cancel, "End a running lease"},
     Subcommand{"usage", usage, "Show what the leases that have ended used"},
     Subcommand{"keys", keys, "Issue and revoke tenants' keys, and print the HTTP token"},
-    Subcommand{"doctor", doctor, "Check this machine or a cluster, and say how to mend it"},
+    Subcommand{"doctor", doctor, "Check this machine or a cluster, and say how to fix it"},
     Subcommand{"slurm", slurm, "Run a cluster inside a Slurm job, or executor managers as jobs"},
 };
 

@@ -7,13 +7,13 @@
 
 #include <boost/tokenizer.hpp>
 
-#include "cli/client_flags.hpp"
-#include "cli/subcommands.hpp"
 #include "base/os/files.hpp"
-#include "common/program/log.hpp"
-#include "common/settings/executors_database.hpp"
 #include "base/os/mapping.hpp"
 #include "base/text.hpp"
+#include "cli/client_flags.hpp"
+#include "cli/subcommands.hpp"
+#include "common/program/log.hpp"
+#include "common/settings/executors_database.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::cli {

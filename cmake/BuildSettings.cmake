@@ -1,4 +1,4 @@
-# How every target of this project is compiled, and where it lands.
+# How every target of this project is compiled, and where its file goes.
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   if(PROJECT_IS_TOP_LEVEL)

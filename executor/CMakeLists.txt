@@ -1,6 +1,6 @@
 add_library(rfaas_executor_core STATIC
   affinity.cpp argument_list.cpp backtrace.cpp buffers.cpp dependencies.cpp faults.cpp library.cpp
-  manager_link.cpp meter.cpp request.cpp scratch.cpp stub_library.cpp surroundings.cpp waiting.cpp
+  manager_link.cpp meter.cpp request.cpp scratch.cpp stub_library.cpp environment.cpp waiting.cpp
   worker.cpp worker_control.cpp
   tasks/exchange.cpp tasks/link_maker.cpp tasks/task_runner.cpp tasks/task_table.cpp
   tasks/task_waiting.cpp tasks/value_store.cpp)

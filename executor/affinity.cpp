@@ -30,10 +30,10 @@ class CpuSet {
 
 }  // namespace
 
-void pin_to_cpus(std::span<const std::uint32_t> cpus) {
+void bind_to_cpus(std::span<const std::uint32_t> cpus) {
   CpuSet set;
   for (const std::uint32_t cpu : cpus) set.add(cpu);
-  if (!set.set_affinity()) base::throw_errno(fmt::format("pin a worker to CPU {}", cpus[0]));
+  if (!set.set_affinity()) base::throw_errno(fmt::format("bind a worker to CPU {}", cpus[0]));
 }
 
 void move_among(std::span<const std::uint32_t> cpus) {

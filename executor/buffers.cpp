@@ -15,7 +15,7 @@ using wire::Source;
 
 constexpr std::size_t output_padding = std::size_t{1} << 20;
 
-/// However little memory a lease has, calls of about a mebibyte need not map theirs anew.
+/// However little memory a lease has, calls of about a mebibyte need not map theirs again.
 constexpr std::size_t least_allowance = std::size_t{6} << 20;
 
 bool aligned(const std::byte* data, std::size_t alignment) {
@@ -24,7 +24,7 @@ bool aligned(const std::byte* data, std::size_t alignment) {
 
 }  // namespace
 
-CallBuffers::CallBuffers(Activity& activity)
+CallBuffers::CallBuffers(WorkerActivity& activity)
     : activity_(activity), output_(Access::LocalRead, output_padding) {
   reserve_output(0);
   private_output(0);
@@ -65,8 +65,7 @@ std::byte* CallBuffers::fetch_input(const CheckedRequest& request, bool in_place
     if (part.source == Source::Range) {
       last = std::max(last, connection_->read({&piece, 1}, part.start));
     } else {
-      base::copy_bytes(piece.data, part.bytes != nullptr ? part.bytes : written_input(),
-                          part.size);
+      base::copy_bytes(piece.data, part.bytes != nullptr ? part.bytes : written_input(), part.size);
     }
     piece.data += part.size;
   }
@@ -94,7 +93,7 @@ void CallBuffers::offer_input_buffer() {
   may_offer_ = false;
   try {
     const base::MutableBytes bytes(written_.reserve(wire::input_buffer_size),
-                                      wire::input_buffer_size);
+                                   wire::input_buffer_size);
     written_region_ =
         connection_->domain().register_memory({bytes, Access::LocalWrite | Access::RemoteWrite});
     offered_input_ = connection_->expose(*written_region_);

@@ -12,7 +12,7 @@ namespace rfaas::executor {
 class CallBuffers {
  public:
   /// Makes and touches what the first call will need.
-  explicit CallBuffers(Activity& activity);
+  explicit CallBuffers(WorkerActivity& activity);
 
   /// Between calls it keeps at most `allowance` bytes. The connection must close before this ends.
   void attach(rdmalib::Connection& connection, std::size_t allowance);
@@ -76,7 +76,7 @@ class CallBuffers {
   void offer_input_buffer();
   void wait_for(rdmalib::Ticket ticket);
 
-  Activity& activity_;
+  WorkerActivity& activity_;
   rdmalib::Connection* connection_ = nullptr;
   std::size_t allowance_ = 0;
   Scratch input_{rdmalib::Access::LocalRead | rdmalib::Access::LocalWrite};

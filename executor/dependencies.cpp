@@ -7,10 +7,10 @@
 #include <charconv>
 #include <filesystem>
 
-#include "common/loader/elf.hpp"
-#include "common/loader/search.hpp"
 #include "base/os/mapping.hpp"
 #include "base/text.hpp"
+#include "common/loader/elf.hpp"
+#include "common/loader/search.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -51,9 +51,10 @@ void append_to_list(std::string& list, const std::string& more) {
   if (!more.empty()) list += (list.empty() ? "" : ":") + more;
 }
 
-class Planner {
+class LoadPlanner {
  public:
-  explicit Planner(const wire::Load& order) : order_(order), all_(order.application.dependencies) {}
+  explicit LoadPlanner(const wire::Load& order)
+      : order_(order), all_(order.application.dependencies) {}
 
   LoadPlan plan() && {
     // The usual library needs nothing but the C++ runtime, which is loaded already.
@@ -202,7 +203,7 @@ LoadPlan plan_load(const wire::Load& order, base::Bytes library) {
   if (const std::uint32_t glibc = loader::describe(library).build.glibc; glibc > own_glibc()) {
     return {needs_newer_glibc("it", glibc)};
   }
-  return order.application.dependencies.empty() ? LoadPlan{} : Planner(order).plan();
+  return order.application.dependencies.empty() ? LoadPlan{} : LoadPlanner(order).plan();
 }
 
 }  // namespace rfaas::executor

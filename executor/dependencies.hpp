@@ -1,6 +1,6 @@
 #pragma once
 
-#include "executor/surroundings.hpp"
+#include "executor/environment.hpp"
 
 namespace rfaas::executor {
 

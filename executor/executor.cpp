@@ -10,11 +10,11 @@
 #include <cstdio>
 #include <map>
 
+#include "base/os/process.hpp"
 #include "common/loader/elf.hpp"
 #include "executor/affinity.hpp"
 #include "executor/faults.hpp"
 #include "executor/worker_output.hpp"
-#include "base/os/process.hpp"
 #include "rdmalib/transport/backend.hpp"
 
 namespace rfaas::executor {
@@ -82,12 +82,12 @@ std::span<wire::WorkerStatus> map_status(const base::Descriptor& file, std::uint
 
 }  // namespace
 
-Executor::Executor(ManagerLink& manager, std::optional<Order> order)
+Executor::Executor(ManagerLink& manager, std::optional<LeaseOrder> order)
     : manager_(manager),
       finished_(make_eventfd()),
       flush_timer_{.start = make_eventfd()},
       resumed_(order.has_value()),
-      given_(order ? std::move(*order) : Order{}) {}
+      given_(order ? std::move(*order) : LeaseOrder{}) {}
 
 /// Returns what `step` does. If that throws, the manager is told why, and it returns false.
 template <class Step>
@@ -117,23 +117,23 @@ int Executor::run() {
     or_refuse([this]() -> bool { restart(manager_, given_, restart_->first, restart_->second); });
   }
   if (early_exit_) return *early_exit_;
-  attend_to_the_end();
+  serve_manager_until_exit();
   return 0;
 }
 
 int Executor::run_on_this_thread() {
-  std::jthread attending([this] {
+  std::jthread serving([this] {
     order_taken_.acquire();
-    if (!early_exit_) attend_to_the_end();
+    if (!early_exit_) serve_manager_until_exit();
   });
   or_give_up([this] { run_first_thread(); });
-  attending.join();
+  serving.join();
   return early_exit_.value_or(0);
 }
 
-void Executor::attend_to_the_end() {
+void Executor::serve_manager_until_exit() {
   or_give_up([this] {
-    for (std::uint64_t running = order_.workers; running > 0;) running -= attend();
+    for (std::uint64_t running = order_.workers; running > 0;) running -= serve_manager();
   });
 }
 
@@ -143,7 +143,7 @@ void Executor::run_first_thread() {
   std::map<TransportKind, rdmalib::Prepared> prepared;
   if (!resumed_ && !base::wait_for(manager_.descriptor(), POLLIN, base::Deadline{})) {
     prepared = prepare_transports();
-    Library::rehearse();
+    Library::warm_up();
   }
   if (!or_refuse([this] { return take_order(); })) {
     order_taken_.release();
@@ -169,11 +169,11 @@ void Executor::run_first_thread() {
   work(0, std::move(worker));
 }
 
-/// An unpinned worker at least starts near its card, and so has its buffers there.
+/// An unbound worker at least starts near its card, and so has its buffers there.
 void Executor::place(std::uint32_t index) const {
   const std::size_t each = order_.cpus.size() / order_.workers;
   if (each > 0) {
-    pin_to_cpus(std::span(order_.cpus).subspan(index * each, each));
+    bind_to_cpus(std::span(order_.cpus).subspan(index * each, each));
   } else if (index < order_.card_of_worker.size()) {
     move_among(order_.cards.at(order_.card_of_worker[index]).near_cpus);
   }
@@ -183,7 +183,7 @@ void Executor::place(std::uint32_t index) const {
 bool Executor::take_order() {
   if (!resumed_ && !receive_order()) return false;
   const base::FileView library(order_.folder + "/" + order_.application.library);
-  if (!resumed_ && !prepare_surroundings(library.bytes())) return false;
+  if (!resumed_ && !prepare_environment(library.bytes())) return false;
   load(library.bytes());
   return true;
 }
@@ -205,7 +205,7 @@ bool Executor::receive_order() {
 }
 
 /// False if this run of the program cannot load the library.
-bool Executor::prepare_surroundings(base::Bytes library) {
+bool Executor::prepare_environment(base::Bytes library) {
   enter_working_folder(order_);
   LoadPlan plan = plan_load(order_, library);
   if (plan.obstacle) {
@@ -268,7 +268,7 @@ void Executor::work(std::uint32_t index, std::unique_ptr<Worker> worker) {
 }
 
 /// Waits for one event, and returns how many workers have finished.
-std::uint64_t Executor::attend() {
+std::uint64_t Executor::serve_manager() {
   std::array<pollfd, 3> events{{{manager_.descriptor(), POLLIN, 0},
                                 {finished_.get(), POLLIN, 0},
                                 {flush_timer_.start.get(), POLLIN, 0}}};

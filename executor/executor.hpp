@@ -21,7 +21,7 @@ namespace rfaas::executor {
 class Executor {
  public:
   /// `order` is that of an executor which has started again. Otherwise it comes from the manager.
-  Executor(ManagerLink& manager, std::optional<Order> order);
+  Executor(ManagerLink& manager, std::optional<LeaseOrder> order);
 
   /// Returns the process's exit status, once every worker has been told goodbye.
   int run();
@@ -35,17 +35,17 @@ class Executor {
   bool or_refuse(Step step);
   bool take_order();
   bool receive_order();
-  bool prepare_surroundings(base::Bytes library);
+  bool prepare_environment(base::Bytes library);
   void load(base::Bytes library);
   void place(std::uint32_t index) const;
   void work(std::uint32_t index, std::unique_ptr<Worker> worker);
-  void attend_to_the_end();
-  std::uint64_t attend();
+  void serve_manager_until_exit();
+  std::uint64_t serve_manager();
   void answer_manager();
   void flush_held_replies();
 
   ManagerLink& manager_;
-  Moment process_start_ = Moment::now();
+  ClockSample process_start_ = ClockSample::now();
   bool has_process_fence_ = enable_process_fence();
   base::Descriptor finished_;
   FlushTimer flush_timer_;
@@ -54,7 +54,7 @@ class Executor {
   std::optional<int> early_exit_;
 
   bool resumed_;
-  Order given_;
+  LeaseOrder given_;
   const wire::Load& order_ = given_.load;
   std::optional<std::pair<Variables, Variables>> restart_;  // The lease's and the loader's.
   base::Deadline token_expiry_;

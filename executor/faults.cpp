@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 using wire::Fault;
 
 /// How long a crash waits for its backtrace, which takes a while in a very large library.
-constexpr std::chrono::seconds crash_patience{3};
+constexpr std::chrono::seconds crash_timeout{3};
 
 /// Its handler is installed only when the process is about to end, so functions may use it too.
 constexpr int freeze_signal = SIGURG;
@@ -35,7 +35,7 @@ std::span<wire::WorkerStatus> worker_statuses;
 pid_t executor_process = 0;
 std::atomic<pid_t> reporter{0};  // The thread that records the process's end.
 std::array<Capture, wire::max_backtraces> captures;
-thread_local const Activity* this_thread_activity = nullptr;
+thread_local const WorkerActivity* this_thread_activity = nullptr;
 
 pid_t this_thread() { return static_cast<pid_t>(::syscall(SYS_gettid)); }
 
@@ -87,8 +87,8 @@ void on_fatal_signal(int signal, siginfo_t* info, void* context) {
   leave_capture();
   const bool bad_address =
       signal == SIGSEGV && info->si_code > 0 && this_thread_activity != nullptr;
-  blame(bad_address ? this_thread_activity->classify(info->si_addr) : Fault::Other, signal,
-        context);
+  record_fault(bad_address ? this_thread_activity->classify(info->si_addr) : Fault::Other, signal,
+               context);
   static_cast<void>(std::signal(signal, SIG_DFL));
   static_cast<void>(::raise(signal));
   ::_exit(1);  // The first process of a container cannot signal itself.
@@ -112,14 +112,14 @@ void catch_faults() {
   }
 }
 
-void blame(Fault fault, int signal, void* context) {
+void record_fault(Fault fault, int signal, void* context) {
   // A child that a function forked shares the page, and its end is not the executor's.
   if (status_page == nullptr || ::getpid() != executor_process || !become_reporter()) return;
   status_page->fault = fault;
   status_page->signal = static_cast<std::uint32_t>(signal);
-  kill_process_after(crash_patience + 2s);
+  kill_process_after(crash_timeout + 2s);
 
-  const Activity* activity = this_thread_activity;
+  const WorkerActivity* activity = this_thread_activity;
   WorkerControl* control = activity != nullptr ? activity->control() : nullptr;
   if (control != nullptr && control->progress().is_running()) {
     status_page->culprit_call = control->progress().call();
@@ -130,7 +130,7 @@ void blame(Fault fault, int signal, void* context) {
   }
   capture_frames(captures[0].frames, context);
   freeze_workers();
-  describe_frames(captures[0].frames, status_page->backtraces[0], base::after(crash_patience));
+  describe_frames(captures[0].frames, status_page->backtraces[0], base::after(crash_timeout));
 }
 
 void halt(const wire::Halt& order) {
@@ -165,7 +165,7 @@ void SpareStack::use_on_this_thread() {
   ::sigaltstack(&stack, &earlier_.emplace());
 }
 
-Activity::Activity(std::uint32_t worker) : worker_(worker) {
+WorkerActivity::WorkerActivity(std::uint32_t worker) : worker_(worker) {
   spare_stack_.use_on_this_thread();
   pthread_attr_t attributes;
   if (::pthread_getattr_np(::pthread_self(), &attributes) == 0) {
@@ -178,17 +178,17 @@ Activity::Activity(std::uint32_t worker) : worker_(worker) {
   this_thread_activity = this;
 }
 
-void Activity::attach(WorkerControl& control) {
+void WorkerActivity::attach(WorkerControl& control) {
   control_ = &control;
   control.status().thread = this_thread();
 }
 
-Activity::~Activity() {
+WorkerActivity::~WorkerActivity() {
   if (control_ != nullptr) control_->status().thread = 0;
   this_thread_activity = nullptr;
 }
 
-Fault Activity::classify(const void* address) const {
+Fault WorkerActivity::classify(const void* address) const {
   constexpr std::uintptr_t largest_frame = std::uintptr_t{1} << 20;
   const std::uintptr_t at = base::address_of(address);
   if (at - base::address_of(guard_.data()) < guard_.size()) return Fault::OutputOverrun;

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "executor/worker_control.hpp"
 #include "base/os/mapping.hpp"
+#include "executor/worker_control.hpp"
 
 /// Leaves word of which call ended the process and where it was, for the manager to read
 /// afterwards.
@@ -14,13 +14,13 @@ namespace rfaas::executor {
 /// Handles fatal signals, which still end the process.
 void catch_faults();
 
-/// From now on fatal signals, `blame` and `halt` write to `status`.
+/// From now on fatal signals, `record_fault` and `halt` write to `status`.
 void record_faults(wire::ExecutorStatus& status, std::span<wire::WorkerStatus> workers);
 
 /// Names the call that this thread is running, if any, as the cause of the process's end, and sends
 /// the replies that its worker has held back. Then it stops the other workers and records a
 /// backtrace: from a signal's `context`, or from here if that is null.
-void blame(wire::Fault fault, int signal, void* context);
+void record_fault(wire::Fault fault, int signal, void* context);
 
 /// Stops every worker for good, and records where those of the order are.
 void halt(const wire::Halt& order);
@@ -44,12 +44,12 @@ class SpareStack {
 };
 
 /// What one worker is doing. It is made on the worker's thread.
-class Activity {
+class WorkerActivity {
  public:
-  explicit Activity(std::uint32_t worker);
-  Activity(const Activity&) = delete;
-  Activity& operator=(const Activity&) = delete;
-  ~Activity();
+  explicit WorkerActivity(std::uint32_t worker);
+  WorkerActivity(const WorkerActivity&) = delete;
+  WorkerActivity& operator=(const WorkerActivity&) = delete;
+  ~WorkerActivity();
 
   void attach(WorkerControl& control);
 

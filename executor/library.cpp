@@ -13,8 +13,8 @@
 #include <map>
 #include <string_view>
 
-#include "executor/stub_library.hpp"
 #include "base/os/descriptor.hpp"
+#include "executor/stub_library.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::executor {
@@ -79,7 +79,7 @@ const rfaas_function* checked_function(void* exporter, const std::string& name) 
 
 }  // namespace
 
-void Library::rehearse() {
+void Library::warm_up() {
   std::array<std::byte, std::size_t{32} << 10> stack;  // NOLINT(*-member-init)
   ::explicit_bzero(stack.data(), stack.size());
   try {

@@ -32,7 +32,7 @@ class Library {
           std::span<const ChosenCopy> dependencies);
 
   /// Takes, ahead of time, the page faults and path lookups that a process's first load would.
-  static void rehearse();
+  static void warm_up();
 
   /// Sorted, with the entry of each at the same place.
   [[nodiscard]] const std::vector<wire::FunctionInfo>& functions() const { return functions_; }

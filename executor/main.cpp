@@ -7,9 +7,9 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/os/process.hpp"
 #include "executor/executor.hpp"
 #include "executor/faults.hpp"
-#include "base/os/process.hpp"
 
 namespace rfaas::executor {
 namespace {
@@ -57,7 +57,7 @@ int run(const char* socket_path) {
 /// objects under the feet of the other workers, which could then return wrong results.
 extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept {
   static_cast<void>(std::fflush(nullptr));  // Later, a stopped worker may hold a stream's lock.
-  rfaas::executor::blame(rfaas::wire::Fault::Other, 0, nullptr);
+  rfaas::executor::record_fault(rfaas::wire::Fault::Other, 0, nullptr);
   ::_exit(status);
 }
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "common/wire/executor_messages.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/wire/executor_messages.hpp"
 
 namespace rfaas::executor {
 

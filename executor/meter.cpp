@@ -4,9 +4,9 @@
 
 namespace rfaas::executor {
 
-Moment Moment::now() {
+ClockSample ClockSample::now() {
   // The tightest of a few tries, since the thread may lose its core between two readings.
-  Moment best;
+  ClockSample best;
   std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
   for (int attempt = 0; attempt < 4; ++attempt) {
     const std::int64_t before = ticks();
@@ -21,15 +21,15 @@ Moment Moment::now() {
 
 namespace {
 
-double tick_nanoseconds(const Moment& from, const Moment& to) {
+double tick_nanoseconds(const ClockSample& from, const ClockSample& to) {
   return std::chrono::duration<double, std::nano>(to.time - from.time).count() /
          static_cast<double>(std::max<std::int64_t>(to.count - from.count, 1));
 }
 
 }  // namespace
 
-Meter::Meter(wire::WorkerStatus& status, const Moment& process_start) : status_(&status) {
-  status.tick_ns = tick_nanoseconds(process_start, Moment::now());
+Meter::Meter(wire::WorkerStatus& status, const ClockSample& process_start) : status_(&status) {
+  status.tick_ns = tick_nanoseconds(process_start, ClockSample::now());
 }
 
 std::int64_t Meter::ticks_in(std::chrono::nanoseconds time) const {

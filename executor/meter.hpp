@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "common/wire/executor_messages.hpp"
 #include "base/os/clock.hpp"
+#include "common/wire/executor_messages.hpp"
 
 namespace rfaas::executor {
 
@@ -22,18 +22,18 @@ inline std::int64_t ticks() {
 }
 
 /// The counter and the clock at one moment. Two of these give the length of a tick.
-struct Moment {
+struct ClockSample {
   std::int64_t count = 0;
   base::Clock::time_point time;
 
-  static Moment now();
+  static ClockSample now();
 };
 
 /// Counts one worker's calls and time into its status, where the manager can always read them.
 class Meter {
  public:
   Meter() = default;
-  Meter(wire::WorkerStatus& status, const Moment& process_start);
+  Meter(wire::WorkerStatus& status, const ClockSample& process_start);
 
   /// The worker starts to poll at this tick, after it has slept.
   void resume(std::int64_t now) { polling_since_ = now; }

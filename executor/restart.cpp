@@ -18,7 +18,7 @@ namespace {
 /// Holds the number of a descriptor with the Handover.
 constexpr const char* handover_variable = "RFAAS_HANDOVER";
 
-struct Handover {
+struct RestartState {
   wire::Load load{};
   std::vector<ChosenCopy> dependencies{};
   std::vector<int> descriptors{};  ///< The manager's socket comes last.
@@ -41,10 +41,10 @@ void apply(const Variables& variables) {
 
 }  // namespace
 
-void restart(const ManagerLink& manager, const Order& order, const Variables& lease,
+void restart(const ManagerLink& manager, const LeaseOrder& order, const Variables& lease,
              const Variables& loader) {
   apply(lease);
-  Handover handover{order.load, order.dependencies};
+  RestartState handover{order.load, order.dependencies};
   for (const auto& descriptor : order.descriptors) handover.descriptors.push_back(descriptor.get());
   handover.descriptors.push_back(manager.descriptor());
   for (const int descriptor : handover.descriptors) ::fcntl(descriptor, F_SETFD, 0);
@@ -73,9 +73,8 @@ std::optional<Resumed> resume() {
   const std::optional<std::string> number = variable(handover_variable);
   if (!number) return std::nullopt;
   const base::Descriptor file(std::stoi(*number));
-  auto handover = wire::decode<Handover>(
-      base::FileView(file.get(), "the lease's order, which the wrapper must leave open")
-          .bytes());
+  auto handover = wire::decode<RestartState>(
+      base::FileView(file.get(), "the lease's order, which the wrapper must leave open").bytes());
   apply(handover.to_restore);
 
   Resumed resumed{{}, {std::move(handover.load), std::move(handover.dependencies)}};

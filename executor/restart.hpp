@@ -8,19 +8,19 @@
 namespace rfaas::executor {
 
 /// What an executor knows of its lease before it loads the library.
-struct Order {
+struct LeaseOrder {
   wire::Load load{};
   std::vector<ChosenCopy> dependencies{};
   std::vector<base::Descriptor> descriptors{};
 };
 
 /// The variables of `loader` are for the start alone. Throws Error if the program cannot be run.
-[[noreturn]] void restart(const ManagerLink& manager, const Order& order, const Variables& lease,
-                          const Variables& loader);
+[[noreturn]] void restart(const ManagerLink& manager, const LeaseOrder& order,
+                          const Variables& lease, const Variables& loader);
 
 struct Resumed {
   base::Descriptor manager;
-  Order order;
+  LeaseOrder order;
 };
 
 /// What the program that started again has left to this one, if that is how it began.

@@ -54,8 +54,7 @@ void Worker::note_cpu() { cpu_ = static_cast<wire::Cpu>(::sched_getcpu()); }
 }
 
 base::MutableBytes Worker::sleep_for_request() {
-  base::Deadline release_at =
-      buffers_.large() ? base::after(buffer_lifetime) : base::never;
+  base::Deadline release_at = buffers_.large() ? base::after(buffer_lifetime) : base::never;
   while (true) {
     connection_->sleep(release_at);
     if (const auto message = connection_->poll(); !message.empty()) {

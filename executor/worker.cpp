@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/text.hpp"
 #include "executor/affinity.hpp"
 #include "executor/argument_list.hpp"
 #include "executor/tasks/task_runner.hpp"
-#include "base/text.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rfaas/function.hpp"
 

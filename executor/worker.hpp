@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "base/os/backoff.hpp"
+#include "base/os/fork.hpp"
 #include "executor/buffers.hpp"
 #include "executor/library.hpp"
 #include "executor/meter.hpp"
 #include "executor/worker_control.hpp"
-#include "base/os/backoff.hpp"
-#include "base/os/fork.hpp"
 
 namespace rfaas::executor {
 
@@ -84,7 +84,7 @@ class Worker {
   void send_failure(wire::Status status, std::string_view message);
   void send_no_result(std::size_t capacity);
 
-  Activity activity_;
+  WorkerActivity activity_;
   CallBuffers buffers_{activity_};
   std::unique_ptr<rdmalib::Connection> connection_;  // Closes before the buffers it borrows go.
   std::unique_ptr<TaskRunner> tasks_;                // Once the client has opened a link.

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "common/wire/executor_messages.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/wire/executor_messages.hpp"
 #include "rdmalib/transport/connection.hpp"
 
 /// What the executor's main thread does for a worker that may be inside a function: it withdraws

@@ -14,9 +14,9 @@
 #include <iostream>
 #include <optional>
 
+#include "base/os/mapping.hpp"
 #include "common/loader/elf.hpp"
 #include "common/wire/executor_messages.hpp"
-#include "base/os/mapping.hpp"
 
 namespace rfaas::executor {
 namespace {

@@ -20,9 +20,9 @@ add_library(rfaaslib STATIC
   trace/trace.cpp trace/trace_file.cpp
   leases/cluster_source.cpp leases/control_thread.cpp leases/database_source.cpp
   leases/descriptor_limit.cpp leases/executor_failure.cpp leases/launch.cpp leases/lease_state.cpp
-  leases/local_manager.cpp leases/local_source.cpp leases/node.cpp
+  leases/local_manager.cpp leases/local_source.cpp leases/node_connection.cpp
   leases/post_mortem.cpp leases/recovery.cpp leases/refusals.cpp
-  leases/remote_executor.cpp leases/route.cpp leases/session.cpp leases/share.cpp leases/source.cpp
+  leases/remote_executor.cpp leases/route.cpp leases/session.cpp leases/remote_share.cpp leases/source.cpp
   leases/supervisor.cpp leases/upload.cpp
   error.cpp)
 target_link_libraries(rfaaslib

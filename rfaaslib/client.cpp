@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "common/settings/address.hpp"
 #include "base/text.hpp"
+#include "common/settings/address.hpp"
 #include "rfaaslib/leases/lease_state.hpp"
 
 namespace rfaas {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/settings/spelling.hpp"
 #include "base/text.hpp"
+#include "common/settings/spelling.hpp"
 #include "rfaaslib/calls/call_errors.hpp"
 #include "rfaaslib/graph/graph.hpp"
 #include "rfaaslib/graph/ref_access.hpp"

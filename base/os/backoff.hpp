@@ -80,7 +80,7 @@ class Backoff {
  private:
   enum class Policy : std::uint8_t { Yield, YieldOrSleep, NeverYield };
 
-  /// How this thread has fared on its core.
+  /// What this thread knows of the contention for its core.
   struct CoreUse {
     Clock::duration between_yields = std::chrono::microseconds(20);
     unsigned polls_per_check = 64;  ///< Few on a shared core, since a poll may be a system call.

@@ -25,7 +25,8 @@ constexpr std::size_t largest_size = std::numeric_limits<std::ptrdiff_t>::max() 
         fmt::format("cannot map {}: the address-space limit is {} (raise it with ulimit -v)",
                     format_size(size), format_size(limit.rlim_cur)));
   }
-  throw rdmalib::OutOfMemory(fmt::format("cannot map {}: the kernel has no room for it", format_size(size)));
+  throw rdmalib::OutOfMemory(
+      fmt::format("cannot map {}: the kernel has no room for it", format_size(size)));
 }
 
 }  // namespace

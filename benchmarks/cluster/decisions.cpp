@@ -1,28 +1,29 @@
 #include "benchmarks/cluster/measurements.hpp"
 #include "benchmarks/cluster/workload.hpp"
-#include "server/resource_manager/scheduler.hpp"
+#include "server/resource_manager/lease_scheduler.hpp"
 
 namespace rfaas::bench {
 namespace {
 
-using cluster::Scheduler;
 using base::Clock;
+using cluster::LeaseScheduler;
 
 /// Nodes that agree to everything, under a steady number of leases.
 class SteadyCluster {
  public:
   explicit SteadyCluster(std::size_t nodes)
-      : scheduler_(ledger_,
-                   {[this] { return workload_.id(); },
-                    [this](const std::string& /*node*/, const wire::Reserve& request) {
-                      asked_.push_back(request);
-                    },
-                    nullptr,
-                    [this](Scheduler::Ticket /*ticket*/, const Scheduler::Answer& answer) {
-                      if (const auto* placed = std::get_if<wire::Placed>(&answer))
-                        grants_ = placed->grants;
-                    }},
-                   {}),
+      : scheduler_(
+            ledger_,
+            {[this] { return workload_.id(); },
+             [this](const std::string& /*node*/, const wire::Reserve& request) {
+               asked_.push_back(request);
+             },
+             nullptr,
+             [this](LeaseScheduler::Ticket /*ticket*/, const LeaseScheduler::Answer& answer) {
+               if (const auto* placed = std::get_if<wire::Placed>(&answer))
+                 grants_ = placed->grants;
+             }},
+            {}),
         leases_(nodes * Workload::leases_per_node) {
     for (std::size_t number = 0; number < nodes; ++number) {
       const wire::Join join = workload_.node(number);
@@ -67,7 +68,7 @@ class SteadyCluster {
 
   Workload workload_;
   cluster::Ledger ledger_;
-  Scheduler scheduler_;
+  LeaseScheduler scheduler_;
   std::vector<wire::Reserve> asked_;
   std::vector<wire::Grant> grants_;
   std::vector<std::vector<wire::Grant>> leases_;

@@ -11,8 +11,8 @@
 #include <csignal>
 #include <fstream>
 
-#include "common/settings/source_text.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/settings/source_text.hpp"
 
 namespace rfaas::bench {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "base/os/clock.hpp"
 #include "common/wire/cluster_messages.hpp"
 #include "common/wire/placement_messages.hpp"
-#include "base/os/clock.hpp"
 
 namespace rfaas::bench {
 

@@ -9,10 +9,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "rdmalib/buffer.hpp"
-#include "rdmalib/memory/area.hpp"
 #include "base/os/descriptor.hpp"
 #include "base/text.hpp"
+#include "rdmalib/buffer.hpp"
+#include "rdmalib/memory/area.hpp"
 #include "rdmalib/pin.hpp"
 #include "rdmalib/transport/transport.hpp"
 
@@ -20,11 +20,11 @@ namespace rfaas::bench {
 namespace {
 
 using namespace std::chrono_literals;
-using reports::Cell;
-using reports::Table;
 using base::Clock;
 using rdmalib::MemoryPool;
 using rdmalib::Placement;
+using reports::Cell;
+using reports::Table;
 
 constexpr std::size_t kib = 1024;
 constexpr std::size_t mib = kib * kib;

@@ -8,12 +8,12 @@
 #include <fstream>
 #include <thread>
 
+#include "base/os/descriptor.hpp"
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/support/benchmarker.hpp"
 #include "benchmarks/support/library_copies.hpp"
 #include "common/control/digest.hpp"
 #include "common/control/ids.hpp"
-#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 

@@ -66,12 +66,12 @@ Time time_steps_of_calls(const Lease& lease, const SizedWork& work, const Worklo
   return Clock::now() - start;
 }
 
-/// The floor: a thread is pinned to each core, and spins until all have finished the step.
+/// The floor: a thread is bound to each core, and spins until all have finished the step.
 Time time_steps_of_threads(const std::vector<unsigned>& cores, const SizedWork& work,
                            std::size_t steps) {
   std::atomic<std::size_t> arrivals = 0;
   const auto take_part = [&](unsigned core) -> Time {
-    const Confinement pinned({core});
+    const Confinement bound({core});
     const auto join = [&](std::size_t step) {
       ++arrivals;
       while (arrivals < (step + 1) * cores.size()) {
@@ -97,7 +97,7 @@ int run_fork_join(program::Words words) {
       program::CommandLine("bench_probe fork-join",
                            "Times steps of one call on each core that this process may use.")
           .option("work", "MICROSECONDS", "How long the function takes alone (default: 50)")
-          .flag("bare", "Run the function on pinned threads, with no lease"),
+          .flag("bare", "Run the function on threads bound to cores, with no lease"),
       {.repetitions = 5000}, words);
   const program::Arguments& arguments = benchmarker.arguments();
   const std::vector<unsigned> cores = allowed_cores();

@@ -5,7 +5,7 @@
 // the third is one idle pass of its waiting loop. Two of those are deducted from each turn, so
 // waiting counts for nothing, but entering the loop, leaving it and any work that is put off until
 // the queue is empty all count. A poll between two calls of a pipeline is not waiting: the polls in
-// vain are counted anew whenever the client begins a call or the worker runs the function.
+// vain are counted again whenever the client begins a call or the worker runs the function.
 
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
@@ -23,17 +23,17 @@
 #include <set>
 #include <thread>
 
+#include "base/os/descriptor.hpp"
 #include "benchmarks/probe/probes.hpp"
 #include "benchmarks/probe/stepper.hpp"
 #include "benchmarks/support/benchmarker.hpp"
 #include "benchmarks/support/cores.hpp"
-#include "base/os/descriptor.hpp"
 
 namespace rfaas::bench {
 namespace {
 
 constexpr int empty_polls_per_turn = 2;
-constexpr std::size_t settling_turns = 2;
+constexpr std::size_t warmup_turns = 2;
 constexpr std::size_t most_steps_per_call = 20'000;
 constexpr int most_steps_per_clock = 200;
 constexpr std::chrono::seconds outlasts_a_turn{10};
@@ -291,7 +291,7 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
   std::this_thread::sleep_for(std::chrono::milliseconds(100));  // Its other threads come to rest.
   send_number(tracer, worker);
   receive_number(tracer);
-  caller.call(settling_turns + turns);
+  caller.call(warmup_turns + turns);
 }
 
 void print_tallies(const Tally& client, const Tally& worker, std::size_t turns) {
@@ -362,10 +362,10 @@ int run_instructions(program::Words words) {
     const Stepper held(thread_named(child, "rfaas-progress"));
     send_number(ours, 0);
     worker.reach_poll();
-    Tally unsettled;
-    for (std::size_t turn = 0; turn < settling_turns + turns; ++turn) {
-      client.take_turn(turn < settling_turns ? unsettled : of_client);
-      worker.take_turn(turn < settling_turns ? unsettled : of_worker);
+    Tally warmup;
+    for (std::size_t turn = 0; turn < warmup_turns + turns; ++turn) {
+      client.take_turn(turn < warmup_turns ? warmup : of_client);
+      worker.take_turn(turn < warmup_turns ? warmup : of_worker);
     }
   }
   int status = 0;

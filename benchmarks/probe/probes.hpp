@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "benchmarks/support/ping_pong.hpp"
 #include "base/os/installation.hpp"
+#include "benchmarks/support/ping_pong.hpp"
 
 /// The subcommands of bench_probe. Each prints one JSON object.
 namespace rfaas::bench {

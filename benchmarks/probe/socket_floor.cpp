@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <memory>
 
-#include "benchmarks/probe/probes.hpp"
 #include "base/os/descriptor.hpp"
+#include "benchmarks/probe/probes.hpp"
 
 namespace rfaas::bench {
 namespace {

@@ -1,6 +1,6 @@
 // The least that a round trip of RDMA writes with immediates takes. It shares no code with the
 // transport. Requests are prepared once, small ones go inline, few are signalled, receives are
-// posted in batches after a write has left, and the server answers from where the request landed.
+// posted in batches after a write has left, and the server answers from where the request arrived.
 
 #include <endian.h>
 #include <rdma/rdma_cma.h>
@@ -10,9 +10,9 @@
 #include <cstring>
 #include <memory>
 
-#include "benchmarks/probe/probes.hpp"
 #include "base/os/descriptor.hpp"
 #include "base/os/mapping.hpp"
+#include "benchmarks/probe/probes.hpp"
 
 namespace rfaas::bench {
 namespace {

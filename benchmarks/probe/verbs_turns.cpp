@@ -27,7 +27,7 @@ int run_verbs_turns(program::Words words) {
   floor.repetitions = workload.repetitions;
   floor.server = benchmarker.arguments().address("server");
   const auto time_pinned_floor = [&floor, core = allowed_cores().back()] {
-    const Confinement pinned({core});
+    const Confinement bound({core});
     return time_verbs_floor(floor);
   };
 

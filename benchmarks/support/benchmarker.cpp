@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "base/os/installation.hpp"
 #include "benchmarks/support/cores.hpp"
 #include "common/settings/benchmark.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/executors_database.hpp"
-#include "base/os/installation.hpp"
 
 namespace rfaas::bench {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "common/program/log.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/program/log.hpp"
 
 namespace rfaas::bench {
 namespace {
@@ -48,8 +48,9 @@ PlacedClient::PlacedClient(const cli::ClientFlags& flags, const LeaseOptions& le
     client_ = flags.connect();
     own_core_.emplace(std::vector{cores.back()});
   } else if (cores.size() <= lease.cores) {
-    log::warning("the client is not pinned: that takes {} cores, and this process may use {}",
-                 lease.cores + 1, cores.size());
+    log::warning(
+        "the client is not bound to a core: that takes {} cores, and this process may use {}",
+        lease.cores + 1, cores.size());
     client_ = flags.connect();
   } else {
     {

@@ -14,8 +14,8 @@
 #include <cstring>
 #include <system_error>
 
-#include "benchmarks/support/cores.hpp"
 #include "base/os/mapping.hpp"
+#include "benchmarks/support/cores.hpp"
 
 namespace rfaas::bench::floors {
 namespace {
@@ -46,9 +46,8 @@ void futex(Word& word, int operation, std::uint32_t value) {
 class Responder {
  public:
   Responder(unsigned core, Waiting waiting)
-      : page_(base::Mapping::shared(
-            base::sealed_memory_file("floor", base::page_size()).get(), base::page_size(),
-            PROT_READ | PROT_WRITE)),
+      : page_(base::Mapping::shared(base::sealed_memory_file("floor", base::page_size()).get(),
+                                    base::page_size(), PROT_READ | PROT_WRITE)),
         boxes_(*new(page_.data()) Mailboxes),
         waiting_(waiting) {
     const Confinement inherited({core});

@@ -4,9 +4,9 @@
 #include <span>
 #include <stdexcept>
 
+#include "base/bytes.hpp"
 #include "benchmarks/support/report.hpp"
 #include "common/program/command_line.hpp"
-#include "base/bytes.hpp"
 
 /// What the floors and the gRPC peer share: their flags, their check and their report.
 namespace rfaas::bench {

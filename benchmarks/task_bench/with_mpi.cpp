@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "benchmarks/support/cores.hpp"
-#include "benchmarks/task_bench/systems.hpp"
 #include "base/os/descriptor.hpp"
 #include "base/os/installation.hpp"
+#include "benchmarks/support/cores.hpp"
+#include "benchmarks/task_bench/systems.hpp"
 
 namespace rfaas::task_bench {
 

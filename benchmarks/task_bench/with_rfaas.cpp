@@ -1,9 +1,10 @@
-// The graph as calls whose arguments are the Refs of earlier calls. No worker is named or pinned.
+// The graph as calls whose arguments are the Refs of earlier calls. No worker is named or bound to
+// a core.
 
 #include <rfaas/rfaas.hpp>
 
-#include "benchmarks/task_bench/systems.hpp"
 #include "base/os/installation.hpp"
+#include "benchmarks/task_bench/systems.hpp"
 
 namespace rfaas::task_bench {
 namespace {

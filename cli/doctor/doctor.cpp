@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "base/os/installation.hpp"
+#include "base/text.hpp"
 #include "cli/doctor/measure.hpp"
 #include "cli/doctor/nodes.hpp"
 #include "cli/subcommands.hpp"
 #include "common/control/peer.hpp"
 #include "common/reports/table.hpp"
-#include "base/os/installation.hpp"
-#include "base/text.hpp"
 
 namespace rfaas::cli {
 namespace {
@@ -53,7 +53,7 @@ std::string advice_on_call(ErrorCode code) {
     case ErrorCode::NoCapacity:
       return "try again when a core is free";
     case ErrorCode::TransportUnavailable:
-      return "mend the devices at both ends, or choose another --transport";
+      return "fix the devices at both ends, or choose another --transport";
     case ErrorCode::OutOfMemory:
       return "raise the limit that is named, here and on the node";
     case ErrorCode::LibraryNotFound:
@@ -88,7 +88,7 @@ Finding check_call(ClientFlags flags, Transport transport) {
     lease.release();
     if (const auto route = log.last_route(); route.is_slow) {
       return {"call", Status::Warning, call + " worked, but not as fast as it might: " + route.text,
-              "run rfaas doctor on both machines, and mend the card or the link that it names"};
+              "run rfaas doctor on both machines, and fix the card or the link that it names"};
     }
     return {"call", Status::Ok, call + " gave the right result"};
   } catch (const Error& error) {
@@ -147,7 +147,7 @@ std::string as_text(const Findings& findings) {
   for (const Finding& finding : findings) {
     text += fmt::format("{:<9}{}: {}\n", name_of(finding.status), finding.check,
                         base::printable(finding.detail));
-    if (!finding.advice.empty()) text += fmt::format("{:<9}to mend it: {}\n", "", finding.advice);
+    if (!finding.advice.empty()) text += fmt::format("{:<9}to fix it: {}\n", "", finding.advice);
   }
   return text;
 }
@@ -156,7 +156,7 @@ std::string as_text(const Findings& findings) {
 
 int doctor(program::Words words) {
   program::CommandLine command_line(
-      "rfaas doctor", "Checks this machine and a cluster's nodes, and says how to mend faults.");
+      "rfaas doctor", "Checks this machine and a cluster's nodes, and says how to fix faults.");
   command_line.flag("json", "Print JSON")
       .flag("measure", "Time calls to each node, and point out the slow ones")
       .option("timeout", "SECONDS", "How long a manager may be silent (default: 10)");

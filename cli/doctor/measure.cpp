@@ -6,21 +6,21 @@
 
 #include <algorithm>
 
+#include "base/os/descriptor.hpp"
+#include "base/os/installation.hpp"
+#include "base/os/locks.hpp"
 #include "cli/doctor/nodes.hpp"
 #include "cli/doctor/ratings.hpp"
 #include "common/reports/table.hpp"
 #include "common/settings/json.hpp"
-#include "base/os/descriptor.hpp"
-#include "base/os/installation.hpp"
-#include "base/os/locks.hpp"
 #include "rfaas/rfaas.hpp"
 
 namespace rfaas::cli::checks {
 namespace {
 
 using namespace std::chrono_literals;
-using reports::Cell;
 using base::Clock;
+using reports::Cell;
 
 constexpr auto time_for_each_figure = 200ms;
 constexpr std::size_t least_calls = 8;

@@ -7,10 +7,10 @@
 
 #include <cerrno>
 
-#include "cli/slurm/tools.hpp"
-#include "common/program/log.hpp"
 #include "base/os/descriptor.hpp"
 #include "base/text.hpp"
+#include "cli/slurm/tools.hpp"
+#include "common/program/log.hpp"
 
 namespace rfaas::cli::batch {
 
@@ -42,9 +42,8 @@ Child::Child(std::vector<std::string> command, Options options) {
   base::Descriptor output;
   if (!options.log.empty()) {
     input = base::own(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
-    output =
-        base::own(::open(options.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
-                     "write " + options.log.string());
+    output = base::own(::open(options.log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600),
+                       "write " + options.log.string());
   }
   const pid_t parent = ::getpid();
   id_ = ::fork();  // posix_spawn cannot set a death signal.

@@ -10,15 +10,15 @@
 #include <set>
 #include <sstream>
 
+#include "base/os/descriptor.hpp"
+#include "base/os/files.hpp"
+#include "base/os/installation.hpp"
+#include "base/text.hpp"
 #include "cli/manager_query.hpp"
 #include "cli/slurm/jobs.hpp"
 #include "cli/slurm/tools.hpp"
-#include "base/os/files.hpp"
 #include "common/program/log.hpp"
 #include "common/wire/cluster_messages.hpp"
-#include "base/os/descriptor.hpp"
-#include "base/os/installation.hpp"
-#include "base/text.hpp"
 
 namespace rfaas::cli::batch {
 namespace {
@@ -225,8 +225,7 @@ std::optional<int> JobCluster::wait_for_nodes(base::Deadline deadline) {
       std::erase_if(missing, [&](const std::string& node) { return up.contains(node); });
       throw std::runtime_error(explain(missing));
     }
-    if (const auto signal = signals_.next(base::after(pause_between_looks)))
-      return signal->number;
+    if (const auto signal = signals_.next(base::after(pause_between_looks))) return signal->number;
   }
 }
 

@@ -11,8 +11,8 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "cli/slurm/tools.hpp"
 #include "base/text.hpp"
+#include "cli/slurm/tools.hpp"
 
 namespace rfaas::cli::batch {
 namespace {

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "base/os/installation.hpp"
 #include "cli/client_flags.hpp"
 #include "cli/slurm/jobs.hpp"
 #include "cli/slurm/run_in_job.hpp"
@@ -13,7 +14,6 @@
 #include "common/reports/table.hpp"
 #include "common/settings/executors_database.hpp"
 #include "common/settings/spelling.hpp"
-#include "base/os/installation.hpp"
 
 namespace rfaas::cli {
 namespace {

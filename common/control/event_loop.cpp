@@ -14,7 +14,7 @@
 namespace rfaas::control {
 
 namespace asio = boost::asio;
-using Executor = asio::io_context::executor_type;
+using AsioExecutor = asio::io_context::executor_type;
 using Status = boost::system::error_code;
 
 struct EventLoop::State {
@@ -42,7 +42,7 @@ asio::io_context& io_context_of(EventLoop& loop) { return loop.state().context; 
 struct Timer::State {
   explicit State(EventLoop& loop) : timer(io_context_of(loop)) {}
 
-  asio::basic_waitable_timer<base::Clock, asio::wait_traits<base::Clock>, Executor> timer;
+  asio::basic_waitable_timer<base::Clock, asio::wait_traits<base::Clock>, AsioExecutor> timer;
   std::function<void()> callback;
   std::uint64_t generation = 0;
 };
@@ -84,7 +84,7 @@ struct Watch::State {
                                 });
   }
 
-  asio::posix::basic_stream_descriptor<Executor> descriptor;
+  asio::posix::basic_stream_descriptor<AsioExecutor> descriptor;
   std::function<void()> on_readable;
   std::function<void()> on_writable;
 };
@@ -113,7 +113,7 @@ struct Signals::State {
     });
   }
 
-  asio::basic_signal_set<Executor> set;
+  asio::basic_signal_set<AsioExecutor> set;
   std::function<void(int)> callback;
 };
 

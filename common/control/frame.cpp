@@ -36,10 +36,9 @@ std::optional<Frame> FrameDecoder::next(base::Bytes& input) {
 
   const std::size_t size = base::load<std::uint32_t>(header_.data());
   if (size > wire::max_frame_size) {
-    throw Error(
-        ErrorCode::ProtocolError,
-        fmt::format("a control message of {} is past the limit of {}", base::format_size(size),
-                    base::format_size(wire::max_frame_size)));
+    throw Error(ErrorCode::ProtocolError,
+                fmt::format("a control message of {} is past the limit of {}",
+                            base::format_size(size), base::format_size(wire::max_frame_size)));
   }
   body_.reserve(size);
   const base::Bytes piece = take(input, size - body_.size());

@@ -15,7 +15,9 @@ wire::Id random_id() {
 }
 
 std::string to_hex(base::Bytes bytes) {
-  return fmt::format("{:02x}", fmt::join(std::span(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()), ""));
+  return fmt::format(
+      "{:02x}",
+      fmt::join(std::span(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()), ""));
 }
 
 bool from_hex(std::string_view text, base::MutableBytes into) {

@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
+#include "base/text.hpp"
 #include "common/control/ids.hpp"
 #include "common/control/secret_file.hpp"
-#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {

@@ -10,10 +10,10 @@
 #include <cerrno>
 #include <charconv>
 
-#include "common/control/ids.hpp"
-#include "common/control/secret_file.hpp"
 #include "base/os/descriptor.hpp"
 #include "base/text.hpp"
+#include "common/control/ids.hpp"
+#include "common/control/secret_file.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {
@@ -58,10 +58,10 @@ Keyring::Keyring(const std::filesystem::path& key_file)
   }
   owner_ = read_key_file(file_);
   if (owner_.identity != owner_identity) {
-    throw Error(ErrorCode::InvalidSettings,
-                fmt::format("{} is the key of the tenant '{}', and this needs the owner's key",
-                            base::printable(file_.string()),
-                            base::printable(tenant_of(owner_.identity))));
+    throw Error(
+        ErrorCode::InvalidSettings,
+        fmt::format("{} is the key of the tenant '{}', and this needs the owner's key",
+                    base::printable(file_.string()), base::printable(tenant_of(owner_.identity))));
   }
 }
 
@@ -71,9 +71,8 @@ std::vector<Tenant> Keyring::tenants() const {
   const std::optional<std::string> text = read_secret_file(tenants_file());
   if (!text) return {};
   const auto invalid = [this](std::string_view why) {
-    return Error(
-        ErrorCode::InvalidSettings,
-        fmt::format("cannot use {}: {}", base::printable(tenants_file().string()), why));
+    return Error(ErrorCode::InvalidSettings,
+                 fmt::format("cannot use {}: {}", base::printable(tenants_file().string()), why));
   };
   const Lines lines = split_lines(*text);
   if (lines.empty() || lines[0] != Lines::value_type{"rfaas-tenants", "1"}) {

@@ -12,14 +12,14 @@ namespace rfaas::control {
 
 struct Tenant {
   std::string name;
-  std::string serial;           ///< Random, so that a key issued anew differs from a revoked one.
+  std::string serial;           ///< Random, so that a key issued again differs from a revoked one.
   std::uint32_t max_cores = 0;  ///< 0 for no quota.
 
   [[nodiscard]] std::string identity() const { return name + ":" + serial; }
 };
 
 /// The owner's key, and what is derived from it. Tenants are listed, without secrets, in the file
-/// KEY_FILE.tenants, which is read anew each time. Failures throw Error.
+/// KEY_FILE.tenants, which is read again each time. Failures throw Error.
 class Keyring {
  public:
   /// Reads the owner's key file, the default one if `key_file` is empty, or creates it.

@@ -6,10 +6,10 @@
 #include <string>
 #include <variant>
 
+#include "base/os/descriptor.hpp"
 #include "common/control/event_loop.hpp"
 #include "common/control/key_file.hpp"
 #include "common/control/message.hpp"
-#include "base/os/descriptor.hpp"
 
 namespace rfaas::control {
 

@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <sstream>
 
-#include "common/control/ids.hpp"
 #include "base/os/descriptor.hpp"
 #include "base/text.hpp"
+#include "common/control/ids.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::control {

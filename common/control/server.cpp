@@ -5,9 +5,9 @@
 
 #include <cerrno>
 
-#include "common/control/link.hpp"
-#include "common/control/sockets.hpp"
 #include "base/text.hpp"
+#include "common/control/sockets.hpp"
+#include "common/control/stream_peer.hpp"
 
 namespace rfaas::control {
 namespace {
@@ -41,10 +41,10 @@ base::Descriptor listen_at(const Address& address) {
   } catch (const Error& error) {
     failure = error.what();
   }
-  throw Error(ErrorCode::SystemError,
-              fmt::format("cannot listen on {}: {}",
-                          base::printable(base::format_address(address.host, address.port)),
-                          failure));
+  throw Error(
+      ErrorCode::SystemError,
+      fmt::format("cannot listen on {}: {}",
+                  base::printable(base::format_address(address.host, address.port)), failure));
 }
 
 }  // namespace
@@ -86,9 +86,9 @@ void Server::accept_some() {
 
 void Server::admit(base::Descriptor socket) {
   const Address from = remote_end(socket.get());
-  auto link = std::make_unique<Link>(loop_, Link::Role::Answerer,
-                                     base::format_address(from.host, from.port),
-                                     limits_.handshake_timeout, PeerHandlers{});
+  auto link = std::make_unique<StreamPeer>(loop_, StreamPeer::Role::Answerer,
+                                           base::format_address(from.host, from.port),
+                                           limits_.handshake_timeout, PeerHandlers{});
   try {
     link->attach(tls_server(std::move(socket), handlers_.secret_of));
   } catch (const std::exception& error) {

@@ -35,7 +35,7 @@ class Server {
   [[nodiscard]] const Address& address() const { return address_; }
 
  private:
-  struct Stranger {
+  struct UnauthenticatedPeer {
     std::unique_ptr<Peer> peer;
     base::Deadline arrived;
   };
@@ -52,7 +52,7 @@ class Server {
   Address address_;
   Watch watch_;
   Timer pause_;
-  std::list<Stranger> strangers_;
+  std::list<UnauthenticatedPeer> strangers_;
   base::Deadline next_report_;
 };
 

@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "common/control/address.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/control/address.hpp"
 
 namespace rfaas::control {
 

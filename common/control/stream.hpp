@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
-#include "common/control/key_file.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/control/key_file.hpp"
 
 namespace rfaas::control {
 
@@ -22,7 +22,7 @@ class Stream {
   [[nodiscard]] int socket() const { return socket_.get(); }
 
   /// Call until it is done, before anything else.
-  virtual Handshake shake_hands() { return Handshake::Done; }
+  virtual Handshake advance_handshake() { return Handshake::Done; }
   [[nodiscard]] virtual std::string identity() const { return std::string(owner_identity); }
 
   /// Each returns how many bytes it moved: 0 if the socket is not ready.

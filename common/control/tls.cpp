@@ -69,7 +69,7 @@ class TlsStream final : public Stream {
     SSL_set_accept_state(ssl_.get());
   }
 
-  Handshake shake_hands() override {
+  Handshake advance_handshake() override {
     ERR_clear_error();
     const int status = SSL_get_error(ssl_.get(), SSL_do_handshake(ssl_.get()));
     if (status == SSL_ERROR_WANT_READ) return Handshake::WantsRead;

@@ -37,12 +37,12 @@ void LinkWaiter::abandon() {
   descriptors_.clear();
 }
 
-Bell::Bell()
+Doorbell::Doorbell()
     : descriptor_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
 
-void Bell::ring() const { ::eventfd_write(descriptor_.get(), 1); }
+void Doorbell::ring() const { ::eventfd_write(descriptor_.get(), 1); }
 
-void Bell::clear() const {
+void Doorbell::clear() const {
   eventfd_t rings = 0;
   ::eventfd_read(descriptor_.get(), &rings);
 }

@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <vector>
 
-#include "common/link/value_link.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/link/value_link.hpp"
 
 namespace rfaas::link {
 
@@ -32,10 +32,10 @@ class LinkWaiter {
 };
 
 /// An eventfd with which one thread wakes another.
-class Bell {
+class Doorbell {
  public:
   /// Throws std::system_error.
-  Bell();
+  Doorbell();
 
   void ring() const;
   void clear() const;

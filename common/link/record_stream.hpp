@@ -73,7 +73,7 @@ class RecordStream {
   std::size_t due_ = 0;  // How many of the unsent bytes have been flushed.
   std::uint16_t note_ = 0;
 
-  base::Bytes input_;            // What is left of the latest message.
+  base::Bytes input_;               // What is left of the latest message.
   std::vector<std::byte> partial_;  // A record that spans messages.
   bool partial_is_whole_ = false;
   std::uint16_t peers_note_ = 0;

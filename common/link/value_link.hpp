@@ -64,7 +64,7 @@ class ValueLink : public std::enable_shared_from_this<ValueLink> {
   }
   void add(wire::RecordKind kind, base::Bytes body = {}) {
     base::copy_bytes(stream_.add({kind, 0, epoch_, static_cast<std::uint32_t>(body.size())}),
-                        body.data(), body.size());
+                     body.data(), body.size());
   }
   void add_value(wire::ValueId id, const Value& value) {
     if (value.size() > wire::inline_value) {

@@ -19,7 +19,7 @@ namespace rfaas::loader {
 namespace {
 
 /// A search path may lead to a named pipe, or to a file server that is down.
-constexpr std::chrono::seconds listing_patience{20};
+constexpr std::chrono::seconds listing_timeout{20};
 
 std::string loader_program() {
   Dl_info info{};
@@ -55,7 +55,7 @@ Locations locate_dependencies(const std::string& library, std::string_view libra
   their_output = {};
 
   std::string listing;
-  for (const auto deadline = base::after(listing_patience);;) {
+  for (const auto deadline = base::after(listing_timeout);;) {
     if (!base::wait_for(output.get(), POLLIN, deadline)) {
       ::kill(child, SIGKILL);
       break;

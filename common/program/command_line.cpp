@@ -10,8 +10,8 @@
 #define CXXOPTS_NO_REGEX
 #include <cxxopts.hpp>
 
-#include "common/settings/spelling.hpp"
 #include "base/text.hpp"
+#include "common/settings/spelling.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::program {

@@ -12,7 +12,7 @@ namespace rfaas::program {
 namespace {
 
 /// Allocates nothing, since the reason may be that memory has run out.
-int complain(std::string_view name, const char* reason, int status) {
+int report_failure(std::string_view name, const char* reason, int status) {
   for (const std::string_view part :
        {name, std::string_view(": "), std::string_view(reason), std::string_view("\n")}) {
     static_cast<void>(std::fwrite(part.data(), 1, part.size(), stderr));
@@ -38,9 +38,9 @@ int run_main(std::string_view name, int argc, const char* const* argv,
   } catch (const Answered&) {
     return 0;
   } catch (const UsageError& error) {
-    return complain(name, error.what(), 2);
+    return report_failure(name, error.what(), 2);
   } catch (const std::exception& error) {
-    return complain(name, error.what(), 1);
+    return report_failure(name, error.what(), 1);
   }
 }
 

@@ -4,8 +4,8 @@
 
 #include <ctime>
 
-#include "common/settings/spelling.hpp"
 #include "base/text.hpp"
+#include "common/settings/spelling.hpp"
 
 namespace rfaas::reports {
 namespace {

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "common/settings/json.hpp"
 #include "base/text.hpp"
+#include "common/settings/json.hpp"
 
 namespace rfaas::reports {
 namespace {

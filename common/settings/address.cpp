@@ -7,8 +7,8 @@
 #include <cctype>
 #include <charconv>
 
-#include "common/settings/spelling.hpp"
 #include "base/text.hpp"
+#include "common/settings/spelling.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::settings {

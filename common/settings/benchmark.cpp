@@ -20,7 +20,7 @@ BenchmarkSettings load_benchmark_settings(const std::filesystem::path& file) {
   const Section run = top.section("benchmark", {"memory", "pin_threads", "repetitions",
                                                 "warmup_repetitions", "numcores", "hot_timeout"});
   settings.memory_mib = run.integer<std::uint64_t>("memory", 0, max_memory_mib).value_or(0);
-  settings.pin_threads = run.truth("pin_threads").value_or(false);
+  settings.pin_threads = run.boolean("pin_threads").value_or(false);
   settings.repetitions = run.integer<std::uint64_t>("repetitions", 1, most_repetitions);
   settings.warmup_repetitions =
       run.integer<std::uint64_t>("warmup_repetitions", 0, most_repetitions);

@@ -27,14 +27,14 @@ ExecutorManagerSettings load_executor_manager_settings(const std::filesystem::pa
   sandboxes.emplace_back("docker");  // The original's word for "container".
   settings.sandbox = executor.choice("sandbox_type", sandboxes).value_or("process");
   if (settings.sandbox == "docker") settings.sandbox = "container";
-  if (executor.truth("use_docker").value_or(false)) {
+  if (executor.boolean("use_docker").value_or(false)) {
     if (settings.sandbox != "process" && settings.sandbox != "container") {
       executor.fail("use_docker", "contradicts sandbox_type (leave one of them out)");
     }
     settings.sandbox = "container";
   }
   settings.container_image = executor.text("container_image").value_or("");
-  settings.pin_threads = executor.truth("pin_threads").value_or(false);
+  settings.pin_threads = executor.boolean("pin_threads").value_or(false);
   return settings;
 }
 

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/text.hpp"
 #include "common/settings/source_text.hpp"
 #include "common/settings/spelling.hpp"
-#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::settings {
@@ -26,7 +26,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   Value take() { return std::move(root_); }
 
   bool null() override { return add(Kind::Null, "null"); }
-  bool boolean(bool truth) override { return add(Kind::Truth, truth ? "true" : "false"); }
+  bool boolean(bool truth) override { return add(Kind::Boolean, truth ? "true" : "false"); }
   bool number_integer(number_integer_t number) override {
     return add(Kind::Number, std::to_string(number));
   }

@@ -12,7 +12,7 @@ inline constexpr std::size_t max_values = 1'000'000;
 
 /// A value in a settings file.
 struct Value {
-  enum class Kind : std::uint8_t { Null, Truth, Number, Text, List, Object };
+  enum class Kind : std::uint8_t { Null, Boolean, Number, Text, List, Object };
 
   Kind kind = Kind::Null;
   std::string key{};   ///< If it is a member of an object.

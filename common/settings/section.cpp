@@ -122,7 +122,7 @@ std::optional<std::string> Section::choice(std::string_view key, const Keys& cho
   return value;
 }
 
-std::optional<bool> Section::truth(std::string_view key) const {
+std::optional<bool> Section::boolean(std::string_view key) const {
   const Value* value = find(key);
   if (value == nullptr) return std::nullopt;
   const std::string_view word = trimmed(value->text);

@@ -32,7 +32,7 @@ class Section {
 
   [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
   [[nodiscard]] std::optional<std::string> choice(std::string_view key, const Keys& choices) const;
-  [[nodiscard]] std::optional<bool> truth(std::string_view key) const;
+  [[nodiscard]] std::optional<bool> boolean(std::string_view key) const;
 
   /// A host's name or an IP address. An empty one counts as missing.
   [[nodiscard]] std::optional<std::string> host(std::string_view key) const;

@@ -69,7 +69,8 @@ std::string to_utf8(std::string_view bytes) {
   while (in.Peek() != 0) {
     if (in.GetType() == rapidjson::kUTF8) {
       out.Put(static_cast<char>(in.Take()));  // Unchecked, since a comment may be in Latin-1.
-    } else if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(in, out)) {
+    } else if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(
+                   in, out)) {
       refuse_text("it is not text in UTF-8, UTF-16 or UTF-32; save it as UTF-8");
     }
   }

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t longest_shown = 80;
 
 /// Without what people most often get wrong: case and separators.
-std::string skeleton(std::string_view name) {
+std::string normalized(std::string_view name) {
   std::string letters;
   for (const char letter : name.substr(0, longest_shown)) {
     if (letter == '-' || letter == '_' || letter == ' ') continue;
@@ -45,11 +45,11 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 std::optional<std::string> closest(std::string_view typed, const std::vector<std::string>& names) {
-  const std::string wanted = skeleton(typed);
+  const std::string wanted = normalized(typed);
   std::optional<std::string> best;
   std::size_t best_distance = 0;
   for (const std::string& name : names) {
-    const std::string candidate = skeleton(name);
+    const std::string candidate = normalized(name);
     const std::size_t distance = edit_distance(wanted, candidate);
     const auto [shorter, longer] = std::minmax({wanted.size(), candidate.size()});
     const bool one_holds_the_other = shorter >= 3 && distance == longer - shorter &&

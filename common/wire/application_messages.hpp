@@ -88,7 +88,7 @@ struct Dependency {
   }
 };
 
-/// What an executor is to load, and in which surroundings. The manager passes it on: only the
+/// What an executor is to load, and in which environment. The manager passes it on: only the
 /// executor, inside its sandbox, acts on it.
 struct Application {
   std::string library{};                   ///< Among the share's files.

@@ -103,8 +103,7 @@ class Reader {
   }
   template <class Period>
   void get(std::chrono::duration<std::int64_t, Period>& value) {
-    value =
-        std::chrono::duration<std::int64_t, Period>(base::load<std::int64_t>(take(8).data()));
+    value = std::chrono::duration<std::int64_t, Period>(base::load<std::int64_t>(take(8).data()));
   }
   template <std::size_t Size>
   void get(std::array<std::byte, Size>& value) {

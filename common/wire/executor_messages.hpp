@@ -33,7 +33,7 @@ struct Load {
   static constexpr MessageType type{300};
   std::uint16_t version = protocol_version;
   std::uint32_t workers = 0;
-  std::vector<std::uint32_t> cpus{};  ///< Each worker's in turn, or none to leave them unpinned.
+  std::vector<std::uint32_t> cpus{};  ///< Each worker's in turn, or none to leave them unbound.
   rdmalib::TransportKind transport = rdmalib::TransportKind::Shm;
   std::string listen_address{};
   rdmalib::Token token{};

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "common/wire/application_messages.hpp"
 #include "base/text.hpp"
+#include "common/wire/application_messages.hpp"
 
 /// Between a client and an executor manager.
 ///
@@ -47,7 +47,7 @@ struct Acquire {
   using Reply = Acquired;
   Id lease{};
   Id share{};            ///< The client's choice, unless it claims a grant.
-  bool granted = false;  ///< A resource manager has reserved `share`, which settles its size.
+  bool granted = false;  ///< A resource manager has reserved `share`, which fixes its size.
   std::uint32_t cores = 0;
   std::uint32_t min_cores = 0;
   std::uint64_t memory_mib_per_core = 0;  ///< 0 for a fair share of what the node has.

@@ -65,7 +65,7 @@ int run(const example::Flags& flags) {
   std::vector<std::uint64_t> mine(in.size());
   std::vector<std::uint64_t> also_mine(in.size());
 
-  // The input is written anew each time, or it would already be in the worker's cache.
+  // The input is written again each time, or it would already be in the worker's cache.
   std::uint64_t steps = 0;
   const auto both_here = [&] {
     std::ranges::fill(in, steps);

@@ -55,7 +55,8 @@ std::vector<std::size_t> offload(const rfaas::Function& function,
       call.get();
       good.push_back(place);
     } catch (const rfaas::Error& error) {
-      progress.complain(files[place], failures[place].empty() ? error.what() : failures[place]);
+      progress.report_failure(files[place],
+                              failures[place].empty() ? error.what() : failures[place]);
     }
     progress.advance();
   };

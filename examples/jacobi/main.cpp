@@ -43,7 +43,7 @@ std::span<T> part(std::span<T> values, unsigned core, unsigned cores, std::size_
 
 bool close(double a, double b) { return std::abs(a - b) < 1e-7; }
 
-/// Steps from 0 until `x` has settled, and returns how many steps that took.
+/// Steps from 0 until `x` has converged, and returns how many steps that took.
 template <class Vector, class Step>
 std::size_t solve(Vector& x, Step step) {
   std::ranges::fill(x, 0.0);

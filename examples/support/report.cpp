@@ -110,7 +110,7 @@ void Progress::advance() {
   if (terminal_ || done_ * 10 / total_ != (done_ - 1) * 10 / total_) draw();
 }
 
-void Progress::complain(const std::filesystem::path& file, std::string_view reason) const {
+void Progress::report_failure(const std::filesystem::path& file, std::string_view reason) const {
   std::cerr << (terminal_ ? erase_line : "") << printable(file.string()) << ": "
             << printable(reason) << '\n';
   if (terminal_) draw();

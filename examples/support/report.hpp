@@ -60,7 +60,7 @@ class Progress {
   ~Progress();
 
   void advance();
-  void complain(const std::filesystem::path& file, std::string_view reason) const;
+  void report_failure(const std::filesystem::path& file, std::string_view reason) const;
 
  private:
   void draw() const;

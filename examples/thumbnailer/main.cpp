@@ -58,7 +58,7 @@ std::size_t offload(const rfaas::Lease& lease, std::vector<Job>& jobs, std::size
         job.failure = error.what();
       }
       const std::lock_guard lock(reporting);
-      if (!job.failure.empty()) progress.complain(job.source, job.failure);
+      if (!job.failure.empty()) progress.report_failure(job.source, job.failure);
       progress.advance();
     }
   };

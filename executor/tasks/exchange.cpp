@@ -168,8 +168,7 @@ void Exchange::on_rare_record(const link::Record& record) {
     case RecordKind::Synced:
       if (shortage_ && wire::take<wire::SyncedRecord>(body).number == syncs_) {
         shortage_->answered = true;
-        shortage_->until =
-            base::after(std::chrono::milliseconds(record.header.flag != 0 ? 10 : 0));
+        shortage_->until = base::after(std::chrono::milliseconds(record.header.flag != 0 ? 10 : 0));
       }
       return;
     default:
@@ -294,7 +293,7 @@ bool Exchange::poll_peers() {
   return any;
 }
 
-bool Exchange::arm(link::LinkWaiter& waiter, const link::Bell& bell) {
+bool Exchange::arm(link::LinkWaiter& waiter, const link::Doorbell& bell) {
   bool quiet = mailbox_.arm(bell) && waiter.watch(client_);
   for (std::size_t i = 0; quiet && i < polled_.size(); ++i) {
     const Peer& peer = *polled_[i];

@@ -28,7 +28,7 @@ class Exchange final : private link::ValueLink::Owner {
   }
 
   /// Prepares the waiter and the bell for a sleep. False if there is something to do instead.
-  bool arm(link::LinkWaiter& waiter, const link::Bell& bell);
+  bool arm(link::LinkWaiter& waiter, const link::Doorbell& bell);
 
   /// Whether a transfer would stand still while the worker is in a function.
   [[nodiscard]] bool needs_polling() const;

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "common/link/link_waiter.hpp"
 #include "base/os/locks.hpp"
+#include "common/link/link_waiter.hpp"
 
 namespace rfaas::executor {
 
@@ -47,7 +47,7 @@ class Mailbox {
   }
 
   /// Has the next mail ring the bell. False if there is some already.
-  bool arm(const link::Bell& bell) {
+  bool arm(const link::Doorbell& bell) {
     const base::Lock lock(lock_);
     bell_ = &bell;
     return !has_mail();
@@ -69,7 +69,7 @@ class Mailbox {
   alignas(128) base::SpinLock lock_;
   std::atomic<bool> has_mail_{false};
   Mail mail_ RFAAS_GUARDED_BY(lock_);
-  const link::Bell* bell_ RFAAS_GUARDED_BY(lock_) = nullptr;
+  const link::Doorbell* bell_ RFAAS_GUARDED_BY(lock_) = nullptr;
 };
 
 }  // namespace rfaas::executor

@@ -4,11 +4,11 @@
 #include <functional>
 #include <thread>
 
+#include "base/os/backoff.hpp"
+#include "base/os/fork.hpp"
 #include "executor/library.hpp"
 #include "executor/meter.hpp"
 #include "executor/tasks/exchange.hpp"
-#include "base/os/backoff.hpp"
-#include "base/os/fork.hpp"
 
 namespace rfaas::executor {
 
@@ -64,8 +64,8 @@ class TaskRunner {
   TaskContext& context_;
   Host host_;
   base::ForkMark process_;
-  link::Bell workers_bell_;
-  link::Bell service_bell_;
+  link::Doorbell workers_bell_;
+  link::Doorbell service_bell_;
 
   base::SpinLock lock_;
   Exchange exchange_ RFAAS_GUARDED_BY(lock_);

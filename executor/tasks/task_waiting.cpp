@@ -189,8 +189,7 @@ void TaskRunner::serve_links() {
       exchange_.poll();
       exchange_.flush_reports();
       if (exchange_.arm(waiter, service_bell_)) {
-        const base::Deadline until =
-            exchange_.awaits_room() ? base::after(tick) : base::never;
+        const base::Deadline until = exchange_.awaits_room() ? base::after(tick) : base::never;
         service_parked_ = true;
         lock_.unlock();
         waiter.sleep({service_bell_.descriptor()}, until);

@@ -7,9 +7,9 @@
 #include <bit>
 #include <system_error>
 
-#include "common/wire/call.hpp"
 #include "base/os/mapping.hpp"
 #include "base/text.hpp"
+#include "common/wire/call.hpp"
 #include "rdmalib/out_of_memory.hpp"
 #include "rdmalib/transport/socket/keyed_domain.hpp"
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <memory>
 
-#include "common/link/value.hpp"
 #include "base/os/locks.hpp"
+#include "common/link/value.hpp"
 
 namespace rfaas::executor {
 

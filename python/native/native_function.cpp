@@ -18,8 +18,7 @@ std::size_t await_call(Future& future) {
     if (call.engine->poll(call)) return future.get();
   }
   try {
-    wait_interruptibly(
-        [&](auto time) { return call.engine->wait(call, base::soon_after(time)); });
+    wait_interruptibly([&](auto time) { return call.engine->wait(call, base::soon_after(time)); });
   } catch (...) {
     const nb::gil_scoped_release released;
     future.cancel();
@@ -67,8 +66,7 @@ nb::object NativeFunction::call_typed(const nb::list& arguments, std::size_t fix
          }});
   }
   const detail::TypedInput input(*engine, callee, encodable);
-  const base::Deadline deadline =
-      options.timeout ? base::after(*options.timeout) : base::never;
+  const base::Deadline deadline = options.timeout ? base::after(*options.timeout) : base::never;
 
   for (CallOptions left = options;;) {
     const std::size_t usual = callee.usual_result_size.load(std::memory_order_relaxed);

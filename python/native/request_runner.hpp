@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "python/native/borrowing.hpp"
 #include "base/os/fork.hpp"
+#include "python/native/borrowing.hpp"
 #include "rfaas/function.h"
 
 namespace rfaas::python {

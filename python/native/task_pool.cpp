@@ -89,8 +89,7 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
                     ? Block::allocate_pages(*memory_, size, request_offset)
                     : Block::allocate(*memory_, size);
   base::store<wire::ArgumentSize>(task.input_.bytes.data(), 1);
-  base::store<wire::ArgumentSize>(&task.input_.bytes[sizeof(wire::ArgumentSize)],
-                                     request.size());
+  base::store<wire::ArgumentSize>(&task.input_.bytes[sizeof(wire::ArgumentSize)], request.size());
   request.write(task.input_.bytes.data() + request_offset);
   nb::object future = checked(PyBaseObject_Type.tp_new(
       reinterpret_cast<PyTypeObject*>(future_type_.ptr()), nb::tuple().ptr(), nullptr));

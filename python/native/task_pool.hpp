@@ -128,7 +128,7 @@ class TaskPool : public std::enable_shared_from_this<TaskPool> {
   unsigned retries_;
 
   boost::intrusive::list<Task> pending_;
-  detail::CompletionQueue collected_;
+  detail::EndedCalls collected_;
   std::size_t holds_ = 0;
   bool closed_ = false;
   bool broken_ = false;

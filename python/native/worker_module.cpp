@@ -3,11 +3,11 @@
 
 #include <sys/prctl.h>
 
+#include "base/os/process.hpp"
 #include "executor/executor.hpp"
 #include "executor/faults.hpp"
 #include "executor/worker_output.hpp"
 #include "python/native/request_runner.hpp"
-#include "base/os/process.hpp"
 #include "rfaas/function.hpp"
 
 // The executor program tells its workers' output apart by replacing parts of the C library. A

@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 
-#include "rdmalib/access.hpp"
 #include "base/bytes.hpp"
 #include "base/os/fork.hpp"
 #include "base/os/locks.hpp"
+#include "rdmalib/access.hpp"
 #include "rdmalib/transport/domain.hpp"
 
 namespace rdmalib {

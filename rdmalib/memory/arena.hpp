@@ -45,7 +45,7 @@ class Arena {
   std::byte* allocate(const Request& request) {
     if (refusals_seen_ != Segment::refusals()) [[unlikely]]
       avoid_refused_segments();
-    std::byte* block = space_.take_shelved(request);
+    std::byte* block = space_.take_cached(request);
     if (block == nullptr) block = space_.take(request);
     return block != nullptr ? payload_of(block, request) : nullptr;
   }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "rdmalib/memory/request.hpp"
 #include "base/text.hpp"
+#include "rdmalib/memory/request.hpp"
 
 namespace rdmalib::detail {
 

@@ -12,7 +12,7 @@ void FreeSpace::add(base::MutableBytes range) {
 }
 
 bool FreeSpace::remove_if_free(const std::byte* range) noexcept {
-  merge_shelved();
+  merge_cached();
   const auto hole = by_address_.find(base::address_of(range));
   if (hole == by_address_.end() || hole->size != ranges_.find(range)->second.size) return false;
   set_avoided(range, false);
@@ -24,7 +24,7 @@ bool FreeSpace::remove_if_free(const std::byte* range) noexcept {
 void FreeSpace::set_avoided(const std::byte* range, bool avoided) noexcept {
   Range& known = ranges_.find(range)->second;
   if (known.avoided == avoided) return;
-  merge_shelved();
+  merge_cached();
   const auto end = by_address_.lower_bound(base::address_of(range) + known.size);
   for (auto hole = by_address_.lower_bound(base::address_of(range)); hole != end; ++hole) {
     if (avoided) {
@@ -38,11 +38,11 @@ void FreeSpace::set_avoided(const std::byte* range, bool avoided) noexcept {
 }
 
 std::byte* FreeSpace::take(const Request& request) {
-  if (std::byte* block = take_shelved(request)) return block;
+  if (std::byte* block = take_cached(request)) return block;
   reserve_for_carving();
   Hole* hole = best_fit(request);
   if (hole == nullptr) {
-    merge_shelved();
+    merge_cached();
     hole = best_fit(request);
   }
   return hole != nullptr ? carve(*hole, request) : nullptr;
@@ -54,7 +54,7 @@ std::byte* FreeSpace::take_from(const std::byte* range, const Request& request) 
 }
 
 std::size_t FreeSpace::unused_records() const {
-  return record_count_ - by_address_.size() - shelved_ - taken_blocks_;
+  return record_count_ - by_address_.size() - cached_ - taken_blocks_;
 }
 
 void FreeSpace::add_records(std::size_t count) {
@@ -66,14 +66,15 @@ void FreeSpace::add_records(std::size_t count) {
 void FreeSpace::reserve_for_carving() {
   constexpr std::size_t needed = 2;
   constexpr std::size_t first_batch = 256;
-  // Shelves alone must not make the records grow, or a stream of varied sizes would allocate.
-  if (unused_records() < needed && shelved_ > record_count_ / 2) merge_shelved();
+  // Free lists alone must not make the records grow, or a stream of varied sizes would allocate.
+  if (unused_records() < needed && cached_ > record_count_ / 2) merge_cached();
   if (unused_records() < needed) add_records(std::max(record_count_, first_batch));
 }
 
 FreeSpace::Hole* FreeSpace::best_fit(const Request& request) {
   auto hole = by_size_.lower_bound({request.size(), 0});
-  if (hole != by_size_.end() && !base::fits(request.gap_at(hole->start), request.size(), hole->size)) {
+  if (hole != by_size_.end() &&
+      !base::fits(request.gap_at(hole->start), request.size(), hole->size)) {
     // Trying each hole in between could take linear time.
     hole = by_size_.lower_bound({request.size_anywhere(), 0});
   }
@@ -125,12 +126,12 @@ void FreeSpace::merge(Hole& hole) noexcept {
   link(start, static_cast<std::size_t>(end - start));
 }
 
-void FreeSpace::merge_shelved() noexcept {
-  if (shelved_ == 0) return;
-  for (Stack& shelf : shelves_) {
-    while (!shelf.empty()) merge(shelf.pop());
+void FreeSpace::merge_cached() noexcept {
+  if (cached_ == 0) return;
+  for (Stack& free_list : free_lists_) {
+    while (!free_list.empty()) merge(free_list.pop());
   }
-  shelved_ = 0;
+  cached_ = 0;
 }
 
 }  // namespace rdmalib

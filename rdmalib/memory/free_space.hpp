@@ -9,15 +9,15 @@
 #include <utility>
 #include <vector>
 
-#include "rdmalib/memory/request.hpp"
 #include "base/bytes.hpp"
+#include "rdmalib/memory/request.hpp"
 
 namespace rdmalib {
 
 /// Knows which parts of some ranges are free. It never touches them, and is not thread-safe.
 ///
 /// Holes are kept in two trees, by size for the best fit and by address for merging. A small block
-/// that comes back is first shelved as it is for the next request of its size, and merged only when
+/// that comes back is first cached as it is for the next request of its size, and merged only when
 /// that could help. One spare record is kept for each block that is out, so giving cannot fail.
 class FreeSpace {
  public:
@@ -40,15 +40,15 @@ class FreeSpace {
     return avoided_ranges_ != 0 && std::prev(ranges_.upper_bound(inside))->second.avoided;
   }
 
-  /// The start of a shelved block that suits, or null. Constant time.
-  std::byte* take_shelved(const Request& request) noexcept {
+  /// The start of a cached block that suits, or null. Constant time.
+  std::byte* take_cached(const Request& request) noexcept {
     const std::size_t size = request.size();
-    if (size > largest_shelved) return nullptr;
-    Stack& shelf = shelf_for(size);
-    if (shelf.empty() || request.gap_at(shelf.top().start) != 0) return nullptr;
-    Hole& hole = shelf.pop();
+    if (size > largest_cached) return nullptr;
+    Stack& free_list = free_list_for(size);
+    if (free_list.empty() || request.gap_at(free_list.top().start) != 0) return nullptr;
+    Hole& hole = free_list.pop();
     spare_.push(hole);
-    --shelved_;
+    --cached_;
     count_taken(size);
     return hole.start;
   }
@@ -65,9 +65,9 @@ class FreeSpace {
     hole.size = size;
     --taken_blocks_;
     taken_bytes_ -= size;
-    if (size <= largest_shelved && !avoids(start)) {
-      shelf_for(size).push(hole);
-      ++shelved_;
+    if (size <= largest_cached && !avoids(start)) {
+      free_list_for(size).push(hole);
+      ++cached_;
     } else {
       merge(hole);
     }
@@ -77,7 +77,7 @@ class FreeSpace {
   [[nodiscard]] std::size_t taken_bytes() const { return taken_bytes_; }
 
  private:
-  static constexpr std::size_t largest_shelved = 8192 + granule;
+  static constexpr std::size_t largest_cached = 8192 + granule;
 
   using Hook =
       boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>,
@@ -121,7 +121,7 @@ class FreeSpace {
   using Tree = boost::intrusive::set<Hole, boost::intrusive::member_hook<Hole, Hook, hook>,
                                      boost::intrusive::key_of_value<Key>>;
 
-  Stack& shelf_for(std::size_t size) { return shelves_[size / granule - 1]; }
+  Stack& free_list_for(std::size_t size) { return free_lists_[size / granule - 1]; }
 
   void count_taken(std::size_t size) {
     ++taken_blocks_;
@@ -136,14 +136,14 @@ class FreeSpace {
   void link(std::byte* start, std::size_t size) noexcept;
   void unlink(Hole& hole) noexcept;
   void merge(Hole& hole) noexcept;
-  void merge_shelved() noexcept;
+  void merge_cached() noexcept;
 
   Stack spare_;
-  std::size_t shelved_ = 0;
+  std::size_t cached_ = 0;
   std::size_t taken_blocks_ = 0;
   std::size_t taken_bytes_ = 0;
   std::size_t avoided_ranges_ = 0;
-  std::array<Stack, largest_shelved / granule> shelves_;
+  std::array<Stack, largest_cached / granule> free_lists_;
   std::forward_list<std::vector<Hole>> records_;
   std::size_t record_count_ = 0;
   Tree<&Hole::by_address, Address> by_address_;

@@ -7,8 +7,8 @@
 #include <new>
 #include <utility>
 
-#include "rdmalib/memory/interval_index.hpp"
 #include "base/os/locks.hpp"
+#include "rdmalib/memory/interval_index.hpp"
 
 namespace rdmalib {
 

@@ -6,11 +6,11 @@
 #include <cerrno>
 #include <stdexcept>
 
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 #include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/memory/listing.hpp"
 #include "rdmalib/memory/placement.hpp"
-#include "base/os/mapping.hpp"
-#include "base/text.hpp"
 
 namespace rdmalib {
 namespace {
@@ -39,8 +39,8 @@ void check_pages(std::byte* start, std::size_t size, bool writable) {
   if (error == ENOSYS) error = probe_pages(pages, writable);
   if (error == 0) return;
   if (error == ENOMEM) {
-    throw OutOfMemory(
-        fmt::format("cannot pin {}: the kernel has no room for its pages", base::format_size(size)));
+    throw OutOfMemory(fmt::format("cannot pin {}: the kernel has no room for its pages",
+                                  base::format_size(size)));
   }
   if (error != EINVAL) refuse(start, size, "not all of it has pages, as past the end of a file");
   refuse(start, size,

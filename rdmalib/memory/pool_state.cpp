@@ -7,9 +7,9 @@
 #include <set>
 #include <system_error>
 
-#include "rdmalib/memory/implied_access.hpp"
 #include "base/os/locks.hpp"
 #include "base/text.hpp"
+#include "rdmalib/memory/implied_access.hpp"
 
 namespace rdmalib::detail {
 
@@ -70,7 +70,7 @@ class PoolState::LivePools {
   std::set<PoolState*> pools_ RFAAS_GUARDED_BY(mutex_);
 };
 
-PoolState::PoolState(const PoolOptions& options) : options_(settle(options)) {
+PoolState::PoolState(const PoolOptions& options) : options_(with_defaults(options)) {
   Segments made = make_segment(options_.initial_size, options_.access, true);
   arena_for(options_.access).add(made, made.begin()->second.segment().bytes());
   LivePools::add(this);
@@ -107,9 +107,9 @@ std::byte* PoolState::grow_and_allocate(Arena& arena, const Request& request) {
     if (std::byte* payload = arena.allocate_anywhere(request)) return payload;
     throw_past_limit(request);
   }
-  const Holdings held{.bytes = count().segment_bytes,
-                      .segments = arena.segments().size(),
-                      .refused = arena.refused_lately()};
+  const PoolUsage held{.bytes = count().segment_bytes,
+                       .segments = arena.segments().size(),
+                       .refused = arena.refused_lately()};
   lock.unlock();
 
   const std::size_t size = next_segment_size(request, held, options_, lockable_bytes());

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <map>
 
+#include "base/os/locks.hpp"
 #include "rdmalib/memory/arena.hpp"
 #include "rdmalib/memory/sizing.hpp"
 #include "rdmalib/memory_pool.hpp"
-#include "base/os/locks.hpp"
 
 namespace rdmalib::detail {
 

@@ -18,7 +18,8 @@ inline constexpr std::size_t max_block_size = std::numeric_limits<std::size_t>::
 
 /// The size of a block: its header room and then its payload, each in whole granules.
 constexpr std::size_t block_size(std::size_t payload_size, std::size_t header_size) {
-  return base::round_up(header_size, granule) + base::round_up(std::max<std::size_t>(payload_size, 1), granule);
+  return base::round_up(header_size, granule) +
+         base::round_up(std::max<std::size_t>(payload_size, 1), granule);
 }
 
 /// The arguments of an allocation, checked, and the shape of the block that would satisfy them.

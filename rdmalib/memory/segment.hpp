@@ -3,10 +3,10 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/os/mapping.hpp"
 #include "rdmalib/memory/area.hpp"
 #include "rdmalib/memory/request.hpp"
 #include "rdmalib/memory_pool.hpp"
-#include "base/os/mapping.hpp"
 
 namespace rdmalib {
 

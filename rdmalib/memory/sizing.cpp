@@ -8,11 +8,11 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "base/os/mapping.hpp"
+#include "base/text.hpp"
 #include "rdmalib/memory/implied_access.hpp"
 #include "rdmalib/memory/placement.hpp"
 #include "rdmalib/memory/segment.hpp"
-#include "base/os/mapping.hpp"
-#include "base/text.hpp"
 
 namespace rdmalib {
 namespace {
@@ -45,7 +45,7 @@ std::size_t default_initial_size() {
 }
 
 /// How much to grow by if the request is smaller. Growing by half keeps the segments few.
-std::size_t growth_step(std::size_t needed, Holdings held, std::size_t lockable) {
+std::size_t growth_step(std::size_t needed, PoolUsage held, std::size_t lockable) {
   if (held.refused) return smallest_step;
   // One vast block is no sign that many small ones will follow.
   std::size_t in_proportion = std::max(needed, smallest_step);
@@ -53,14 +53,15 @@ std::size_t growth_step(std::size_t needed, Holdings held, std::size_t lockable)
   std::size_t step = std::clamp(held.bytes / 2, smallest_step, in_proportion);
   // A segment is pinned whole, and queues need their share of the limit too.
   if (held.bytes < lockable) {
-    step = std::min(step, std::max({(lockable - held.bytes) / 4, lockable / 32, base::page_size()}));
+    step =
+        std::min(step, std::max({(lockable - held.bytes) / 4, lockable / 32, base::page_size()}));
   }
   return step;
 }
 
 }  // namespace
 
-PoolOptions settle(PoolOptions options) {
+PoolOptions with_defaults(PoolOptions options) {
   if (options.limit != 0 && options.initial_size > options.limit) {
     throw std::invalid_argument(
         fmt::format("a pool's initial size, {} bytes, cannot be above its limit, {} bytes",
@@ -87,7 +88,7 @@ std::size_t least_segment_size(const Request& request) {
   return base::round_up(request.size_from(base::page_size()), base::page_size());
 }
 
-std::size_t next_segment_size(const Request& request, Holdings held, const PoolOptions& options,
+std::size_t next_segment_size(const Request& request, PoolUsage held, const PoolOptions& options,
                               std::size_t lockable) {
   // With room to spare for alignment, the search for a hole is sure to find the segment again.
   const std::size_t needed = request.size_anywhere();

@@ -12,10 +12,10 @@ inline constexpr std::size_t smallest_step = std::size_t{256} << 10;
 
 /// `options` with every default filled in and every size in whole pages. No limit becomes a limit
 /// that cannot be reached. Throws as MemoryPool's constructor says.
-PoolOptions settle(PoolOptions options);
+PoolOptions with_defaults(PoolOptions options);
 
 /// What a pool holds when it has to grow.
-struct Holdings {
+struct PoolUsage {
   std::size_t bytes = 0;
   std::size_t segments = 0;
   bool refused = false;  ///< A segment could not be pinned since the pool last grew.
@@ -25,8 +25,8 @@ struct Holdings {
 std::size_t least_segment_size(const Request& request);
 
 /// The size of the next segment, for a request whose least size is within what the limit leaves.
-/// `options` are settled, and `lockable` is the locked-memory limit.
-std::size_t next_segment_size(const Request& request, Holdings held, const PoolOptions& options,
+/// `options` have their defaults, and `lockable` is the locked-memory limit.
+std::size_t next_segment_size(const Request& request, PoolUsage held, const PoolOptions& options,
                               std::size_t lockable);
 
 /// RLIMIT_MEMLOCK.

@@ -25,7 +25,7 @@ struct Finding {
   std::string check;
   Status status = Status::Ok;
   std::string detail;
-  std::string advice{};  ///< How to mend it.
+  std::string advice{};  ///< How to fix it.
 };
 using Findings = std::vector<Finding>;
 

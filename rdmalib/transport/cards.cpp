@@ -27,19 +27,19 @@ std::optional<CardPair> pair_up(const Card& node, const Card& client) {
   return pair;
 }
 
-using Merit = std::pair<std::uint32_t, bool>;
-Merit merit_of(const CardPair& pair) { return {pair.rate(), in_one_subnet(pair)}; }
+using Score = std::pair<std::uint32_t, bool>;
+Score score_of(const CardPair& pair) { return {pair.rate(), in_one_subnet(pair)}; }
 
 /// Cards of the same name are usually cabled to the same rail. Others take turns.
 std::optional<CardPair> best_pair(const Card& node, std::span<const Card> client,
                                   std::size_t turn) {
-  const auto merit = [](const CardPair& pair) {
-    return std::tuple(merit_of(pair), pair.node.name() == pair.client.name());
+  const auto score = [](const CardPair& pair) {
+    return std::tuple(score_of(pair), pair.node.name() == pair.client.name());
   };
   std::optional<CardPair> best;
   for (std::size_t i = 0; i < client.size(); ++i) {
     const auto pair = pair_up(node, client[(turn + i) % client.size()]);
-    if (pair && (!best || merit(*pair) > merit(*best))) best = pair;
+    if (pair && (!best || score(*pair) > score(*best))) best = pair;
   }
   return best;
 }
@@ -53,7 +53,8 @@ std::string format_rate(std::uint32_t mbit_per_second) {
 }
 
 std::string to_string(const Card& card) {
-  return fmt::format("{} ({}, {})", card.name(), base::printable(card.network), format_rate(card.rate));
+  return fmt::format("{} ({}, {})", card.name(), base::printable(card.network),
+                     format_rate(card.rate));
 }
 
 Cards fastest_cards(std::span<const Card> cards) {
@@ -70,19 +71,19 @@ std::uint32_t CardPair::rate() const { return std::min(node.rate, client.rate); 
 
 std::vector<std::vector<CardPair>> match_cards(std::span<const Card> node,
                                                std::span<const Card> client) {
-  std::map<Merit, std::vector<CardPair>, std::greater<>> by_merit;
+  std::map<Score, std::vector<CardPair>, std::greater<>> by_score;
   for (std::size_t i = 0; i < node.size(); ++i) {
     const std::optional<CardPair> pair = best_pair(node[i], client, i);
     if (!pair) continue;
-    std::vector<CardPair>& equals = by_merit[merit_of(*pair)];
+    std::vector<CardPair>& equals = by_score[score_of(*pair)];
     const auto same_port = [&](const CardPair& other) {
       return other.node.name() == pair->node.name();
     };
     if (std::ranges::none_of(equals, same_port)) equals.push_back(*pair);
   }
   std::vector<std::vector<CardPair>> ways;
-  ways.reserve(by_merit.size());
-  for (auto& [merit, pairs] : by_merit) ways.push_back(std::move(pairs));
+  ways.reserve(by_score.size());
+  for (auto& [score, pairs] : by_score) ways.push_back(std::move(pairs));
   return ways;
 }
 

@@ -80,7 +80,7 @@ struct Traits {
 ///
 /// No operation waits for the peer's program, and none allocates once the connection is warm. Any
 /// may throw TransportError, after which the connection is dead and throws that first error again.
-/// Destroying it closes it: borrowed memory is free again, and the peer's operations stop landing,
+/// Destroying it closes it: borrowed memory is free again, and the peer's operations stop arriving,
 /// except that a peer that shares memory keeps its mappings until it notices or ends.
 class Connection {
  public:
@@ -115,7 +115,7 @@ class Connection {
   virtual RemoteAddress expose(const Region& region) = 0;
 
   /// Writes the pieces, one after another, into the peer's memory. A `notice` is sent as a message
-  /// with no body, and arrives only after these bytes and those of earlier writes have landed.
+  /// with no body, and arrives only after these bytes and those of earlier writes have arrived.
   /// Completion frees the pieces; a refusal may show only later, as a failed connection.
   virtual Ticket write(std::span<const Piece> from, RemoteAddress to, const Head* notice) = 0;
 

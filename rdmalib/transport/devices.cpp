@@ -18,8 +18,8 @@
 #include <tuple>
 
 #include "base/os/descriptor.hpp"
-#include "base/os/process.hpp"
 #include "base/os/kernel_files.hpp"
+#include "base/os/process.hpp"
 #include "rdmalib/transport/rdma_ports.hpp"
 
 namespace rdmalib {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "rdmalib/access.hpp"
 #include "base/bytes.hpp"
+#include "rdmalib/access.hpp"
 
 namespace rdmalib {
 

@@ -88,7 +88,8 @@ Settings complete_settings(Settings given, std::string_view prefix) {
   }
   if (given.empty()) return complete;
   throw std::invalid_argument(fmt::format("no transport has the setting '{}': there are {}",
-                                          base::printable(given.begin()->first), fmt::join(keys, ", ")));
+                                          base::printable(given.begin()->first),
+                                          fmt::join(keys, ", ")));
 }
 
 Settings agree_settings(Settings own, const Settings& node, const Settings& client) {

@@ -24,8 +24,9 @@ Driver driver_of(TransportKind kind) {
 
 [[noreturn]] void throw_unavailable(std::string_view action, const std::string& address,
                                     const std::system_error& error) {
-  throw TransportError(TransportError::Cause::Unavailable,
-                       fmt::format("cannot {} '{}': {}", action, base::printable(address), error.what()));
+  throw TransportError(
+      TransportError::Cause::Unavailable,
+      fmt::format("cannot {} '{}': {}", action, base::printable(address), error.what()));
 }
 
 }  // namespace
@@ -48,8 +49,8 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
   }
 }
 
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
-                                    const TransportOptions& options) {
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token,
+                                    base::Deadline deadline, const TransportOptions& options) {
   try {
     return driver_of(endpoint.kind).connect(endpoint, token, deadline, options);
   } catch (const std::system_error& error) {

@@ -61,8 +61,8 @@ std::unique_ptr<Listener> listen(TransportKind kind, const std::string& address,
                                  const TransportOptions& options = {});
 
 /// Throws TransportError or OutOfMemory.
-std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
-                                    const TransportOptions& options = {});
+std::unique_ptr<Connection> connect(const Endpoint& endpoint, const Token& token,
+                                    base::Deadline deadline, const TransportOptions& options = {});
 
 /// A back end's part in those three.
 struct Driver {

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 /// has them. The others are only held open.
 constexpr std::uint64_t most_copied_ahead = std::uint64_t{64} << 20;
 
-void check_surroundings(const LeaseOptions& options) {
+void check_environment(const LeaseOptions& options) {
   const auto refuse = [](const std::string& problem) {
     throw Error(ErrorCode::InvalidArgument, problem);
   };
@@ -36,8 +36,7 @@ void check_surroundings(const LeaseOptions& options) {
   count(options.working_folder, "the working folder");
   if (size > wire::max_environment_size) {
     refuse(fmt::format("a lease's variables and wrapper may have at most {}, and these have {}",
-                       base::format_size(wire::max_environment_size),
-                       base::format_size(size)));
+                       base::format_size(wire::max_environment_size), base::format_size(size)));
   }
 }
 
@@ -64,7 +63,7 @@ std::vector<ShippedFile> with_folders(const fs::path& place, std::shared_ptr<Sou
 Application::Application(const LeaseOptions& options, SourceFiles& sources, bool traced)
     : name_(base::printable(options.library.native())) {
   if (options.library.empty()) throw Error(ErrorCode::InvalidArgument, "a lease needs a library");
-  check_surroundings(options);
+  check_environment(options);
   try {
     read_library(fs::absolute(options.library), sources);
   } catch (const Error&) {

@@ -6,7 +6,7 @@
 
 namespace rfaas::detail {
 
-/// A lease's library, dependencies, data and surroundings as they were when it began, so that a
+/// A lease's library, dependencies, data and environment as they were when it began, so that a
 /// replacement executor gets the same even if the user has rebuilt since. Thread-safe.
 class Application {
  public:

@@ -33,7 +33,7 @@ std::string own_name(const fs::path& root) {
   return name;
 }
 
-class Walk {
+class FolderWalk {
  public:
   struct Found {
     fs::path path;
@@ -42,7 +42,7 @@ class Walk {
     const Found* folder = nullptr;
   };
 
-  explicit Walk(std::span<const fs::path> roots) {
+  explicit FolderWalk(std::span<const fs::path> roots) {
     std::set<std::string> names;
     for (const fs::path& root : roots) {
       const std::string name = own_name(root);
@@ -89,8 +89,8 @@ class Walk {
              fmt::format("a lease may have at most {} files and folders", wire::max_files));
     }
     if (bytes_ > wire::max_application_size) {
-      refuse(file.path, "a lease's files may have at most " +
-                            base::format_size(wire::max_application_size));
+      refuse(file.path,
+             "a lease's files may have at most " + base::format_size(wire::max_application_size));
     }
     if (file.name.size() > wire::max_path_size ||
         std::cmp_greater(std::ranges::count(file.name, '/'), wire::max_path_depth)) {
@@ -134,8 +134,8 @@ std::vector<ShippedFile> read_data_files(std::span<const fs::path> roots, Source
   using wire::FileKind;
   std::vector<ShippedFile> files;
   if (roots.empty()) return files;
-  const Walk walk(roots);
-  for (const Walk::Found& found : walk.found()) {
+  const FolderWalk walk(roots);
+  for (const FolderWalk::Found& found : walk.found()) {
     ShippedFile& file = files.emplace_back(ShippedFile{{found.name, FileKind::Folder}});
     if (S_ISDIR(found.status.st_mode)) continue;
     file.entry.kind = (found.status.st_mode & S_IXUSR) != 0 ? FileKind::Program : FileKind::Data;

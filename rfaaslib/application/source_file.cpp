@@ -9,9 +9,9 @@
 #include <ctime>
 #include <future>
 
-#include "common/control/digest.hpp"
 #include "base/os/signals.hpp"
 #include "base/text.hpp"
+#include "common/control/digest.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -127,12 +127,12 @@ std::shared_ptr<SourceFile> SourceFiles::open(const std::string& path, const str
   const SourceFile::Version version = SourceFile::version_of(status);
   for (const SourceFiles* files : {static_cast<const SourceFiles*>(this), earlier_}) {
     if (files == nullptr) continue;
-    const auto known = files->settled_.find(version);
-    if (known != files->settled_.end()) return settled_[version] = known->second;
+    const auto known = files->unchanging_.find(version);
+    if (known != files->unchanging_.end()) return unchanging_[version] = known->second;
   }
   auto file = std::make_shared<SourceFile>(path);
   // A file's times are coarse, so a file that has just changed may do so again and keep them.
-  if (std::time(nullptr) > file->version().changed + 1) settled_[file->version()] = file;
+  if (std::time(nullptr) > file->version().changed + 1) unchanging_[file->version()] = file;
   return file;
 }
 

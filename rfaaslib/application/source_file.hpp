@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "common/loader/elf.hpp"
 #include "base/os/locks.hpp"
 #include "base/os/mapping.hpp"
+#include "common/loader/elf.hpp"
 
 namespace rfaas::detail {
 
@@ -67,7 +67,7 @@ class SourceFiles {
 
  private:
   const SourceFiles* earlier_;
-  std::map<SourceFile::Version, std::shared_ptr<SourceFile>> settled_;
+  std::map<SourceFile::Version, std::shared_ptr<SourceFile>> unchanging_;
 };
 
 }  // namespace rfaas::detail

@@ -15,7 +15,7 @@
 
 namespace rfaas::detail {
 
-struct CompletionQueue;
+struct EndedCalls;
 
 /// One function of a lease's library.
 struct Callee {
@@ -54,7 +54,7 @@ enum class Sleeper : std::uint8_t { None, Asleep, Queued, Woken };
 /// The timeout of a map's calls, which does not run while one of them waits behind another.
 struct MapTimeout {
   base::Clock::duration length{};
-  unsigned under_way = 0;          ///< Its calls that are being prepared or are in flight.
+  unsigned under_way = 0;       ///< Its calls that are being prepared or are in flight.
   base::Deadline idle_until{};  ///< One timeout after the last of them was.
 
   void leave(base::Deadline now) {
@@ -63,12 +63,12 @@ struct MapTimeout {
 };
 
 /// What is said about a call when it is made.
-struct Terms {
+struct CallSettings {
   static constexpr unsigned any_worker = ~0U;
 
   base::Deadline deadline = base::never;
   MapTimeout* map_timeout = nullptr;
-  CompletionQueue* completions = nullptr;  ///< Where it goes when it has ended, if anywhere.
+  EndedCalls* completions = nullptr;  ///< Where it goes when it has ended, if anywhere.
   unsigned worker = any_worker;
   unsigned retries = 0;
   std::uint8_t caller = 0;  ///< Stands for the thread that made it: see Backlog.
@@ -85,7 +85,7 @@ using UncheckedLink = boost::intrusive::link_mode<boost::intrusive::normal_link>
 /// a time, and only the holder of its engine's lock touches it. The payload of a call that is
 /// Preparing or Unpacking belongs to the thread that does so.
 struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
-  Terms terms;
+  CallSettings terms;
 
   /// What starts afresh with each use of the record.
   struct State {
@@ -121,7 +121,7 @@ struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
   [[nodiscard]] Phase now() const { return phase.load(std::memory_order_acquire); }
   void enter(Phase next) { phase.store(next, std::memory_order_release); }
   [[nodiscard]] bool has_ended() const { return now() == Phase::Ended; }
-  [[nodiscard]] bool names_worker() const { return terms.worker != Terms::any_worker; }
+  [[nodiscard]] bool names_worker() const { return terms.worker != CallSettings::any_worker; }
   void fail(Error reason) { error = std::make_unique<Error>(std::move(reason)); }
 };
 

@@ -18,8 +18,7 @@ namespace rfaas::detail {
 }
 
 Error call_error(const Call& call, ErrorCode code, std::string_view what_happened) {
-  return {code,
-          fmt::format("function {} {}", base::printable(call.callee->name), what_happened)};
+  return {code, fmt::format("function {} {}", base::printable(call.callee->name), what_happened)};
 }
 
 Error abort_error(const Call& call, ErrorCode reason, bool started) {
@@ -40,7 +39,7 @@ Error preparation_error(const Call& call, const std::exception& error) {
   return call_error(
       call, ErrorCode::StateLost,
       fmt::format("was not called: it needs the state of worker {}, which has started "
-                  "anew and has not been restored (see Lease::on_worker_start)",
+                  "again and has not been restored (see Lease::on_worker_start)",
                   worker));
 }
 

@@ -33,7 +33,7 @@ class Callbacks {
   bool may_start_ RFAAS_GUARDED_BY(mutex_) = true;
 
   // These belong to the holder of the engine's lock.
-  CompletionQueue queue_;
+  EndedCalls queue_;
   enum class State : std::uint8_t { NoThread, Serving, Finishing } state_ = State::NoThread;
 };
 

@@ -19,7 +19,7 @@ void delete_records(Call* first) {
 
 /// Carries full batches from threads that end calls to threads that make them. It never waits for
 /// its lock, which a forked child may find taken for ever.
-class Depot {
+class SpareCallPool {
  public:
   /// Returns the batch if there is no room for it.
   Call* store(Call* batch) {
@@ -42,15 +42,16 @@ class Depot {
   std::size_t count_ RFAAS_GUARDED_BY(mutex_) = 0;
 };
 
-Depot& depot() {
-  static Depot& instance = *new Depot;  // Threads may still use it while the program exits.
+SpareCallPool& spare_pool() {
+  static SpareCallPool& instance =
+      *new SpareCallPool;  // Threads may still use it while the program exits.
   return instance;
 }
 
 /// Gives a thread its id and its room for spares, and takes both back when it ends.
-class Registration {
+class ThreadRegistration {
  public:
-  Registration() {
+  ThreadRegistration() {
     static std::atomic<unsigned> sharers{0};
     for (std::uint64_t taken = ids_taken; bit_ == 0 && ~taken != 0;) {
       const std::uint64_t lowest = ~taken & (taken + 1);
@@ -60,10 +61,10 @@ class Registration {
     this_caller.id = id % Caller::max_ids;
     this_caller.spare_room = records_per_batch;
   }
-  Registration(const Registration&) = delete;
-  Registration& operator=(const Registration&) = delete;
+  ThreadRegistration(const ThreadRegistration&) = delete;
+  ThreadRegistration& operator=(const ThreadRegistration&) = delete;
 
-  ~Registration() {
+  ~ThreadRegistration() {
     ids_taken &= ~bit_;
     this_caller.spare_room = 0;
     delete_records(std::exchange(this_caller.spares, nullptr));
@@ -76,14 +77,14 @@ class Registration {
 
 /// False once the thread is ending: a Future in a static object outlives the main thread's spares.
 bool keeps_spares() {
-  thread_local const Registration registration;
+  thread_local const ThreadRegistration registration;
   return this_caller.spare_room != 0 || this_caller.spares != nullptr;
 }
 
 }  // namespace
 
 [[gnu::noinline]] Call& take_record_slowly() {
-  Call* batch = keeps_spares() ? depot().fetch() : nullptr;
+  Call* batch = keeps_spares() ? spare_pool().fetch() : nullptr;
   if (batch == nullptr) return *new Call;
   this_caller.spares = batch->next_spare;
   this_caller.spare_room = 1;
@@ -99,7 +100,7 @@ bool keeps_spares() {
   Caller& caller = this_caller;
   if (caller.spare_room == 0) {
     caller.spare_room = records_per_batch;
-    delete_records(depot().store(std::exchange(caller.spares, nullptr)));
+    delete_records(spare_pool().store(std::exchange(caller.spares, nullptr)));
   }
   --caller.spare_room;
   call.next_spare = std::exchange(caller.spares, &call);

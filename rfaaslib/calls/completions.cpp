@@ -4,7 +4,7 @@
 
 namespace rfaas::detail {
 
-using Reader = CompletionQueue::Reader;
+using Reader = EndedCalls::Reader;
 
 void Wakeups::add(const void* futex) {
   if (count_ == futexes_.size()) take().wake();
@@ -24,7 +24,7 @@ void Wakeups::wake() const {
 [[gnu::noinline]] void Completions::complete_and_tell(Call& call) {
   constexpr unsigned most_woken = 8;
   watchers_ -= call.state.watched ? 1 : 0;
-  CompletionQueue* queue = call.terms.completions;
+  EndedCalls* queue = call.terms.completions;
   const bool has_sleeper = call.state.sleeper == Sleeper::Asleep;
   call.enter(Phase::Ended);
   if (queue != nullptr) {
@@ -78,7 +78,7 @@ void Completions::wake_queued(Call& call) {
   wakeups_.add(&call.phase);
 }
 
-void Completions::wake(CompletionQueue& queue) {
+void Completions::wake(EndedCalls& queue) {
   const Reader reader = std::exchange(queue.reader, Reader::Awake);
   queue.signal.store(1, std::memory_order_release);
   if (reader == Reader::Watching) --watchers_;
@@ -89,13 +89,13 @@ void Completions::watch(Call& call) {
   if (!call.has_ended() && !std::exchange(call.state.watched, true)) ++watchers_;
 }
 
-void Completions::watch(CompletionQueue& queue) {
+void Completions::watch(EndedCalls& queue) {
   if (queue.calls.empty() && std::exchange(queue.reader, Reader::Watching) != Reader::Watching) {
     ++watchers_;
   }
 }
 
-void Completions::forward(Call& call, CompletionQueue& queue) {
+void Completions::forward(Call& call, EndedCalls& queue) {
   call.terms.completions = &queue;
   watch(call);
   if (!call.has_ended()) return;
@@ -103,14 +103,14 @@ void Completions::forward(Call& call, CompletionQueue& queue) {
   wake(queue);
 }
 
-CallList Completions::collect(CompletionQueue& queue) {
+CallList Completions::collect(EndedCalls& queue) {
   queue.signal.store(0, std::memory_order_relaxed);
   queue.reader = queue.calls.empty() ? Reader::Asleep : Reader::Awake;
   return std::move(queue.calls);
 }
 
 bool Completions::is_watched(const Call& call) {
-  const CompletionQueue* queue = call.terms.completions;
+  const EndedCalls* queue = call.terms.completions;
   return call.state.watched || (queue != nullptr && queue->reader == Reader::Watching);
 }
 

@@ -10,7 +10,7 @@ namespace rfaas::detail {
 
 /// Ended calls that one thread collects: a map's, or those with callbacks. It belongs to the holder
 /// of the engine's lock.
-struct CompletionQueue {
+struct EndedCalls {
   enum class Reader : std::uint8_t {
     Awake,
     Asleep,
@@ -69,14 +69,14 @@ class Completions {
   [[nodiscard]] bool has_queued_sleepers() const { return !sleepers_.empty(); }
 
   /// A thread is about to sleep until a call comes into this queue.
-  void watch(CompletionQueue& queue);
+  void watch(EndedCalls& queue);
 
   /// Has the call go into the queue once it has ended, which may be now.
-  void forward(Call& call, CompletionQueue& queue);
+  void forward(Call& call, EndedCalls& queue);
 
   /// Empties the queue. If that gives nothing, its reader may sleep on it.
-  static CallList collect(CompletionQueue& queue);
-  void wake(CompletionQueue& queue);
+  static CallList collect(EndedCalls& queue);
+  void wake(EndedCalls& queue);
 
   /// Whether some call must end though no thread polls for it, and whether this is one of those.
   [[nodiscard]] bool has_watchers() const { return watchers_ != 0; }

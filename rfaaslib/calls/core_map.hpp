@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "common/wire/call.hpp"
 #include "base/os/clock.hpp"
+#include "common/wire/call.hpp"
 
 namespace rfaas::detail {
 
@@ -41,7 +41,7 @@ class CoreMap {
                                        base::Deadline now);
 
  private:
-  struct Sighting {
+  struct ProgressSample {
     std::optional<wire::Cpu> cpu;
     unsigned round = 0;  ///< A round ends with each attempt.
   };
@@ -50,7 +50,7 @@ class CoreMap {
     base::Clock::duration pause{};
   };
 
-  std::vector<Sighting> workers_;
+  std::vector<ProgressSample> workers_;
   std::array<unsigned, 1024> last_worker_on_{};
   unsigned round_ = 1;
   std::array<Attempts, 2> attempts_;  // For each kind of sharing.

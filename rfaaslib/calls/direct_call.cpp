@@ -30,10 +30,10 @@ inline std::size_t DirectCall::result_of(Call& call) const {
 }
 
 [[gnu::noinline]] std::size_t DirectCall::carry_on(const DirectCall& self, RemoteWorker& worker,
-                                                   const base::Backoff& backoff,
-                                                   base::Bytes reply, const char* failure) {
+                                                   const base::Backoff& backoff, base::Bytes reply,
+                                                   const char* failure) {
   Engine& engine = *self.engine_;
-  Terms terms{.blocking = true, .operation = self.operation()};
+  CallSettings terms{.blocking = true, .operation = self.operation()};
   if (const auto& timeout = self.options_.timeout) {
     terms.deadline = base::after(*timeout - backoff.spent());
   }

@@ -118,8 +118,7 @@ class DirectCall {
   static std::size_t run_ordinarily(const DirectCall& self);
   static std::size_t run_after_giving_back(const DirectCall& self, RemoteWorker& worker);
   static std::size_t carry_on(const DirectCall& self, RemoteWorker& worker,
-                              const base::Backoff& backoff, base::Bytes reply,
-                              const char* failure);
+                              const base::Backoff& backoff, base::Bytes reply, const char* failure);
   static void hand_back(Engine& engine, RemoteWorker& worker);
 
   const std::shared_ptr<Engine>& engine_;

@@ -263,8 +263,7 @@ void Dispatcher::take_back(RemoteWorker& worker) {
   after_replies(worker);
 }
 
-void Dispatcher::adopt(RemoteWorker& worker, Call* call, base::Bytes reply,
-                       const char* failure) {
+void Dispatcher::adopt(RemoteWorker& worker, Call* call, base::Bytes reply, const char* failure) {
   worker.lane.take_from_direct_call();
   if (call != nullptr) {
     worker.lane.adopt(*call);

@@ -34,7 +34,7 @@ struct WorkerRoute {
   std::string node{};
   std::shared_ptr<ExecutorControl> executor{};
   std::uint32_t place = 0;   ///< In its executor.
-  bool may_migrate = false;  ///< It spins on this host, and is not pinned.
+  bool may_migrate = false;  ///< It spins on this host, and is not bound to a core.
 
   // For further connections to it.
   rdmalib::TransportKind kind{};
@@ -120,9 +120,7 @@ class Dispatcher final : private Scheduler::Driver {
   void end(Call& call) override;
 
   /// When this caller's latest series of dropped futures came to this lease.
-  base::Clock::time_point& dropping_since(std::uint8_t caller) {
-    return dropping_since_[caller];
-  }
+  base::Clock::time_point& dropping_since(std::uint8_t caller) { return dropping_since_[caller]; }
 
   // --- Polling.
 
@@ -166,7 +164,7 @@ class Dispatcher final : private Scheduler::Driver {
   void drop_kept(const Call& call);
 
   /// For calls that nobody waits for: wakes this queue's reader whenever a worker keeps a result.
-  void announce_kept_results(CompletionQueue* queue) { kept_alarm_ = queue; }
+  void announce_kept_results(EndedCalls* queue) { kept_alarm_ = queue; }
   [[nodiscard]] std::vector<const Call*> kept_results() const;
 
   // --- Workers' state, in dispatcher_state.cpp.
@@ -189,7 +187,7 @@ class Dispatcher final : private Scheduler::Driver {
 
   /// See Scheduler.
   std::uint64_t add_fence(unsigned index);
-  void lift_fence(unsigned index, std::uint64_t fence);
+  void remove_fence(unsigned index, std::uint64_t fence);
 
   [[nodiscard]] unsigned workers_ever() const { return static_cast<unsigned>(workers_.size()); }
 
@@ -221,7 +219,7 @@ class Dispatcher final : private Scheduler::Driver {
   /// Of a paused worker, after its last replies. Nothing while a direct call still has the lane.
   /// `disconnected` follows once the connection is destroyed, or idle for good.
   std::optional<std::unique_ptr<rdmalib::Connection>> take_connection(unsigned index, bool goodbye);
-  void disconnected(unsigned index, const Whereabouts& where = {});
+  void disconnected(unsigned index, const WorkerPosition& where = {});
 
  private:
   template <RemoteWorker::Hook RemoteWorker::* Member>
@@ -278,7 +276,7 @@ class Dispatcher final : private Scheduler::Driver {
   int epoll_;
   CoreMap cores_;
   std::array<base::Clock::time_point, Caller::max_ids> dropping_since_{};
-  CompletionQueue* kept_alarm_ = nullptr;
+  EndedCalls* kept_alarm_ = nullptr;
   bool has_restorer_ = false;
   std::atomic<std::uint32_t> restore_signal_{0};
 };

@@ -95,7 +95,7 @@ std::optional<std::unique_ptr<rdmalib::Connection>> Dispatcher::take_connection(
   return worker.lane.take_connection();
 }
 
-void Dispatcher::disconnected(unsigned index, const Whereabouts& where) {
+void Dispatcher::disconnected(unsigned index, const WorkerPosition& where) {
   workers_[index]->lane.forget_all();
   scheduler_.disconnected(index, where);
 }
@@ -118,8 +118,8 @@ std::uint64_t Dispatcher::add_fence(unsigned index) {
   return scheduler_.add_fence(index);
 }
 
-void Dispatcher::lift_fence(unsigned index, std::uint64_t fence) {
-  scheduler_.lift_fence(index, fence);
+void Dispatcher::remove_fence(unsigned index, std::uint64_t fence) {
+  scheduler_.remove_fence(index, fence);
   after_replies(*workers_[index]);
 }
 

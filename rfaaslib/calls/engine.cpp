@@ -24,7 +24,7 @@ Engine::Engine(rdmalib::MemoryPool pool, Log log, base::Clock::duration proof_ti
       callbacks_(log),
       restorer_(std::move(log)),
       copiers_([this] { copy_large(); }) {
-  epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u32 = Terms::any_worker}};
+  epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u32 = CallSettings::any_worker}};
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, nudge_.get(), &event) != 0) {
     base::throw_errno("watch an eventfd");
   }
@@ -39,13 +39,13 @@ void Engine::start() {
 // --- Making calls.
 
 Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, const Input& in,
-                          const Output& out, const CallOptions& options, Terms terms) {
+                          const Output& out, const CallOptions& options, CallSettings terms) {
   Call& call = take_record();
   if (call.engine != self) call.engine = self;
   call.callee = &callee;
   std::construct_at(&call.state);  // To assign would go by the stack, and stall.
   call.terms = terms;
-  call.terms.worker = options.worker.value_or(Terms::any_worker);
+  call.terms.worker = options.worker.value_or(CallSettings::any_worker);
   call.terms.retries = options.retries;
   call.terms.needs_state = options.needs_state;
   call.terms.caller = this_caller.id;
@@ -94,7 +94,7 @@ namespace {
 
 [[gnu::flatten]] Call& Engine::submit(const std::shared_ptr<Engine>& self, Callee& callee,
                                       const Input& in, const Output& out,
-                                      const CallOptions& options, Terms terms) {
+                                      const CallOptions& options, CallSettings terms) {
   self->check_process();
   if (options.timeout) terms.deadline = base::soon_after(*options.timeout);
   this_caller.last_drop = {};
@@ -129,7 +129,7 @@ namespace {
 
 // --- What follows an update.
 
-[[gnu::noinline]] void Engine::unlock_and_do_chores(const Call* own) {
+[[gnu::noinline]] void Engine::unlock_and_do_deferred_work(const Call* own) {
   while (true) {
     hand_over();
     Call* call = dispatcher_.copies().begin(this_caller.may_copy ? small_copy : 0, own);

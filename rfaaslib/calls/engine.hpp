@@ -46,11 +46,11 @@ class Engine {
 
   /// Throws Error for a wrong argument. Any other failure is the call's.
   static Call& submit(const std::shared_ptr<Engine>& self, Callee& callee, const Input& in,
-                      const Output& out, const CallOptions& options, Terms terms);
+                      const Output& out, const CallOptions& options, CallSettings terms);
 
   /// The first half of that, for a direct call that needs a record after all.
   static Call& make_record(const std::shared_ptr<Engine>& self, Callee& callee, const Input& in,
-                           const Output& out, const CallOptions& options, Terms terms);
+                           const Output& out, const CallOptions& options, CallSettings terms);
 
   /// An idle worker whose lane is now this thread's, or null.
   RemoteWorker* borrow_worker(std::optional<unsigned> named) {
@@ -69,14 +69,14 @@ class Engine {
   bool poll(Call& call) RFAAS_EXCLUDES(lock_);
 
   /// False if the deadline came first. Unless it `wants` the call, the caller's others stay held.
-  bool wait(Call& call, base::Deadline deadline, base::Backoff backoff = {},
-            bool wants = true) RFAAS_EXCLUDES(lock_);
+  bool wait(Call& call, base::Deadline deadline, base::Backoff backoff = {}, bool wants = true)
+      RFAAS_EXCLUDES(lock_);
 
   /// Lets other threads have this one's core, if they want it.
   void end_turn() RFAAS_EXCLUDES(lock_);
 
   /// Returns at least one call.
-  CallList collect(CompletionQueue& queue) RFAAS_EXCLUDES(lock_);
+  CallList collect(EndedCalls& queue) RFAAS_EXCLUDES(lock_);
 
   /// Returns when at least one of these calls has ended.
   void wait_for_any(std::span<Call* const> calls) RFAAS_EXCLUDES(lock_);
@@ -140,7 +140,7 @@ class Engine {
   RemoteWorker* borrow_any_worker();
   void examine(Call& call);
 
-  [[nodiscard]] bool has_chores() RFAAS_REQUIRES(lock_) {
+  [[nodiscard]] bool has_deferred_work() RFAAS_REQUIRES(lock_) {
     return dispatcher_.copies().has_new() || dispatcher_.completions().has_wakeups() ||
            dispatcher_.scheduler().next_expiry() <
                planned_expiry_.load(std::memory_order_relaxed) ||
@@ -156,8 +156,8 @@ class Engine {
             (!ticking_.load(std::memory_order_relaxed) && dispatcher_.needs_polling()));
   }
   void unlock(const Call* own) RFAAS_RELEASE(lock_) {
-    if (has_chores() || needs_handover()) [[unlikely]] {
-      unlock_and_do_chores(own);
+    if (has_deferred_work() || needs_handover()) [[unlikely]] {
+      unlock_and_do_deferred_work(own);
     } else {
       publish_and_unlock();
     }
@@ -169,7 +169,7 @@ class Engine {
     }
     lock_.unlock();
   }
-  void unlock_and_do_chores(const Call* own) RFAAS_RELEASE(lock_);
+  void unlock_and_do_deferred_work(const Call* own) RFAAS_RELEASE(lock_);
   void hand_over() RFAAS_REQUIRES(lock_);
   void copy(Call& call) RFAAS_EXCLUDES(lock_);
   void copy_large();

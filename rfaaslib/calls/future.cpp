@@ -5,11 +5,11 @@ namespace rfaas {
 namespace {
 
 using namespace std::chrono_literals;
+using base::Clock;
+using base::never;
 using detail::Call;
 using detail::Dispatcher;
 using detail::Phase;
-using base::Clock;
-using base::never;
 
 /// How long the calls of futures that are dropped one after the other get to finish, in all. Each
 /// lease has its own, since its calls run on while those of another are dropped.

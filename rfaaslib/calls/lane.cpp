@@ -177,8 +177,7 @@ void Lane::send_borrowed(Payload& payload, const wire::Request& head, MutableByt
 }
 
 std::optional<RemoteAddress> Lane::SharedSegment::find(Bytes block) const {
-  const std::uintptr_t offset =
-      base::address_of(block.data()) - base::address_of(bytes.data());
+  const std::uintptr_t offset = base::address_of(block.data()) - base::address_of(bytes.data());
   if (!base::fits(offset, block.size(), bytes.size()) ||
       areas_unlisted != rdmalib::areas_unlisted.load(std::memory_order_relaxed)) {
     return std::nullopt;
@@ -288,7 +287,7 @@ void Lane::take_back(Payload& payload) {
   Payload::Large* large = payload.large();
   // A reply proves that its request arrived, so the acknowledgement is on the way.
   for (base::Backoff backoff; large != nullptr && large->ticket != rdmalib::Ticket{} &&
-                                 !connection_->completed(large->ticket);) {
+                              !connection_->completed(large->ticket);) {
     backoff.keep_spinning(base::Clock::duration::max());
   }
 

@@ -212,8 +212,7 @@ class alignas(128) Lane {
   void list_output(Payload& payload, wire::Request& head, Body& list);
   void send_ranges(Payload& payload, wire::Request head, base::Bytes output_list);
   void write_input(Payload& payload, wire::Request head);
-  void send_borrowed(Payload& payload, const wire::Request& head,
-                     base::MutableBytes output_list);
+  void send_borrowed(Payload& payload, const wire::Request& head, base::MutableBytes output_list);
   rdmalib::RemoteAddress lend(const rdmalib::Area& area, base::Bytes block, SharedSegment& note);
 
   [[nodiscard]] bool answers_oldest(const wire::Reply& reply) const {

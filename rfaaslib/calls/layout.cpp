@@ -11,7 +11,7 @@ namespace {
 using base::Bytes;
 using base::MutableBytes;
 
-Bytes hull_of(const Extent& extent) {
+Bytes bounding_range_of(const Extent& extent) {
   return {extent.first, (extent.count - 1) * extent.stride + extent.size};
 }
 
@@ -54,16 +54,18 @@ std::size_t Layout::blocks() const {
   return count;
 }
 
-bool Layout::may_overlap(Bytes hull) const {
-  if (contiguous()) return overlap(whole_, hull);
-  return std::ranges::any_of(parts_, [&](auto& part) { return overlap(hull_of(part), hull); });
+bool Layout::may_overlap(Bytes bounds) const {
+  if (contiguous()) return overlap(whole_, bounds);
+  return std::ranges::any_of(parts_,
+                             [&](auto& part) { return overlap(bounding_range_of(part), bounds); });
 }
 
 [[gnu::noinline]] bool Layout::may_overlap(const Layout& other) const {
   if (other.contiguous()) return may_overlap(other.whole_);
   // Two long lists are both copied anyway, and comparing them would cost their product.
   if (std::min(parts_.size(), other.parts_.size()) > wire::max_ranges) return true;
-  return std::ranges::any_of(other.parts_, [&](auto& part) { return may_overlap(hull_of(part)); });
+  return std::ranges::any_of(other.parts_,
+                             [&](auto& part) { return may_overlap(bounding_range_of(part)); });
 }
 
 void Layout::pack(std::byte* to) const {

@@ -8,8 +8,7 @@
 namespace rfaas::detail {
 
 inline bool overlap(base::Bytes left, base::Bytes right) {
-  const std::uintptr_t distance =
-      base::address_of(left.data()) - base::address_of(right.data());
+  const std::uintptr_t distance = base::address_of(left.data()) - base::address_of(right.data());
   return !left.empty() && !right.empty() && (distance < right.size() || -distance < left.size());
 }
 
@@ -79,7 +78,7 @@ class Layout {
 
   void add(Extent extent);
   void unpack_parts(base::Bytes from) const;
-  [[nodiscard]] bool may_overlap(base::Bytes hull) const;
+  [[nodiscard]] bool may_overlap(base::Bytes bounds) const;
 
   base::MutableBytes whole_;  // With parts, only its size counts.
   std::vector<Extent> parts_;

@@ -33,9 +33,9 @@ bool Map::wants_call() const {
 void Map::start(const Input& in, const Output& out) {
   // The last calls go to whichever worker is free first.
   const bool ahead = short_calls_ && calls_ - started_ > engine_->size();
-  const Terms terms{.map_timeout = timeout_ ? &*timeout_ : nullptr,
-                    .completions = &completions_,
-                    .depth = static_cast<std::uint8_t>(ahead ? 2 : 1)};
+  const CallSettings terms{.map_timeout = timeout_ ? &*timeout_ : nullptr,
+                           .completions = &completions_,
+                           .depth = static_cast<std::uint8_t>(ahead ? 2 : 1)};
   if (!timed_since_) {
     timed_since_ = base::Clock::now();
     timed_place_ = started_;

@@ -36,7 +36,7 @@ class Map {
   std::size_t started_ = 0;
   std::size_t pending_ = 0;  // Started, and not yet delivered.
   std::optional<MapTimeout> timeout_;
-  CompletionQueue completions_;
+  EndedCalls completions_;
   CallList ended_;
 
   // Once calls prove short, a second one waits in each ring, so that no worker idles for a round

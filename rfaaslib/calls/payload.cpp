@@ -8,11 +8,11 @@
 namespace rfaas::detail {
 namespace {
 
-using rdmalib::Access;
 using base::Bytes;
+using base::MutableBytes;
+using rdmalib::Access;
 using rdmalib::Domain;
 using rdmalib::max_body_size;
-using base::MutableBytes;
 
 /// Many or tiny blocks are packed faster than a device can take them one by one.
 bool worth_lending(const Layout& layout) {

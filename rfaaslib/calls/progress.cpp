@@ -81,7 +81,7 @@ bool Engine::spin(Call* call, Done done, Clock::duration limit, Backoff& backoff
       if (wanted != nullptr) dispatcher_.scheduler().resume(*wanted);
       dispatcher_.poll(call);
       const bool in_the_way = !done() && dispatcher_.has_slow_call_on_this_cpu();
-      while (!done() && !in_the_way && !has_chores() && !lock_.wanted() &&
+      while (!done() && !in_the_way && !has_deferred_work() && !lock_.wanted() &&
              backoff.keep_core(limit)) {
         dispatcher_.poll(call);
       }
@@ -154,7 +154,7 @@ bool Engine::wait(Call& call, Deadline deadline, Backoff backoff, bool wants) {
   return call.has_ended();
 }
 
-CallList Engine::collect(CompletionQueue& queue) {
+CallList Engine::collect(EndedCalls& queue) {
   const auto has_calls = [&] { return queue.signal.load(std::memory_order_acquire) != 0; };
   if (Backoff backoff; !spin(nullptr, has_calls, map_spin, backoff, nullptr, nullptr)) {
     update([&](Dispatcher& dispatcher) { dispatcher.completions().watch(queue); });
@@ -165,7 +165,7 @@ CallList Engine::collect(CompletionQueue& queue) {
 
 void Engine::wait_for_any(std::span<Call* const> calls) {
   check_process();
-  CompletionQueue queue;
+  EndedCalls queue;
   update([&](Dispatcher& dispatcher) {
     for (Call* call : calls) {
       if (call->terms.completions == &queue && !call->has_ended()) continue;  // It is listed twice.
@@ -239,13 +239,13 @@ void Engine::make_progress() {
                                    ticking_ && timeout != 0 ? 1 : timeout);
     const auto ready = std::span(events).first(count < 0 ? 0U : static_cast<unsigned>(count));
     const bool due = Clock::now() >= planned_expiry_.load();
-    if (!due && count == 1 && ready[0].data.u32 == Terms::any_worker) continue;
+    if (!due && count == 1 && ready[0].data.u32 == CallSettings::any_worker) continue;
     const bool polled = polled_.exchange(false);
     if (!due && ready.empty() && polled && ticks % ticks_between_checks != 0) continue;
 
     const Section section(*this, nullptr);
     for (const epoll_event& event : ready) {
-      if (event.data.u32 != Terms::any_worker) dispatcher_.on_readable(event.data.u32);
+      if (event.data.u32 != CallSettings::any_worker) dispatcher_.on_readable(event.data.u32);
     }
     if (due) {
       dispatcher_.poll_all();

@@ -16,7 +16,7 @@ Scheduler::Scheduler(Driver& driver, base::Clock::duration proof_timeout)
 
 // --- Choosing a worker.
 
-inline void Scheduler::update_load(Worker& worker) {
+inline void Scheduler::update_load(ScheduledWorker& worker) {
   Load load = Load::Unavailable;
   if (worker.takes_calls() && worker.index < size_) {
     load = worker.in_flight.empty() ? Load::Idle : static_cast<Load>(1 + std::min(worker.slow, 2U));
@@ -31,7 +31,7 @@ inline void Scheduler::update_load(Worker& worker) {
 }
 
 /// Behind a slow call, a call could sit while another worker falls idle.
-inline Scheduler::Worker* Scheduler::free_worker(const Call& call) {
+inline Scheduler::ScheduledWorker* Scheduler::free_worker(const Call& call) {
   if (size_ == 1) return workers_[0]->load != Load::Unavailable ? workers_[0].get() : nullptr;
   if (has_idle_worker()) return &by_load_[0].front();
   for (std::size_t load = 1; load <= call.terms.depth; ++load) {
@@ -50,7 +50,7 @@ inline void Scheduler::set_deadline(Call& call, Deadline deadline) {
   next_expiry_ = std::min(next_expiry_, deadline);
 }
 
-inline void Scheduler::add_in_flight(Worker& worker, Call& call) {
+inline void Scheduler::add_in_flight(ScheduledWorker& worker, Call& call) {
   if (MapTimeout* map = call.terms.map_timeout) [[unlikely]] {
     ++map->under_way;
     const bool behind_own =
@@ -67,7 +67,7 @@ inline void Scheduler::add_in_flight(Worker& worker, Call& call) {
 }
 
 /// As a map's call leaves its worker, the timeout of the one behind it starts to run.
-void Scheduler::start_next_in_map(Worker& worker, Call& call) {
+void Scheduler::start_next_in_map(ScheduledWorker& worker, Call& call) {
   MapTimeout& map = *call.terms.map_timeout;
   const auto next = std::next(CallList::s_iterator_to(call));
   if (next != worker.in_flight.end() && next->terms.map_timeout == &map &&
@@ -81,7 +81,7 @@ void Scheduler::start_next_in_map(Worker& worker, Call& call) {
 }
 
 /// The call is in no list. False, with the worker blocked, if it was refused.
-inline bool Scheduler::offer(Worker& worker, Call& call) {
+inline bool Scheduler::offer(ScheduledWorker& worker, Call& call) {
   if (call.terms.needs_state && worker.state.is_lost) [[unlikely]] {
     fail(call, state_lost_error(call, worker.index));
     return true;
@@ -115,7 +115,7 @@ void Scheduler::submit(Call& call) {
   call.state.sequence = ++submitted_;
   resume(call);
   if (call.names_worker()) {
-    Worker& worker = *workers_[call.terms.worker];
+    ScheduledWorker& worker = *workers_[call.terms.worker];
     worker.last_named = call.state.sequence;
     if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && !call.terms.restores &&
         worker.fences.empty() && offer(worker, call)) {
@@ -127,7 +127,7 @@ void Scheduler::submit(Call& call) {
       return;
     }
   } else if (((backlog_.waiting() | preparing_) & caller) == 0) {
-    while (Worker* worker = free_worker(call)) {
+    while (ScheduledWorker* worker = free_worker(call)) {
       if (offer(*worker, call)) return;
     }
   }
@@ -192,7 +192,7 @@ void Scheduler::dequeue(Call& call) {
   }
 }
 
-void Scheduler::dispatch_queued(Worker& worker, Call& call) {
+void Scheduler::dispatch_queued(ScheduledWorker& worker, Call& call) {
   dequeue(call);
   // To send a call that is overdue could cost a sound executor its life.
   if (call.terms.deadline != never && call.terms.map_timeout == nullptr &&
@@ -204,7 +204,7 @@ void Scheduler::dispatch_queued(Worker& worker, Call& call) {
 }
 
 /// Sends what names this worker.
-void Scheduler::dispatch(Worker& worker) {
+void Scheduler::dispatch(ScheduledWorker& worker) {
   while (worker.can_send() && !worker.preparing) {
     const bool restores = worker.state.is_restoring || !worker.restoring_queue.empty();
     CallList& queue = restores ? worker.restoring_queue : worker.queue;
@@ -220,7 +220,7 @@ void Scheduler::dispatch_backlog() {
   while (const Callers ready = backlog_.waiting() & ~(preparing_ | held_ | passed)) {
     Call& call = backlog_.next_of(ready);
     const std::uint8_t caller = call.terms.caller;
-    if (Worker* worker = free_worker(call)) {
+    if (ScheduledWorker* worker = free_worker(call)) {
       dispatch_queued(*worker, call);
       if (!worker->blocked) backlog_.end_turn(caller);
     } else if (size_ > 1 && !by_load_[static_cast<std::size_t>(Load::OneSlow)].empty()) {
@@ -232,7 +232,7 @@ void Scheduler::dispatch_backlog() {
 }
 
 void Scheduler::unblock(unsigned index) {
-  Worker& worker = *workers_[index];
+  ScheduledWorker& worker = *workers_[index];
   worker.blocked = false;
   update_load(worker);
   if (!has_waiting()) return;
@@ -243,7 +243,7 @@ void Scheduler::unblock(unsigned index) {
 void Scheduler::prepared(Call& call) {
   remove_waiting(call);
   if (MapTimeout* map = call.terms.map_timeout) map->leave(driver_.now());
-  Worker* named = call.names_worker() ? workers_[call.terms.worker].get() : nullptr;
+  ScheduledWorker* named = call.names_worker() ? workers_[call.terms.worker].get() : nullptr;
   if (named != nullptr) {
     named->preparing = false;
   } else {
@@ -286,7 +286,7 @@ void Scheduler::hold(std::uint8_t caller, Deadline until) {
 // --- Fences.
 
 std::uint64_t Scheduler::add_fence(unsigned index) {
-  Worker& worker = *workers_[index];
+  ScheduledWorker& worker = *workers_[index];
   if (worker.fences.empty() || worker.fences.back() != worker.last_named) {
     worker.fences.push_back(worker.last_named);
   }
@@ -294,7 +294,7 @@ std::uint64_t Scheduler::add_fence(unsigned index) {
 }
 
 bool Scheduler::has_reached(unsigned index, std::uint64_t fence) const {
-  const Worker& worker = *workers_[index];
+  const ScheduledWorker& worker = *workers_[index];
   const auto is_before = [&](const Call& call) {
     return call.names_worker() && call.state.sequence <= fence;
   };
@@ -306,7 +306,7 @@ bool Scheduler::has_reached(unsigned index, std::uint64_t fence) const {
 
 void Scheduler::reserve(unsigned workers) {
   while (workers_.size() < workers) {
-    workers_.push_back(std::make_unique<Worker>());
+    workers_.push_back(std::make_unique<ScheduledWorker>());
     workers_.back()->index = static_cast<unsigned>(workers_.size() - 1);
   }
 }
@@ -324,15 +324,15 @@ void Scheduler::resize(unsigned workers) {
 }
 
 void Scheduler::attach(unsigned index, bool open) {
-  Worker& worker = *workers_[index];
+  ScheduledWorker& worker = *workers_[index];
   if (worker.refusal && index < size_) ++serving_;
   worker.refusal.reset();
-  worker.link = open ? Link::Open : Link::Closed;
+  worker.link = open ? ConnectionState::Open : ConnectionState::Closed;
   unblock(index);
 }
 
 void Scheduler::set_state(unsigned index, StateFlags state) {
-  Worker& worker = *workers_[index];
+  ScheduledWorker& worker = *workers_[index];
   waiting_ -= worker.state.is_restoring ? 1 : 0;
   waiting_ += state.is_restoring ? 1 : 0;
   worker.state = state;
@@ -340,13 +340,13 @@ void Scheduler::set_state(unsigned index, StateFlags state) {
 }
 
 void Scheduler::pause(unsigned index) {
-  Worker& worker = *workers_[index];
-  if (worker.link == Link::Open) worker.link = Link::Paused;
+  ScheduledWorker& worker = *workers_[index];
+  if (worker.link == ConnectionState::Open) worker.link = ConnectionState::Paused;
   update_load(worker);
 }
 
 void Scheduler::refuse(unsigned index, const Error& error) {
-  Worker& worker = *workers_[index];
+  ScheduledWorker& worker = *workers_[index];
   if (!worker.refusal && index < size_) --serving_;
   worker.refusal = error;
   pause(index);
@@ -360,7 +360,7 @@ void Scheduler::refuse(unsigned index, const Error& error) {
 }
 
 bool Scheduler::has_calls(unsigned index) const {
-  const Worker& worker = *workers_[index];
+  const ScheduledWorker& worker = *workers_[index];
   return !worker.in_flight.empty() || !worker.queue.empty() || !worker.restoring_queue.empty() ||
          worker.preparing;
 }

@@ -30,7 +30,7 @@ struct Loss {
 };
 
 /// Where a worker was when its executor was stopped.
-struct Whereabouts {
+struct WorkerPosition {
   std::uint64_t call = 0;  ///< The number of the call that it was running.
   std::string backtrace{};
 };
@@ -107,7 +107,7 @@ class Scheduler {
   std::uint64_t add_fence(unsigned index);
 
   /// `unblock` must follow.
-  void lift_fence(unsigned index, std::uint64_t fence) {
+  void remove_fence(unsigned index, std::uint64_t fence) {
     std::erase(workers_[index]->fences, fence);
   }
 
@@ -155,7 +155,7 @@ class Scheduler {
 
   /// Its executor can touch no call's memory any more. Aborted calls end now, the rest in
   /// `resolve`.
-  void disconnected(unsigned index, const Whereabouts& where = {});
+  void disconnected(unsigned index, const WorkerPosition& where = {});
   void resolve(unsigned index, const std::function<Loss(const Call&)>& judge);
 
   /// Until the next `attach`, calls that wait for it end with this error. So do those that wait for
@@ -176,7 +176,9 @@ class Scheduler {
   [[nodiscard]] bool is_idle(unsigned worker) const {
     return workers_[worker]->load == Load::Idle && workers_[worker]->fences.empty();
   }
-  [[nodiscard]] bool is_open(unsigned worker) const { return workers_[worker]->link == Link::Open; }
+  [[nodiscard]] bool is_open(unsigned worker) const {
+    return workers_[worker]->link == ConnectionState::Open;
+  }
   [[nodiscard]] const std::optional<Error>& refusal(unsigned worker) const {
     return workers_[worker]->refusal;
   }
@@ -190,12 +192,12 @@ class Scheduler {
  private:
   /// How fit a worker is for a call that names none. Less is better.
   enum class Load : std::uint8_t { Idle, Brief, OneSlow, ManySlow, Unavailable };
-  enum class Link : std::uint8_t { Open, Paused, Stopping, Closed };
+  enum class ConnectionState : std::uint8_t { Open, Paused, Stopping, Closed };
 
-  struct Worker : boost::intrusive::list_base_hook<UncheckedLink> {
+  struct ScheduledWorker : boost::intrusive::list_base_hook<UncheckedLink> {
     unsigned index = 0;
     unsigned slow = 0;  ///< Calls in flight that are not known to be brief.
-    Link link = Link::Closed;
+    ConnectionState link = ConnectionState::Closed;
     Load load = Load::Unavailable;
     bool blocked = false;    ///< It has refused an offer.
     bool recalling = false;  ///< It has been asked to skip calls that are to keep their order.
@@ -211,7 +213,9 @@ class Scheduler {
     std::vector<std::uint64_t> fences;  ///< Each is the sequence of the last call before it.
     std::uint64_t last_named = 0;       ///< The sequence of the latest call that names it.
 
-    [[nodiscard]] bool can_send() const { return link == Link::Open && !blocked && !recalling; }
+    [[nodiscard]] bool can_send() const {
+      return link == ConnectionState::Open && !blocked && !recalling;
+    }
     [[nodiscard]] bool takes_calls() const { return can_send() && !state.is_restoring; }
     CallList& queue_of(const Call& call) { return call.terms.restores ? restoring_queue : queue; }
   };
@@ -221,31 +225,32 @@ class Scheduler {
       return left.terms.deadline < right.terms.deadline;
     }
   };
-  using WorkerList = boost::intrusive::list<Worker, boost::intrusive::constant_time_size<false>>;
+  using WorkerList =
+      boost::intrusive::list<ScheduledWorker, boost::intrusive::constant_time_size<false>>;
   using Deadlines = boost::intrusive::multiset<
       Call, boost::intrusive::member_hook<Call, decltype(Call::by_deadline), &Call::by_deadline>,
       boost::intrusive::compare<EarlierDeadline>, boost::intrusive::constant_time_size<false>>;
 
   // Sending, in scheduler.cpp.
-  void update_load(Worker& worker);
-  Worker* free_worker(const Call& call);
-  bool offer(Worker& worker, Call& call);
-  void add_in_flight(Worker& worker, Call& call);
+  void update_load(ScheduledWorker& worker);
+  ScheduledWorker* free_worker(const Call& call);
+  bool offer(ScheduledWorker& worker, Call& call);
+  void add_in_flight(ScheduledWorker& worker, Call& call);
   void remove_in_flight(Call& call) {
-    Worker& worker = *workers_[call.state.worker];
+    ScheduledWorker& worker = *workers_[call.state.worker];
     if (call.terms.map_timeout != nullptr) [[unlikely]] {
       start_next_in_map(worker, call);
     }
     worker.in_flight.erase(CallList::s_iterator_to(call));
     worker.slow -= call.state.slow ? 1 : 0;
   }
-  void start_next_in_map(Worker& worker, Call& call);
+  void start_next_in_map(ScheduledWorker& worker, Call& call);
   void enqueue(Call& call, bool again);
   void add_waiting(Call& call);
   void remove_waiting(Call& call);
   void dequeue(Call& call);
-  void dispatch_queued(Worker& worker, Call& call);
-  void dispatch(Worker& worker);
+  void dispatch_queued(ScheduledWorker& worker, Call& call);
+  void dispatch(ScheduledWorker& worker);
   void dispatch_backlog();
   void release_held(Callers callers);
   void set_deadline(Call& call, base::Deadline deadline);
@@ -254,15 +259,15 @@ class Scheduler {
 
   // Aborting and losing, in scheduler_aborts.cpp.
   void end_aborted(Call& call, bool started);
-  void recall(Worker& worker, std::uint8_t caller);
-  void take_back(Worker& worker, Call& call);
-  void requeue_withdrawn(Worker& worker);
-  void stop(Worker& worker);
+  void recall(ScheduledWorker& worker, std::uint8_t caller);
+  void take_back(ScheduledWorker& worker, Call& call);
+  void requeue_withdrawn(ScheduledWorker& worker);
+  void stop(ScheduledWorker& worker);
   void expire_waiting(base::Deadline now);
-  void expire_in_flight(Worker& worker, base::Deadline now);
+  void expire_in_flight(ScheduledWorker& worker, base::Deadline now);
 
   Driver& driver_;
-  std::vector<std::unique_ptr<Worker>> workers_;
+  std::vector<std::unique_ptr<ScheduledWorker>> workers_;
   std::uint64_t submitted_ = 0;
   unsigned size_ = 0;
   unsigned serving_ = 0;     // The lease's workers that do not refuse calls.

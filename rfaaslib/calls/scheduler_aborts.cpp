@@ -26,12 +26,12 @@ void Scheduler::abort(Call& call, ErrorCode reason) {
     const unsigned named = call.terms.worker;
     end_aborted(call, false);
     // The next in line may be another caller's, or may fit where this one did not.
-    if (named != Terms::any_worker) dispatch(*workers_[named]);
+    if (named != CallSettings::any_worker) dispatch(*workers_[named]);
     dispatch_backlog();
   } else if (phase == Phase::Preparing) {
     if (driver_.cancel_preparation(call)) prepared(call);
-  } else if (Worker& worker = *workers_[call.state.worker];
-             phase == Phase::Withdrawn || worker.link == Link::Closed) {
+  } else if (ScheduledWorker& worker = *workers_[call.state.worker];
+             phase == Phase::Withdrawn || worker.link == ConnectionState::Closed) {
     remove_in_flight(call);
     end_aborted(call, phase != Phase::Withdrawn);
   } else {
@@ -43,7 +43,8 @@ void Scheduler::abort(Call& call, ErrorCode reason) {
 }
 
 void Scheduler::abandon(Call& call) {
-  if (call.now() != Phase::InFlight || workers_[call.state.worker]->link == Link::Closed) {
+  if (call.now() != Phase::InFlight ||
+      workers_[call.state.worker]->link == ConnectionState::Closed) {
     abort(call, ErrorCode::Cancelled);
     return;
   }
@@ -52,7 +53,7 @@ void Scheduler::abandon(Call& call) {
   if ((held_ & only(call.terms.caller)) != 0) {
     for (const auto& worker : workers_) recall(*worker, call.terms.caller);
   }
-  const Worker& worker = *workers_[call.state.worker];
+  const ScheduledWorker& worker = *workers_[call.state.worker];
   if (&worker.in_flight.front() != &call) {
     driver_.withdraw(worker.index, call.state.number, call.state.number);
   }
@@ -60,8 +61,8 @@ void Scheduler::abandon(Call& call) {
 
 /// Asks for the caller's calls back, and for all behind them, which must not overtake. The worker's
 /// first call stays, as it has started or is about to.
-void Scheduler::recall(Worker& worker, std::uint8_t caller) {
-  if (worker.link != Link::Open || worker.recalling || worker.in_flight.empty()) return;
+void Scheduler::recall(ScheduledWorker& worker, std::uint8_t caller) {
+  if (worker.link != ConnectionState::Open || worker.recalling || worker.in_flight.empty()) return;
   const auto first = std::find_if(std::next(worker.in_flight.begin()), worker.in_flight.end(),
                                   [&](const Call& call) { return call.terms.caller == caller; });
   if (first == worker.in_flight.end()) return;
@@ -73,7 +74,7 @@ void Scheduler::recall(Worker& worker, std::uint8_t caller) {
 }
 
 /// The driver has let go of a call that its worker skips.
-void Scheduler::take_back(Worker& worker, Call& call) {
+void Scheduler::take_back(ScheduledWorker& worker, Call& call) {
   worker.unreturned.reset(call.state.number % rdmalib::ring_slots);
   if (call.state.abort_reason) {
     remove_in_flight(call);
@@ -84,14 +85,14 @@ void Scheduler::take_back(Worker& worker, Call& call) {
 }
 
 void Scheduler::skipped(Call& call) {
-  Worker& worker = *workers_[call.state.worker];
+  ScheduledWorker& worker = *workers_[call.state.worker];
   take_back(worker, call);
   requeue_withdrawn(worker);
 }
 
 void Scheduler::withdrawn(unsigned index, const wire::Withdrawal& answer) {
-  Worker& worker = *workers_[index];
-  if (worker.link == Link::Closed) return;
+  ScheduledWorker& worker = *workers_[index];
+  if (worker.link == ConnectionState::Closed) return;
   const wire::Progress progress{answer.progress};
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
     Call& call = *at++;
@@ -121,7 +122,7 @@ void Scheduler::withdrawn(unsigned index, const wire::Withdrawal& answer) {
 }
 
 /// Recalled calls go back together, or one could overtake another.
-void Scheduler::requeue_withdrawn(Worker& worker) {
+void Scheduler::requeue_withdrawn(ScheduledWorker& worker) {
   if (worker.recalled_to != 0 || worker.unreturned.any()) return;
   worker.recalling = false;
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
@@ -132,9 +133,9 @@ void Scheduler::requeue_withdrawn(Worker& worker) {
   }
 }
 
-void Scheduler::stop(Worker& worker) {
-  if (worker.link == Link::Stopping) return;
-  worker.link = Link::Stopping;
+void Scheduler::stop(ScheduledWorker& worker) {
+  if (worker.link == ConnectionState::Stopping) return;
+  worker.link = ConnectionState::Stopping;
   update_load(worker);
   driver_.stop_executor(worker.index);
 }
@@ -183,7 +184,7 @@ void Scheduler::expire_waiting(Deadline now) {
     next_expiry_ = std::min(next_expiry_, deadlines_.begin()->terms.deadline);
 }
 
-void Scheduler::expire_in_flight(Worker& worker, Deadline now) {
+void Scheduler::expire_in_flight(ScheduledWorker& worker, Deadline now) {
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
     Call& call = *at++;
     if (call.terms.deadline > now) {
@@ -198,9 +199,9 @@ void Scheduler::expire_in_flight(Worker& worker, Deadline now) {
 
 // --- Losing an executor.
 
-void Scheduler::disconnected(unsigned index, const Whereabouts& where) {
-  Worker& worker = *workers_[index];
-  worker.link = Link::Closed;
+void Scheduler::disconnected(unsigned index, const WorkerPosition& where) {
+  ScheduledWorker& worker = *workers_[index];
+  worker.link = ConnectionState::Closed;
   worker.recalling = false;
   worker.recalled_from = worker.recalled_to = 0;
   worker.unreturned.reset();
@@ -217,7 +218,7 @@ void Scheduler::disconnected(unsigned index, const Whereabouts& where) {
 
 void Scheduler::resolve(unsigned index, const std::function<Loss(const Call&)>& judge) {
   using enum Loss::Kind;
-  Worker& worker = *workers_[index];
+  ScheduledWorker& worker = *workers_[index];
   while (!worker.in_flight.empty()) {
     Call& call = worker.in_flight.front();
     Loss loss = call.now() == Phase::Withdrawn ? Loss{NotStarted} : judge(call);

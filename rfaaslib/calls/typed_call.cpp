@@ -99,8 +99,7 @@ void TypedAccess::call(const Function& function, std::span<const EncodableArgume
   Engine& engine = *function.engine_;
   Callee& callee = *function.callee_;
   engine.check_process();
-  const base::Deadline deadline =
-      given.timeout ? base::after(*given.timeout) : base::never;
+  const base::Deadline deadline = given.timeout ? base::after(*given.timeout) : base::never;
   const TypedInput typed_input(engine, callee, arguments);
   const Input input = typed_input.input();
   CallMemory memory;

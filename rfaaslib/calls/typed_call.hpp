@@ -24,9 +24,8 @@ class CallMemory {  // NOLINT(*-member-init): written before it is read.
     try {
       large_ = rdmalib::Buffer<std::byte>(*pool, size);
     } catch (const std::exception& error) {
-      throw Error(ErrorCode::OutOfMemory,
-                  fmt::format("function {} found no room in the client: {}",
-                              base::printable(callee.name), error.what()));
+      throw Error(ErrorCode::OutOfMemory, fmt::format("function {} found no room in the client: {}",
+                                                      base::printable(callee.name), error.what()));
     }
     return large_;
   }
@@ -101,7 +100,7 @@ inline bool has_kept_result(const Call& call) {
 
 /// Fetches such a result into the memory that `reserve` gives for its size. Throws Error.
 base::MutableBytes fetch_kept(const Call& call, base::Deadline deadline,
-                                 const std::function<base::MutableBytes(std::size_t)>& reserve);
+                              const std::function<base::MutableBytes(std::size_t)>& reserve);
 
 /// Keeps Callee::usual_result_size up to date.
 void note_result_size(Callee& callee, std::size_t size);

@@ -2,9 +2,9 @@
 
 #include "rfaaslib/graph/graph.hpp"
 
+#include "base/text.hpp"
 #include "rdmalib/buffer.hpp"
 #include "rdmalib/memory/area.hpp"
-#include "base/text.hpp"
 #include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
@@ -219,8 +219,8 @@ void Graph::read(Task& task, const std::function<void(base::Bytes)>& use) {
     failure = std::make_exception_ptr(*task.outcome->error);
   } else if (value.is_failure()) {
     const auto reason = wire::decode<wire::TaskFailure>(value.bytes());
-    failure = std::make_exception_ptr(Error(
-        ErrorCode::OutOfMemory, "cannot fetch a value: " + base::printable(reason.message)));
+    failure = std::make_exception_ptr(
+        Error(ErrorCode::OutOfMemory, "cannot fetch a value: " + base::printable(reason.message)));
   } else {
     lock.unlock();
     try {

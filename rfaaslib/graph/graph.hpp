@@ -115,7 +115,7 @@ class Graph final : private Planner::Driver {
   void connect(GraphWorker& worker) override RFAAS_REQUIRES(mutex_);
   void stop_executor(GraphWorker& worker) override;
   void vacated(GraphWorker& worker) override;
-  void lift_fence(unsigned worker, std::uint64_t sequence) override;
+  void remove_fence(unsigned worker, std::uint64_t sequence) override;
   bool has_slow_call(unsigned worker) override;
   void sent_stateful(unsigned worker) override;
   void ended(const Task& task, const wire::ReportRecord* report) override RFAAS_REQUIRES(mutex_);
@@ -146,8 +146,8 @@ class Graph final : private Planner::Driver {
   bool progress_sleeps_ RFAAS_GUARDED_BY(mutex_) = false;
   std::condition_variable_any changed_;
   link::LinkWaiter leaders_waiter_;
-  std::optional<link::Bell> leaders_bell_;
-  std::optional<link::Bell> progress_bell_;
+  std::optional<link::Doorbell> leaders_bell_;
+  std::optional<link::Doorbell> progress_bell_;
 
   // Connecting.
   std::map<unsigned, Opening> openings_ RFAAS_GUARDED_BY(mutex_);

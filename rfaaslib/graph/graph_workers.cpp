@@ -98,8 +98,8 @@ void Graph::add_fence(Task& task) {
   if (!is_reached && !std::exchange(has_unreached_fence_, true)) wake_connector();
 }
 
-void Graph::lift_fence(unsigned worker, std::uint64_t sequence) {
-  engine_.update([&](Dispatcher& dispatcher) { dispatcher.lift_fence(worker, sequence); });
+void Graph::remove_fence(unsigned worker, std::uint64_t sequence) {
+  engine_.update([&](Dispatcher& dispatcher) { dispatcher.remove_fence(worker, sequence); });
 }
 
 /// Returns whether any is still to be reached.

@@ -29,7 +29,7 @@ bool on_same_host(const WorkerRoute& one, const WorkerRoute& other) {
   return (one.is_on_this_host && other.is_on_this_host) || one.node == other.node;
 }
 
-PeerLinks::Link PeerLinks::between(GraphWorker& one, GraphWorker& other) {
+PeerLinks::PeerLink PeerLinks::between(GraphWorker& one, GraphWorker& other) {
   std::unique_ptr<Pair>& pair = pairs_[key_of(one, other)];
   if (!pair) pair = std::make_unique<Pair>(Pair{.listener = &one, .dialler = &other});
   if (pair->link.id == wire::client_link) [[unlikely]] {
@@ -124,8 +124,7 @@ void PeerLinks::on_listening(const GraphWorker& from, const wire::LinkNews& news
   post_(*pair->dialler).add(wire::RecordKind::Dial, wire::encode(order));
 }
 
-bool PeerLinks::on_failed(const GraphWorker& from, const wire::LinkNews& news,
-                          base::Deadline now) {
+bool PeerLinks::on_failed(const GraphWorker& from, const wire::LinkNews& news, base::Deadline now) {
   Pair* pair = find(from, news.link);
   if (pair == nullptr) return false;
   if (now > pair->last_failure + 3 * patience_) pair->failures = 0;

@@ -20,13 +20,13 @@ class PeerLinks {
   PeerLinks(Post post, Transport wanted, std::chrono::milliseconds patience)
       : post_(std::move(post)), wanted_(wanted), patience_(patience) {}
 
-  struct Link {
+  struct PeerLink {
     wire::LinkId id = wire::client_link;  ///< Which stands for none.
     bool shares_memory = false;           ///< A large value is mapped, and not copied.
   };
 
   /// Throws Error if every attempt to link the two has failed.
-  Link between(GraphWorker& one, GraphWorker& other);
+  PeerLink between(GraphWorker& one, GraphWorker& other);
 
   /// The client has connected to this worker.
   void on_connected(const GraphWorker& worker);
@@ -42,7 +42,7 @@ class PeerLinks {
   struct Pair {
     GraphWorker* listener = nullptr;
     GraphWorker* dialler = nullptr;
-    Link link{};
+    PeerLink link{};
     wire::LinkOrder order{};
     bool waits_for_client = false;
     unsigned failures = 0;

@@ -18,7 +18,7 @@ Planner::Planner(Driver& driver, const LeaseOptions& options, std::chrono::milli
       memory_limit_(options.memory_mib << 20),
       is_traced_(is_traced),
       proof_timeout_(std::clamp<base::Clock::duration>(patience / 10, std::chrono::seconds(1),
-                                                          std::chrono::seconds(5))),
+                                                       std::chrono::seconds(5))),
       links_([this](GraphWorker& worker) -> link::ValueLink& { return post(worker); },
              options.transport, patience) {}
 
@@ -175,7 +175,7 @@ const Error* Planner::refusal_of_all() const {
 }
 
 /// Ends a task whose input has failed, or that this worker, if there is one, must not run.
-bool Planner::fail_if_doomed(Task& task, const GraphWorker* worker) {
+bool Planner::fail_if_unable_to_run(Task& task, const GraphWorker* worker) {
   for (const Edge& edge : task.edges()) {
     if (edge.input->now() != Task::Phase::Failed) continue;
     fail(task, edge.input->outcome->error);
@@ -187,12 +187,12 @@ bool Planner::fail_if_doomed(Task& task, const GraphWorker* worker) {
   }
   fail(task, ErrorCode::StateLost,
        "needs the state of worker " + std::to_string(worker->index) +
-           ", which has started anew (restore it with Lease::on_worker_start)");
+           ", which has restarted (restore it with Lease::on_worker_start)");
   return true;
 }
 
 void Planner::send(Task& task, GraphWorker& worker) {
-  if (fail_if_doomed(task, &worker)) return;
+  if (fail_if_unable_to_run(task, &worker)) return;
   std::int64_t start = std::max(worker.free_at, horizon_);
   try {
     for (const Edge& edge : task.edges()) {
@@ -255,7 +255,7 @@ bool Planner::send_named() {
         continue;
       }
       if (task.unsent_inputs != 0) break;
-      if (fail_if_doomed(task, nullptr)) continue;
+      if (fail_if_unable_to_run(task, nullptr)) continue;
       const auto later = std::ranges::upper_bound(worker.fences, task.id, {}, &Fence::first);
       if (!takes_tasks || worker.sent_named >= task_window ||
           (task.is_fenced && !std::prev(later)->is_reached)) {
@@ -298,7 +298,7 @@ bool Planner::send_queued(TaskList& queue) {
       send(task, *worker);
     } else if (const Error* refusal = refusal_of_all()) {
       fail(task, std::make_shared<Error>(*refusal));
-    } else if (!fail_if_doomed(task, nullptr)) {
+    } else if (!fail_if_unable_to_run(task, nullptr)) {
       break;
     }
   }
@@ -310,7 +310,7 @@ void Planner::advance() {
     do {
       if (must_reset_ || (leaving_ != 0 && must_check_on_leaving())) reset();
       if (resetting_ && proof_deadline_ != base::never) end_overdue();
-      if (resetting_ && std::ranges::none_of(workers_, &GraphWorker::awaits_reset)) plan_anew();
+      if (resetting_ && std::ranges::none_of(workers_, &GraphWorker::awaits_reset)) replan();
       for (bool any = !resetting_; any;) {
         any = send_restoring();
         any = send_named() || any;

@@ -15,7 +15,7 @@ struct TaskLoss {
 };
 
 /// Decides where a lease's tasks run and how their values get there, frees what nothing needs, and
-/// plans anew after a loss. It writes records into links, and leaves polling, flushing, clocks and
+/// plans again after a loss. It writes records into links, and leaves polling, flushing, clocks and
 /// threads to its driver. Not thread-safe.
 ///
 /// A task is sent as soon as all its inputs have been, so the workers run ahead of the client.
@@ -39,7 +39,7 @@ class Planner final : private link::ValueLink::Owner {
 
     /// The worker is no longer held.
     virtual void vacated(GraphWorker& worker) = 0;
-    virtual void lift_fence(unsigned worker, std::uint64_t sequence) = 0;
+    virtual void remove_fence(unsigned worker, std::uint64_t sequence) = 0;
 
     /// Whether the engine has one there that may take long.
     virtual bool has_slow_call(unsigned worker) = 0;
@@ -93,8 +93,7 @@ class Planner final : private link::ValueLink::Owner {
   /// Ends the tasks that are overdue, or sets about it.
   void expire(base::Deadline now);
   [[nodiscard]] base::Deadline next_expiry() const {
-    return std::min(proof_deadline_,
-                    deadlines_.empty() ? base::never : deadlines_.begin()->first);
+    return std::min(proof_deadline_, deadlines_.empty() ? base::never : deadlines_.begin()->first);
   }
 
   // --- Workers.
@@ -140,7 +139,7 @@ class Planner final : private link::ValueLink::Owner {
   bool send_restoring();
   bool send_queued(TaskList& queue);
   [[nodiscard]] const Error* refusal_of_all() const;
-  bool fail_if_doomed(Task& task, const GraphWorker* worker);
+  bool fail_if_unable_to_run(Task& task, const GraphWorker* worker);
   void send(Task& task, GraphWorker& worker);
   void mark_ready(Task& task);
   void mark_as_restoring(Task& task);
@@ -181,11 +180,11 @@ class Planner final : private link::ValueLink::Owner {
   // Resets, in planner_recovery.cpp.
   void reset();
   void end_overdue();
-  void plan_anew();
+  void replan();
   void take_inventories();
   std::vector<Task*> gather_unfinished();
   void revive_lost_values(std::vector<Task*>& unfinished);
-  std::vector<Task*> vacate_leaving(const std::vector<Task*>& unfinished);
+  std::vector<Task*> move_off_leaving_workers(const std::vector<Task*>& unfinished);
   void evacuate(Task& value);
   [[nodiscard]] bool must_check_on_leaving() const;
   void drop_link(GraphWorker& worker);

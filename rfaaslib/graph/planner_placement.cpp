@@ -117,7 +117,7 @@ void Planner::bring(Task& value, GraphWorker& to) {
     ++outcome.clients_turn;
   } else {
     GraphWorker& from = *workers_[source->worker];
-    const PeerLinks::Link link = links_.between(from, to);
+    const PeerLinks::PeerLink link = links_.between(from, to);
     post(from).add(wire::SendRecord{value.id, link.id});
     copy.mapped = link.shares_memory;
     if (nearest.first == SameProcess) {

@@ -170,7 +170,7 @@ void Planner::reset() {
   }
 }
 
-// --- Planning anew.
+// --- Planning again.
 
 /// Makes the values' lists of copies say what the workers have, and frees all else.
 void Planner::take_inventories() {
@@ -240,7 +240,7 @@ bool Planner::must_check_on_leaving() const {
 }
 
 /// Lets go of the leaving workers that have nothing left, and returns the values that keep others.
-std::vector<Task*> Planner::vacate_leaving(const std::vector<Task*>& unfinished) {
+std::vector<Task*> Planner::move_off_leaving_workers(const std::vector<Task*>& unfinished) {
   std::vector<bool> may_go(workers_.size());
   for (const auto& worker : workers_)
     may_go[worker->index] = worker->is_leaving() && worker->sent == 0;
@@ -296,7 +296,7 @@ void Planner::evacuate(Task& value) {
   Task::Owner move = Task::make(1, sizeof(std::uint64_t));
   move->edges().front().input = &value;
   base::store(move->arguments().data(),
-                 wire::TaskArgument{wire::TaskArgument::Kind::Value, value.id}.word());
+              wire::TaskArgument{wire::TaskArgument::Kind::Value, value.id}.word());
   ++moves_;
   GraphWorker* worker = choose_worker(*move);
   if (worker != nullptr && std::ranges::all_of(value.outcome->copies, is_first_try)) {
@@ -333,7 +333,7 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
     if (task.names_worker() && !task.callee->has_state) {
       const WorkerView& view = workers_[task.named_worker]->view;
       if (view.refusal || view.status == GraphWorker::Status::Retiring)
-        task.named_worker = Terms::any_worker;
+        task.named_worker = CallSettings::any_worker;
     }
     task.has_recipe = false;
     task.unlink();
@@ -352,7 +352,7 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
   }
 }
 
-void Planner::plan_anew() {
+void Planner::replan() {
   for (const auto& [id, task] : std::exchange(fetches_, {})) {
     if (--task->consumers == 0) release(*task);
   }
@@ -369,7 +369,7 @@ void Planner::plan_anew() {
   release_unneeded();
   take_inventories();
   const std::vector<Task*> stranded =
-      leaving_ != 0 ? vacate_leaving(unfinished) : std::vector<Task*>();
+      leaving_ != 0 ? move_off_leaving_workers(unfinished) : std::vector<Task*>();
   revive_lost_values(unfinished);
 
   std::ranges::sort(unfinished, {}, &Task::id);

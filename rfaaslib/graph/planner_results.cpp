@@ -32,7 +32,7 @@ void Planner::leave_fence(Task& task) {
   std::deque<Fence>& fences = workers_[task.named_worker]->fences;
   const auto fence = std::prev(std::ranges::upper_bound(fences, task.id, {}, &Fence::first));
   if (--fence->unfinished != 0) return;
-  driver_.lift_fence(task.named_worker, fence->sequence);
+  driver_.remove_fence(task.named_worker, fence->sequence);
   fences.erase(fence);
 }
 
@@ -89,8 +89,7 @@ void Planner::fail(Task& task, ErrorCode code, std::string_view what_happened) {
 // --- Records.
 
 Error Planner::error_of(const wire::TaskFailure& failure, const Task& task) const {
-  const std::string reason =
-      failure.message.empty() ? "" : ": " + base::printable(failure.message);
+  const std::string reason = failure.message.empty() ? "" : ": " + base::printable(failure.message);
   const Callee* origin =
       failure.function < functions_.size() ? functions_[failure.function] : nullptr;
   const Callee* named = origin != nullptr ? origin : task.callee;

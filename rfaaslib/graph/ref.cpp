@@ -104,7 +104,7 @@ UntypedRef submit(const Function& function, std::span<const TaskParameter> param
   task->retries = options.retries;
   task->needs_state = options.needs_state;
   task->has_small_result = result_size <= small_value;
-  if (options.worker) task->named_worker = std::min(*options.worker, Terms::any_worker - 1);
+  if (options.worker) task->named_worker = std::min(*options.worker, CallSettings::any_worker - 1);
   if (options.timeout) task->deadline = base::soon_after(*options.timeout);
 
   std::vector<UntypedRef> large;

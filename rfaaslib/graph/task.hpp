@@ -86,7 +86,7 @@ struct Task
   std::uint32_t unfinished_inputs = 0;
   std::uint32_t input_count = 0;
   std::uint32_t argument_size = 0;
-  unsigned named_worker = Terms::any_worker;
+  unsigned named_worker = CallSettings::any_worker;
   unsigned retries = 0;
   unsigned retries_used = 0;
 
@@ -109,7 +109,7 @@ struct Task
   [[nodiscard]] Phase now() const { return phase.load(std::memory_order_acquire); }
   void enter(Phase next) { phase.store(next, std::memory_order_release); }
   [[nodiscard]] bool has_ended() const { return now() >= Phase::Done; }
-  [[nodiscard]] bool names_worker() const { return named_worker != Terms::any_worker; }
+  [[nodiscard]] bool names_worker() const { return named_worker != CallSettings::any_worker; }
 
   /// With its edges and its arguments.
   [[nodiscard]] std::size_t size() const;

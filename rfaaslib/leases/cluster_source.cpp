@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "base/os/locks.hpp"
 #include "common/settings/address.hpp"
 #include "common/wire/placement_messages.hpp"
-#include "base/os/locks.hpp"
 #include "rfaaslib/leases/refusals.hpp"
 #include "rfaaslib/leases/source.hpp"
 
@@ -12,13 +12,13 @@ namespace {
 class ClusterSource final : public Source {
  public:
   ClusterSource(ControlThread& thread, std::string_view address, const ClientOptions& options)
-      : address_(settings::parse_address(address)), dialler_(thread, options) {
+      : address_(settings::parse_address(address)), connections_(thread, options) {
     manager();
   }
 
   /// A node that the resource manager can use may be out of this client's reach. What such nodes
   /// were to give is asked for again, from others.
-  Shares acquire(const Demand& demand, const std::stop_token& stop,
+  Shares acquire(const CoreRequest& demand, const std::stop_token& stop,
                  std::chrono::nanoseconds& connecting) override {
     Shares shares;
     Refusals refusals;
@@ -47,11 +47,12 @@ class ClusterSource final : public Source {
  private:
   std::shared_ptr<Session> manager() {
     const base::Lock lock(mutex_);
-    if (!manager_ || manager_->closed()) manager_ = dialler_.session(address_.host, address_.port);
+    if (!manager_ || manager_->closed())
+      manager_ = connections_.session(address_.host, address_.port);
     return manager_;
   }
 
-  std::vector<wire::Grant> place(const Demand& demand, unsigned held,
+  std::vector<wire::Grant> place(const CoreRequest& demand, unsigned held,
                                  const std::vector<std::string>& avoid,
                                  const std::stop_token& stop) {
     const wire::Acquire& all = demand.request;
@@ -85,14 +86,14 @@ class ClusterSource final : public Source {
   }
 
   template <class OnRefusal>
-  void claim(const std::vector<wire::Grant>& grants, const Demand& demand,
+  void claim(const std::vector<wire::Grant>& grants, const CoreRequest& demand,
              const std::stop_token& stop, std::chrono::nanoseconds& connecting, Shares& shares,
              OnRefusal on_refusal) {
-    std::vector<std::shared_ptr<Node>> nodes;
+    std::vector<std::shared_ptr<NodeConnection>> nodes;
     {
       const Stopwatch stopwatch(connecting);
       for (const wire::Grant& grant : grants)
-        nodes.push_back(dialler_.node(grant.host, grant.port));
+        nodes.push_back(connections_.node(grant.host, grant.port));
     }
     for (std::size_t i = 0; i < grants.size(); ++i) {
       wire::Acquire request = demand.request;
@@ -112,7 +113,7 @@ class ClusterSource final : public Source {
   }
 
   settings::Address address_;
-  Dialler dialler_;
+  NodeConnections connections_;
   base::Mutex mutex_;
   std::shared_ptr<Session> manager_ RFAAS_GUARDED_BY(mutex_);
 };

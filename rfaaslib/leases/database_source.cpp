@@ -12,11 +12,11 @@ using namespace std::chrono_literals;
 using settings::ExecutorEntry;
 
 /// One search of the database. It looks for a single node with room, and only then for several.
-class Search {
+class DatabaseSearch {
  public:
-  Search(Dialler& dialler, const Demand& demand, const std::stop_token& stop,
-         std::chrono::nanoseconds& connecting)
-      : dialler_(dialler), demand_(demand), stop_(stop), connecting_(connecting) {}
+  DatabaseSearch(NodeConnections& connections, const CoreRequest& demand,
+                 const std::stop_token& stop, std::chrono::nanoseconds& connecting)
+      : connections_(connections), demand_(demand), stop_(stop), connecting_(connecting) {}
 
   Shares run(const std::vector<ExecutorEntry>& entries) {
     const unsigned wanted = demand_.request.cores;
@@ -49,12 +49,12 @@ class Search {
  private:
   struct Candidate {
     const ExecutorEntry* entry;
-    std::shared_ptr<Node> node;
+    std::shared_ptr<NodeConnection> node;
   };
 
   Candidate dial(const ExecutorEntry& entry) {
     const Stopwatch stopwatch(connecting_);
-    return {&entry, dialler_.node(entry.address, entry.port)};
+    return {&entry, connections_.node(entry.address, entry.port)};
   }
 
   bool answers_by(const Candidate& candidate, base::Deadline limit) {
@@ -78,8 +78,8 @@ class Search {
     }
   }
 
-  Dialler& dialler_;
-  const Demand& demand_;
+  NodeConnections& connections_;
+  const CoreRequest& demand_;
   const std::stop_token& stop_;
   std::chrono::nanoseconds& connecting_;
   Shares shares_;
@@ -91,17 +91,18 @@ class DatabaseSource final : public Source {
  public:
   DatabaseSource(ControlThread& thread, const std::filesystem::path& file,
                  const ClientOptions& options)
-      : entries_(settings::load_executors_database(file)), dialler_(thread, options) {}
+      : entries_(settings::load_executors_database(file)), connections_(thread, options) {}
 
-  Shares acquire(const Demand& demand, const std::stop_token& stop,
+  Shares acquire(const CoreRequest& demand, const std::stop_token& stop,
                  std::chrono::nanoseconds& connecting) override {
-    return wait_for_capacity(
-        demand, stop, [&] { return Search(dialler_, demand, stop, connecting).run(entries_); });
+    return wait_for_capacity(demand, stop, [&] {
+      return DatabaseSearch(connections_, demand, stop, connecting).run(entries_);
+    });
   }
 
  private:
   std::vector<ExecutorEntry> entries_;
-  Dialler dialler_;
+  NodeConnections connections_;
 };
 
 }  // namespace

@@ -73,8 +73,8 @@ void RemoteExecutor::open() {
     if (has_lost_state) {
       context_->log(
           LogLevel::Warning,
-          fmt::format("worker {} has started anew on node {}, without the state that it held",
-                      worker, route.node));
+          fmt::format("worker {} has restarted on node {}, without the state that it held", worker,
+                      route.node));
     }
   }
   connections_.clear();
@@ -171,7 +171,7 @@ Deadline RemoteExecutor::recover() {
       case Action::Stop:
         pause_all();
         share_->node().session().ask(
-            wire::StopExecutor{id_, overdue_, recovery_.backtrace_patience()});
+            wire::StopExecutor{id_, overdue_, recovery_.backtrace_timeout()});
         break;
       case Action::Kill:
         recovery_.on_kill(process_.kill());
@@ -197,7 +197,7 @@ bool RemoteExecutor::disconnect_all() {
     all = all && connection.has_value();
     if (!connection) continue;
     connection->reset();
-    const Whereabouts where = recovery_.post_mortem().whereabouts(place);
+    const WorkerPosition where = recovery_.post_mortem().position(place);
     engine().update([&](Dispatcher& dispatcher) { dispatcher.disconnected(worker, where); });
   }
   return all;

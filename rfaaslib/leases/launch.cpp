@@ -39,22 +39,22 @@ Executors Launcher::launch(std::span<const unsigned> workers, unsigned least,
   const std::uint64_t memory =
       options.memory_mib == 0 ? 0 : std::max<std::uint64_t>(options.memory_mib / options.cores, 1);
   const unsigned each = options.cores_per_worker;
-  Demand demand{.request = {.lease = lease_,
-                            .cores = static_cast<std::uint32_t>(workers.size()) * each,
-                            .min_cores = least * each,
-                            .memory_mib_per_core = memory,
-                            .pin_threads = options.pin_threads,
-                            .cores_per_worker = each,
-                            .label = label_},
-                .library = application_->digest(),
-                .transport = options.transport,
-                .client = &context_->client,
-                .wait_until = wait_until,
-                .avoid = {},
-                .on_asked = {}};
+  CoreRequest demand{.request = {.lease = lease_,
+                                 .cores = static_cast<std::uint32_t>(workers.size()) * each,
+                                 .min_cores = least * each,
+                                 .memory_mib_per_core = memory,
+                                 .pin_threads = options.pin_threads,
+                                 .cores_per_worker = each,
+                                 .label = label_},
+                     .library = application_->digest(),
+                     .transport = options.transport,
+                     .client = &context_->client,
+                     .wait_until = wait_until,
+                     .avoid = {},
+                     .on_asked = {}};
   // The first node that is asked usually agrees, so it gets the next requests without a wait.
   Executors speculative;
-  demand.on_asked = [&, first = true](const std::shared_ptr<Share>& share) mutable {
+  demand.on_asked = [&, first = true](const std::shared_ptr<RemoteShare>& share) mutable {
     if (std::exchange(first, false) && upload_to(*share).is_small()) {
       speculative = start_on(share, workers);
     }
@@ -92,7 +92,7 @@ Executors Launcher::launch(std::span<const unsigned> workers, unsigned least,
 }
 
 /// Asks for executors on the first of the workers, and does not wait for them.
-Executors Launcher::start_on(const std::shared_ptr<Share>& share,
+Executors Launcher::start_on(const std::shared_ptr<RemoteShare>& share,
                              std::span<const unsigned> workers) {
   upload_to(*share).send(stop_);
   Executors executors;
@@ -141,7 +141,7 @@ Executors Launcher::start_all(const Shares& shares, Executors executors,
   return executors;
 }
 
-Upload& Launcher::upload_to(Share& share) const {
+Upload& Launcher::upload_to(RemoteShare& share) const {
   return share.upload(application_, context_->log.goes_to_stderr());
 }
 
@@ -213,7 +213,7 @@ void Launcher::set_functions(const std::vector<wire::FunctionInfo>& reported) {
 
 /// Puts another executor in its place if its route has to give way to the next.
 void Launcher::bring_up(std::shared_ptr<RemoteExecutor>& executor, StartupTimes& times) {
-  const std::shared_ptr<Share> share = executor->share();
+  const std::shared_ptr<RemoteShare> share = executor->share();
   while (true) {
     {
       const Stopwatch stopwatch(times.spawn_connect);
@@ -249,7 +249,7 @@ void Launcher::bring_up(std::shared_ptr<RemoteExecutor>& executor, StartupTimes&
 
 std::shared_ptr<RemoteExecutor> Launcher::replace(RemoteExecutor& ended) {
   ended.stop();
-  ended.share()->choose_routes_anew(stop_);
+  ended.share()->choose_routes_again(stop_);
   auto executor = RemoteExecutor::start(context_, ended.share(), ended.workers(), true);
   try {
     StartupTimes unused;

@@ -29,13 +29,13 @@ class Launcher {
   [[nodiscard]] const std::string& library_name() const { return application_->name(); }
 
  private:
-  Executors start_on(const std::shared_ptr<Share>& share, std::span<const unsigned> workers);
+  Executors start_on(const std::shared_ptr<RemoteShare>& share, std::span<const unsigned> workers);
   Executors start_all(const Shares& shares, Executors executors, std::span<const unsigned> workers,
                       StartupTimes& times, std::string& at_node);
   void bring_up(std::shared_ptr<RemoteExecutor>& executor, StartupTimes& times);
   void load_all(std::span<std::shared_ptr<RemoteExecutor>> executors, std::string& at_node);
   std::optional<wire::Obstacle> wait_until_loaded(RemoteExecutor& executor);
-  Upload& upload_to(Share& share) const;
+  Upload& upload_to(RemoteShare& share) const;
   void set_functions(const std::vector<wire::FunctionInfo>& reported);
 
   std::shared_ptr<const LeaseContext> context_;

@@ -114,7 +114,7 @@ LeaseState::~LeaseState() {
 
 // --- What the user asks for.
 
-void LeaseState::hold(const std::shared_ptr<Share>& share) {
+void LeaseState::hold(const std::shared_ptr<RemoteShare>& share) {
   if (std::find(shares_.rbegin(), shares_.rend(), share) == shares_.rend())
     shares_.push_back(share);
 }
@@ -139,8 +139,7 @@ void LeaseState::grow(unsigned count, unsigned least, StartupTimes& times) {
   // The lock is free meanwhile: this may be a long wait, and the present executors may fail.
   Executors executors;
   try {
-    executors =
-        launcher_.launch(workers, least - size, base::after(context_->options.wait), times);
+    executors = launcher_.launch(workers, least - size, base::after(context_->options.wait), times);
   } catch (const Error&) {
     if (!ending().has_begun()) throw;
   }
@@ -170,7 +169,7 @@ void LeaseState::shrink(unsigned count) {
   }
 
   discard_successors();
-  std::erase_if(homeless_, [&](unsigned worker) { return worker >= count; });
+  std::erase_if(unplaced_, [&](unsigned worker) { return worker >= count; });
   for (const Slot& slot : slots_) slot.executor->shrink(count);
   std::erase_if(slots_, [](const Slot& slot) { return slot.executor->workers().empty(); });
   Shares unused = take_unused_shares();
@@ -234,20 +233,20 @@ Deadline LeaseState::recover() {
   // A lease that still holds its old cores goes ahead of others that wait, but a quota may leave
   // no room for new ones until the old are back. So it asks both before and after.
   if (Shares unused = take_unused_shares(); !unused.empty()) {
-    if (!unused.front()->node().closed()) place_homeless({});
+    if (!unused.front()->node().closed()) place_remaining({});
     release_all(unused, usage_, exit_grace);
   }
-  if (!without_successor(homeless_).empty() && Clock::now() >= placement_retry_.due()) {
+  if (!without_successor(unplaced_).empty() && Clock::now() >= placement_retry_.due()) {
     const bool stranded = slots_.empty() && placement_retry_.is_first_try();
     if (const auto error =
-            place_homeless(stranded ? base::after(context_->options.wait) : Deadline{})) {
+            place_remaining(stranded ? base::after(context_->options.wait) : Deadline{})) {
       if (!successors_.empty()) {
         discard_successors();  // Their cores are of more use to workers that could start now.
         return Clock::now();
       }
       if (placement_retry_.is_first_try()) {
         refuse(
-            without_successor(homeless_),
+            without_successor(unplaced_),
             Error(ErrorCode::ExecutorLost,
                   fmt::format("a node is lost or draining, and its workers have found no other: {}",
                               error->what())));
@@ -255,7 +254,7 @@ Deadline LeaseState::recover() {
       placement_retry_.put_off(Clock::now());
     }
   }
-  return without_successor(homeless_).empty() ? std::min(next, prepare_successors())
+  return without_successor(unplaced_).empty() ? std::min(next, prepare_successors())
                                               : std::min(next, placement_retry_.due());
 }
 
@@ -276,7 +275,7 @@ Deadline LeaseState::report_failures() {
 
 /// Empties the slot if its workers have to move.
 Deadline LeaseState::recover(Slot& slot) {
-  const Share& share = *slot.executor->share();
+  const RemoteShare& share = *slot.executor->share();
   while (share.usable() && !slot.restarts.has_given_up() && slot.executor->ended() &&
          !ending().has_begun()) {
     if (Clock::now() < slot.restarts.due()) return slot.restarts.due();
@@ -286,7 +285,7 @@ Deadline LeaseState::recover(Slot& slot) {
 
   slot.executor->retire_if_idle();
   if (!slot.executor->ended()) return base::after(2ms);
-  std::ranges::copy(slot.executor->workers(), std::back_inserter(homeless_));
+  std::ranges::copy(slot.executor->workers(), std::back_inserter(unplaced_));
   placement_retry_ = {};
   slot.executor.reset();
   return never;
@@ -317,12 +316,12 @@ void LeaseState::restart(Slot& slot) {
 }
 
 /// Returns why some are left, if they are.
-std::optional<Error> LeaseState::place_homeless(Deadline wait_until) {
+std::optional<Error> LeaseState::place_remaining(Deadline wait_until) {
   try {
-    for (WorkerIndexes left; !(left = without_successor(homeless_)).empty();) {
+    for (WorkerIndexes left; !(left = without_successor(unplaced_)).empty();) {
       StartupTimes unused;
       left.resize(adopt(launcher_.launch(left, 1, std::exchange(wait_until, {}), unused)));
-      std::erase_if(homeless_,
+      std::erase_if(unplaced_,
                     [&](unsigned worker) { return std::ranges::binary_search(left, worker); });
     }
     return std::nullopt;
@@ -346,7 +345,7 @@ WorkerIndexes LeaseState::without_successor(WorkerIndexes workers) const {
 Deadline LeaseState::prepare_successors() {
   // Each executor has successors of its own, so that none waits for another's calls.
   for (const Slot& slot : slots_) {
-    const Share& share = *slot.executor->share();
+    const RemoteShare& share = *slot.executor->share();
     if (share.usable() || share.node().closed()) continue;
     for (WorkerIndexes left; !(left = without_successor(slot.executor->workers())).empty();) {
       if (Clock::now() < successor_retry_.due()) return successor_retry_.due();
@@ -369,13 +368,13 @@ Deadline LeaseState::prepare_successors() {
 
 /// Also drops those whose own node is going.
 void LeaseState::adopt_successors() {
-  std::ranges::sort(homeless_);
+  std::ranges::sort(unplaced_);
   for (auto& executor : successors_) {
     const WorkerIndexes workers = executor->workers();
     if (!executor->share()->usable()) {
       std::exchange(executor, nullptr)->discard();
-    } else if (std::ranges::includes(homeless_, workers)) {
-      std::erase_if(homeless_,
+    } else if (std::ranges::includes(unplaced_, workers)) {
+      std::erase_if(unplaced_,
                     [&](unsigned worker) { return std::ranges::binary_search(workers, worker); });
       adopt({std::exchange(executor, nullptr)});
     }
@@ -398,7 +397,7 @@ void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
 }
 
 Shares LeaseState::take_unused_shares() {
-  std::set<const Share*> used;
+  std::set<const RemoteShare*> used;
   for (const Slot& slot : slots_) used.insert(slot.executor->share().get());
   for (const auto& executor : successors_) used.insert(executor->share().get());
   const auto unused = std::ranges::stable_partition(

@@ -35,18 +35,18 @@ class LeaseState {
     RestartPolicy restarts{};
   };
 
-  void hold(const std::shared_ptr<Share>& share) RFAAS_REQUIRES(mutex_);
+  void hold(const std::shared_ptr<RemoteShare>& share) RFAAS_REQUIRES(mutex_);
   unsigned adopt(const Executors& executors) RFAAS_REQUIRES(mutex_);
   void grow(unsigned count, unsigned least, StartupTimes& times) RFAAS_EXCLUDES(mutex_);
   void shrink(unsigned count) RFAAS_EXCLUDES(mutex_);
   void end_all() RFAAS_REQUIRES(mutex_);
-  [[nodiscard]] Ending& ending() const { return *context_->ending; }
+  [[nodiscard]] LeaseEnd& ending() const { return *context_->ending; }
 
   base::Deadline recover() RFAAS_EXCLUDES(mutex_);
   base::Deadline recover(Slot& slot) RFAAS_REQUIRES(mutex_);
   base::Deadline report_failures() RFAAS_REQUIRES(mutex_);
   void restart(Slot& slot) RFAAS_REQUIRES(mutex_);
-  std::optional<Error> place_homeless(base::Deadline wait_until) RFAAS_REQUIRES(mutex_);
+  std::optional<Error> place_remaining(base::Deadline wait_until) RFAAS_REQUIRES(mutex_);
   base::Deadline prepare_successors() RFAAS_REQUIRES(mutex_);
   void adopt_successors() RFAAS_REQUIRES(mutex_);
   void discard_successors() RFAAS_REQUIRES(mutex_);
@@ -63,7 +63,7 @@ class LeaseState {
   base::Mutex mutex_;  // Held while waiting for nodes, so no call and no heartbeat takes it.
   Shares shares_ RFAAS_GUARDED_BY(mutex_);
   std::vector<Slot> slots_ RFAAS_GUARDED_BY(mutex_);
-  WorkerIndexes homeless_
+  WorkerIndexes unplaced_
       RFAAS_GUARDED_BY(mutex_);  // Their node has gone, and they have no other yet.
   RetryTimer placement_retry_ RFAAS_GUARDED_BY(mutex_);
   Executors successors_ RFAAS_GUARDED_BY(mutex_);  // Not open: their workers still serve elsewhere.

@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 
-#include "common/control/ids.hpp"
 #include "base/os/locks.hpp"
+#include "common/control/ids.hpp"
 #include "rfaaslib/leases/local_manager.hpp"
 #include "rfaaslib/leases/source.hpp"
 
@@ -15,7 +15,7 @@ class LocalSource final : public Source {
     node()->describe();
   }
 
-  Shares acquire(const Demand& demand, const std::stop_token& stop,
+  Shares acquire(const CoreRequest& demand, const std::stop_token& stop,
                  std::chrono::nanoseconds& /*connecting*/) override {
     return wait_for_capacity(demand, stop, [&] {
       wire::Acquire request = demand.request;
@@ -26,19 +26,19 @@ class LocalSource final : public Source {
 
  private:
   /// Starts another manager if the last one has died.
-  std::shared_ptr<Node> node() {
+  std::shared_ptr<NodeConnection> node() {
     const base::Lock lock(mutex_);
     if (node_ && !node_->closed()) return node_;
     manager_.reset();
     auto ends = base::socket_pair(SOCK_STREAM);
     manager_.emplace(ends.second, options_);
     ends.second = {};
-    node_ = std::make_shared<Node>(thread_, "the local executor manager", options_.peer_timeout,
-                                   [&](control::EventLoop& loop, control::PeerHandlers handlers) {
-                                     return control::Peer::to_child(loop, std::move(ends.first),
-                                                                    options_.peer_timeout,
-                                                                    std::move(handlers));
-                                   });
+    node_ = std::make_shared<NodeConnection>(
+        thread_, "the local executor manager", options_.peer_timeout,
+        [&](control::EventLoop& loop, control::PeerHandlers handlers) {
+          return control::Peer::to_child(loop, std::move(ends.first), options_.peer_timeout,
+                                         std::move(handlers));
+        });
     return node_;
   }
 
@@ -46,7 +46,7 @@ class LocalSource final : public Source {
   ClientOptions options_;
   base::Mutex mutex_;
   std::optional<LocalManager> manager_ RFAAS_GUARDED_BY(mutex_);
-  std::shared_ptr<Node> node_ RFAAS_GUARDED_BY(mutex_);
+  std::shared_ptr<NodeConnection> node_ RFAAS_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -46,7 +46,7 @@ std::string PostMortem::summary() const {
   return fmt::format("the connection to {} failed: {}", executor, connection_lost.value_or(""));
 }
 
-Whereabouts PostMortem::whereabouts(std::uint32_t place) const {
+WorkerPosition PostMortem::position(std::uint32_t place) const {
   if (!report || place >= report->progress.size()) return {};
   const wire::Progress progress{report->progress[place]};
   const auto found = std::ranges::find(report->backtraces, place, &wire::Backtrace::worker);

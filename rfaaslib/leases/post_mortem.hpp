@@ -27,7 +27,7 @@ struct PostMortem {
   [[nodiscard]] std::optional<wire::TaskProgress> task_progress(std::uint32_t place) const;
 
   /// Of the worker at this place, as the executor was stopped.
-  [[nodiscard]] Whereabouts whereabouts(std::uint32_t place) const;
+  [[nodiscard]] WorkerPosition position(std::uint32_t place) const;
 
   /// Such as "the executor on node n1 crashed with SIGSEGV".
   [[nodiscard]] std::string summary() const;

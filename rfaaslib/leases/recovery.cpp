@@ -30,7 +30,7 @@ void ExecutorRecovery::on_call_aborted() {
   if (phase_ == Phase::Serving) post_mortem_.stopped_for_a_call = true;
 }
 
-std::chrono::milliseconds ExecutorRecovery::backtrace_patience() const {
+std::chrono::milliseconds ExecutorRecovery::backtrace_timeout() const {
   return std::clamp(std::chrono::floor<std::chrono::milliseconds>(peer_timeout_ / 50), 200ms,
                     2000ms);
 }
@@ -56,7 +56,7 @@ ExecutorRecovery::Action ExecutorRecovery::next(Deadline now) {
       }
       phase_ = Phase::Stopping;
       node_deadline_ = node_deadline_.value_or(now + peer_timeout_);
-      if (expects_backtraces_) backtrace_deadline_ = now + backtrace_patience() * 5 / 4;
+      if (expects_backtraces_) backtrace_deadline_ = now + backtrace_timeout() * 5 / 4;
       return Action::Stop;
     case Phase::Stopping:
       // A failed connection waits for the node to tell the cause. A deadline does not.

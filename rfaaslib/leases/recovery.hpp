@@ -35,7 +35,7 @@ class ExecutorRecovery {
 
   /// It will be asked where its overdue calls are, which they wait for this long at most.
   void expect_backtraces() { expects_backtraces_ = true; }
-  [[nodiscard]] std::chrono::milliseconds backtrace_patience() const;
+  [[nodiscard]] std::chrono::milliseconds backtrace_timeout() const;
 
   void on_report(wire::ExecutorEnded report) { post_mortem_.report = std::move(report); }
   void on_node_lost(const Error& error) { post_mortem_.node_lost = error; }

@@ -25,8 +25,8 @@ Error Refusals::summary(unsigned cores) const {
     if (code == ErrorCode::Unreachable || error.code() == ErrorCode::NoCapacity)
       code = error.code();
     if (++shown > most_shown) continue;
-    text += fmt::format("{} node {}: {}", shown == 1 ? ":" : ";", base::printable(node),
-                        error.what());
+    text +=
+        fmt::format("{} node {}: {}", shown == 1 ? ":" : ";", base::printable(node), error.what());
   }
   if (shown > most_shown) text += fmt::format("; and {} more nodes", shown - most_shown);
   return {code, text};

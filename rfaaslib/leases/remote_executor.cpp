@@ -16,7 +16,7 @@ using base::Lock;
 // --- Starting.
 
 RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
-                               std::shared_ptr<Share> share, WorkerIndexes workers)
+                               std::shared_ptr<RemoteShare> share, WorkerIndexes workers)
     : context_(std::move(context)),
       share_(std::move(share)),
       route_(share_->route()),
@@ -31,14 +31,14 @@ RemoteExecutor::RemoteExecutor(std::shared_ptr<const LeaseContext> context,
 RemoteExecutor::~RemoteExecutor() { share_->node().forget(id_); }
 
 std::shared_ptr<RemoteExecutor> RemoteExecutor::start(std::shared_ptr<const LeaseContext> context,
-                                                      std::shared_ptr<Share> share,
+                                                      std::shared_ptr<RemoteShare> share,
                                                       WorkerIndexes workers, bool is_restart) {
   auto self =
       std::make_shared<RemoteExecutor>(std::move(context), std::move(share), std::move(workers));
   const LeaseOptions& options = self->context_->options;
   rdmalib::Cards cards;
   for (const rdmalib::CardPair& pair : self->route_.cards) cards.push_back(pair.node);
-  Node& node = self->share_->node();
+  NodeConnection& node = self->share_->node();
   node.listen(self->id_, self);
   self->answer_ = node.session().ask(
       wire::StartExecutor{.share = self->share_->id(),

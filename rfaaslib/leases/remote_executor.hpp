@@ -7,13 +7,13 @@
 #include "rfaaslib/calls/engine.hpp"
 #include "rfaaslib/leases/descriptor_limit.hpp"
 #include "rfaaslib/leases/recovery.hpp"
-#include "rfaaslib/leases/share.hpp"
+#include "rfaaslib/leases/remote_share.hpp"
 #include "rfaaslib/leases/supervisor.hpp"
 
 namespace rfaas::detail {
 
 /// Whether a lease is over, and why. Thread-safe.
-class Ending {
+class LeaseEnd {
  public:
   /// The first reason counts. Returns whether this is it.
   bool begin(const Error& reason) {
@@ -47,7 +47,7 @@ struct LeaseContext {
   Log log;
   std::shared_ptr<Engine> engine;
   std::shared_ptr<Supervisor> supervisor;
-  std::shared_ptr<Ending> ending = std::make_shared<Ending>();
+  std::shared_ptr<LeaseEnd> ending = std::make_shared<LeaseEnd>();
 };
 
 /// Places among a lease's workers, in rising order.
@@ -62,17 +62,17 @@ class RemoteExecutor final : public ExecutorListener,
  public:
   /// Asks the node for a process that serves these workers.
   static std::shared_ptr<RemoteExecutor> start(std::shared_ptr<const LeaseContext> context,
-                                               std::shared_ptr<Share> share, WorkerIndexes workers,
-                                               bool is_restart = false);
+                                               std::shared_ptr<RemoteShare> share,
+                                               WorkerIndexes workers, bool is_restart = false);
 
   /// Asks for another in place of one that did not get ready.
   std::shared_ptr<RemoteExecutor> start_again() { return start(context_, share_, workers()); }
 
-  RemoteExecutor(std::shared_ptr<const LeaseContext> context, std::shared_ptr<Share> share,
+  RemoteExecutor(std::shared_ptr<const LeaseContext> context, std::shared_ptr<RemoteShare> share,
                  WorkerIndexes workers);
   ~RemoteExecutor() override;
 
-  [[nodiscard]] const std::shared_ptr<Share>& share() const { return share_; }
+  [[nodiscard]] const std::shared_ptr<RemoteShare>& share() const { return share_; }
   [[nodiscard]] WorkerIndexes workers() RFAAS_EXCLUDES(mutex_);
   [[nodiscard]] const Route& route() const { return route_; }
 
@@ -141,19 +141,19 @@ class RemoteExecutor final : public ExecutorListener,
   void wait_for_hang_up(const Connections& connections) const;
 
   std::shared_ptr<const LeaseContext> context_;
-  std::shared_ptr<Share> share_;
+  std::shared_ptr<RemoteShare> share_;
   Route route_;
   std::atomic<std::size_t> failed_card_{SIZE_MAX};
   wire::Id id_;
   WorkerIndexes started_workers_;
   DescriptorReserve descriptors_;
-  std::optional<Answer<wire::ExecutorStarted>> answer_;
+  std::optional<PendingReply<wire::ExecutorStarted>> answer_;
   wire::ExecutorStarted started_;
 
   base::Mutex mutex_;
   ExecutorRecovery recovery_ RFAAS_GUARDED_BY(mutex_);
   WorkerIndexes workers_ RFAAS_GUARDED_BY(mutex_);
-  Connections connections_ RFAAS_GUARDED_BY(mutex_);         // Before `open`, and after a goodbye.
+  Connections connections_ RFAAS_GUARDED_BY(mutex_);      // Before `open`, and after a goodbye.
   base::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);  // If it shares memory with this one.
   base::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
   base::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = base::never;

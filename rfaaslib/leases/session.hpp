@@ -6,8 +6,8 @@
 #include <stop_token>
 #include <string>
 
-#include "common/control/peer.hpp"
 #include "base/os/locks.hpp"
+#include "common/control/peer.hpp"
 #include "rfaaslib/leases/control_thread.hpp"
 
 namespace rfaas::detail {
@@ -17,9 +17,9 @@ Error lease_released();
 
 /// The answer to a request, when it comes. Copies share it.
 template <class Reply>
-class Answer {
+class PendingReply {
  public:
-  Answer(std::string server, base::Deadline deadline)
+  PendingReply(std::string server, base::Deadline deadline)
       : shared_(std::make_shared<Shared>()), server_(std::move(server)), deadline_(deadline) {}
 
   void set(control::Outcome<Reply> outcome) const {
@@ -85,10 +85,10 @@ class Session {
   /// Heartbeats find a server that is dead. The answer also has a deadline, for one that lives and
   /// is stuck: `work` is how long the request may rightly take.
   template <class Request>
-  Answer<typename Request::Reply> ask(Request request, std::chrono::milliseconds work = {}) {
+  PendingReply<typename Request::Reply> ask(Request request, std::chrono::milliseconds work = {}) {
     using Reply = typename Request::Reply;
-    const Answer<Reply> answer(server_,
-                               base::after(std::chrono::duration<double>(work) + patience_));
+    const PendingReply<Reply> answer(server_,
+                                     base::after(std::chrono::duration<double>(work) + patience_));
     thread_.post([peer = peer_, request = std::move(request), answer] {
       if (!*peer) {
         answer.set(Error(ErrorCode::Unreachable, "the connection is closed"));

@@ -4,14 +4,14 @@
 #include <map>
 #include <memory>
 
-#include "common/control/key_file.hpp"
 #include "base/os/locks.hpp"
+#include "common/control/key_file.hpp"
 #include "rfaas/client.hpp"
-#include "rfaaslib/leases/share.hpp"
+#include "rfaaslib/leases/remote_share.hpp"
 
 namespace rfaas::detail {
 
-struct Demand {
+struct CoreRequest {
   wire::Acquire request;  ///< For all the cores. It names no share yet.
   wire::Digest library{};
   Transport transport = Transport::Auto;
@@ -20,12 +20,13 @@ struct Demand {
   std::vector<std::string> avoid;  ///< The names of nodes that have let this lease down.
 
   /// Runs when a node has been asked for exactly all the cores, and has not answered yet.
-  std::function<void(const std::shared_ptr<Share>&)> on_asked;
+  std::function<void(const std::shared_ptr<RemoteShare>&)> on_asked;
 
   /// Asks a node for `part` of the demand, and waits for the answer. Throws Error.
-  [[nodiscard]] std::shared_ptr<Share> take(std::shared_ptr<Node> node, const std::string& name,
-                                            const wire::Acquire& part,
-                                            const std::stop_token& stop) const;
+  [[nodiscard]] std::shared_ptr<RemoteShare> take(std::shared_ptr<NodeConnection> node,
+                                                  const std::string& name,
+                                                  const wire::Acquire& part,
+                                                  const std::stop_token& stop) const;
 };
 
 /// Where a client's cores come from. Thread-safe.
@@ -35,7 +36,7 @@ class Source {
 
   /// Between the demand's least and most cores, on as few nodes as it can. Adds the time spent on
   /// reaching managers to `connecting`. Throws Error, and then holds nothing.
-  virtual Shares acquire(const Demand& demand, const std::stop_token& stop,
+  virtual Shares acquire(const CoreRequest& demand, const std::stop_token& stop,
                          std::chrono::nanoseconds& connecting) = 0;
 };
 
@@ -48,12 +49,12 @@ std::unique_ptr<Source> cluster_source(ControlThread& thread, std::string_view a
 // --- What the sources share.
 
 /// Keeps one connection to each executor manager. Thread-safe.
-class Dialler {
+class NodeConnections {
  public:
-  Dialler(ControlThread& thread, const ClientOptions& options);
+  NodeConnections(ControlThread& thread, const ClientOptions& options);
 
   /// Dials again if the last connection has closed. Does not wait.
-  std::shared_ptr<Node> node(const std::string& host, std::uint16_t port);
+  std::shared_ptr<NodeConnection> node(const std::string& host, std::uint16_t port);
 
   /// A new connection to some other server.
   std::unique_ptr<Session> session(const std::string& host, std::uint16_t port);
@@ -65,11 +66,11 @@ class Dialler {
   std::filesystem::path key_file_;
   std::chrono::milliseconds timeout_;
   base::Mutex mutex_;
-  std::map<std::string, std::shared_ptr<Node>> nodes_ RFAAS_GUARDED_BY(mutex_);
+  std::map<std::string, std::shared_ptr<NodeConnection>> nodes_ RFAAS_GUARDED_BY(mutex_);
 };
 
 /// Tries `attempt` until it finds the capacity, or the demand's wait is over.
-Shares wait_for_capacity(const Demand& demand, const std::stop_token& stop,
+Shares wait_for_capacity(const CoreRequest& demand, const std::stop_token& stop,
                          const std::function<Shares()>& attempt);
 
 /// Throws what lease_released() returns if a stop is requested first.

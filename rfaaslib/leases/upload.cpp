@@ -62,8 +62,8 @@ class ProgressLine {
 
 }  // namespace
 
-Upload::Upload(Node& node, const wire::Id& share, std::shared_ptr<const Application> application,
-               bool shows_progress)
+Upload::Upload(NodeConnection& node, const wire::Id& share,
+               std::shared_ptr<const Application> application, bool shows_progress)
     : node_(node),
       share_(share),
       application_(std::move(application)),

@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "rfaaslib/application/application.hpp"
-#include "rfaaslib/leases/node.hpp"
+#include "rfaaslib/leases/node_connection.hpp"
 
 namespace rfaas::detail {
 
@@ -11,8 +11,8 @@ namespace rfaas::detail {
 /// throw Error.
 class Upload {
  public:
-  Upload(Node& node, const wire::Id& share, std::shared_ptr<const Application> application,
-         bool shows_progress);
+  Upload(NodeConnection& node, const wire::Id& share,
+         std::shared_ptr<const Application> application, bool shows_progress);
 
   /// Whether all that is to be sent fits into the request that lists it.
   [[nodiscard]] bool is_small() const;
@@ -33,15 +33,15 @@ class Upload {
   void add_dependency(std::size_t place);
   void send_bytes(std::span<const ShippedFile* const> files, const std::stop_token& stop);
 
-  Node& node_;
+  NodeConnection& node_;
   wire::Id share_;
   std::shared_ptr<const Application> application_;
   bool shows_progress_;
   wire::Application description_;
   std::deque<ShippedFile> dependencies_;
   std::vector<const ShippedFile*> unlisted_;
-  std::optional<Answer<wire::MissingFiles>> list_under_way_;
-  std::deque<Answer<wire::Done>> pieces_under_way_;
+  std::optional<PendingReply<wire::MissingFiles>> list_under_way_;
+  std::deque<PendingReply<wire::Done>> pieces_under_way_;
 };
 
 }  // namespace rfaas::detail

@@ -58,7 +58,7 @@ make_image() {
   rm -rf "$scratch"
 }
 
-# ensure_image FOLDER SCRATCH: makes it anew whenever its recipe has changed.
+# ensure_image FOLDER SCRATCH: makes it again whenever its recipe has changed.
 ensure_image() (
   image=$1
   recipe=$(cat "${BASH_SOURCE[0]}" "${BASH_SOURCE[0]%/*}/guest-init.sh" | sha256sum)

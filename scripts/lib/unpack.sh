@@ -11,7 +11,7 @@ download_packages() {
 
 # unpack_packages FOLDER LISTER [APT-OPTION...]
 #
-# LISTER is a function that takes apt's options and prints the packages' names. Their files land in
+# LISTER is a function that takes apt's options and prints the packages' names. Their files go to
 # FOLDER/tree.
 unpack_packages() (
   cd "$1" || exit

@@ -1,7 +1,7 @@
 add_subdirectory(cluster)
 
 add_library(rfaas_node STATIC
-  activity.cpp capacity.cpp delegated_cgroup.cpp executor.cpp executor_frames.cpp
+  activity.cpp capacity.cpp delegated_cgroup.cpp managed_executor.cpp executor_frames.cpp
   machine.cpp node.cpp node_cards.cpp options.cpp output_log.cpp process.cpp
   files/file_cache.cpp files/file_list.cpp files/folders.cpp files/installer.cpp files/share_files.cpp
   service.cpp share.cpp shutdown.cpp spares.cpp status_page.cpp

@@ -5,8 +5,7 @@
 
 namespace rfaas::node {
 
-const wire::Activity& ActivityMeter::sample(std::vector<WorkerCounts> workers,
-                                            base::Deadline now) {
+const wire::Activity& ActivityMeter::sample(std::vector<WorkerCounts> workers, base::Deadline now) {
   using Seconds = std::chrono::duration<double>;
   constexpr double most_calls = 1e15;  // A function can write anything into the counts.
   const Seconds interval = now - sampled_;

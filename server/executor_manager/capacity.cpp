@@ -11,7 +11,8 @@ namespace rfaas::node {
 Capacity::Capacity(std::uint32_t cores, std::uint64_t memory_mib)
     : cores_(cores), memory_mib_(memory_mib), free_cores_(cores), free_memory_mib_(memory_mib) {}
 
-Allotment Capacity::take(const std::string& tenant, const Demand& demand, std::uint32_t quota) {
+Allocation Capacity::take(const std::string& tenant, const ShareDemand& demand,
+                          std::uint32_t quota) {
   const std::uint32_t least = demand.min_cores != 0 ? demand.min_cores : demand.cores;
   if (demand.cores == 0 || demand.cores > wire::max_lease_cores || least > demand.cores) {
     throw Error(ErrorCode::InvalidArgument,
@@ -46,17 +47,17 @@ Allotment Capacity::take(const std::string& tenant, const Demand& demand, std::u
                             per_core, least, free_memory_mib_, memory_mib_));
   }
   const auto cores = std::min<std::uint64_t>({demand.cores, free_cores_, allowed, affordable});
-  const Allotment allotment{static_cast<std::uint32_t>(cores - cores % demand.step), per_core};
-  free_cores_ -= allotment.cores;
-  free_memory_mib_ -= allotment.memory_mib();
-  held_[tenant] += allotment.cores;
-  return allotment;
+  const Allocation allocation{static_cast<std::uint32_t>(cores - cores % demand.step), per_core};
+  free_cores_ -= allocation.cores;
+  free_memory_mib_ -= allocation.memory_mib();
+  held_[tenant] += allocation.cores;
+  return allocation;
 }
 
-void Capacity::give_back(const std::string& tenant, const Allotment& allotment) {
-  free_cores_ += allotment.cores;
-  free_memory_mib_ += allotment.memory_mib();
-  held_[tenant] -= allotment.cores;
+void Capacity::give_back(const std::string& tenant, const Allocation& allocation) {
+  free_cores_ += allocation.cores;
+  free_memory_mib_ += allocation.memory_mib();
+  held_[tenant] -= allocation.cores;
   if (held_[tenant] == 0) held_.erase(tenant);
 }
 

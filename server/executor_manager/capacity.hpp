@@ -10,14 +10,14 @@
 namespace rfaas::node {
 
 /// As many cores as are free, between `min_cores` and `cores`.
-struct Demand {
+struct ShareDemand {
   std::uint32_t cores = 0;
   std::uint32_t min_cores = 0;            ///< 0 for all or nothing.
   std::uint64_t memory_mib_per_core = 0;  ///< 0 for a fair share.
   std::uint32_t step = 1;                 ///< It takes a multiple of this.
 };
 
-struct Allotment {
+struct Allocation {
   std::uint32_t cores = 0;
   std::uint64_t memory_mib_per_core = 0;
 
@@ -30,8 +30,8 @@ class Capacity {
   Capacity(std::uint32_t cores, std::uint64_t memory_mib);
 
   /// `quota` bounds the cores that the tenant holds, unless it is 0. Throws Error.
-  Allotment take(const std::string& tenant, const Demand& demand, std::uint32_t quota);
-  void give_back(const std::string& tenant, const Allotment& allotment);
+  Allocation take(const std::string& tenant, const ShareDemand& demand, std::uint32_t quota);
+  void give_back(const std::string& tenant, const Allocation& allocation);
 
   [[nodiscard]] std::uint32_t free_cores() const { return free_cores_; }
   [[nodiscard]] std::uint64_t free_memory_mib() const { return free_memory_mib_; }
@@ -44,7 +44,7 @@ class Capacity {
   std::map<std::string, std::uint32_t> held_;
 };
 
-/// The CPUs that workers may be pinned to, one worker to each.
+/// The CPUs that workers may be bound to, one worker to each.
 class CpuPool {
  public:
   using Siblings = std::function<std::vector<std::uint32_t>(std::uint32_t cpu)>;

@@ -9,9 +9,8 @@
 #include <sstream>
 
 #include "base/os/descriptor.hpp"
+#include "base/os/kernel_files.hpp"
 #include "base/os/mapping.hpp"
-#include "base/os/kernel_files.hpp"
-#include "base/os/kernel_files.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -44,7 +43,8 @@ std::uint64_t cgroup_memory_limit() {
   std::uint64_t lowest = UINT64_MAX;
   for (const fs::path& folder : cgroup_folders("memory")) {
     for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
-      lowest = std::min(lowest, base::leading_number(base::read_text(folder / file)).value_or(lowest));
+      lowest =
+          std::min(lowest, base::leading_number(base::read_text(folder / file)).value_or(lowest));
     }
   }
   return lowest;
@@ -84,8 +84,8 @@ std::uint32_t usable_cores() {
 }
 
 std::vector<std::uint32_t> threads_of_core(std::uint32_t cpu) {
-  return base::parse_cpu_list(
-      base::read_text(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
+  return base::parse_cpu_list(base::read_text(
+      fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu)));
 }
 
 std::uint64_t usable_memory_mib() {

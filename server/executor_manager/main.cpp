@@ -8,9 +8,9 @@
 
 #include <csignal>
 
+#include "base/os/process.hpp"
 #include "common/control/server.hpp"
 #include "common/program/log.hpp"
-#include "base/os/process.hpp"
 #include "server/executor_manager/delegated_cgroup.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 #include "server/executor_manager/membership.hpp"

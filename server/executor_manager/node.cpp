@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
-#include "base/text.hpp"
 #include "rdmalib/transport/devices.hpp"
 
 namespace rfaas::node {
@@ -14,7 +14,7 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
     : options_(std::move(options)),
       host_identity_(rdmalib::host_identity()),
       tenant_keys_(sandbox.isolates() ? keys : nullptr),
-      facilities_{
+      context_{
           loop,
           {options_.cores, options_.memory_mib},
           {options_.transport_settings, options_.card_address},
@@ -24,17 +24,17 @@ Node::Node(control::EventLoop& loop, NodeOptions options, const Sandbox& sandbox
           {options_.library_cache_bytes, [this] { tell(&NodeObserver::on_libraries_changed); }},
           // The cache exists by now, as members are made in order.
           {loop, sandbox, options_.spares, options_.cores,
-           [this] { return facilities_.cache.name(); }()}},
+           [this] { return context_.cache.name(); }()}},
       eviction_(loop) {}
 
 wire::NodeInfo Node::info() const {
   return {.name = options_.name,
           .host_identity = host_identity_,
-          .cards = facilities_.cards.cards(),
+          .cards = context_.cards.cards(),
           .cores = options_.cores,
-          .free_cores = facilities_.capacity.free_cores(),
+          .free_cores = context_.capacity.free_cores(),
           .memory_mib = options_.memory_mib,
-          .free_memory_mib = facilities_.capacity.free_memory_mib(),
+          .free_memory_mib = context_.capacity.free_memory_mib(),
           .draining = evict_at_.has_value(),
           .settings = options_.transport_settings};
 }
@@ -92,7 +92,8 @@ void Node::refuse_if_draining() const {
   if (evict_at_) throw Error(ErrorCode::NoCapacity, "the node is draining, and takes no new work");
 }
 
-Share& Node::acquire(const wire::Acquire& request, const std::shared_ptr<Client>& client) {
+Share& Node::acquire(const wire::Acquire& request,
+                     const std::shared_ptr<ClientConnection>& client) {
   refuse_if_draining();
   const std::string tenant = client->peer->tenant();
   Share* share = request.granted
@@ -117,7 +118,7 @@ Share* Node::find(const wire::Id& share) const {
   return found != shares_.end() ? found->second.get() : nullptr;
 }
 
-std::vector<Share*> Node::shares_of(const Client& client) const {
+std::vector<Share*> Node::shares_of(const ClientConnection& client) const {
   std::vector<Share*> theirs;
   for (const auto& [id, share] : shares_) {
     if (share->belongs_to(client)) theirs.push_back(share.get());
@@ -129,14 +130,14 @@ Share& Node::add_share(const Reservation& reservation) {
   refuse_if_draining();
   const wire::Id id = reservation.share;
   if (shares_.contains(id)) throw Error(ErrorCode::InvalidArgument, "a share has that id already");
-  const Allotment allotment = facilities_.capacity.take(reservation.tenant, reservation.demand,
-                                                        quota_of(reservation.tenant));
+  const Allocation allocation =
+      context_.capacity.take(reservation.tenant, reservation.demand, quota_of(reservation.tenant));
   log::debug("share {} of {} takes {} cores and {} MiB", control::to_hex(id), reservation.tenant,
-             allotment.cores, allotment.memory_mib());
+             allocation.cores, allocation.memory_mib());
   Share::Events events{[this, id] { tell(&NodeObserver::on_share_changed, find(id)->info()); },
                        [this, id] { remove_share(id); }};
   auto share = std::make_unique<Share>(
-      facilities_, ShareInfo{id, reservation.lease, reservation.tenant, allotment},
+      context_, ShareInfo{id, reservation.lease, reservation.tenant, allocation},
       std::move(events));
   return *shares_.emplace(id, std::move(share)).first->second;
 }

@@ -26,7 +26,7 @@ struct Reservation {
   wire::Id share{};
   wire::Id lease{};
   std::string tenant;
-  Demand demand;
+  ShareDemand demand;
   std::chrono::milliseconds expiry{};
 };
 
@@ -53,9 +53,7 @@ class Node {
   [[nodiscard]] bool admits_tenants() const { return tenant_keys_ != nullptr; }
   [[nodiscard]] bool is_idle() const { return shares_.empty(); }
   [[nodiscard]] std::vector<ShareInfo> shares() const;
-  [[nodiscard]] const std::vector<FileKey>& libraries() const {
-    return facilities_.cache.libraries();
-  }
+  [[nodiscard]] const std::vector<FileKey>& libraries() const { return context_.cache.libraries(); }
 
   /// What the observer refers to must last as long as the loop runs.
   void observe(NodeObserver observer) { observers_.push_back(std::move(observer)); }
@@ -73,11 +71,11 @@ class Node {
   void undrain();
 
   /// Makes a share for the client, or claims the one that was reserved for it.
-  Share& acquire(const wire::Acquire& request, const std::shared_ptr<Client>& client);
+  Share& acquire(const wire::Acquire& request, const std::shared_ptr<ClientConnection>& client);
 
   /// Null if there is none.
   [[nodiscard]] Share* find(const wire::Id& share) const;
-  [[nodiscard]] std::vector<Share*> shares_of(const Client& client) const;
+  [[nodiscard]] std::vector<Share*> shares_of(const ClientConnection& client) const;
 
   void refuse_if_draining() const;
 
@@ -96,7 +94,7 @@ class Node {
   NodeOptions options_;
   std::string host_identity_;
   const control::Keyring* tenant_keys_;
-  Facilities facilities_;
+  NodeContext context_;
   std::map<wire::Id, std::unique_ptr<Share>> shares_;
   std::vector<NodeObserver> observers_;
   std::optional<base::Deadline> evict_at_;

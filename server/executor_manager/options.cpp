@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "common/program/command_line.hpp"
-#include "common/program/transport_flags.hpp"
-#include "common/settings/spelling.hpp"
-#include "common/settings/device_database.hpp"
 #include "base/os/installation.hpp"
 #include "base/os/process.hpp"
+#include "common/program/command_line.hpp"
+#include "common/program/transport_flags.hpp"
+#include "common/settings/device_database.hpp"
+#include "common/settings/spelling.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -52,8 +52,8 @@ Arguments parse(program::Words words) {
 
 NodeOptions node_options(const Arguments& arguments, const ExecutorManagerSettings& file) {
   NodeOptions node;
-  node.name = arguments.text("name").value_or(file.node_name.empty() ? base::host_name()
-                                                                     : file.node_name);
+  node.name =
+      arguments.text("name").value_or(file.node_name.empty() ? base::host_name() : file.node_name);
   if (!settings::is_node_name(node.name)) {
     throw program::UsageError("--name must be a name of 1 to 255 printable bytes");
   }

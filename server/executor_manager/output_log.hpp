@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/wire/node_messages.hpp"
 #include "base/os/clock.hpp"
+#include "common/wire/node_messages.hpp"
 
 namespace rfaas::node {
 

@@ -60,7 +60,7 @@ Descriptor listen_in(const fs::path& folder) {
   fmt::format("/proc/self/fd/{}/{}", handle.get(), manager_socket_name)
       .copy(address.sun_path, sizeof address.sun_path - 1);
   Descriptor socket = base::own(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                                   "create a socket");
+                                "create a socket");
   if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
       ::listen(socket.get(), 1) != 0) {
     base::throw_errno("listen for an executor");
@@ -168,8 +168,7 @@ void Process::send(wire::MessageType type, const wire::Blob& body,
 
 void Process::flush(std::span<const int> descriptors) {
   const std::ptrdiff_t sent =
-      socket_ ? base::send_with_descriptors(socket_->descriptor.get(), outgoing_, descriptors)
-              : -1;
+      socket_ ? base::send_with_descriptors(socket_->descriptor.get(), outgoing_, descriptors) : -1;
   if (sent < 0 && (!socket_ || errno != EAGAIN)) {
     missed_ = true;
     outgoing_.clear();

@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 
+#include "base/os/descriptor.hpp"
 #include "common/control/event_loop.hpp"
 #include "common/control/message.hpp"
-#include "base/os/descriptor.hpp"
 #include "server/executor_manager/keeper/keeper.hpp"
 #include "server/executor_manager/output_log.hpp"
 #include "server/executor_manager/sandbox/sandbox.hpp"

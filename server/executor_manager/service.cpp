@@ -21,7 +21,7 @@ Service::Service(control::EventLoop& loop, Node& node, const control::Keyring* k
 }
 
 void Service::serve(std::unique_ptr<control::Peer> peer, std::function<void()> on_gone) {
-  const auto client = std::make_shared<Client>(loop_, std::move(peer));
+  const auto client = std::make_shared<ClientConnection>(loop_, std::move(peer));
   clients_.emplace(client.get(), client);
   client->peer->set_handlers(
       {[this, weak = std::weak_ptr(client)](const control::Message& message) {
@@ -30,13 +30,14 @@ void Service::serve(std::unique_ptr<control::Peer> peer, std::function<void()> o
        [this, gone = client.get(), on_gone = std::move(on_gone)](const Error& error) {
          const bool held_shares = !node_.shares_of(*gone).empty();
          if (held_shares) log::info("{}; taking its cores back", error.what());
-         dismiss(*gone);
+         disconnect_client(*gone);
          if (on_gone) on_gone();
        }});
   if (keys_ != nullptr && !client->peer->is_owner()) watch_for_revocation(*client);
 }
 
-void Service::handle(const std::shared_ptr<Client>& client, const control::Message& message) {
+void Service::handle(const std::shared_ptr<ClientConnection>& client,
+                     const control::Message& message) {
   control::Peer& peer = *client->peer;
   if (message.is<wire::DescribeNode>()) {
     peer.reply(message.request, node_.info());
@@ -61,7 +62,8 @@ void Service::handle(const std::shared_ptr<Client>& client, const control::Messa
     stop_executor(*client, message);
   } else if (message.is<wire::WithdrawCalls>()) {
     const auto request = message.as<wire::WithdrawCalls>();
-    if (Executor* executor = executor_of(*client, request.executor)) executor->withdraw(request);
+    if (ManagedExecutor* executor = executor_of(*client, request.executor))
+      executor->withdraw(request);
   } else if (message.is<wire::ShrinkShare>()) {
     const auto order = message.as<wire::ShrinkShare>();
     share_of(*client, order.share).shrink(order);
@@ -75,28 +77,29 @@ void Service::handle(const std::shared_ptr<Client>& client, const control::Messa
   }
 }
 
-void Service::acquire(const std::shared_ptr<Client>& client, const control::Message& message) {
+void Service::acquire(const std::shared_ptr<ClientConnection>& client,
+                      const control::Message& message) {
   const Share& share = node_.acquire(message.as<wire::Acquire>(), client);
   client->peer->reply(message.request, wire::Acquired{share.cores()});
 }
 
-Executor* Service::executor_of(const Client& client, const wire::Id& id) const {
+ManagedExecutor* Service::executor_of(const ClientConnection& client, const wire::Id& id) const {
   for (Share* share : node_.shares_of(client)) {
-    if (Executor* executor = share->find_executor(id)) return executor;
+    if (ManagedExecutor* executor = share->find_executor(id)) return executor;
   }
   return nullptr;
 }
 
-void Service::stop_executor(Client& client, const control::Message& message) {
+void Service::stop_executor(ClientConnection& client, const control::Message& message) {
   const auto order = message.as<wire::StopExecutor>();
-  if (Executor* executor = executor_of(client, order.executor)) {
+  if (ManagedExecutor* executor = executor_of(client, order.executor)) {
     executor->stop(order, message.request);
   } else {
     client.peer->reply(message.request, wire::Done{});
   }
 }
 
-void Service::release(Client& client, const control::Message& message) {
+void Service::release(ClientConnection& client, const control::Message& message) {
   const auto order = message.as<wire::Release>();
   const Share* share = node_.find(order.share);
   if (share != nullptr && !share->is_claimed() && share->tenant() == client.peer->tenant()) {
@@ -112,7 +115,7 @@ void Service::release(Client& client, const control::Message& message) {
                                           : wire::Released{});
 }
 
-Share& Service::share_of(const Client& client, const wire::Id& id) const {
+Share& Service::share_of(const ClientConnection& client, const wire::Id& id) const {
   Share* share = node_.find(id);
   if (share == nullptr) throw Error(ErrorCode::LeaseEnded, "the node holds no such share");
   if (!share->belongs_to(client)) {
@@ -121,7 +124,7 @@ Share& Service::share_of(const Client& client, const wire::Id& id) const {
   return *share;
 }
 
-void Service::watch_for_revocation(Client& client) {
+void Service::watch_for_revocation(ClientConnection& client) {
   client.key_check.at(base::after(revocation_interval), [this, &client] {
     if (is_admitted(client)) {
       watch_for_revocation(client);
@@ -131,11 +134,11 @@ void Service::watch_for_revocation(Client& client) {
     client.peer->notify(
         wire::Failure{ErrorCode::AccessDenied,
                       "the key of the tenant " + client.peer->tenant() + " was revoked"});
-    dismiss(client);
+    disconnect_client(client);
   });
 }
 
-bool Service::is_admitted(const Client& client) const {
+bool Service::is_admitted(const ClientConnection& client) const {
   try {
     return keys_->find_tenant(client.peer->identity()).has_value();
   } catch (const Error& error) {
@@ -145,7 +148,7 @@ bool Service::is_admitted(const Client& client) const {
   }
 }
 
-void Service::dismiss(Client& client) {
+void Service::disconnect_client(ClientConnection& client) {
   if (client.peer->is_owner() && owner_handlers_.on_closed) owner_handlers_.on_closed(*client.peer);
   const std::vector<Share*> shares = node_.shares_of(client);
   clients_.erase(&client);

@@ -24,22 +24,23 @@ class Service {
   void extend(OwnerHandlers handlers) { owner_handlers_ = std::move(handlers); }
 
  private:
-  void handle(const std::shared_ptr<Client>& client, const control::Message& message);
-  void acquire(const std::shared_ptr<Client>& client, const control::Message& message);
-  [[nodiscard]] Executor* executor_of(const Client& client, const wire::Id& id) const;
-  void stop_executor(Client& client, const control::Message& message);
-  void release(Client& client, const control::Message& message);
-  [[nodiscard]] Share& share_of(const Client& client, const wire::Id& id) const;
+  void handle(const std::shared_ptr<ClientConnection>& client, const control::Message& message);
+  void acquire(const std::shared_ptr<ClientConnection>& client, const control::Message& message);
+  [[nodiscard]] ManagedExecutor* executor_of(const ClientConnection& client,
+                                             const wire::Id& id) const;
+  void stop_executor(ClientConnection& client, const control::Message& message);
+  void release(ClientConnection& client, const control::Message& message);
+  [[nodiscard]] Share& share_of(const ClientConnection& client, const wire::Id& id) const;
 
-  void watch_for_revocation(Client& client);
-  [[nodiscard]] bool is_admitted(const Client& client) const;
-  void dismiss(Client& client);
+  void watch_for_revocation(ClientConnection& client);
+  [[nodiscard]] bool is_admitted(const ClientConnection& client) const;
+  void disconnect_client(ClientConnection& client);
 
   control::EventLoop& loop_;
   Node& node_;
   const control::Keyring* keys_;
   OwnerHandlers owner_handlers_;
-  std::map<const Client*, std::shared_ptr<Client>> clients_;
+  std::map<const ClientConnection*, std::shared_ptr<ClientConnection>> clients_;
 };
 
 }  // namespace rfaas::node

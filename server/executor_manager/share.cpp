@@ -23,12 +23,12 @@ std::string shortened(const std::string& text) { return text.substr(0, wire::max
 
 }  // namespace
 
-Share::Share(Facilities& facilities, ShareInfo info, Events events)
-    : facilities_(facilities),
+Share::Share(NodeContext& context, ShareInfo info, Events events)
+    : context_(context),
       info_(std::move(info)),
       events_(std::move(events)),
-      files_(facilities.cache, info_.tenant),
-      timer_(facilities.loop) {}
+      files_(context.cache, info_.tenant),
+      timer_(context.loop) {}
 
 ShareInfo Share::info() const {
   ShareInfo info = info_;
@@ -45,16 +45,18 @@ ShareInfo Share::info() const {
 
 std::chrono::nanoseconds Share::core_time(base::Deadline now) const {
   if (!info_.claimed || now < counted_until_) return info_.usage.core_time;
-  return info_.usage.core_time + (now - counted_until_) * info_.allotment.cores;
+  return info_.usage.core_time + (now - counted_until_) * info_.allocation.cores;
 }
 
-bool Share::belongs_to(const Client& client) const { return client_.lock().get() == &client; }
+bool Share::belongs_to(const ClientConnection& client) const {
+  return client_.lock().get() == &client;
+}
 
 void Share::expire_after(std::chrono::milliseconds wait) {
   timer_.at(base::after(wait), [this] { finish(); });
 }
 
-void Share::claim(const std::shared_ptr<Client>& client, const wire::Acquire& request,
+void Share::claim(const std::shared_ptr<ClientConnection>& client, const wire::Acquire& request,
                   bool pin_threads) {
   timer_.cancel();
   client_ = client;
@@ -105,7 +107,7 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
   // The client may wait for the lease's other executors to load before it connects to this one.
   const auto token_lifetime = std::max(2 * peer_timeout, min_token_lifetime) +
                               std::clamp(order.load_timeout, 0ms, control::max_peer_timeout);
-  const std::uint64_t memory_per_worker = cores_per_worker_ * info_.allotment.memory_mib_per_core;
+  const std::uint64_t memory_per_worker = cores_per_worker_ * info_.allocation.memory_mib_per_core;
   Assignment assignment{.id = order.executor,
                         .request = request,
                         .load = {.workers = order.workers,
@@ -122,18 +124,18 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
   assignment.load.application.cores_per_worker = cores_per_worker_;
   base::fill_random(assignment.load.token);
   if (pin_threads_)
-    assignment.load.cpus = facilities_.cpus.take(std::size_t{order.workers} * cores_per_worker_);
+    assignment.load.cpus = context_.cpus.take(std::size_t{order.workers} * cores_per_worker_);
 
   const auto place =
       oldest_first_.insert(oldest_first_.end(), {nullptr, order.workers, assignment.load.cpus});
   try {
-    facilities_.cards.assign(order, assignment.load);
-    place->executor = std::make_unique<Executor>(
-        facilities_.loop, facilities_.spares, client_, std::move(assignment),
+    context_.cards.assign(order, assignment.load);
+    place->executor = std::make_unique<ManagedExecutor>(
+        context_.loop, context_.spares, client_, std::move(assignment),
         [this, place](const ExecutorOutcome& outcome) { remove_executor(place, outcome); });
     if (order.is_restart) ++info_.activity.restarts;
   } catch (...) {
-    facilities_.cpus.give_back(place->cpus);
+    context_.cpus.give_back(place->cpus);
     oldest_first_.erase(place);
     throw;
   }
@@ -147,12 +149,12 @@ void Share::shrink(const wire::ShrinkShare& order) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("cannot give back {} workers of {}", order.workers, available));
   }
-  const std::uint64_t per_core = info_.allotment.memory_mib_per_core;
+  const std::uint64_t per_core = info_.allocation.memory_mib_per_core;
   if (place != oldest_first_.end()) {
     place->workers -= order.workers;
     const std::size_t kept =
         std::min(std::size_t{place->workers} * cores_per_worker_, place->cpus.size());
-    facilities_.cpus.give_back(std::span(place->cpus).subspan(kept));
+    context_.cpus.give_back(std::span(place->cpus).subspan(kept));
     place->cpus.resize(kept);
     if (place->workers == 0) {
       place->executor->stop(wire::ExitReason::Stopped);
@@ -163,8 +165,8 @@ void Share::shrink(const wire::ShrinkShare& order) {
   const auto now = Clock::now();
   info_.usage.core_time = core_time(now);
   counted_until_ = now;
-  info_.allotment.cores -= order.workers * cores_per_worker_;
-  facilities_.capacity.give_back(info_.tenant, {order.workers * cores_per_worker_, per_core});
+  info_.allocation.cores -= order.workers * cores_per_worker_;
+  context_.capacity.give_back(info_.tenant, {order.workers * cores_per_worker_, per_core});
   events_.on_changed();
 }
 
@@ -173,13 +175,13 @@ Share::Place Share::place_of(const wire::Id& executor) {
                            [](const Running& running) { return running.executor->id(); });
 }
 
-Executor* Share::find_executor(const wire::Id& id) {
+ManagedExecutor* Share::find_executor(const wire::Id& id) {
   const auto place = place_of(id);
   return place != oldest_first_.end() ? place->executor.get() : nullptr;
 }
 
 std::uint32_t Share::room_for_workers() const {
-  std::uint32_t idle = info_.allotment.cores / cores_per_worker_;
+  std::uint32_t idle = info_.allocation.cores / cores_per_worker_;
   for (const Running& running : oldest_first_) idle -= running.workers;
   return idle;
 }
@@ -197,7 +199,7 @@ void Share::remove_executor(Place place, const ExecutorOutcome& outcome) {
                                                           : std::prev(place)->peak_since_start;
   earlier = std::max(earlier, place->peak_since_start);
 
-  facilities_.cpus.give_back(place->cpus);
+  context_.cpus.give_back(place->cpus);
   oldest_first_.erase(place);
   if (stop_at_ && oldest_first_.empty()) finish();
 }
@@ -224,7 +226,7 @@ void Share::end(wire::ExitReason reason, std::chrono::milliseconds grace, std::u
 void Share::finish() {
   info_.usage.core_time = core_time(Clock::now());
   counted_until_ = base::never;
-  facilities_.capacity.give_back(info_.tenant, info_.allotment);
+  context_.capacity.give_back(info_.tenant, info_.allocation);
 
   // Observers hear of the end first, so that whoever the client asks next already knows.
   const auto client = client_.lock();

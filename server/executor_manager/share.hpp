@@ -3,14 +3,14 @@
 #include <list>
 
 #include "server/executor_manager/capacity.hpp"
-#include "server/executor_manager/executor.hpp"
 #include "server/executor_manager/machine.hpp"
+#include "server/executor_manager/managed_executor.hpp"
 #include "server/executor_manager/node_cards.hpp"
 
 namespace rfaas::node {
 
 /// What a node's shares have in common.
-struct Facilities {
+struct NodeContext {
   control::EventLoop& loop;
   Capacity capacity;
   NodeCards cards;
@@ -23,7 +23,7 @@ struct ShareInfo {
   wire::Id share{};
   wire::Id lease{};
   std::string tenant;
-  Allotment allotment;  ///< Of one that has ended, what it held last.
+  Allocation allocation;  ///< Of one that has ended, what it held last.
   bool claimed = false;
   std::chrono::system_clock::time_point claimed_at{};
   /// The CPU time and memory of an executor's descendants count once it has ended.
@@ -41,18 +41,19 @@ class Share {
   };
 
   /// `info.allotment` has been taken from the capacity. The share gives it back.
-  Share(Facilities& facilities, ShareInfo info, Events events);
+  Share(NodeContext& context, ShareInfo info, Events events);
 
   [[nodiscard]] ShareInfo info() const;
   [[nodiscard]] bool is_claimed() const { return info_.claimed; }
   [[nodiscard]] const std::string& tenant() const { return info_.tenant; }
-  [[nodiscard]] bool belongs_to(const Client& client) const;
-  [[nodiscard]] std::uint32_t cores() const { return info_.allotment.cores; }
+  [[nodiscard]] bool belongs_to(const ClientConnection& client) const;
+  [[nodiscard]] std::uint32_t cores() const { return info_.allocation.cores; }
   [[nodiscard]] const wire::Id& lease() const { return info_.lease; }
   [[nodiscard]] ShareFiles& files() { return files_; }
 
   void expire_after(std::chrono::milliseconds wait);
-  void claim(const std::shared_ptr<Client>& client, const wire::Acquire& request, bool pin_threads);
+  void claim(const std::shared_ptr<ClientConnection>& client, const wire::Acquire& request,
+             bool pin_threads);
   void start_executor(const wire::StartExecutor& order, std::uint64_t request);
   void shrink(const wire::ShrinkShare& order);
   void note_failures(const wire::CallsFailed& notice);
@@ -61,7 +62,7 @@ class Share {
   void cancel(const std::string& by);
 
   /// Null if there is none.
-  [[nodiscard]] Executor* find_executor(const wire::Id& id);
+  [[nodiscard]] ManagedExecutor* find_executor(const wire::Id& id);
 
   /// Stops the executors that are left after `grace`, and ends once all are gone, which may be at
   /// once. `request`, unless it is 0, is then answered with Released.
@@ -70,7 +71,7 @@ class Share {
 
  private:
   struct Running {
-    std::unique_ptr<Executor> executor;
+    std::unique_ptr<ManagedExecutor> executor;
     std::uint32_t workers = 0;
     std::vector<std::uint32_t> cpus;
     /// The most that ended executors held at one time between this one's start and the next's.
@@ -85,10 +86,10 @@ class Share {
   void remove_executor(Place place, const ExecutorOutcome& outcome);
   void finish();
 
-  Facilities& facilities_;
+  NodeContext& context_;
   ShareInfo info_;
   Events events_;
-  std::weak_ptr<Client> client_;
+  std::weak_ptr<ClientConnection> client_;
   bool pin_threads_ = false;
   base::Deadline counted_until_;
 

@@ -73,12 +73,12 @@ std::unique_ptr<Process> Spares::take() {
   if (now - std::exchange(last_taken_, now) > patient_refill_delay && process) {
     refill_at(now + patient_refill_delay);
   } else {
-    hurry();
+    refill_soon();
   }
   return process;
 }
 
-void Spares::hurry() {
+void Spares::refill_soon() {
   if (failures_ == 0) refill_at(std::min(refill_due_, base::after(refill_delay)));
 }
 

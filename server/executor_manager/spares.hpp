@@ -21,7 +21,7 @@ class Spares {
   std::unique_ptr<Process> take();
 
   /// Replaces the missing ones soon, as when a lease has ended.
-  void hurry();
+  void refill_soon();
 
   [[nodiscard]] const Sandbox& sandbox() const { return sandbox_; }
 

@@ -39,10 +39,10 @@ void add_time(std::chrono::nanoseconds& time, std::chrono::nanoseconds more) {
 StatusPage::StatusPage(std::uint32_t max_workers)
     : file_(base::sealed_memory_file("rfaas-status", offset_of_worker(max_workers))) {}
 
-LastWords StatusPage::last_words(std::uint32_t workers) const {
+CrashReport StatusPage::crash_report(std::uint32_t workers) const {
   wire::ExecutorStatus status{};
   if (::pread(file_.get(), &status, sizeof status, 0) < 0) return {};
-  LastWords words{status.fault};
+  CrashReport words{status.fault};
   if (status.culprit > 0 && status.culprit <= workers) {
     words.culprit = status.culprit - 1;
     words.culprit_call = status.culprit_call;

@@ -2,14 +2,14 @@
 
 #include <optional>
 
-#include "common/wire/node_messages.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/wire/node_messages.hpp"
 #include "server/executor_manager/activity.hpp"
 
 namespace rfaas::node {
 
 /// What an executor said as it died.
-struct LastWords {
+struct CrashReport {
   wire::Fault fault = wire::Fault::None;
   std::optional<std::uint32_t> culprit{};
   std::uint64_t culprit_call = 0;
@@ -26,7 +26,7 @@ class StatusPage {
   explicit StatusPage(std::uint32_t max_workers);
 
   [[nodiscard]] int descriptor() const { return file_.get(); }
-  [[nodiscard]] LastWords last_words(std::uint32_t workers) const;
+  [[nodiscard]] CrashReport crash_report(std::uint32_t workers) const;
   void add_counters(std::uint32_t workers, wire::UsageFigures& usage) const;
 
   /// Empty if the page cannot be read.

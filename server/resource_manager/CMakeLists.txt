@@ -5,7 +5,7 @@ endif()
 
 add_library(rfaas_resource_manager STATIC
   cancellations.cpp client_sessions.cpp http_api.cpp http_server.cpp ledger.cpp node_registry.cpp output_database.cpp
-  placement.cpp resource_manager.cpp scheduler.cpp sqlite.cpp usage_database.cpp usage_recorder.cpp
+  placement.cpp resource_manager.cpp lease_scheduler.cpp sqlite.cpp usage_database.cpp usage_recorder.cpp
   views.cpp)
 target_link_libraries(rfaas_resource_manager
   PUBLIC rfaas_control rfaas_program rfaas_reports

@@ -1,9 +1,9 @@
 #include "server/resource_manager/cancellations.hpp"
 
+#include "base/text.hpp"
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/spelling.hpp"
-#include "base/text.hpp"
 #include "server/resource_manager/views.hpp"
 
 namespace rfaas::cluster {

@@ -7,10 +7,10 @@
 
 namespace rfaas::cluster {
 
-struct Node;
+struct NodeRecord;
 
-/// Nodes in order of their room: by cores, then by memory. Those with equal room share a shelf, so
-/// the cost of a search or a move depends on how many shelves there are, not on how many nodes.
+/// Nodes in order of their room: by cores, then by memory. Those with equal room share a bucket, so
+/// the cost of a search or a move depends on how many buckets there are, not on how many nodes.
 class CapacityIndex {
  public:
   struct Room {
@@ -19,42 +19,42 @@ class CapacityIndex {
     auto operator<=>(const Room&) const = default;
   };
 
-  /// On a shelf, the node that came last is first.
-  using Shelves = std::map<Room, std::list<const Node*>>;
+  /// On a bucket, the node that came last is first.
+  using Buckets = std::map<Room, std::list<const NodeRecord*>>;
 
   struct Place {
-    Shelves::iterator shelf;
-    std::list<const Node*>::iterator slot;
+    Buckets::iterator bucket;
+    std::list<const NodeRecord*>::iterator slot;
   };
 
-  Place insert(const Node& node, Room room) {
-    const auto shelf = shelf_for(room);
-    return {shelf, shelf->second.insert(shelf->second.begin(), &node)};
+  Place insert(const NodeRecord& node, Room room) {
+    const auto bucket = bucket_for(room);
+    return {bucket, bucket->second.insert(bucket->second.begin(), &node)};
   }
 
   void erase(Place place) {
-    place.shelf->second.erase(place.slot);
-    if (place.shelf->second.empty()) shelves_.erase(place.shelf);
+    place.bucket->second.erase(place.slot);
+    if (place.bucket->second.empty()) buckets_.erase(place.bucket);
   }
 
   void move(Place& place, Room room) {
-    const auto to = shelf_for(room);
-    if (to == place.shelf) return;
-    to->second.splice(to->second.begin(), place.shelf->second, place.slot);
-    if (place.shelf->second.empty()) shelves_.erase(place.shelf);
-    place.shelf = to;
+    const auto to = bucket_for(room);
+    if (to == place.bucket) return;
+    to->second.splice(to->second.begin(), place.bucket->second, place.slot);
+    if (place.bucket->second.empty()) buckets_.erase(place.bucket);
+    place.bucket = to;
   }
 
-  [[nodiscard]] bool empty() const { return shelves_.empty(); }
+  [[nodiscard]] bool empty() const { return buckets_.empty(); }
 
   /// The node with the least room that has `needed` and that `usable` accepts, or null.
-  const Node* tightest(Room needed, const auto& usable) const {
-    for (auto at = shelves_.lower_bound(needed); at != shelves_.end();) {
+  const NodeRecord* tightest(Room needed, const auto& usable) const {
+    for (auto at = buckets_.lower_bound(needed); at != buckets_.end();) {
       if (at->first.memory_mib < needed.memory_mib) {
-        at = shelves_.lower_bound({at->first.cores, needed.memory_mib});
+        at = buckets_.lower_bound({at->first.cores, needed.memory_mib});
         continue;
       }
-      for (const Node* node : (at++)->second) {
+      for (const NodeRecord* node : (at++)->second) {
         if (usable(*node)) return node;
       }
     }
@@ -62,13 +62,13 @@ class CapacityIndex {
   }
 
   /// Visits the nodes that have a core and `memory_mib`, roomiest first, while `visit` is true.
-  void from_roomiest(std::uint64_t memory_mib, const auto& visit) const {
-    for (auto at = shelves_.end(); at != shelves_.begin() && (--at)->first.cores > 0;) {
+  void from_most_free(std::uint64_t memory_mib, const auto& visit) const {
+    for (auto at = buckets_.end(); at != buckets_.begin() && (--at)->first.cores > 0;) {
       if (at->first.memory_mib < memory_mib) {
-        at = shelves_.lower_bound({at->first.cores, 0});
+        at = buckets_.lower_bound({at->first.cores, 0});
         continue;
       }
-      for (const Node* node : at->second) {
+      for (const NodeRecord* node : at->second) {
         if (!visit(*node, at->first)) return;
       }
     }
@@ -76,11 +76,11 @@ class CapacityIndex {
 
  private:
   /// Without a core, memory makes no difference.
-  Shelves::iterator shelf_for(Room room) {
-    return shelves_.try_emplace(room.cores == 0 ? Room{} : room).first;
+  Buckets::iterator bucket_for(Room room) {
+    return buckets_.try_emplace(room.cores == 0 ? Room{} : room).first;
   }
 
-  Shelves shelves_;
+  Buckets buckets_;
 };
 
 }  // namespace rfaas::cluster

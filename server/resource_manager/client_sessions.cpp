@@ -39,7 +39,7 @@ bool is_loopback(std::string_view address) {
 
 /// A node on this machine may have registered over loopback, which means another place to a client
 /// elsewhere. That one is sent to the address at which it found this machine.
-Scheduler::Answer as_seen_by(const control::Peer& client, Scheduler::Answer answer) {
+LeaseScheduler::Answer as_seen_by(const control::Peer& client, LeaseScheduler::Answer answer) {
   auto* placed = std::get_if<wire::Placed>(&answer);
   if (placed == nullptr || is_loopback(client.local_address())) return answer;
   for (wire::Grant& grant : placed->grants) {
@@ -68,7 +68,7 @@ void ClientSessions::adopt(std::shared_ptr<control::Peer> peer) {
        [this, &session](const Error& /*reason*/) { end(session); }});
 }
 
-void ClientSessions::answer(Scheduler::Ticket ticket, const Scheduler::Answer& answer) {
+void ClientSessions::answer(LeaseScheduler::Ticket ticket, const LeaseScheduler::Answer& answer) {
   const auto [session, request, arrived] = pending_.at(ticket);
   pending_.erase(ticket);
   session->tickets.erase(ticket);
@@ -149,9 +149,9 @@ void ClientSessions::list_usage(const Session& session, const control::Message& 
 }
 
 void ClientSessions::end(Session& session) {
-  const std::set<Scheduler::Ticket> tickets = std::move(session.tickets);
+  const std::set<LeaseScheduler::Ticket> tickets = std::move(session.tickets);
   sessions_.erase(session.peer.get());
-  for (const Scheduler::Ticket ticket : tickets) {
+  for (const LeaseScheduler::Ticket ticket : tickets) {
     pending_.erase(ticket);
     parts_.scheduler.abandon(ticket);
   }

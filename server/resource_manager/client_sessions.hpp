@@ -2,7 +2,7 @@
 
 #include "common/control/keyring.hpp"
 #include "server/resource_manager/cancellations.hpp"
-#include "server/resource_manager/scheduler.hpp"
+#include "server/resource_manager/lease_scheduler.hpp"
 #include "server/resource_manager/views.hpp"
 
 namespace rfaas::cluster {
@@ -13,7 +13,7 @@ class ClientSessions {
   struct Parts {
     const control::Keyring& keyring;
     const Ledger& ledger;
-    Scheduler& scheduler;
+    LeaseScheduler& scheduler;
     NodeRegistry& registry;
     UsageRecorder& recorder;
     std::function<void()> requests_changed;
@@ -22,7 +22,7 @@ class ClientSessions {
   explicit ClientSessions(Parts parts) : parts_(std::move(parts)) {}
 
   void adopt(std::shared_ptr<control::Peer> peer);
-  void answer(Scheduler::Ticket ticket, const Scheduler::Answer& answer);
+  void answer(LeaseScheduler::Ticket ticket, const LeaseScheduler::Answer& answer);
 
   [[nodiscard]] std::size_t size() const { return sessions_.size(); }
   [[nodiscard]] const RequestCounts& counts() const { return counts_; }
@@ -30,7 +30,7 @@ class ClientSessions {
  private:
   struct Session {
     std::shared_ptr<control::Peer> peer;
-    std::set<Scheduler::Ticket> tickets;
+    std::set<LeaseScheduler::Ticket> tickets;
     /// Lists as they were when their first page was asked for.
     std::vector<wire::NodeRow> nodes;
     std::vector<wire::LeaseRow> leases;
@@ -49,7 +49,7 @@ class ClientSessions {
   Parts parts_;
   Cancellations cancellations_{parts_.ledger, parts_.registry};
   std::unordered_map<const control::Peer*, Session> sessions_;
-  std::unordered_map<Scheduler::Ticket, Pending> pending_;
+  std::unordered_map<LeaseScheduler::Ticket, Pending> pending_;
   RequestCounts counts_;
 };
 

@@ -47,7 +47,7 @@ std::string unescape(std::string_view text) {
   return plain;
 }
 
-struct Call {
+struct ApiRequest {
   ResourceManager& manager;
   const Target& target;
   const std::string& body;
@@ -67,7 +67,7 @@ struct Call {
   }
 };
 
-void add(const Call& call) {
+void add(const ApiRequest& call) {
   const auto entry = settings::parse_added_node(call.node(), call.body);
   try {
     call.manager.add(entry);
@@ -78,7 +78,7 @@ void add(const Call& call) {
   call.respond_with("added", settings::json_string(entry.node));
 }
 
-void remove(const Call& call) {
+void remove(const ApiRequest& call) {
   std::optional<std::chrono::milliseconds> grace;
   if (const auto typed = call.parameter("grace")) {
     std::uint16_t seconds = 0;
@@ -96,7 +96,7 @@ void remove(const Call& call) {
   }
 }
 
-void usage(const Call& call) {
+void usage(const ApiRequest& call) {
   const std::string by = call.parameter("by").value_or("lease");
   if (by != "lease" && by != "tenant") bad_request("by must be lease or tenant");
   wire::ListUsage query{.after = call.parameter("after").value_or(""),
@@ -116,29 +116,29 @@ void usage(const Call& call) {
   });
 }
 
-void nodes(const Call& call) {
+void nodes(const ApiRequest& call) {
   call.respond_with("nodes", reports::node_table(call.manager.nodes()).json());
 }
 
-void leases(const Call& call) {
+void leases(const ApiRequest& call) {
   call.respond_with("leases", reports::lease_table(call.manager.leases()).json());
 }
 
-void health(const Call& call) { call.respond({200, "ok\n", "text/plain"}); }
+void health(const ApiRequest& call) { call.respond({200, "ok\n", "text/plain"}); }
 
-void scrape(const Call& call) {
+void scrape(const ApiRequest& call) {
   call.respond({200, call.manager.metrics(), "text/plain; version=0.0.4; charset=utf-8"});
 }
 
-struct Route {
+struct ApiRoute {
   std::string method;
   std::string path;
-  void (*serve)(const Call&);
+  void (*serve)(const ApiRequest&);
   std::vector<std::string> parameters{};
   bool open = false;  ///< It needs no token.
 };
 
-std::vector<Route> routes() {
+std::vector<ApiRoute> routes() {
   return {{"POST", "/add", add, {"node"}},
           {"POST", "/remove", remove, {"node", "grace"}},
           {"GET", "/nodes", nodes},
@@ -149,7 +149,7 @@ std::vector<Route> routes() {
 }
 
 /// Digests are compared, so that the time taken says nothing about the token.
-bool bears(std::string_view authorization, std::string_view token) {
+bool has_bearer_token(std::string_view authorization, std::string_view token) {
   constexpr std::string_view scheme = "Bearer ";
   if (authorization.size() <= scheme.size() ||
       ::strncasecmp(authorization.data(), "Bearer ", scheme.size()) != 0) {
@@ -166,7 +166,7 @@ HttpResponse with_header(HttpResponse response, std::string name, std::string va
   return response;
 }
 
-void check_parameters(const Route& route, const Target& target) {
+void check_parameters(const ApiRoute& route, const Target& target) {
   for (const auto& [name, value] : target.parameters) {
     if (route.open || std::ranges::find(route.parameters, name) != route.parameters.end()) continue;
     bad_request(
@@ -199,8 +199,8 @@ HttpServer::Handler http_api(ResourceManager& manager) {
   return [&manager, token = manager.http_token(), table = routes()](const HttpRequest& request,
                                                                     const Respond& respond) {
     const std::string path = request.target.substr(0, request.target.find('?'));
-    const auto route = std::ranges::find(table, path, &Route::path);
-    if ((route == table.end() || !route->open) && !bears(request.authorization, token)) {
+    const auto route = std::ranges::find(table, path, &ApiRoute::path);
+    if ((route == table.end() || !route->open) && !has_bearer_token(request.authorization, token)) {
       respond(with_header(HttpResponse::error(401,
                                               "send \"Authorization: Bearer TOKEN\", with the "
                                               "token that `rfaas keys token` prints"),

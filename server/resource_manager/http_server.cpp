@@ -11,9 +11,9 @@
 #include <boost/beast/http/write.hpp>
 #include <list>
 
+#include "base/text.hpp"
 #include "common/control/io_context.hpp"
 #include "common/settings/json.hpp"
-#include "base/text.hpp"
 #include "rfaas/error.hpp"
 
 namespace rfaas::cluster {

@@ -24,12 +24,13 @@ const NodeGroup* find_group(const auto& groups, const std::string& key) {
   return found == groups.end() ? nullptr : &found->second;
 }
 
-Node::Membership enter(auto& groups, const std::string& key, const Node& node, Room room) {
+NodeRecord::Membership enter(auto& groups, const std::string& key, const NodeRecord& node,
+                             Room room) {
   auto& group = *groups.try_emplace(key).first;
   return {&group, group.second.insert(node, room)};
 }
 
-void leave(auto& groups, std::vector<Node::Membership>& memberships) {
+void leave(auto& groups, std::vector<NodeRecord::Membership>& memberships) {
   for (const auto& [group, member] : memberships) {
     group->second.erase(member);
     if (group->second.empty()) groups.erase(groups.find(group->first));
@@ -55,7 +56,7 @@ Room within(Room size, Room limit) {
 void Ledger::change(const std::string& name, const auto& how) {
   const auto found = nodes_.find(name);
   if (found == nodes_.end()) return;
-  Node& node = found->second;
+  NodeRecord& node = found->second;
   free_cores_ -= node.free().cores;
   how(node);
   const Room room = node.free();
@@ -64,7 +65,7 @@ void Ledger::change(const std::string& name, const auto& how) {
 }
 
 /// For a change to what a node is, rather than to what it holds.
-void Ledger::reshape(Node& node, const auto& how) {
+void Ledger::reshape(NodeRecord& node, const auto& how) {
   leave_groups(node);
   for (const auto& [id, share] : node.shares) count(node, share, -1);
   how();
@@ -76,7 +77,7 @@ void Ledger::reshape(Node& node, const auto& how) {
 void Ledger::add(const std::string& name, settings::Address address, const wire::Join& join,
                  Room limit) {
   remove(name);
-  Node& node = nodes_[name];
+  NodeRecord& node = nodes_[name];
   node.name = name;
   node.address = std::move(address);
   node.size = {join.cores, join.memory_mib};
@@ -86,19 +87,20 @@ void Ledger::add(const std::string& name, settings::Address address, const wire:
 }
 
 void Ledger::set_limit(const std::string& name, Room limit) {
-  change(name, [&](Node& node) { reshape(node, [&] { node.lent = within(node.size, limit); }); });
+  change(name,
+         [&](NodeRecord& node) { reshape(node, [&] { node.lent = within(node.size, limit); }); });
 }
 
 void Ledger::apply(const std::string& name, const wire::Report& report) {
   if (report.draining) drain(name);
-  change(name, [&](Node& node) {
+  change(name, [&](NodeRecord& node) {
     for (const wire::ShareRecord& share : report.shares) put(node, share);
     if (report.libraries) set_libraries(node, *report.libraries);
   });
 }
 
 void Ledger::drain(const std::string& name) {
-  change(name, [&](Node& node) {
+  change(name, [&](NodeRecord& node) {
     if (!node.draining) reshape(node, [&] { node.draining = true; });
   });
 }
@@ -107,7 +109,7 @@ std::vector<wire::ShareRecord> Ledger::remove(const std::string& name) {
   std::vector<wire::ShareRecord> running;
   const auto found = nodes_.find(name);
   if (found == nodes_.end()) return running;
-  Node& node = found->second;
+  NodeRecord& node = found->second;
   free_cores_ -= node.free().cores;
   leave_groups(node);
   for (const auto& [id, share] : node.shares) {
@@ -120,11 +122,11 @@ std::vector<wire::ShareRecord> Ledger::remove(const std::string& name) {
 }
 
 void Ledger::update(const std::string& name, const wire::ShareRecord& share) {
-  change(name, [&](Node& node) { put(node, share); });
+  change(name, [&](NodeRecord& node) { put(node, share); });
 }
 
 void Ledger::confirm(const std::string& name, const wire::Id& share) {
-  change(name, [&](Node& node) {
+  change(name, [&](NodeRecord& node) {
     const auto found = node.shares.find(share);
     if (found == node.shares.end()) return;
     found->second.state = std::max(found->second.state, ShareState::Reserved);
@@ -132,7 +134,7 @@ void Ledger::confirm(const std::string& name, const wire::Id& share) {
 }
 
 void Ledger::release(const std::string& name, const wire::Id& share) {
-  change(name, [&](Node& node) { erase(node, share); });
+  change(name, [&](NodeRecord& node) { erase(node, share); });
 }
 
 std::vector<Pick> Ledger::choose(const Demand& demand, const wire::CachedLibrary& library,
@@ -158,12 +160,12 @@ bool Ledger::must_move(const std::string& tenant, const wire::Id& lease) const {
   return draining_shares_.contains({tenant, lease});
 }
 
-const Node* Ledger::find(const std::string& name) const {
+const NodeRecord* Ledger::find(const std::string& name) const {
   const auto found = nodes_.find(name);
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-void Ledger::enter_groups(Node& node) {
+void Ledger::enter_groups(NodeRecord& node) {
   if (node.draining) return;
   std::vector<std::string> keys{every_node};
   if (node.admits_tenants) keys.emplace_back(open_to_tenants);
@@ -180,12 +182,12 @@ void Ledger::enter_groups(Node& node) {
   }
 }
 
-void Ledger::leave_groups(Node& node) {
+void Ledger::leave_groups(NodeRecord& node) {
   leave(by_free_room_, node.by_free_room);
   leave(by_lent_room_, node.by_lent_room);
 }
 
-void Ledger::set_libraries(Node& node, const std::vector<wire::CachedLibrary>& libraries) {
+void Ledger::set_libraries(NodeRecord& node, const std::vector<wire::CachedLibrary>& libraries) {
   const auto kept =
       std::span(libraries).first(std::min(libraries.size(), wire::max_reported_libraries));
   leave_groups(node);
@@ -193,7 +195,7 @@ void Ledger::set_libraries(Node& node, const std::vector<wire::CachedLibrary>& l
   enter_groups(node);
 }
 
-void Ledger::put(Node& node, const wire::ShareRecord& share) {
+void Ledger::put(NodeRecord& node, const wire::ShareRecord& share) {
   const auto found = node.shares.find(share.share);
   if (found != node.shares.end() && share.state < found->second.state) return;
   if (found != node.shares.end()) add_news(node, found->second, share);
@@ -204,7 +206,8 @@ void Ledger::put(Node& node, const wire::ShareRecord& share) {
 }
 
 /// A share that a node brings along as it links counts from then on, so that none counts twice.
-void Ledger::add_news(Node& node, const wire::ShareRecord& before, const wire::ShareRecord& now) {
+void Ledger::add_news(NodeRecord& node, const wire::ShareRecord& before,
+                      const wire::ShareRecord& now) {
   const auto growth = [](std::uint64_t from, std::uint64_t to) { return to - std::min(from, to); };
   const std::uint64_t restarts = growth(before.activity.restarts, now.activity.restarts);
   totals_.calls += growth(before.usage.calls, now.usage.calls);
@@ -220,12 +223,12 @@ void Ledger::add_news(Node& node, const wire::ShareRecord& before, const wire::S
   }
 }
 
-void Ledger::erase(Node& node, const wire::Id& share) {
+void Ledger::erase(NodeRecord& node, const wire::Id& share) {
   const auto removed = node.shares.extract(share);
   if (removed) count(node, removed.mapped(), -1);
 }
 
-void Ledger::count(Node& node, const wire::ShareRecord& share, std::int64_t sign) {
+void Ledger::count(NodeRecord& node, const wire::ShareRecord& share, std::int64_t sign) {
   const auto factor = static_cast<std::uint64_t>(sign);
   node.held_cores += factor * share.cores;
   node.held_memory_mib += factor * share.memory_mib;

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "server/resource_manager/node.hpp"
+#include "server/resource_manager/node_record.hpp"
 
 namespace rfaas::cluster {
 
@@ -17,7 +17,7 @@ struct Totals {
 /// again when they link. A name that it does not know is ignored.
 class Ledger {
  public:
-  using Nodes = std::unordered_map<std::string, Node>;
+  using Nodes = std::unordered_map<std::string, NodeRecord>;
 
   Ledger() = default;
   Ledger(const Ledger&) = delete;
@@ -56,20 +56,20 @@ class Ledger {
   [[nodiscard]] std::uint64_t free_cores() const { return free_cores_; }
   [[nodiscard]] const Totals& totals() const { return totals_; }
   [[nodiscard]] const Nodes& nodes() const { return nodes_; }
-  [[nodiscard]] const Node* find(const std::string& name) const;
+  [[nodiscard]] const NodeRecord* find(const std::string& name) const;
 
  private:
   using Groups = std::unordered_map<std::string, NodeGroup>;
 
   void change(const std::string& name, const auto& how);
-  void reshape(Node& node, const auto& how);
-  void enter_groups(Node& node);
-  void leave_groups(Node& node);
-  void set_libraries(Node& node, const std::vector<wire::CachedLibrary>& libraries);
-  void put(Node& node, const wire::ShareRecord& share);
-  void add_news(Node& node, const wire::ShareRecord& before, const wire::ShareRecord& now);
-  void erase(Node& node, const wire::Id& share);
-  void count(Node& node, const wire::ShareRecord& share, std::int64_t sign);
+  void reshape(NodeRecord& node, const auto& how);
+  void enter_groups(NodeRecord& node);
+  void leave_groups(NodeRecord& node);
+  void set_libraries(NodeRecord& node, const std::vector<wire::CachedLibrary>& libraries);
+  void put(NodeRecord& node, const wire::ShareRecord& share);
+  void add_news(NodeRecord& node, const wire::ShareRecord& before, const wire::ShareRecord& now);
+  void erase(NodeRecord& node, const wire::Id& share);
+  void count(NodeRecord& node, const wire::ShareRecord& share, std::int64_t sign);
 
   Nodes nodes_;
   Groups by_free_room_;

@@ -1,7 +1,7 @@
 #include <csignal>
 
-#include "common/program/command_line.hpp"
 #include "base/os/files.hpp"
+#include "common/program/command_line.hpp"
 #include "common/program/log.hpp"
 #include "common/settings/device_database.hpp"
 #include "common/settings/resource_manager.hpp"

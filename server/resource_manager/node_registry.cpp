@@ -54,7 +54,7 @@ void NodeRegistry::list(const settings::ExecutorEntry& entry, std::chrono::milli
                             settings::shown(other->second)));
   }
   Member& known = member(name);
-  strike_off(known);
+  unregister(known);
   known.listed = entry;
   listed_by_address_[address] = name;
 
@@ -80,7 +80,7 @@ bool NodeRegistry::remove(const std::string& name, std::optional<std::chrono::mi
   if (found == members_.end()) return false;
   Member& known = found->second;
   log::info("removing the node {}", name);
-  strike_off(known);
+  unregister(known);
   known.removed = true;
   if (known.instance) untold_removals_.insert(*known.instance);
   if (known.linked) {
@@ -146,7 +146,7 @@ std::vector<wire::NodeRow> NodeRegistry::rows() const {
   std::vector<wire::NodeRow> rows;
   rows.reserve(members_.size());
   for (const auto& [name, known] : members_) {
-    const Node* node = ledger_.find(name);
+    const NodeRecord* node = ledger_.find(name);
     const Room lent = node != nullptr ? node->lent
                       : known.listed  ? limit_of(known.listed)
                                       : known.size;
@@ -171,7 +171,7 @@ std::vector<settings::ExecutorEntry> NodeRegistry::entries() const {
   std::vector<settings::ExecutorEntry> entries;
   std::set<std::string> addresses;
   for (const auto& [name, known] : members_) {
-    const Node* node = ledger_.find(name);
+    const NodeRecord* node = ledger_.find(name);
     const std::string address = to_string(known.address);
     if (known.listed) {
       entries.push_back(*known.listed);
@@ -283,7 +283,7 @@ void NodeRegistry::unlink(const std::string& name) {
 
 void NodeRegistry::disconnected(const std::string& name, const std::string& reason) {
   Member& known = members_.at(name);
-  const Node* node = ledger_.find(name);
+  const NodeRecord* node = ledger_.find(name);
   const bool leaving = known.removed || (node != nullptr && node->draining);
   const bool was_linked = known.linked;
   if (leaving) {
@@ -306,7 +306,7 @@ void NodeRegistry::disconnected(const std::string& name, const std::string& reas
   events_.capacity_changed();
 }
 
-void NodeRegistry::strike_off(Member& known) {
+void NodeRegistry::unregister(Member& known) {
   if (known.listed) listed_by_address_.erase(to_string(address_of(*known.listed)));
   known.listed.reset();
 }

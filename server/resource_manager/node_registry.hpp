@@ -69,7 +69,7 @@ class NodeRegistry {
   void receive(const std::string& name, const control::Message& message);
   void unlink(const std::string& name);
   void disconnected(const std::string& name, const std::string& reason);
-  void strike_off(Member& known);
+  void unregister(Member& known);
   void drop_instance(const std::string& name);
   void forget(const std::string& name);
 

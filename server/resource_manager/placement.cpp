@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/resource_manager/node.hpp"
+#include "server/resource_manager/node_record.hpp"
 
 namespace rfaas::cluster {
 namespace {
@@ -13,11 +13,13 @@ std::uint32_t cores_in(Room room, std::uint64_t memory_mib_per_core) {
       std::min<std::uint64_t>(room.cores, room.memory_mib / memory_mib_per_core));
 }
 
-Room in_fair_shares(const Node& node, Room room) { return {cores_in(room, node.fair_share()), 0}; }
+Room in_fair_shares(const NodeRecord& node, Room room) {
+  return {cores_in(room, node.fair_share()), 0};
+}
 
-class Search {
+class PlacementSearch {
  public:
-  Search(const Demand& demand, const NodeNames& avoid)
+  PlacementSearch(const Demand& demand, const NodeNames& avoid)
       : memory_(demand.memory_mib_per_core),
         step_(demand.step),
         missing_(demand.cores),
@@ -25,15 +27,15 @@ class Search {
 
   /// True once nothing is missing.
   bool take_one(const NodeGroup& group) {
-    const Node* node = group.index_for(memory_).tightest(
+    const NodeRecord* node = group.index_for(memory_).tightest(
         {missing_, missing_ * memory_},
-        [this](const Node& candidate) { return usable(candidate); });
+        [this](const NodeRecord& candidate) { return usable(candidate); });
     if (node != nullptr) take(*node, missing_);
     return missing_ == 0;
   }
 
   bool take_several(const NodeGroup& group) {
-    group.index_for(memory_).from_roomiest(memory_, [&](const Node& node, Room room) {
+    group.index_for(memory_).from_most_free(memory_, [&](const NodeRecord& node, Room room) {
       if (!usable(node)) return true;
       const std::uint32_t cores = cores_in(room, memory_) / step_ * step_;
       if (cores == 0) return room.cores >= step_;
@@ -49,11 +51,11 @@ class Search {
   std::vector<Pick> picks() && { return std::move(picks_); }
 
  private:
-  [[nodiscard]] bool usable(const Node& node) const {
+  [[nodiscard]] bool usable(const NodeRecord& node) const {
     return (taken_.empty() || !taken_.contains(&node)) &&
            (avoid_.empty() || !avoid_.contains(node.name));
   }
-  void take(const Node& node, std::uint32_t cores) {
+  void take(const NodeRecord& node, std::uint32_t cores) {
     picks_.push_back({&node, cores});
     missing_ -= cores;
   }
@@ -62,13 +64,13 @@ class Search {
   std::uint32_t step_;
   std::uint32_t missing_;
   const NodeNames& avoid_;
-  std::unordered_set<const Node*> taken_;
+  std::unordered_set<const NodeRecord*> taken_;
   std::vector<Pick> picks_;
 };
 
 }  // namespace
 
-NodeGroup::Member NodeGroup::insert(const Node& node, Room room) {
+NodeGroup::Member NodeGroup::insert(const NodeRecord& node, Room room) {
   return {by_room_.insert(node, room), by_fair_share_.insert(node, in_fair_shares(node, room))};
 }
 
@@ -84,7 +86,7 @@ void NodeGroup::erase(const Member& member) {
 
 std::vector<Pick> place(const Demand& demand, const NodeGroup* preferred, const NodeGroup& all,
                         const NodeNames& avoid) {
-  Search search(demand, avoid);
+  PlacementSearch search(demand, avoid);
   const bool whole =
       (preferred != nullptr && search.take_one(*preferred)) || search.take_one(all) ||
       (preferred != nullptr && search.take_several(*preferred)) || search.take_several(all);

@@ -19,7 +19,7 @@ class NodeGroup {
     CapacityIndex::Place by_fair_share;
   };
 
-  Member insert(const Node& node, Room room);
+  Member insert(const NodeRecord& node, Room room);
   void move(Member& member, Room room);
   void erase(const Member& member);
   [[nodiscard]] bool empty() const { return by_room_.empty(); }
@@ -41,7 +41,7 @@ struct Demand {
 };
 
 struct Pick {
-  const Node* node = nullptr;
+  const NodeRecord* node = nullptr;
   std::uint32_t cores = 0;
 };
 

@@ -24,9 +24,8 @@ ResourceManager::ResourceManager(control::EventLoop& loop, const Options& option
                [this](std::unique_ptr<control::Peer> peer) { sessions_.adopt(std::move(peer)); },
                [](const Error& error) { log::warning("{}", error.what()); }}),
       recorder_(loop, options.usage_database),
-      scheduler_(
-          ledger_, effects(),
-          {.grant_lifetime = options.grant_timeout, .ready = base::after(time_to_rejoin)}),
+      scheduler_(ledger_, effects(),
+                 {.grant_lifetime = options.grant_timeout, .ready = base::after(time_to_rejoin)}),
       registry_(loop, ledger_, recorder_, keyring_.owner(), options.node_timeout,
                 {[this] { advance(); }, [this] { output_.write_soon(); },
                  [this](const std::string& node) { scheduler_.lost(node, Clock::now()); }}),
@@ -67,7 +66,7 @@ std::string ResourceManager::metrics() const {
                                     .requests = sessions_.counts()});
 }
 
-Scheduler::Effects ResourceManager::effects() {
+LeaseScheduler::Effects ResourceManager::effects() {
   const auto reserve = [this](const std::string& node, const wire::Reserve& request) {
     registry_.link_to(node)->ask(request, [this, share = request.share](const auto& answer) {
       if (const auto* error = std::get_if<Error>(&answer)) {
@@ -82,7 +81,7 @@ Scheduler::Effects ResourceManager::effects() {
     if (control::Peer* link = registry_.link_to(node)) link->notify(notice);
   };
   return {control::random_id, reserve, withdraw,
-          [this](Scheduler::Ticket ticket, const Scheduler::Answer& answer) {
+          [this](LeaseScheduler::Ticket ticket, const LeaseScheduler::Answer& answer) {
             sessions_.answer(ticket, answer);
           }};
 }

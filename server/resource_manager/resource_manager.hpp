@@ -37,7 +37,7 @@ class ResourceManager {
   [[nodiscard]] UsageRecorder& usage() { return recorder_; }
 
  private:
-  Scheduler::Effects effects();
+  LeaseScheduler::Effects effects();
   void advance();
 
   control::Keyring keyring_;
@@ -45,7 +45,7 @@ class ResourceManager {
   control::Server server_;
   UsageRecorder recorder_;
   Ledger ledger_;
-  Scheduler scheduler_;
+  LeaseScheduler scheduler_;
   NodeRegistry registry_;
   ClientSessions sessions_;
   OutputDatabase output_;

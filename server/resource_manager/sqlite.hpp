@@ -46,7 +46,7 @@ class Statement {
  public:
   Statement(Connection& connection, const std::string& sql);
 
-  /// Starts it anew with values for ?1, ?2 and so on.
+  /// Restarts it with values for ?1, ?2 and so on.
   Statement& with(const auto&... values) {
     reset();
     int position = 0;

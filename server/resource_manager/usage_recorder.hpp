@@ -5,8 +5,8 @@
 #include <span>
 #include <thread>
 
-#include "common/control/peer.hpp"
 #include "base/os/locks.hpp"
+#include "common/control/peer.hpp"
 #include "server/resource_manager/usage_database.hpp"
 
 namespace rfaas::cluster {

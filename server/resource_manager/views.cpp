@@ -133,15 +133,16 @@ void RequestCounts::count_grant(std::chrono::duration<double> taken) {
   }
 }
 
-std::string metrics(const Ledger& ledger, const Vitals& vitals) {
+std::string metrics(const Ledger& ledger, const ManagerStatistics& statistics) {
   Exposition out;
-  add_capacity(out, ledger, vitals.known_nodes);
-  out.family("clients", "gauge", "Clients that are connected.").sample(vitals.clients);
-  out.family("waiting_requests", "gauge", "Requests that wait for cores.").sample(vitals.waiting);
-  add_requests(out, vitals.requests);
+  add_capacity(out, ledger, statistics.known_nodes);
+  out.family("clients", "gauge", "Clients that are connected.").sample(statistics.clients);
+  out.family("waiting_requests", "gauge", "Requests that wait for cores.")
+      .sample(statistics.waiting);
+  add_requests(out, statistics.requests);
   add_calls(out, ledger.totals());
   out.family("usage_database_failing", "gauge", "1 while usage cannot be written.")
-      .sample(vitals.usage_database_failing ? 1 : 0);
+      .sample(statistics.usage_database_failing ? 1 : 0);
   return std::move(out).text();
 }
 

@@ -23,7 +23,7 @@ struct RequestCounts {
   double seconds_to_grant = 0;
 };
 
-struct Vitals {
+struct ManagerStatistics {
   std::size_t known_nodes = 0;
   std::size_t clients = 0;
   std::size_t waiting = 0;
@@ -32,6 +32,6 @@ struct Vitals {
 };
 
 /// In Prometheus's text format. Anyone may read it, so it names no node and no tenant.
-std::string metrics(const Ledger& ledger, const Vitals& vitals);
+std::string metrics(const Ledger& ledger, const ManagerStatistics& statistics);
 
 }  // namespace rfaas::cluster

@@ -9,7 +9,7 @@ if(RFAAS_SANITIZE)
   set(left_out *Sanitizer*:*CppRuntime*:*Valgrind*:*StackLimit*:*Gdb*:*TheLoadersVariables*:*/container)
 endif()
 rfaas_test(application_test
-  SOURCES debugging_test.cpp dependencies_test.cpp files_test.cpp site.cpp surroundings_test.cpp
+  SOURCES debugging_test.cpp dependencies_test.cpp files_test.cpp site.cpp environment_test.cpp
           trace_test.cpp
   LIBRARIES test_support rfaas_settings
   NEEDS probing rfaas_cli

@@ -110,8 +110,8 @@ TEST_F(Operating, CancellingEndsALeaseOnAllItsNodesAndTellsItsClientWhoDidIt) {
   const Finished cancelled = command({"cancel", leases(1).at(0).at("lease").substr(0, 12)});
   EXPECT_THAT(cancelled.output, HasSubstr("stuck of")) << cancelled.errors;
 
-  const std::string by = fmt::format("cancelled by {}@{}, with the key of owner",
-                                     base::user_name(), base::host_name());
+  const std::string by = fmt::format("cancelled by {}@{}, with the key of owner", base::user_name(),
+                                     base::host_name());
   calls.push_back(lease.function("hang").async({}, {}));
   for (Future& call : calls) EXPECT_TRUE(fails_with(std::move(call), ErrorCode::LeaseEnded, {by}));
   EXPECT_TRUE(fails_with([&] { lease.resize(4); }, ErrorCode::LeaseEnded, {by}));

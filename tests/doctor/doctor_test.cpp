@@ -50,7 +50,7 @@ TEST_F(Doctor, FindsAKeyThatIsExposedDamagedOrMissing) {
   fs::permissions(home / "key", fs::perms::others_read, fs::perm_options::add);
   const Finished doctor = run({program("rfaas"), "doctor", "--key-file", home / "key"});
   EXPECT_EQ(doctor.status, 1);
-  EXPECT_THAT(doctor.output, ContainsRegex("broken +key: .*0604.*\n +to mend it: run chmod 600"));
+  EXPECT_THAT(doctor.output, ContainsRegex("broken +key: .*0604.*\n +to fix it: run chmod 600"));
 
   fs::permissions(home.write("key", "nonsense"), fs::perms::owner_read);
   EXPECT_THAT(examine(1, {"--key-file", home / "key"}), HasSubstr("is not an rFaaS key"));

@@ -29,7 +29,7 @@ class Card : public testing::Test {
   rdmalib::Settings settings;
 };
 
-TEST_F(Card, ThatWorksNeedsNoMending) {
+TEST_F(Card, ThatWorksNeedsNoFix) {
   EXPECT_THAT(found(Status::Ok), HasSubstr("mlx5_0 has the address 192.0.2.1 on ib0"));
   EXPECT_EQ(found(Status::Warning) + found(Status::Broken, true), "");
 }

@@ -35,13 +35,13 @@ Model::Model(std::uint64_t seed, Faults faults)
     }
   }
   scheduler_.reserve(static_cast<unsigned>(workers_.size()));
-  for (Executor& executor : executors_) start(executor);
+  for (ModelExecutor& executor : executors_) start(executor);
   scheduler_.resize(static_cast<unsigned>(workers_.size()));
 }
 
 void Model::step() {
   const std::size_t dice = below(1000);
-  Executor& executor = executors_[below(executors_.size())];
+  ModelExecutor& executor = executors_[below(executors_.size())];
   if (dice < 100) {
     for (std::size_t burst = one_in(20) ? 20 : 1; burst > 0 && pending_ < 60; --burst) submit();
   } else if (dice < 115 && faults_.aborts) {
@@ -70,7 +70,7 @@ void Model::drain() {
 
 Model::Offer Model::offer(unsigned index, Call& call) {
   auto& tracked = static_cast<Tracked&>(call);
-  Worker& worker = workers_[index];
+  ModelWorker& worker = workers_[index];
   require(tracked.ends == 0, "a call that has ended is not sent");
   require(!call.names_worker() || call.terms.worker == index, "a call goes to the worker it names");
   require(call.names_worker() || index < scheduler_.size(), "a leaving worker gets no new calls");
@@ -96,7 +96,7 @@ bool Model::cancel_preparation(Call& call) {
 }
 
 void Model::withdraw(unsigned index, std::uint64_t first, std::uint64_t last) {
-  const Worker& worker = workers_[index];
+  const ModelWorker& worker = workers_[index];
   executors_[worker.executor].asked.push_back({worker.place, first, last});
 }
 
@@ -123,8 +123,8 @@ void Model::end(Call& call) {
   auto& tracked = static_cast<Tracked&>(call);
   require(++tracked.ends == 1, "a call ends once");
   require(std::ranges::count(preparing_, &tracked) == 0, "a call does not end while it is copied");
-  for (const Worker& worker : workers_) {
-    const Executor& executor = executors_[worker.executor];
+  for (const ModelWorker& worker : workers_) {
+    const ModelExecutor& executor = executors_[worker.executor];
     const bool can_touch = executor.shares_memory ? !executor.death : executor.connected;
     for (std::size_t i = worker.finished; i < worker.requests.size() && can_touch; ++i) {
       require(worker.requests[i].call != &tracked || worker.requests[i].skip,
@@ -206,7 +206,7 @@ void Model::retire_workers() {
 
 void Model::make_progress() {
   const auto index = static_cast<unsigned>(below(workers_.size()));
-  Executor& executor = executors_[workers_[index].executor];
+  ModelExecutor& executor = executors_[workers_[index].executor];
   switch (below(12)) {
     case 0:
       finish_preparing();
@@ -242,8 +242,8 @@ void Model::finish_preparing() {
 }
 
 /// Starts or finishes one call. A worker carries on behind a cut link.
-void Model::run(Worker& worker) {
-  Executor& executor = executors_[worker.executor];
+void Model::run(ModelWorker& worker) {
+  ModelExecutor& executor = executors_[worker.executor];
   if (executor.death || worker.finished == worker.requests.size()) return;
   const Request& request = worker.requests[worker.finished];
   Tracked& call = *request.call;
@@ -263,8 +263,8 @@ void Model::run(Worker& worker) {
 }
 
 void Model::deliver_reply(unsigned index) {
-  Worker& worker = workers_[index];
-  const Executor& executor = executors_[worker.executor];
+  ModelWorker& worker = workers_[index];
+  const ModelExecutor& executor = executors_[worker.executor];
   if (worker.finished == 0 || !executor.reachable || !executor.connected) return;
   const Request request = worker.requests.front();
   worker.requests.pop_front();
@@ -275,11 +275,11 @@ void Model::deliver_reply(unsigned index) {
   scheduler_.unblock(index);
 }
 
-void Model::answer_withdrawal(Executor& executor) {
+void Model::answer_withdrawal(ModelExecutor& executor) {
   if (executor.asked.empty() || executor.death || !executor.reachable) return;
   wire::Withdrawal calls = executor.asked.front();
   executor.asked.pop_front();
-  Worker& worker = workers_[executor.workers[calls.worker]];
+  ModelWorker& worker = workers_[executor.workers[calls.worker]];
   for (Request& request : worker.requests) {
     if (request.number < calls.first || request.number > calls.last) continue;
     request.skip = request.skip || request.number > worker.progress.call();
@@ -289,7 +289,7 @@ void Model::answer_withdrawal(Executor& executor) {
   executor.answers.push_back(calls);
 }
 
-void Model::deliver_answer(Executor& executor) {
+void Model::deliver_answer(ModelExecutor& executor) {
   if (executor.answers.empty() || !executor.reachable || !executor.connected) return;
   const wire::Withdrawal answer = executor.answers.front();
   executor.answers.pop_front();
@@ -312,12 +312,12 @@ void Model::pass_time(base::Clock::duration time) {
 
 // --- Executors.
 
-void Model::start(Executor& executor) {
+void Model::start(ModelExecutor& executor) {
   executor = {.workers = executor.workers, .shares_memory = one_in(2)};
   executor.recovery.emplace("n1", executor.shares_memory, peer_timeout);
   executor.recovery->on_open();
   for (const unsigned index : executor.workers) {
-    Worker& worker = workers_[index];
+    ModelWorker& worker = workers_[index];
     worker.requests.clear();
     worker.finished = worker.answered = 0;
     worker.progress = {};
@@ -327,7 +327,7 @@ void Model::start(Executor& executor) {
   }
 }
 
-void Model::kill(Executor& executor, const Worker* culprit) {
+void Model::kill(ModelExecutor& executor, const ModelWorker* culprit) {
   if (executor.death) return;
   wire::ExecutorEnded report{.signal = culprit != nullptr ? SIGSEGV : unsigned{SIGKILL}};
   if (culprit != nullptr) {
@@ -341,7 +341,7 @@ void Model::kill(Executor& executor, const Worker* culprit) {
 }
 
 /// One event or one action.
-void Model::recover(Executor& executor) {
+void Model::recover(ModelExecutor& executor) {
   Recovery& recovery = *executor.recovery;
   if (recovery.phase() == Recovery::Phase::Ended) {
     start(executor);
@@ -371,7 +371,7 @@ void Model::recover(Executor& executor) {
     if (action == Recovery::Action::Disconnect) scheduler_.disconnected(index);
     if (action != Recovery::Action::Resolve) continue;
     scheduler_.resolve(index, [&](const Call& call) {
-      const Worker& worker = workers_[index];
+      const ModelWorker& worker = workers_[index];
       Loss loss = recovery.post_mortem().judge(call, worker.place, worker.answered);
       ++seen_[loss.has_started() ? "lost" : "moved for free"];
       return loss;

@@ -52,7 +52,7 @@ class Model final : private Scheduler::Driver {
   };
 
   /// The first `finished` of its requests have a reply on the way.
-  struct Worker {
+  struct ModelWorker {
     unsigned executor = 0;
     std::uint32_t place = 0;
     bool retired = false;
@@ -63,7 +63,7 @@ class Model final : private Scheduler::Driver {
     std::uint64_t last_named = 0;  // The sequence of the latest call that named it and ran.
   };
 
-  struct Executor {
+  struct ModelExecutor {
     std::vector<unsigned> workers;
     std::optional<ExecutorRecovery> recovery{};
     bool shares_memory = false;
@@ -92,16 +92,16 @@ class Model final : private Scheduler::Driver {
   // What happens by itself.
   void make_progress();
   void finish_preparing();
-  void run(Worker& worker);
+  void run(ModelWorker& worker);
   void deliver_reply(unsigned index);
-  void answer_withdrawal(Executor& executor);
-  void deliver_answer(Executor& executor);
+  void answer_withdrawal(ModelExecutor& executor);
+  void deliver_answer(ModelExecutor& executor);
   void pass_time(base::Clock::duration time);
   void retire_workers();
 
-  void start(Executor& executor);
-  void kill(Executor& executor, const Worker* culprit);
-  void recover(Executor& executor);
+  void start(ModelExecutor& executor);
+  void kill(ModelExecutor& executor, const ModelWorker* culprit);
+  void recover(ModelExecutor& executor);
   void check_idle_workers();
 
   std::size_t below(std::size_t bound) { return random_() % bound; }
@@ -116,8 +116,8 @@ class Model final : private Scheduler::Driver {
   std::deque<Tracked> calls_;
   std::size_t pending_ = 0;
   std::vector<Tracked*> preparing_;
-  std::vector<Worker> workers_;
-  std::vector<Executor> executors_;
+  std::vector<ModelWorker> workers_;
+  std::vector<ModelExecutor> executors_;
   std::map<std::string, unsigned> seen_;
   Scheduler scheduler_;
 };

@@ -21,12 +21,12 @@ TEST(Capacities, FreePlusLeasedAlwaysEqualsTheTotal) {
   const auto below = [&random](std::size_t limit) {
     return static_cast<std::uint32_t>(random() % limit);
   };
-  std::vector<Allotment> leased;
+  std::vector<Allocation> leased;
   std::uint32_t free_cores = 16;
   std::uint64_t free_memory = 1000;
   for (int step = 0; step < 5000; ++step) {
     const std::uint32_t least = 1 + below(5);
-    const Demand demand{least + below(4), least, 1 + below(150)};
+    const ShareDemand demand{least + below(4), least, 1 + below(150)};
     const auto fits = std::min<std::uint64_t>(free_cores, free_memory / demand.memory_mib_per_core);
     if (!leased.empty() && below(2) == 0) {
       std::swap(leased[below(leased.size())], leased.back());
@@ -49,7 +49,7 @@ TEST(Capacities, FreePlusLeasedAlwaysEqualsTheTotal) {
 
 TEST(Capacities, RefuseNonsenseAndSizesThatWouldWrap) {
   Capacity capacity(4, 1000);
-  const auto refuses = [&](Demand demand, ErrorCode code) {
+  const auto refuses = [&](ShareDemand demand, ErrorCode code) {
     return throws([&] { capacity.take("a", demand, 0); }, code, "cores");
   };
   EXPECT_TRUE(refuses({0}, ErrorCode::InvalidArgument));

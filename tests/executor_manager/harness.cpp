@@ -4,9 +4,9 @@
 
 #include <csignal>
 
+#include "base/os/kernel_files.hpp"
 #include "common/control/address.hpp"
 #include "common/control/digest.hpp"
-#include "base/os/kernel_files.hpp"
 #include "tests/support/folder.hpp"
 
 namespace rfaas::node::test {
@@ -73,7 +73,8 @@ wire::FileEntry library_entry(base::Bytes library) {
 }
 
 std::string name_of(pid_t process) {
-  return std::string(base::line_after(base::read_text(fmt::format("/proc/{}/status", process)), "Name:\t"));
+  return std::string(
+      base::line_after(base::read_text(fmt::format("/proc/{}/status", process)), "Name:\t"));
 }
 
 testing::AssertionResult contains(std::string_view text, std::string_view words) {

@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "base/os/kernel_files.hpp"
-#include "base/os/kernel_files.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "tests/executor_manager/harness.hpp"
 
@@ -278,7 +277,7 @@ TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
         fs::directory_iterator(fmt::format("/proc/{}/task", descendants("executor").at(0))),
         [](const fs::path& thread) {
           return base::parse_cpu_list(base::line_after(base::read_text(thread / "status"),
-                                                           "Cpus_allowed_list:")) != allowed_cpus();
+                                                       "Cpus_allowed_list:")) != allowed_cpus();
         });
   };
   const wire::Id unpinned = client->lease().share;

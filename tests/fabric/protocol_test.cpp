@@ -30,17 +30,17 @@ struct Sender {
       fi_cq_msg_entry entry{};
       if (fi_cq_read(port.completions(), &entry, 1) == 1) {
         const auto* context = static_cast<const fabric::Context*>(entry.op_context);
-        if (context->seat != fabric::Context::receive) queue.complete(context->index);
+        if (context->attachment != fabric::Context::receive) queue.complete(context->index);
       }
       return queue.completed(ticket);
     });
   }
 
-  void set_peer(base::Bytes name) const { place.seat->peer = port.add_peer(name); }
+  void set_peer(base::Bytes name) const { place.attachment->peer = port.add_peer(name); }
 
-  fabric::PortSeat place = open_port({"net", "lo"});
+  fabric::PortAttachment place = open_port({"net", "lo"});
   fabric::Port& port = *place.port;
-  fabric::SendQueue queue{port, *place.seat};
+  fabric::SendQueue queue{port, *place.attachment};
 };
 
 /// A real listener's end, and a peer that has shown the token and then follows a script.
@@ -52,7 +52,7 @@ class ScriptedPeer : public testing::Test {
     auto accepted = std::async(std::launch::async, [&] { return door->accept(token, deadline); });
     socket = tcp::dial_listener(door->endpoint(), token, deadline, {});
     side.emplace(socket.get());
-    side->send_address({peer_.place.seat->secret, peer_.port.name()});
+    side->send_address({peer_.place.attachment->secret, peer_.port.name()});
     side->await(deadline, [&] { return side->peer().address.has_value(); });
     peer_.set_peer(side->peer().address->name);
     secret = side->peer().address->secret;
@@ -195,15 +195,15 @@ TEST_P(EachKindOfProvider, AWriteThatIsUnderWayStopsWhenItsTargetCloses) {
   const Buffer from(*pair.client, 32 << 20, 1);
   const Buffer to(*pair.server, 32 << 20, 2);
   const Ticket ticket = pair.client->write(from.whole(), pair.share(*pair.server, to), nullptr);
-  const auto landed = [&](std::size_t at) {
+  const auto arrived = [&](std::size_t at) {
     return same(to.bytes.subspan(at, 8), from.bytes.subspan(at, 8));
   };
   eventually([&] {
     pair.client->completed(ticket);
     pair.server->poll();
-    return landed(0);
+    return arrived(0);
   });
-  ASSERT_FALSE(landed(to.bytes.size() - 8));
+  ASSERT_FALSE(arrived(to.bytes.size() - 8));
   pair.server.reset();
   fill(to.bytes, 2);
   EXPECT_EQ(await_failure(*pair.client).cause(), Cause::Disconnected);

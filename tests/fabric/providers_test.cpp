@@ -63,12 +63,12 @@ TEST(Choosing, ACallerThatWantsAnotherProviderIsToldSoAndTheNextGetsIn) {
 
 TEST(Choosing, OrderIsUsedOnlyWhereItIsGrantedForDataToo) {
   const fabric::Info info = fabric::choose_provider({"tcp", "lo"}, loopback_ip);
-  EXPECT_TRUE(fabric::Terms(*info).writes_keep_order);
+  EXPECT_TRUE(fabric::Capabilities(*info).writes_keep_order);
   info->ep_attr->max_order_waw_size = 4096;
-  EXPECT_FALSE(fabric::Terms(*info).writes_keep_order);
+  EXPECT_FALSE(fabric::Capabilities(*info).writes_keep_order);
   info->ep_attr->max_order_waw_size = SIZE_MAX;
   info->tx_attr->msg_order &= ~FI_ORDER_SAW;
-  EXPECT_FALSE(fabric::Terms(*info).writes_keep_order);
+  EXPECT_FALSE(fabric::Capabilities(*info).writes_keep_order);
 }
 
 TEST(Loading, AProcessKeepsItsSignalsAndLeavesNoFileWhenTheyEndIt) {
@@ -97,7 +97,7 @@ TEST(StrictProvider, AbortsACallerThatBreaksARule) {
   const fabric::Port& other = *places[1].port;
   fabric::Context context{};
   std::array<iovec, 4> vectors{};
-  vectors.fill({places[0].seat->send_slots, 4000});
+  vectors.fill({places[0].attachment->send_slots, 4000});
   std::array<void*, 4> descriptors{};
   descriptors.fill(port.slots_descriptor());
   const auto receive = [&](const fabric::Port& on, void** described, std::size_t count) {

@@ -17,8 +17,8 @@ inline std::unique_ptr<Listener> fabric_listener(const fabric::Choice& choice) {
   return listen(TransportKind::Fabric, loopback_ip, options_for(choice));
 }
 
-inline fabric::PortSeat open_port(const fabric::Choice& choice) {
-  return fabric::PortSeat::find(fabric::FabricDomain::of(choice, loopback_ip), {});
+inline fabric::PortAttachment open_port(const fabric::Choice& choice) {
+  return fabric::PortAttachment::find(fabric::FabricDomain::of(choice, loopback_ip), {});
 }
 
 }  // namespace rdmalib::test

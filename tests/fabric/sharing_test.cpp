@@ -130,7 +130,7 @@ TEST_P(SharedEndpoint, AbandoningOneStopsAWriteUnderWayAndEndsItsGroupAlone) {
 }
 
 TEST(ScarceEndpoints, RunningOutOfThemIsNotBlamedOnMemoryAlone) {
-  std::vector<fabric::PortSeat> places;
+  std::vector<fabric::PortAttachment> places;
   EXPECT_THAT(
       [&] {
         while (places.size() < 100) places.push_back(open_port({"strict", "least"}));

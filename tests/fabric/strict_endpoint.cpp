@@ -122,7 +122,7 @@ ssize_t hold(fid_ep* face, std::uint64_t kind, const fi_msg_rma* transfer, std::
   auto& endpoint = *static_cast<Endpoint*>(face);
   demand((flags & (FI_REMOTE_CQ_DATA | FI_FENCE)) == 0, "there is no completion data and no fence");
   demand(kind == FI_READ || (flags & FI_DELIVERY_COMPLETE) != 0,
-         "with no order, only FI_DELIVERY_COMPLETE tells that a write has landed");
+         "with no order, only FI_DELIVERY_COMPLETE tells that a write has arrived");
   return begin(endpoint, kind, transfer->msg_iov, transfer->desc, transfer->iov_count,
                transfer->context, [&](Operation& operation, std::size_t size) {
                  demand(transfer->rma_iov_count == 1 && transfer->rma_iov->len == size,

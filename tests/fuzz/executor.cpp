@@ -75,7 +75,7 @@ void check_request(const wire::Request& head, const executor::CheckedRequest& pa
   for (const executor::Part& part : parsed.input()) {
     require(part.source != wire::Source::Inline ||
                 base::fits(static_cast<std::uint64_t>(part.bytes - body.data()), part.size,
-                              body.size()),
+                           body.size()),
             "inline bytes lie in the body");
     require(part.source != wire::Source::Written || part.size <= wire::input_buffer_size,
             "written bytes lie in the input buffer");

@@ -44,7 +44,7 @@ class IdleDriver final : public detail::Planner::Driver {
   void connect(detail::GraphWorker& /*worker*/) override {}
   void stop_executor(detail::GraphWorker& /*worker*/) override {}
   void vacated(detail::GraphWorker& /*worker*/) override {}
-  void lift_fence(unsigned /*worker*/, std::uint64_t /*sequence*/) override {}
+  void remove_fence(unsigned /*worker*/, std::uint64_t /*sequence*/) override {}
   bool has_slow_call(unsigned /*worker*/) override { return false; }
   void sent_stateful(unsigned /*worker*/) override {}
   void ended(const detail::Task& /*task*/, const wire::ReportRecord* /*report*/) override {}

@@ -4,6 +4,8 @@
 
 #include <stdexcept>
 
+#include "base/os/kernel_files.hpp"
+#include "base/text.hpp"
 #include "common/control/ids.hpp"
 #include "common/control/keyring.hpp"
 #include "common/reports/cluster_reports.hpp"
@@ -13,8 +15,6 @@
 #include "common/settings/executors_database.hpp"
 #include "common/settings/json.hpp"
 #include "common/settings/resource_manager.hpp"
-#include "base/os/kernel_files.hpp"
-#include "base/text.hpp"
 #include "server/executor_manager/cluster/journal.hpp"
 #include "server/executor_manager/machine.hpp"
 #include "server/resource_manager/http_api.hpp"

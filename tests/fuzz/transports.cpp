@@ -67,8 +67,8 @@ bool shm_offer(base::Bytes input) {
 /// The words of a ring: its armings, its news, and then the stamps of its slots, round and round.
 bool shm_ring(base::Bytes input) {
   const ShmPair pair;
-  const base::Mapping shared =
-      base::Mapping::shared(pair.near_end.ring_file.get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
+  const base::Mapping shared = base::Mapping::shared(pair.near_end.ring_file.get(),
+                                                     sizeof(shm::Ring), PROT_READ | PROT_WRITE);
   auto& ring = *reinterpret_cast<shm::Ring*>(shared.data());
   ring.armings = take_number<std::uint64_t>(input);
   ring.news = take_number<std::uint64_t>(input);

@@ -75,7 +75,7 @@ bool argument_list(Bytes input) {
   for (const rfaas_argument& argument : arguments) {
     const auto holds = [&](Bytes block) {
       return base::fits(base::address_of(argument.data) - base::address_of(block.data()),
-                           argument.size, block.size());
+                        argument.size, block.size());
     };
     require(argument.size == 0 || std::ranges::any_of(blocks, holds),
             "an argument lies in one block");

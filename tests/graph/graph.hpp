@@ -35,7 +35,7 @@ inline pid_t process_of(const Lease& lease, unsigned worker) {
   return static_cast<pid_t>(TASK(lease, locate).with({.worker = worker})({}).process);
 }
 
-/// Returns once the worker has started anew.
+/// Returns once the worker has restarted.
 inline void kill_worker(const Lease& lease, unsigned worker) {
   const pid_t old = process_of(lease, worker);
   ASSERT_EQ(::kill(old, SIGKILL), 0);

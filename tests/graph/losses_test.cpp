@@ -26,7 +26,7 @@ TEST_P(EndToEnd, AValueThatWentWithItsWorkerIsMadeAgainOrIsAnError) {
   EXPECT_TRUE(ref_fails_with(plus.submit(lost, 1), ErrorCode::DataLost));
 }
 
-TEST_P(EndToEnd, LossOfAResultThatCameFromStateIsNotMendedInSilence) {
+TEST_P(EndToEnd, LossOfAResultThatCameFromStateIsNotRecoveredInSilence) {
   const Lease lease = lease_of("tasks");
   const auto note = TASK(lease, note).with({.worker = 0, .retries = 3});
   Ref<Numbers> journal;

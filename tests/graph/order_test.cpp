@@ -71,7 +71,7 @@ TEST_P(EndToEnd, OrderPutsTheRestoringOfStateBeforeTasksThatNeedIt) {
   EXPECT_EQ(note.submit(7).get(), Numbers{7});
   kill_worker(lease, 0);
   EXPECT_TRUE(ref_fails_with(note.submit(8), ErrorCode::StateLost, {"note", "worker 0"}));
-  EXPECT_TRUE(log.gets(LogLevel::Warning, "worker 0 has started anew"));
+  EXPECT_TRUE(log.gets(LogLevel::Warning, "worker 0 has restarted"));
 
   // The callback needs a value that is itself lost with the worker.
   const Ref<Numbers> seed =

@@ -17,7 +17,7 @@ struct StreamEnd {
 
   void add(std::string body) {
     base::copy_bytes(stream.add({.size = static_cast<std::uint32_t>(body.size())}),
-                        std::as_bytes(std::span(body)).data(), body.size());
+                     std::as_bytes(std::span(body)).data(), body.size());
     sent.push_back(std::move(body));
   }
 

@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
+#include "base/os/mapping.hpp"
 #include "rdmalib/buffer.hpp"
 #include "rdmalib/memory/interval_index.hpp"
-#include "base/os/mapping.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -65,9 +65,11 @@ TEST(Pin, OfAReadOnlyMappedFileCanOnlyBeSent) {
 
 TEST(Pin, RefusesWhatIsNotThere) {
   const base::Descriptor file = base::sealed_memory_file("short", base::page_size());
-  const base::Mapping too_long = base::Mapping::shared(file.get(), 2 * base::page_size(), PROT_READ);
+  const base::Mapping too_long =
+      base::Mapping::shared(file.get(), 2 * base::page_size(), PROT_READ);
   using Refused = std::invalid_argument;
-  EXPECT_TRUE(throws_saying<Refused>([&] { return Pin(base::Bytes(too_long.bytes())); }, {"of a file"}));
+  EXPECT_TRUE(
+      throws_saying<Refused>([&] { return Pin(base::Bytes(too_long.bytes())); }, {"of a file"}));
   EXPECT_TRUE(throws_saying<Refused>([] { return Pin(nullptr, 8); }, {"mapped"}));
   EXPECT_TRUE(throws_saying<Refused>([] { return Pin(top_of_stack(1).data(), 2); }, {"mapped"}));
   EXPECT_TRUE(throws_saying<Refused>([&] { return Pin(&file, SIZE_MAX); }, {"address space"}));
@@ -96,7 +98,8 @@ TEST(Pin, OverlappingOnesAgreeWithASearchOfThemAll) {
   std::vector<std::byte> memory(2000);
   std::mt19937_64 random(1);
   const auto some_bytes = [&](std::size_t longest) {
-    return base::Bytes(memory).subspan(random() % (memory.size() - longest), 1 + random() % longest);
+    return base::Bytes(memory).subspan(random() % (memory.size() - longest),
+                                       1 + random() % longest);
   };
   std::vector<std::pair<Pin, Access>> pins(60);
   for (int i = 0; i < 20'000; ++i) {

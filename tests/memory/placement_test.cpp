@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/buffer.hpp"
 #include "base/os/mapping.hpp"
+#include "rdmalib/buffer.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -31,8 +31,10 @@ TEST(Placement, ByDefaultNoPageExistsUntilItIsUsed) {
 
 TEST(Placement, TouchingBringsInEveryPageOfEverySegment) {
   const MemoryPool pool({.initial_size = placed_size, .placement = Placement::Touch});
-  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / base::page_size());
-  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size), placed_size / base::page_size());
+  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size),
+            placed_size / base::page_size());
+  EXPECT_EQ(resident_pages(pool.allocate(placed_size), placed_size),
+            placed_size / base::page_size());
 }
 
 TEST(Placement, BindingWritesNothing) {
@@ -87,7 +89,8 @@ class PlacementInGuest : public testing::TestWithParam<unsigned> {
   /// Asks the kernel where each page is, and expects the same answer for all.
   static void expect_on(unsigned node, const Buffer<char>& buffer) {
     std::vector<const void*> pages;
-    for (std::size_t at = 0; at < buffer.size(); at += base::page_size()) pages.push_back(&buffer[at]);
+    for (std::size_t at = 0; at < buffer.size(); at += base::page_size())
+      pages.push_back(&buffer[at]);
     std::vector<int> nodes(pages.size(), -1);
     ASSERT_EQ(::syscall(SYS_move_pages, 0, pages.size(), pages.data(), nullptr, nodes.data(), 0),
               0);

@@ -4,8 +4,8 @@
 #include <thread>
 #include <vector>
 
-#include "rdmalib/memory/free_space.hpp"
 #include "base/os/mapping.hpp"
+#include "rdmalib/memory/free_space.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {

@@ -7,10 +7,10 @@
 #include <system_error>
 #include <vector>
 
-#include "rdmalib/memory/sizing.hpp"
 #include "base/os/kernel.hpp"
 #include "base/os/mapping.hpp"
 #include "base/text.hpp"
+#include "rdmalib/memory/sizing.hpp"
 #include "tests/memory/support.hpp"
 
 namespace rdmalib::test {
@@ -209,9 +209,9 @@ TEST(PoolGrowth, NeedsFewSegmentsForManyBlocks) {
 }
 
 TEST(PoolGrowth, StaysWithinEightMebibytesOfLockedMemoryForSevenOfData) {
-  const PoolOptions options = settle({.initial_size = mib});
+  const PoolOptions options = with_defaults({.initial_size = mib});
   for (const std::size_t size : {std::size_t{64}, 4 * kib, 100 * kib, mib}) {
-    Holdings held{.bytes = mib, .segments = 1};
+    PoolUsage held{.bytes = mib, .segments = 1};
     for (std::size_t blocks = mib / size; blocks * size < 7 * mib; ++held.segments) {
       const std::size_t next = next_segment_size({size, 64, 0}, held, options, 8 * mib);
       held.bytes += next;
@@ -353,7 +353,8 @@ TEST(ParseSize, ReadsEverySpelling) {
 TEST(ParseSize, RefusesAnythingElse) {
   for (const char* text : {"", "k", "-1", "+1", " 1", "1 ", "1.5M", "0x", "0x1k", "1x", "1kk",
                            "1iB", "18446744073709551616", "16777216T"}) {
-    EXPECT_TRUE(throws_saying<std::invalid_argument>([&] { return base::parse_size(text); }, {text}));
+    EXPECT_TRUE(
+        throws_saying<std::invalid_argument>([&] { return base::parse_size(text); }, {text}));
   }
 }
 

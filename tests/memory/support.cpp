@@ -57,7 +57,8 @@ class CountedRegion : public Region {
 std::unique_ptr<Region> CountingDomain::register_memory(const Memory& memory) {
   ++requests;
   if (needs_file && memory.file < 0) return nullptr;
-  if (!base::fits(live_bytes, memory.bytes.size(), lockable)) throw OutOfMemory("too much is pinned");
+  if (!base::fits(live_bytes, memory.bytes.size(), lockable))
+    throw OutOfMemory("too much is pinned");
   return std::make_unique<CountedRegion>(memory, *this);
 }
 
@@ -71,9 +72,10 @@ std::size_t heap_allocations() { return news; }
 
 std::size_t resident_pages(const void* start, std::size_t size) {
   const std::size_t lead = base::address_of(start) % base::page_size();
-  std::vector<unsigned char> pages(base::round_up(lead + size, base::page_size()) / base::page_size());
-  if (::mincore(reinterpret_cast<void*>(base::address_of(start) - lead), lead + size, pages.data()) !=
-      0) {
+  std::vector<unsigned char> pages(base::round_up(lead + size, base::page_size()) /
+                                   base::page_size());
+  if (::mincore(reinterpret_cast<void*>(base::address_of(start) - lead), lead + size,
+                pages.data()) != 0) {
     base::throw_errno("ask which pages are resident");
   }
   return static_cast<std::size_t>(std::ranges::count_if(pages, [](auto page) { return page & 1; }));

@@ -10,7 +10,7 @@
 #include <csignal>
 
 #include "common/control/digest.hpp"
-#include "server/executor_manager/cluster/outbox.hpp"
+#include "server/executor_manager/cluster/usage_outbox.hpp"
 #include "server/resource_manager/usage_database.hpp"
 #include "tests/resource_manager/ids.hpp"
 #include "tests/support/folder.hpp"
@@ -112,9 +112,9 @@ TEST(Migration, AJournalOfTheFirstReleaseIsTakenOverWholeAfterAKillAtAnyLength) 
       const rlimit none{};
       ::setrlimit(RLIMIT_CORE, &none);
       ::setrlimit(RLIMIT_FSIZE, &limit);
-      const Outbox adopting(folder.path());
+      const UsageOutbox adopting(folder.path());
     });
-    const auto shares = Outbox(folder.path()).batch(std::nullopt, 10);
+    const auto shares = UsageOutbox(folder.path()).batch(std::nullopt, 10);
     ASSERT_EQ(shares.size(), 5) << length;
     EXPECT_EQ(std::tuple(shares[4].tenant, shares[4].state, shares[4].usage.calls,
                          shares[4].usage.hot_polling_time),

@@ -5,7 +5,7 @@
 #include <deque>
 #include <random>
 
-#include "server/resource_manager/scheduler.hpp"
+#include "server/resource_manager/lease_scheduler.hpp"
 #include "tests/resource_manager/ids.hpp"
 
 namespace rfaas::cluster {
@@ -94,7 +94,7 @@ class Model {
       for (const auto& [name, node] : nodes_) busy |= !node.to_node.empty();
     }
     for (const auto& [name, node] : nodes_) {
-      const Node* known = ledger_->find(name);
+      const NodeRecord* known = ledger_->find(name);
       ASSERT_EQ(known != nullptr, node.linked);
       if (known == nullptr) continue;
       ASSERT_EQ(known->free(), node.draining ? Room{} : node.free());
@@ -141,7 +141,7 @@ class Model {
     open_[scheduler_->submit(place, tenant ? "ada" : "owner", tenant ? 10 : 0, now_)] = place;
   }
 
-  void answered(Scheduler::Ticket ticket, const Scheduler::Answer& answer) {
+  void answered(LeaseScheduler::Ticket ticket, const LeaseScheduler::Answer& answer) {
     const auto request = open_.extract(ticket);
     ASSERT_TRUE(request) << "answered twice, or after it was abandoned";
     if (std::holds_alternative<Error>(answer)) return;
@@ -224,7 +224,7 @@ class Model {
       node.draining = true;
       if (node.linked) node.to_manager.emplace_back([this, name] { ledger_->drain(name); });
     } else if (dice < 12 && !open_.empty()) {
-      const Scheduler::Ticket ticket = any_of(open_).first;
+      const LeaseScheduler::Ticket ticket = any_of(open_).first;
       open_.erase(ticket);
       scheduler_->abandon(ticket);
     } else if (!node.linked) {
@@ -265,24 +265,24 @@ class Model {
           report(name, node, {.share = id, .state = ShareState::Expired});
       });
     };
-    scheduler_.emplace(
-        ledger_.emplace(),
-        Scheduler::Effects{[this] { return test::id(++ids_); }, send_reserve, send_withdraw,
+    scheduler_.emplace(ledger_.emplace(),
+                       LeaseScheduler::Effects{
+                           [this] { return test::id(++ids_); }, send_reserve, send_withdraw,
                            [this](auto ticket, const auto& answer) { answered(ticket, answer); }},
-        Scheduler::Limits{});
+                       LeaseScheduler::Limits{});
   }
 
   std::mt19937 random_;
   bool database_clients_;
-  Scheduler::Time now_;
+  LeaseScheduler::Time now_;
   std::uint64_t ids_ = 0;
   int granted_ = 0;
   std::map<std::string, ModelNode> nodes_;
-  std::map<Scheduler::Ticket, wire::Place> open_;
+  std::map<LeaseScheduler::Ticket, wire::Place> open_;
   std::set<wire::Id> ever_reserved_;
   std::set<wire::Id> claimable_;
   std::optional<Ledger> ledger_;
-  std::optional<Scheduler> scheduler_;
+  std::optional<LeaseScheduler> scheduler_;
 };
 
 void run_model(bool database_clients) {

@@ -1,4 +1,4 @@
-#include "server/resource_manager/scheduler.hpp"
+#include "server/resource_manager/lease_scheduler.hpp"
 
 #include <gmock/gmock.h>
 
@@ -14,26 +14,26 @@ using namespace std::chrono_literals;
 using test::digest;
 using test::id;
 using testing::HasSubstr;
-using Ticket = Scheduler::Ticket;
+using Ticket = LeaseScheduler::Ticket;
 
 class Scheduling : public testing::Test {
  protected:
   void add(const std::string& name, wire::Join join, Room limit = {}) {
     if (join.memory_mib == 0) join.memory_mib = join.cores * 100;
     ledger.add(name, {name, 1}, join, limit);
-    settle();
+    run_until_idle();
   }
   void add(const std::string& name, std::uint32_t cores) { add(name, {.cores = cores}); }
 
   Ticket ask(const wire::Place& place, const std::string& tenant = "owner",
              std::uint32_t quota = 0) {
     const Ticket ticket = scheduler.submit(place, tenant, quota, now);
-    settle();
+    run_until_idle();
     return ticket;
   }
 
   /// Lets the nodes answer.
-  void settle() {
+  void run_until_idle() {
     for (scheduler.advance(now); !asked.empty() && !nodes_are_slow; scheduler.advance(now)) {
       const auto [node, request] = asked.front();
       asked.pop_front();
@@ -46,13 +46,13 @@ class Scheduling : public testing::Test {
   }
   void pass(std::chrono::milliseconds time) {
     now += time;
-    settle();
+    run_until_idle();
   }
   void release(Ticket ticket) {
     for (const wire::Grant& grant : std::get<wire::Placed>(answers.at(ticket)).grants) {
       ledger.update(grant.node, {.share = grant.share, .state = wire::ShareState::Ended});
     }
-    settle();
+    run_until_idle();
   }
 
   /// Such as "a:2 b:1", "waiting", or an error's message.
@@ -72,15 +72,15 @@ class Scheduling : public testing::Test {
     return outcome(ticket);
   }
 
-  Scheduler::Time now;
+  LeaseScheduler::Time now;
   std::uint64_t ids = 0;
   std::deque<std::pair<std::string, wire::Reserve>> asked;
   std::vector<std::string> withdrawn_from;
   NodeNames refusing;
   bool nodes_are_slow = false;
-  std::map<Ticket, Scheduler::Answer> answers;
+  std::map<Ticket, LeaseScheduler::Answer> answers;
   Ledger ledger;
-  Scheduler scheduler{
+  LeaseScheduler scheduler{
       ledger,
       {[this] { return id(++ids); },
        [this](const std::string& node, const auto& request) { asked.emplace_back(node, request); },
@@ -157,7 +157,7 @@ TEST_F(Scheduling, TheLineMovesOnWhenARequestReachesItsDeadlineOrIsAbandoned) {
   pass(1ms);
   EXPECT_EQ(std::get<Error>(answers.at(timed)).code(), ErrorCode::NoCapacity);
   scheduler.abandon(abandoned);
-  settle();
+  run_until_idle();
   EXPECT_EQ(outcome(last), "a:1");
   EXPECT_FALSE(answers.contains(abandoned));
 }
@@ -245,7 +245,7 @@ TEST(Placement, AgreesWithLookingAtEveryNode) {
     const std::uint32_t cores = 1 + below(20);
     const Demand demand{cores, 1 + below(cores), below(8)};
     const NodeNames avoid{std::to_string(below(12))};
-    const auto usable = [&](const Node& node) -> std::uint64_t {
+    const auto usable = [&](const NodeRecord& node) -> std::uint64_t {
       const auto each =
           demand.memory_mib_per_core > 0 ? demand.memory_mib_per_core : node.fair_share();
       return avoid.contains(node.name)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/executor_manager/cluster/outbox.hpp"
+#include "server/executor_manager/cluster/usage_outbox.hpp"
 #include "server/resource_manager/usage_recorder.hpp"
 #include "tests/resource_manager/ids.hpp"
 #include "tests/support/folder.hpp"
@@ -161,20 +161,20 @@ std::vector<fs::path> files_in(const test::TemporaryFolder& folder) {
   return {fs::directory_iterator(folder.path()), {}};
 }
 
-TEST(Outbox, TheNextManagerTakesOverWhatWasNotAcknowledgedButNotFromALiveOne) {
+TEST(UsageOutbox, TheNextManagerTakesOverWhatWasNotAcknowledgedButNotFromALiveOne) {
   const test::TemporaryFolder folder;
   {
-    Outbox first(folder.path());
+    UsageOutbox first(folder.path());
     for (const std::uint64_t number : {1U, 2U, 3U})
       first.note(share(number, ShareState::Running, 1));
     first.note(share(1, ShareState::Ended, 2));
     first.note(share(2, ShareState::Ended, 2));
     first.acknowledge(id(1));
     first.acknowledge(id(3));
-    EXPECT_EQ(Outbox(folder.path()).unacknowledged(), 0U);
+    EXPECT_EQ(UsageOutbox(folder.path()).unacknowledged(), 0U);
   }
   {
-    Outbox next(folder.path());
+    UsageOutbox next(folder.path());
     const auto left = next.batch(std::nullopt, 10);
     ASSERT_EQ(left.size(), 2U);
     EXPECT_EQ(left[0].state, ShareState::Ended);
@@ -185,11 +185,11 @@ TEST(Outbox, TheNextManagerTakesOverWhatWasNotAcknowledgedButNotFromALiveOne) {
   EXPECT_TRUE(files_in(folder).empty());
 }
 
-TEST(Outbox, ADamagedEndCostsOnlyItsOwnEntryAndAnotherFormatIsLeftAlone) {
+TEST(UsageOutbox, ADamagedEndCostsOnlyItsOwnEntryAndAnotherFormatIsLeftAlone) {
   for (const bool torn : {true, false}) {
     const test::TemporaryFolder folder;
     {
-      Outbox first(folder.path());
+      UsageOutbox first(folder.path());
       first.note(share(1, ShareState::Ended, 1));
       first.note(share(2, ShareState::Ended, 1));
     }
@@ -197,14 +197,14 @@ TEST(Outbox, ADamagedEndCostsOnlyItsOwnEntryAndAnotherFormatIsLeftAlone) {
     const std::string bytes = test::read_file(folder / name);
     folder.write(name, bytes.substr(0, bytes.size() - 1) + (torn ? "" : "x"));
     folder.write("later.journal", "rfaas outbox 2\n");
-    EXPECT_EQ(Outbox(folder.path()).unacknowledged(), 1U);
+    EXPECT_EQ(UsageOutbox(folder.path()).unacknowledged(), 1U);
     EXPECT_EQ(test::read_file(folder / "later.journal"), "rfaas outbox 2\n");
   }
 }
 
-TEST(Outbox, TheJournalStaysSmallOverManyLeases) {
+TEST(UsageOutbox, TheJournalStaysSmallOverManyLeases) {
   const test::TemporaryFolder folder;
-  Outbox outbox(folder.path());
+  UsageOutbox outbox(folder.path());
   for (std::uint64_t number = 0; number < 5000; ++number) {
     outbox.note(share(number, ShareState::Ended, 1));
     if (number > 0) outbox.acknowledge(id(number));
@@ -214,16 +214,16 @@ TEST(Outbox, TheJournalStaysSmallOverManyLeases) {
   EXPECT_LT(fs::file_size(files_in(folder)[0]), 1000U);
 }
 
-TEST(Outbox, WithoutAUsableFolderItKeepsRecordsInMemoryUntilThereIsOne) {
+TEST(UsageOutbox, WithoutAUsableFolderItKeepsRecordsInMemoryUntilThereIsOne) {
   const test::TemporaryFolder scratch;
   const fs::path folder = scratch.write("in-the-way", "");
   {
-    Outbox outbox(folder);
+    UsageOutbox outbox(folder);
     outbox.note(share(1, ShareState::Ended, 1));
     fs::remove(folder);
     outbox.maintain();
   }
-  EXPECT_EQ(Outbox(folder).unacknowledged(), 1U);
+  EXPECT_EQ(UsageOutbox(folder).unacknowledged(), 1U);
 }
 
 }  // namespace

@@ -3,10 +3,10 @@
 #include <array>
 #include <fstream>
 
-#include "common/reports/cluster_reports.hpp"
-#include "common/program/command_line.hpp"
 #include "base/os/files.hpp"
+#include "common/program/command_line.hpp"
 #include "common/program/log.hpp"
+#include "common/reports/cluster_reports.hpp"
 #include "common/settings/json.hpp"
 #include "tests/support/folder.hpp"
 

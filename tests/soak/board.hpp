@@ -28,7 +28,7 @@ struct Step {
 };
 
 /// One client, and those that take its place when it is killed.
-struct Seat {
+struct ClientSlot {
   std::array<Step, threads_per_client> steps;
   std::atomic<Clock::time_point> held_until;  ///< The time before this is not the client's fault.
   std::atomic<std::uint64_t> leases;
@@ -38,7 +38,7 @@ struct Seat {
 /// zeros.
 struct Board {
   std::atomic<Phase> phase;
-  std::array<Seat, client_count> seats;
+  std::array<ClientSlot, client_count> slots;
 
   std::atomic<std::uint64_t> correct;
   std::array<std::atomic<std::uint64_t>, 256> errors;  ///< By their code.

@@ -9,7 +9,7 @@
 
 namespace rfaas::soak {
 
-Timed::Timed(const Seat& seat, Step& step, std::string_view name) : seat_(seat), step_(step) {
+Timed::Timed(const ClientSlot& slot, Step& step, std::string_view name) : slot_(slot), step_(step) {
   for (std::size_t i = 0; i < step.name.size(); ++i) {
     step.name[i].store(i < name.size() ? name[i] : '\0', std::memory_order_relaxed);
   }
@@ -26,7 +26,7 @@ Timed::~Timed() {
 
 Clock::duration Timed::elapsed() const {
   const Clock::time_point now = Clock::now();
-  return now - std::max(step_.since.load(), seat_.held_until.load());
+  return now - std::max(step_.since.load(), slot_.held_until.load());
 }
 
 void check_refusal(const Error& error) {
@@ -39,11 +39,11 @@ void check_refusal(const Error& error) {
                    static_cast<unsigned>(error.code()), error.what()));
 }
 
-Caller::Caller(const Settings& settings, Seat& seat, unsigned thread, Lease& lease,
+Caller::Caller(const Settings& settings, ClientSlot& slot, unsigned thread, Lease& lease,
                std::uint64_t seed)
     : settings_(settings),
-      seat_(seat),
-      step_(seat.steps[thread]),
+      slot_(slot),
+      step_(slot.steps[thread]),
       lease_(lease),
       pool_(lease.pool()),
       functions_{lease.function("checked"), lease.function("classic")},
@@ -67,7 +67,7 @@ void Caller::run(Clock::time_point until) {
 // --- Calls that should succeed.
 
 void Caller::block() {
-  const Timed timed(seat_, step_, "blocking calls");
+  const Timed timed(slot_, step_, "blocking calls");
   Jobs jobs = make_ordinary_jobs(16, pick_options());
   for (const auto& job : jobs) {
     job->judge(
@@ -77,7 +77,7 @@ void Caller::block() {
 }
 
 void Caller::pipeline() {
-  const Timed timed(seat_, step_, "pipelined calls");
+  const Timed timed(slot_, step_, "pipelined calls");
   Jobs jobs = make_ordinary_jobs(256, pick_options());
   std::vector<Future> calls = start(jobs);
   for (Future& last = calls.back(); !last.wait_for(random_.up_to(2ms));) {
@@ -86,7 +86,7 @@ void Caller::pipeline() {
 }
 
 void Caller::map() {
-  const Timed timed(seat_, step_, "a map");
+  const Timed timed(slot_, step_, "a map");
   const CallOptions options = pick_options();
   Jobs jobs = make_ordinary_jobs(256, options);
   std::vector<Input> inputs;
@@ -103,7 +103,7 @@ void Caller::map() {
 }
 
 void Caller::call_back() {
-  const Timed timed(seat_, step_, "calls with callbacks");
+  const Timed timed(slot_, step_, "calls with callbacks");
   Jobs jobs = make_ordinary_jobs(64, pick_options());
   const auto pending = std::make_shared<std::latch>(std::ssize(jobs));
   std::vector<Future> calls = start(jobs);
@@ -128,7 +128,7 @@ void Caller::provoke() {
 }
 
 void Caller::miss_a_deadline() {
-  const Timed timed(seat_, step_, "calls with deadlines");
+  const Timed timed(slot_, step_, "calls with deadlines");
   CallOptions options = pick_options();
   options.timeout = random_.up_to(40ms);
   Jobs jobs = make_jobs(random_.from_one_to(4), {.act = Act::Dawdle, .options = options});
@@ -140,7 +140,7 @@ void Caller::miss_a_deadline() {
 }
 
 void Caller::cancel() {
-  const Timed timed(seat_, step_, "cancelled calls");
+  const Timed timed(slot_, step_, "cancelled calls");
   Jobs jobs = make_jobs(
       4, {.act = Act::Dawdle, .options = pick_options(), .cut_short_by = ErrorCode::Cancelled});
   std::vector<Future> calls = start(jobs);
@@ -153,7 +153,7 @@ void Caller::cancel() {
 
 /// Calls of every size wait behind a slow one, and some are cancelled or time out there.
 void Caller::withdraw() {
-  const Timed timed(seat_, step_, "withdrawn calls");
+  const Timed timed(slot_, step_, "withdrawn calls");
   Jobs jobs = make_jobs(2, {.act = Act::Dawdle, .options = {.worker = 0}});
   for (std::size_t left = random_.from_one_to(24); left > 0; --left) {
     CallOptions options{.worker = 0};
@@ -169,7 +169,7 @@ void Caller::withdraw() {
 }
 
 void Caller::drop() {
-  const Timed timed(seat_, step_, "dropped calls");
+  const Timed timed(slot_, step_, "dropped calls");
   Jobs jobs = make_jobs(3, {.act = Act::Dawdle, .options = pick_options()});
   start(jobs);
   for (const auto& job : jobs) job->abandon();
@@ -177,7 +177,7 @@ void Caller::drop() {
 }
 
 void Caller::crash() {
-  const Timed timed(seat_, step_, "a crashing call");
+  const Timed timed(slot_, step_, "a crashing call");
   Jobs jobs =
       make_jobs(1, {.act = random_.one_in(2) ? Act::Abort : Act::Exit, .options = pick_options()});
   std::vector<Future> calls = start(jobs);
@@ -185,7 +185,7 @@ void Caller::crash() {
 }
 
 void Caller::resize() {
-  const Timed timed(seat_, step_, "a resize");
+  const Timed timed(slot_, step_, "a resize");
   try {
     lease_.resize(random_.from_one_to(3));
   } catch (const Error& error) {
@@ -194,7 +194,7 @@ void Caller::resize() {
 }
 
 void Caller::release_with_calls_in_flight() {
-  const Timed timed(seat_, step_, "a release");
+  const Timed timed(slot_, step_, "a release");
   Jobs jobs = make_jobs(4, {.act = Act::Dawdle, .cut_short_by = ErrorCode::LeaseEnded});
   std::vector<Future> calls = start(jobs);
   std::this_thread::sleep_for(random_.up_to(5ms));

@@ -12,7 +12,7 @@ namespace rfaas::soak {
 /// Shows on the board, while it lives, that a thread is at something that has to end.
 class Timed {
  public:
-  Timed(const Seat& seat, Step& step, std::string_view name);
+  Timed(const ClientSlot& slot, Step& step, std::string_view name);
   Timed(const Timed&) = delete;
   Timed& operator=(const Timed&) = delete;
   ~Timed();
@@ -21,7 +21,7 @@ class Timed {
   [[nodiscard]] Clock::duration elapsed() const;
 
  private:
-  const Seat& seat_;
+  const ClientSlot& slot_;
   Step& step_;
 };
 
@@ -31,7 +31,8 @@ void check_refusal(const Error& error);
 /// One thread's use of a lease.
 class Caller {
  public:
-  Caller(const Settings& settings, Seat& seat, unsigned thread, Lease& lease, std::uint64_t seed);
+  Caller(const Settings& settings, ClientSlot& slot, unsigned thread, Lease& lease,
+         std::uint64_t seed);
 
   /// Makes calls of every kind until then, or until the storm is over.
   void run(Clock::time_point until);
@@ -63,7 +64,7 @@ class Caller {
   void retire(Jobs jobs);
 
   const Settings& settings_;
-  Seat& seat_;
+  ClientSlot& slot_;
   Step& step_;
   Lease& lease_;
   rdmalib::MemoryPool pool_;

@@ -9,8 +9,8 @@ namespace {
 
 class SoakClient {
  public:
-  SoakClient(const Settings& settings, std::string cluster, Seat& seat)
-      : settings_(settings), cluster_(std::move(cluster)), seat_(seat), random_(settings.seed) {}
+  SoakClient(const Settings& settings, std::string cluster, ClientSlot& slot)
+      : settings_(settings), cluster_(std::move(cluster)), slot_(slot), random_(settings.seed) {}
 
   /// A Client from start to end. Each lease lasts up to `lease_time`.
   void live(unsigned leases, Clock::duration lease_time) {
@@ -18,7 +18,7 @@ class SoakClient {
     for (; leases > 0 && board().phase != Phase::After; --leases) {
       if (std::optional<Lease> lease = try_lease(*client)) use(*lease, random_.up_to(lease_time));
     }
-    const Timed timed(seat_, seat_.steps[0], "ending a client");
+    const Timed timed(slot_, slot_.steps[0], "ending a client");
     client.reset();
   }
 
@@ -26,7 +26,7 @@ class SoakClient {
 
  private:
   std::optional<Lease> try_lease(const Client& client) {
-    const Timed timed(seat_, seat_.steps[0], "taking a lease");
+    const Timed timed(slot_, slot_.steps[0], "taking a lease");
     try {
       return client.lease({.library = test::library("soak_functions"),
                            .cores = random_.from_one_to(2),
@@ -50,31 +50,31 @@ class SoakClient {
       std::vector<std::jthread> threads;
       for (unsigned i = 0; i < threads_per_client; ++i) {
         threads.emplace_back(
-            &Caller::run, &callers.emplace_back(settings_, seat_, i, lease, random_.word()), until);
+            &Caller::run, &callers.emplace_back(settings_, slot_, i, lease, random_.word()), until);
       }
     }
     if (board().phase == Phase::After) {
-      const Timed timed(seat_, seat_.steps[0], "a lease's recovery");
+      const Timed timed(slot_, slot_.steps[0], "a lease's recovery");
       while (!every_worker_serves(lease, random_)) std::this_thread::sleep_for(20ms);
     }
     if (random_.one_in(3)) callers.front().release_with_calls_in_flight();
-    const Timed timed(seat_, seat_.steps[0], "a release");
+    const Timed timed(slot_, slot_.steps[0], "a release");
     lease.release();
     has_leased_ = true;
-    ++seat_.leases;
+    ++slot_.leases;
   }
 
   const Settings& settings_;
   std::string cluster_;
-  Seat& seat_;
+  ClientSlot& slot_;
   Random random_;
   bool has_leased_ = false;
 };
 
 }  // namespace
 
-void run_client(const Settings& settings, const std::string& cluster, Seat& seat) {
-  SoakClient client(settings, cluster, seat);
+void run_client(const Settings& settings, const std::string& cluster, ClientSlot& slot) {
+  SoakClient client(settings, cluster, slot);
   // System libraries keep some things from their first use on.
   while (!client.has_leased() && board().phase != Phase::After) client.live(1, 1ms);
   const Footprint before = Footprint::of(::getpid());

@@ -117,8 +117,8 @@ Cluster::Cluster(const Settings& settings, unsigned nodes)
 /// A socket that is bound and does not listen keeps the port from others while its server is dead.
 std::string Cluster::reserve_port() {
   const int socket = ports_
-                         .emplace_back(base::own(
-                             ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket"))
+                         .emplace_back(base::own(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0),
+                                                 "open a socket"))
                          .get();
   const int on = 1;
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "common/program/main.hpp"
 #include "base/text.hpp"
+#include "common/program/main.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/soak/job.hpp"
 #include "tests/support/inspect.hpp"

@@ -5,8 +5,8 @@
 #include <csignal>
 #include <future>
 
-#include "common/program/main.hpp"
 #include "base/text.hpp"
+#include "common/program/main.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/soak/random_graph.hpp"
 #include "tests/support/inspect.hpp"
@@ -193,14 +193,13 @@ class GraphStorm {
 
   void report() const {
     if (tally_.right_values == 0) throw std::runtime_error("no value was checked");
-    program::print(
-        fmt::format("{} graphs of {} tasks on {} in {}, with {} leases and {} faults\n"
-                    "  values that were right: {}\n  failures that were ordered: {}\n"
-                    "  tasks without retries that ended with ExecutorLost: {}, with DataLost: {}\n",
-                    tally_.graphs.load(), tally_.tasks.load(), to_string(settings_.transport),
-                    base::format_duration(Clock::now() - born_), leases_, struck_,
-                    tally_.right_values.load(), tally_.ordered_failures.load(),
-                    tally_.lost_calls.load(), tally_.lost_values.load()));
+    program::print(fmt::format(
+        "{} graphs of {} tasks on {} in {}, with {} leases and {} faults\n"
+        "  values that were right: {}\n  failures that were ordered: {}\n"
+        "  tasks without retries that ended with ExecutorLost: {}, with DataLost: {}\n",
+        tally_.graphs.load(), tally_.tasks.load(), to_string(settings_.transport),
+        base::format_duration(Clock::now() - born_), leases_, struck_, tally_.right_values.load(),
+        tally_.ordered_failures.load(), tally_.lost_calls.load(), tally_.lost_values.load()));
   }
 
   Settings settings_;

@@ -27,7 +27,7 @@ int run(program::Words words) {
           .option("graphs", "N", "Instead of calls, check this many random graphs of tasks")
           .option("graph-size", "N", "The most tasks, puts and waits in each (200)")
           .option("client-of", "HOST:PORT", "Be one of the clients that a soak starts")
-          .option("seat", "N", "Which of them")
+          .option("slot", "N", "Which of them")
           .parse(words);
   Settings settings;
   settings.transport = parse_transport(arguments.text("transport").value_or("shm"));
@@ -39,8 +39,8 @@ int run(program::Words words) {
   const auto faults = arguments.integer<std::uint64_t>("faults").value_or(16);
 
   if (const auto cluster = arguments.text("client-of")) {
-    const auto seat = arguments.integer<unsigned>("seat", 0, client_count - 1);
-    run_client(settings, *cluster, board().seats[seat.value_or(0)]);
+    const auto slot = arguments.integer<unsigned>("slot", 0, client_count - 1);
+    run_client(settings, *cluster, board().slots[slot.value_or(0)]);
   } else if (const auto cycles = arguments.integer<std::uint64_t>("lease-cycles", 10)) {
     run_lease_cycles(settings, *cycles);
   } else if (const auto graphs = arguments.integer<std::uint64_t>("graphs", 1)) {

@@ -51,7 +51,7 @@ class Random {
 void run_storm(const Settings& settings, std::uint64_t calls, std::uint64_t faults);
 
 /// One of those clients.
-void run_client(const Settings& settings, const std::string& cluster, Seat& seat);
+void run_client(const Settings& settings, const std::string& cluster, ClientSlot& slot);
 
 /// Checks at least that many random graphs against a local evaluation, while faults strike.
 void run_graph_storm(const Settings& settings, std::uint64_t graphs, std::uint64_t faults);

@@ -4,9 +4,9 @@
 #include <csignal>
 #include <map>
 
-#include "common/program/main.hpp"
 #include "base/os/kernel.hpp"
 #include "base/text.hpp"
+#include "common/program/main.hpp"
 #include "tests/soak/cluster.hpp"
 #include "tests/support/inspect.hpp"
 
@@ -43,7 +43,8 @@ class Storm {
     const std::vector<Footprint> idle = cluster_.footprints();
     start_clients();
     watch_until([] {
-      return std::ranges::all_of(board().seats, [](const Seat& seat) { return seat.leases > 0; });
+      return std::ranges::all_of(board().slots,
+                                 [](const ClientSlot& slot) { return slot.leases > 0; });
     });
 
     const Clock::time_point onset = Clock::now();
@@ -78,11 +79,11 @@ class Storm {
 
  private:
   void start_clients() {
-    for (unsigned seat = 0; seat < client_count; ++seat) {
+    for (unsigned slot = 0; slot < client_count; ++slot) {
       start(clients_.emplace_back(
-          fmt::format("client {}", seat),
+          fmt::format("client {}", slot),
           test::Words{std::filesystem::read_symlink("/proc/self/exe"), "--client-of",
-                      cluster_.address(), "--seat", std::to_string(seat), "--transport",
+                      cluster_.address(), "--slot", std::to_string(slot), "--transport",
                       std::string(to_string(settings_.transport)), "--peer-timeout",
                       settings_.timeout_in_seconds()}));
     }
@@ -98,7 +99,7 @@ class Storm {
         repairs_.extract(repairs_.begin()).mapped()();
       }
       for (Party& server : cluster_.servers()) server.require_alive();
-      for (unsigned seat = 0; seat < client_count; ++seat) watch_client(seat);
+      for (unsigned slot = 0; slot < client_count; ++slot) watch_client(slot);
       watch_progress();
       if (condition()) return;
       std::this_thread::sleep_for(5ms);
@@ -108,12 +109,12 @@ class Storm {
   void watch_client(unsigned index) {
     if (board().phase != Phase::After) clients_[index].require_alive();
     if (!clients_[index].started() || !clients_[index].process().running()) return;
-    const Seat& seat = board().seats[index];
+    const ClientSlot& slot = board().slots[index];
     const Clock::time_point oldest_allowed = Clock::now() - settings_.bound();
-    for (const Step& step : seat.steps) {
+    for (const Step& step : slot.steps) {
       const Clock::time_point since = step.since;
       if (since == Clock::time_point()) continue;
-      if (std::max(since, seat.held_until.load()) >= oldest_allowed) continue;
+      if (std::max(since, slot.held_until.load()) >= oldest_allowed) continue;
       throw std::runtime_error(fmt::format(
           "{} has waited more than {} for {}", clients_[index].name(),
           base::format_duration(settings_.bound()),
@@ -171,14 +172,14 @@ class Storm {
 
   bool strike_client(std::size_t index, int signal) {
     Party& client = clients_[index];
-    Seat& seat = board().seats[index];
+    ClientSlot& slot = board().slots[index];
     if (client.struck) return false;
-    seat.held_until = base::never;
-    const auto restart = [this, &client, &seat] {
-      for (Step& step : seat.steps) step.since = Clock::time_point();
+    slot.held_until = base::never;
+    const auto restart = [this, &client, &slot] {
+      for (Step& step : slot.steps) step.since = Clock::time_point();
       start(client);
     };
-    return strike_party(client, signal, restart, [&seat] { seat.held_until = Clock::now(); });
+    return strike_party(client, signal, restart, [&slot] { slot.held_until = Clock::now(); });
   }
 
   bool strike_party(Party& party, int signal, const std::function<void()>& restart,
@@ -232,12 +233,12 @@ class Storm {
   void report(std::uint64_t faults, Clock::duration time) const {
     const Board& counts = board();
     std::uint64_t leases = 0;
-    for (const Seat& seat : counts.seats) leases += seat.leases;
+    for (const ClientSlot& slot : counts.slots) leases += slot.leases;
     std::string text = fmt::format(
         "{} right results on {} in {}, with {} leases, {} faults and {} mishaps of the clients' "
         "own\n",
-        counts.correct.load(), to_string(settings_.transport), base::format_duration(time),
-        leases, faults, counts.provocations.load());
+        counts.correct.load(), to_string(settings_.transport), base::format_duration(time), leases,
+        faults, counts.provocations.load());
     for (const auto& [kind, count] : struck_) {
       text += fmt::format("  {} {}: {}\n", victim_names[static_cast<std::size_t>(kind.first)],
                           kind.second == SIGKILL ? "killed" : "stopped", count);

@@ -7,7 +7,7 @@ target_link_libraries(test_support PUBLIC rfaaslib test_folders GTest::gtest)
 file(WRITE ${PROJECT_BINARY_DIR}/tests/source-folder "${PROJECT_SOURCE_DIR}")
 add_dependencies(test_support executor_manager rfaas_executor functions)
 
-# Function libraries, which land in tests/libraries/libNAME.so.
+# Function libraries, which are built as tests/libraries/libNAME.so.
 function(test_library name source)
   add_library(${name} MODULE libraries/${source})
   target_link_libraries(${name} PRIVATE rfaas::function ${ARGN})

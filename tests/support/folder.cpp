@@ -36,9 +36,7 @@ std::string read_file(const std::filesystem::path& file) {
   return content.str();
 }
 
-std::string built_file(std::string_view relative) {
-  return base::installation_root() / relative;
-}
+std::string built_file(std::string_view relative) { return base::installation_root() / relative; }
 
 std::string source_file(std::string_view relative) {
   return std::filesystem::path(read_file(built_file("tests/source-folder"))) / relative;

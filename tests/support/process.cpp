@@ -43,7 +43,7 @@ std::vector<char*> pointers_to(const Words& words) {
 Process::Process(const Words& command, const ProcessOptions& options) : name_(command.at(0)) {
   const auto open = [](const std::string& file) {
     return base::own(::open(file.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
-                        "open " + file);
+                     "open " + file);
   };
   const std::array streams{open(folder_.write("stdin", options.input)), open(folder_ / "stdout"),
                            open(folder_ / "stderr")};
@@ -89,7 +89,7 @@ int Process::wait(std::chrono::seconds limit) {
 
 std::string Process::wait_for_line(std::string_view start) {
   std::optional<std::string> rest;
-  const auto settled = [&] {
+  const auto has_answer = [&] {
     const bool ended = !running();
     const std::string text = "\n" + output();
     const std::size_t found = text.find("\n" + std::string(start));
@@ -98,7 +98,7 @@ std::string Process::wait_for_line(std::string_view start) {
     if (end != std::string::npos) rest = text.substr(from, end - from);
     return rest || ended;
   };
-  if (eventually(settled) && rest) return *rest;
+  if (eventually(has_answer) && rest) return *rest;
   throw std::runtime_error(name_ + " never printed \"" + std::string(start) + "\". Its stderr:\n" +
                            errors());
 }

@@ -6,8 +6,13 @@ namespace rdmalib::test {
 namespace {
 
 auto backends() {
-  std::vector<Backend> all{shm_backend(), {"verbs", TransportKind::Verbs, rdma_address},
-                           {"verbs_direct", TransportKind::Verbs, rdma_address, {}, {.settings = {{"verbs_connect", "direct"}}}}};
+  std::vector<Backend> all{shm_backend(),
+                           {"verbs", TransportKind::Verbs, rdma_address},
+                           {"verbs_direct",
+                            TransportKind::Verbs,
+                            rdma_address,
+                            {},
+                            {.settings = {{"verbs_connect", "direct"}}}}};
   // Any back end that needs no card is tested on loopback. Fabric has a suite of its own.
   for (const rdmalib::Backend& backend : rdmalib::backends()) {
     if (backend.needs != rdmalib::Backend::Needs::Nothing) continue;

@@ -46,7 +46,8 @@ void fill(base::MutableBytes bytes, std::uint64_t seed) {
   constexpr std::uint64_t odd = 0x9E3779B97F4A7C15;
   std::uint64_t word = (seed + 1) * odd * odd;
   std::size_t at = 0;
-  for (; at + sizeof word <= bytes.size(); at += sizeof word, word += odd) base::store(&bytes[at], word);
+  for (; at + sizeof word <= bytes.size(); at += sizeof word, word += odd)
+    base::store(&bytes[at], word);
   for (; at < bytes.size(); ++at, word >>= 8U) bytes[at] = static_cast<std::byte>(word);
 }
 

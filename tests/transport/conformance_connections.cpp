@@ -61,7 +61,8 @@ TEST_P(Conformance, AWrongTokenIsRefusedAndTheRightOneStillGetsIn) {
     EXPECT_EQ(failure_of([&] { connect(door->endpoint(), wrong, base::after(patience)); }),
               Cause::Refused);
   }
-  const auto client = connect(door->endpoint(), token, base::after(patience), {GetParam().address()});
+  const auto client =
+      connect(door->endpoint(), token, base::after(patience), {GetParam().address()});
   const auto server = accepted.get();
   ASSERT_NE(server, nullptr);
   client->send(head_of(1), {});
@@ -75,7 +76,8 @@ TEST_P(Conformance, WhereNobodyListensIsUnreachable) {
 
 TEST_P(Conformance, AListenerThatDoesNotAcceptIsUnreachableAndLaterServesOthers) {
   const auto door = listener();
-  EXPECT_EQ(failure_of([&] { connect(door->endpoint(), token, base::after(50ms)); }), Cause::Unreachable);
+  EXPECT_EQ(failure_of([&] { connect(door->endpoint(), token, base::after(50ms)); }),
+            Cause::Unreachable);
   const Pair pair(*door);
   pair.client->send(head_of(1), {});
   EXPECT_EQ(number_of(pair.receive(*pair.server)), 1U);

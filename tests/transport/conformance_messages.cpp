@@ -169,7 +169,8 @@ TEST_P(Conformance, SleepLastsUntilTheDeadlineUnlessAMessageIsThere) {
 
 TEST_P(Conformance, TheWakeDescriptorWorksInAnotherEpollAndArmingClearsIt) {
   const Pair pair = connected();
-  const base::Descriptor outer = base::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
+  const base::Descriptor outer =
+      base::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor");
   epoll_event event{EPOLLIN, {}};
   ASSERT_EQ(::epoll_ctl(outer.get(), EPOLL_CTL_ADD, pair.server->wake_descriptor(), &event), 0);
   for (std::uint64_t round = 0; round < 3; ++round) {
@@ -198,7 +199,8 @@ TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
   pair.client->send(head_of(1), {});
   EXPECT_EQ(number_of(pair.receive(*pair.server)), 1U);
   // A back end may look for other events after a silence, so this polls through one.
-  for (const base::Deadline end = base::after(std::chrono::milliseconds(200)); base::Clock::now() < end;) {
+  for (const base::Deadline end = base::after(std::chrono::milliseconds(200));
+       base::Clock::now() < end;) {
     ASSERT_TRUE(pair.server->poll().empty());
   }
   pair.client->send(head_of(2), {});

@@ -11,7 +11,8 @@ inline base::Descriptor raw_socket(const Endpoint& endpoint) {
   const SocketAddress address = local ? shm::abstract_address(endpoint.address)
                                       : tcp::ip_address(endpoint.address, endpoint.port);
   const int type = (local ? SOCK_SEQPACKET : SOCK_STREAM) | SOCK_CLOEXEC;
-  base::Descriptor socket = base::own(::socket(address.storage.ss_family, type, 0), "create a socket");
+  base::Descriptor socket =
+      base::own(::socket(address.storage.ss_family, type, 0), "create a socket");
   if (::connect(socket.get(), address.get(), address.size) != 0) base::throw_errno("connect");
   return socket;
 }

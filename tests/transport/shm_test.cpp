@@ -69,7 +69,8 @@ struct Rogue {
 TEST(Shm, SharesOnlyMemoryThatASealedFileHolds) {
   const Pair pair = shm_pair();
   const Buffer buffer(*pair.client, 4096, 1);
-  const base::Descriptor unsealed = base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
+  const base::Descriptor unsealed =
+      base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
   EXPECT_EQ(pair.client->domain().register_memory({buffer.bytes}), nullptr);
   EXPECT_EQ(pair.client->domain().register_memory({buffer.bytes, all_access, unsealed.get()}),
@@ -224,7 +225,8 @@ TEST(Shm, APeerThatAlwaysAsksToBeRungAndNeverListensBlocksNobody) {
 }
 
 TEST(Shm, ABadOfferIsAProtocolError) {
-  const base::Descriptor unsealed = base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
+  const base::Descriptor unsealed =
+      base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
   using shm::encode_offer;
   const std::vector<std::function<void(const Rogue&, Grant, int)>> misdeeds{

@@ -20,7 +20,8 @@ Pair tcp_pair() { return Pair(*tcp::listen("127.0.0.1")); }
 
 /// An Inbox with no socket, and one region exposed to it.
 struct Receiver {
-  explicit Receiver(base::MutableBytes bytes) : region(domain->register_memory({bytes, all_access})) {
+  explicit Receiver(base::MutableBytes bytes)
+      : region(domain->register_memory({bytes, all_access})) {
     inbox.expose(domain->registration_of(*region));
   }
 

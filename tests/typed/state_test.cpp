@@ -35,8 +35,8 @@ TEST_P(EndToEnd, AStateThatIsLostIsLoggedAndFailsTheCallsThatNeedIt) {
   EXPECT_EQ(TYPED(lease, recall).with({.worker = 0})(), 0);
   EXPECT_TRUE(has_lost_state(lease));  // Now it finds the worker idle.
 
-  EXPECT_TRUE(log.gets(LogLevel::Warning, "worker 0 has started anew"));
-  EXPECT_THAT(log.text(LogLevel::Warning), Not(testing::HasSubstr("worker 1 has started anew")));
+  EXPECT_TRUE(log.gets(LogLevel::Warning, "worker 0 has restarted"));
+  EXPECT_THAT(log.text(LogLevel::Warning), Not(testing::HasSubstr("worker 1 has restarted")));
 }
 
 TEST_P(EndToEnd, ACallbackSetsUpEachWorkerNowAndAfterEveryStart) {

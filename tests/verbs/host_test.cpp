@@ -20,7 +20,7 @@ class Recorder {
     std::vector<ibv_sge> entries;
   };
 
-  explicit Recorder(const Shape& shape) : queue(&pair_, shape) {
+  explicit Recorder(const QueueSizes& shape) : queue(&pair_, shape) {
     context_.ops.post_send = [](ibv_qp* pair, ibv_send_wr* chain, ibv_send_wr** /*refused*/) {
       for (; chain != nullptr; chain = chain->next) {
         static_cast<Recorder*>(pair->qp_context)
@@ -59,7 +59,7 @@ class Recorder {
   ibv_qp pair_{};
 };
 
-constexpr Shape narrow{
+constexpr QueueSizes narrow{
     .send_depth = 8, .write_entries = 1, .read_entries = 1, .max_transfer = 8 << 20};
 
 TEST(SendQueue, FiveGiBPassInOrderThroughAShortQueue) {
@@ -98,7 +98,7 @@ TEST(SendQueue, OperationsWaitOnlyPastTheQueuesDepthAndOnlyAsManyAsThereIsRoomFo
 
 /// Writes of random sizes, end to end in both memories, between random completions.
 void check_random_writes(std::mt19937& random) {
-  Shape shape = narrow;
+  QueueSizes shape = narrow;
   shape.send_depth = std::uniform_int_distribution<std::uint32_t>(2, 40)(random);
   shape.max_transfer = 100;
   Recorder device(shape);

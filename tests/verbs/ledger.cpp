@@ -33,8 +33,8 @@ bool Ledger::require(bool condition, Fault fault) {
 
 const Ledger::Registered* Ledger::region_of(const ibv_sge& entry) const {
   const auto found = regions.find(entry.lkey);
-  const bool inside = found != regions.end() &&
-                      base::fits(entry.addr - found->second.start, entry.length, found->second.size);
+  const bool inside = found != regions.end() && base::fits(entry.addr - found->second.start,
+                                                           entry.length, found->second.size);
   return inside ? &found->second : nullptr;
 }
 

@@ -44,8 +44,8 @@ class VerbsHandshake : public testing::Test {
   StrictCard card_;
   std::unique_ptr<Listener> door_ = open_listener();
   std::vector<std::unique_ptr<VerbsConnection>> callers_;
-  std::future<std::unique_ptr<Connection>> accepted_ =
-      std::async(std::launch::async, [this] { return door_->accept(token, base::after(patience)); });
+  std::future<std::unique_ptr<Connection>> accepted_ = std::async(
+      std::launch::async, [this] { return door_->accept(token, base::after(patience)); });
 };
 
 TEST_F(VerbsHandshake, AWrongTokenOrVersionLearnsTheVersionAndNoKey) {
@@ -168,8 +168,8 @@ TEST(VerbsMemory, ReadOnlyPagesAndUnalignedRangesAreSentInPlace) {
   ASSERT_EQ(::mprotect(pages.data(), pages.size(), PROT_READ), 0);
   std::array<std::byte, 1001> stack{};
   fill(stack, 2);
-  for (const base::MutableBytes bytes :
-       {pages.bytes().subspan(base::page_size() - 333, 777), base::MutableBytes(stack).subspan(1)}) {
+  for (const base::MutableBytes bytes : {pages.bytes().subspan(base::page_size() - 333, 777),
+                                         base::MutableBytes(stack).subspan(1)}) {
     const auto region = rig.client().domain().register_memory({bytes, Access::LocalRead});
     ASSERT_NE(region, nullptr);
     const Piece piece{bytes.data(), bytes.size(), region.get()};
@@ -228,7 +228,9 @@ void run_into_the_locked_memory_limit() {
   EXPECT_EQ(out_of_memory_message([&] { const Buffer large(*pair.client, 3 << 20, 1); }),
             "cannot pin 3 MiB: the locked-memory limit is 2 MiB (raise it with ulimit -l)");
   const Buffer rest(*pair.client, 600 << 10, 1);
-  const auto connect_again = [&] { rdmalib::connect(door->endpoint(), token, base::after(patience)); };
+  const auto connect_again = [&] {
+    rdmalib::connect(door->endpoint(), token, base::after(patience));
+  };
   EXPECT_NE(out_of_memory_message(connect_again).find("limit is 2 MiB"), std::string::npos);
   limit_locked_memory(0);
   EXPECT_NE(out_of_memory_message(connect_again).find("limit is 0 B"), std::string::npos);

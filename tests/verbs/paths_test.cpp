@@ -65,7 +65,8 @@ TEST(VerbsPaths, ACallerWithoutRdmaCmThatSendsNonsenseIsDropped) {
   const auto door = open_listener({{"verbs_connect", "direct"}});
   auto accepted =
       std::async(std::launch::async, [&] { return door->accept(token, base::after(patience)); });
-  const base::Descriptor socket = tcp::dial_listener(door->endpoint(), token, base::after(patience), {});
+  const base::Descriptor socket =
+      tcp::dial_listener(door->endpoint(), token, base::after(patience), {});
   const auto nonsense = pattern(sizeof(IntroductionBytes), 1);
   ASSERT_EQ(::send(socket.get(), nonsense.data(), nonsense.size(), 0), std::ssize(nonsense));
   const auto client = rdmalib::connect(door->endpoint(), token, base::after(patience));

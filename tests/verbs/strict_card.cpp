@@ -109,7 +109,8 @@ bool may_connect(rdma_cm_id* id, const rdma_conn_param& asked, bool passive) {
 StrictCard::StrictCard(const Profile& profile) {
   const std::scoped_lock lock(mutex);
   ledger.emplace().profile = profile;
-  script_bell = base::own(::eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd");
+  script_bell =
+      base::own(::eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC), "create an eventfd");
 }
 
 StrictCard::~StrictCard() {

@@ -31,7 +31,7 @@ enum class ErrorCode : std::uint8_t {
   OutOfMemory = 17,           ///< A memory limit was reached, here or in the executor.
   ProtocolError = 18,         ///< A peer speaks another version, or sent nonsense.
   SystemError = 19,           ///< The operating system refused something.
-  StateLost = 20,             ///< The call needs its worker's state, and that has started anew.
+  StateLost = 20,             ///< The call needs its worker's state, and that has restarted.
   DataLost = 21               ///< A value went with its worker, and cannot be made again.
 };
 

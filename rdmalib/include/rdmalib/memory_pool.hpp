@@ -17,7 +17,7 @@ class PoolState;
 
 /// Registration fixes pages where they are, so a pool decides where they go before that.
 enum class Placement : std::uint8_t {
-  Leave,  ///< A page lands near the thread that first uses or registers it.
+  Leave,  ///< A page is placed near the thread that first uses or registers it.
   Touch,  ///< The thread that makes a segment writes one byte of each page at once.
   Bind    ///< Pages come from one NUMA node, whoever uses them first.
 };

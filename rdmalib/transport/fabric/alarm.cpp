@@ -15,7 +15,8 @@ constexpr base::Clock::duration longest_nap = std::chrono::milliseconds(1);
 Alarm::Alarm(int socket)
     : socket_(socket),
       bell_(make_bell()),
-      timer_(base::own(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "create a timer")),
+      timer_(base::own(::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
+                       "create a timer")),
       set_(make_wake_set(bell_, EPOLLIN)) {
   add(timer_.get());
 }

@@ -22,7 +22,7 @@ class Alarm {
   void disarm() { armed_ = false; }
 
   /// Something has happened. Wakes whoever armed, and makes the next naps short.
-  void stir() {
+  void note_activity() {
     stirred_ = true;
     if (armed_) ring_bell();
   }

@@ -17,10 +17,10 @@ namespace {
 Cards slingshot_cards(const Host& host) {
   Cards cards;
   for (const auto& device : base::children(host.root / "sys/class/cxi")) {
-    Card& card = cards.emplace_back(Card{
-        .device = device.filename(),
-        .network = "Slingshot",
-        .near_cpus = base::parse_cpu_list(base::first_line(device / "device/local_cpulist"))});
+    Card& card = cards.emplace_back(
+        Card{.device = device.filename(),
+             .network = "Slingshot",
+             .near_cpus = base::parse_cpu_list(base::first_line(device / "device/local_cpulist"))});
     for (const auto& interface : base::children(device / "device/net")) {
       card.rate = static_cast<std::uint32_t>(
           std::max(std::strtol(base::first_line(interface / "speed").c_str(), nullptr, 10), 0L));

@@ -23,9 +23,10 @@ std::uint32_t vni_of(const FabricDomain& domain) {
 
 /// Tells the peer why, if this end cannot have an endpoint.
 template <class FindDomain>
-PortSeat find_seat(SideChannel& side, const TransportOptions& options, FindDomain find_domain) {
+PortAttachment find_attachment(SideChannel& side, const TransportOptions& options,
+                               FindDomain find_domain) {
   try {
-    return PortSeat::find(find_domain(), options);
+    return PortAttachment::find(find_domain(), options);
   } catch (const std::exception& error) {
     side.refuse(error.what());
     throw;
@@ -47,7 +48,7 @@ class FabricListener final : public SocketListener {
     if (!welcome(socket.get(), {})) return nullptr;
     side.introduce(
         {domain_->info().addr_format, describe(domain_->info()).provider, vni_of(*domain_)});
-    const PortSeat place = find_seat(side, options_, [&] { return domain_; });
+    const PortAttachment place = find_attachment(side, options_, [&] { return domain_; });
     auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
     connection->meet(FabricConnection::Role::Accepted, base::after(meeting_time));
     return connection;
@@ -65,9 +66,10 @@ bool names(const std::string& wanted, const std::string& provider) {
 std::shared_ptr<FabricDomain> domain_for(const Introduction& peer, const Choice& choice,
                                          const std::string& address) {
   if (!choice.provider.empty() && !names(choice.provider, peer.provider)) {
-    throw TransportError(TransportError::Cause::Unavailable,
-                         base::printable(fmt::format("the listener uses the provider '{}', not '{}'",
-                                               peer.provider, choice.provider)));
+    throw TransportError(
+        TransportError::Cause::Unavailable,
+        base::printable(fmt::format("the listener uses the provider '{}', not '{}'", peer.provider,
+                                    choice.provider)));
   }
   auto domain =
       FabricDomain::of({peer.provider, choice.domain, choice.card}, address, peer.address_format);
@@ -90,14 +92,15 @@ std::unique_ptr<Listener> listen_on_fabric(const std::string& address,
 }
 
 std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const Token& token,
-                                              base::Deadline deadline, const TransportOptions& options) {
+                                              base::Deadline deadline,
+                                              const TransportOptions& options) {
   const Choice choice = Choice::of(options.settings, options.card);
   base::Descriptor socket = tcp::dial_listener(endpoint, token, deadline, options.source_address);
   try {
     SideChannel side(socket.get());
     side.await(deadline, [&] { return side.peer().introduction.has_value(); });
     const base::Clock::time_point start = base::Clock::now();
-    const PortSeat place = find_seat(side, options, [&] {
+    const PortAttachment place = find_attachment(side, options, [&] {
       return domain_for(*side.peer().introduction, choice, local_ip(socket.get()));
     });
     // The deadline is for the peer, and the first use of libfabric in a process is slow.
@@ -107,8 +110,9 @@ std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const To
     return connection;
   } catch (const TransportError& error) {
     throw TransportError(
-        error.cause(), fmt::format("cannot connect to {} on the fabric: {}",
-                                   base::format_address(endpoint.address, endpoint.port), error.what()));
+        error.cause(),
+        fmt::format("cannot connect to {} on the fabric: {}",
+                    base::format_address(endpoint.address, endpoint.port), error.what()));
   }
 }
 

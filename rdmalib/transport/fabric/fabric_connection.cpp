@@ -22,22 +22,23 @@ constexpr unsigned idle_polls_per_look = 4096;
 
 }  // namespace
 
-FabricConnection::FabricConnection(base::Descriptor socket, SideChannel side, const PortSeat& place)
+FabricConnection::FabricConnection(base::Descriptor socket, SideChannel side,
+                                   const PortAttachment& place)
     : SocketConnection(std::move(socket)),
       side_(std::move(side)),
       port_owner_(place.port),
       port_(*place.port),
-      seat_(*place.seat),
-      queue_(port_, seat_),
+      attachment_(*place.attachment),
+      queue_(port_, attachment_),
       alarm_(this->socket()),
-      inject_size_(port_.terms().inject_size) {
-  const Terms& terms = port_.terms();
-  set_traits({.needs_local_regions = terms.local_regions,
+      inject_size_(port_.capabilities().inject_size) {
+  const Capabilities& capabilities = port_.capabilities();
+  set_traits({.needs_local_regions = capabilities.local_regions,
               .needs_polling = true,
-              .inline_size = std::max(terms.inject_size, Stamp::size) - Stamp::size,
-              .max_transfer = terms.max_transfer});
+              .inline_size = std::max(capabilities.inject_size, Stamp::size) - Stamp::size,
+              .max_transfer = capabilities.max_transfer});
   const Port::Turn turn(port_);
-  seat_.user = this;
+  attachment_.user = this;
   if (!port_.is_open())
     failure_.emplace(TransportError::Cause::Unreachable, "its endpoint has closed");
 }
@@ -68,12 +69,12 @@ void FabricConnection::leave_port() {
   const Port::Turn turn(port_);
   const bool may_stay = port_.is_shared() && !abandoned_;
   for (base::Backoff backoff; may_stay && queue_.has_posted() && !failure_ &&
-                        backoff.keep_spinning(shared_closing_time);) {
+                              backoff.keep_spinning(shared_closing_time);) {
     port_.replenish(!port_.reap());
   }
-  seat_.user = nullptr;
+  attachment_.user = nullptr;
   if (may_stay && !queue_.has_posted()) {
-    seat_.bindings->release();
+    attachment_.bindings->release();
   } else {
     port_.close();
   }
@@ -96,11 +97,11 @@ void FabricConnection::exchange_greetings(Role role, base::Deadline deadline) {
   };
   alone([&] {
     port_.replenish(true);
-    side_.send_address({seat_.secret, port_.name()});
+    side_.send_address({attachment_.secret, port_.name()});
   });
   side_.await(deadline, [&] { return side_.peer().address.has_value(); });
   peer_secret_ = side_.peer().address->secret;
-  alone([&] { seat_.peer = port_.add_peer(side_.peer().address->name); });
+  alone([&] { attachment_.peer = port_.add_peer(side_.peer().address->name); });
 
   const auto advance_until = [&](auto done) {
     while (!alone([&] { return advance(), done(); })) {
@@ -124,7 +125,7 @@ void FabricConnection::exchange_greetings(Role role, base::Deadline deadline) {
 }
 
 void FabricConnection::on_message(const Stamp& stamp, base::Bytes message) {
-  alarm_.stir();
+  alarm_.note_activity();
   try {
     inbox_.arrive(stamp, message);
   } catch (const TransportError& error) {
@@ -133,12 +134,12 @@ void FabricConnection::on_message(const Stamp& stamp, base::Bytes message) {
 }
 
 void FabricConnection::on_completion(std::uint32_t request) {
-  alarm_.stir();
+  alarm_.note_activity();
   queue_.complete(request);
 }
 
 void FabricConnection::on_failure(const TransportError& error) {
-  alarm_.stir();
+  alarm_.note_activity();
   if (!failure_) failure_ = error;
 }
 
@@ -156,7 +157,7 @@ bool FabricConnection::advance() {
     idle_polls_ = 0;
     announce_ended_regions();
     side_.exchange();
-    if (held_back && has_message()) alarm_.stir();
+    if (held_back && has_message()) alarm_.note_activity();
   }
   return reaped;
 }
@@ -205,7 +206,8 @@ bool FabricConnection::completed(Ticket ticket) {
 void FabricConnection::try_wait_descriptor() {
   const int descriptor = port_.wait_descriptor();
   for (int turn = 0; descriptor >= 0 && turn < 16 && !provider_wakes_; ++turn) {
-    provider_wakes_ = !advance() && port_.may_wait() && !base::wait_for(descriptor, POLLIN, base::Deadline{});
+    provider_wakes_ =
+        !advance() && port_.may_wait() && !base::wait_for(descriptor, POLLIN, base::Deadline{});
   }
   if (provider_wakes_) alarm_.add(descriptor);
 }
@@ -214,13 +216,13 @@ void FabricConnection::get_ready_to_sleep() {
   announce_ended_regions();
   side_.exchange();
   alarm_.disarm();
-  bool settled = false;
-  for (int turn = 0; turn < 4 && !settled; ++turn) {
-    settled = !advance() && (!provider_wakes_ || port_.may_wait());
+  bool idle = false;
+  for (int turn = 0; turn < 4 && !idle; ++turn) {
+    idle = !advance() && (!provider_wakes_ || port_.may_wait());
   }
   alarm_.arm(side_.output_pending());
-  if (!settled || ending()) {
-    alarm_.stir();
+  if (!idle || ending()) {
+    alarm_.note_activity();
   } else if (!provider_wakes_ || !queue_.idle()) {
     // No provider says when it has room again, and some retransmit only when they are polled.
     alarm_.nap();

@@ -12,7 +12,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   enum class Role { Dialled, Accepted };
 
   /// `side` is on `socket`.
-  FabricConnection(base::Descriptor socket, SideChannel side, const PortSeat& place);
+  FabricConnection(base::Descriptor socket, SideChannel side, const PortAttachment& place);
   ~FabricConnection() override;
 
   /// Swaps addresses, and then a greeting each way on the fabric: that proves the path, and lets a
@@ -42,7 +42,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   void on_message(const Stamp& stamp, base::Bytes message) override;
   void on_completion(std::uint32_t request) override;
   void on_failure(const TransportError& error) override;
-  void on_disarmed() override { alarm_.stir(); }
+  void on_disarmed() override { alarm_.note_activity(); }
 
   /// Runs one operation with the port to itself.
   template <class Operation>
@@ -54,7 +54,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   }
 
   [[nodiscard]] std::byte* send_slot(std::size_t index) const {
-    return seat_.send_slots + index * slot_size;
+    return attachment_.send_slots + index * slot_size;
   }
   void throw_if_port_closed() const {
     if (!port_.is_open()) [[unlikely]] {
@@ -93,7 +93,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   SideChannel side_;
   std::shared_ptr<Port> port_owner_;
   Port& port_;
-  Port::Seat& seat_;
+  Port::Attachment& attachment_;
   Inbox inbox_;
   SendQueue queue_;
   Alarm alarm_;
@@ -102,9 +102,9 @@ class FabricConnection final : public SocketConnection, private PortUser {
   std::uint64_t sent_ = 0;
   unsigned idle_polls_ = 0;
   bool provider_wakes_ = false;
-  bool abandoned_ = true;                  // Until the ends have met.
-  std::optional<TransportError> failure_;  ///< Thrown once the messages before it are taken.
-  base::Deadline last_call_ = base::never;             ///< For messages that the peer's goodbye overtook.
+  bool abandoned_ = true;                   // Until the ends have met.
+  std::optional<TransportError> failure_;   ///< Thrown once the messages before it are taken.
+  base::Deadline last_call_ = base::never;  ///< For messages that the peer's goodbye overtook.
 };
 
 }  // namespace rdmalib::fabric

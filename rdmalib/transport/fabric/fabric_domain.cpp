@@ -53,9 +53,9 @@ class FabricRegion final : public Region {
   mutable std::vector<std::weak_ptr<Bindings>> users_ RFAAS_GUARDED_BY(mutex_);
 };
 
-std::uint64_t access_flags(Access access, const Terms& terms) {
+std::uint64_t access_flags(Access access, const Capabilities& capabilities) {
   std::uint64_t flags = 0;
-  if (terms.local_regions) {
+  if (capabilities.local_regions) {
     if (allows(access, Access::LocalRead)) flags |= FI_SEND | FI_WRITE;
     if (allows(access, Access::LocalWrite) || peers_may_change(access)) flags |= FI_RECV | FI_READ;
   }
@@ -64,8 +64,8 @@ std::uint64_t access_flags(Access access, const Terms& terms) {
   return flags;
 }
 
-bool needs_pin(const Memory& memory, const Terms& terms) {
-  return !memory.bytes.empty() && access_flags(memory.access, terms) != 0;
+bool needs_pin(const Memory& memory, const Capabilities& capabilities) {
+  return !memory.bytes.empty() && access_flags(memory.access, capabilities) != 0;
 }
 
 }  // namespace
@@ -92,11 +92,11 @@ std::shared_ptr<FabricDomain> FabricDomain::of(const Choice& choice, const std::
   return domain;
 }
 
-FabricDomain::FabricDomain(Info info) : info_(std::move(info)), terms_(*info_) {
+FabricDomain::FabricDomain(Info info) : info_(std::move(info)), capabilities_(*info_) {
   const Device device = describe(*info_);
   const std::string action =
       fmt::format("open the domain {} of the provider {}", device.domain, device.provider);
-  const SignalKeeper signals;
+  const SignalGuard signals;
   fabric_ = opened<fid_fabric>(
       action, [&](auto made) { return libfabric().fabric(info_->fabric_attr, made, nullptr); });
   domain_ = opened<fid_domain>(
@@ -110,16 +110,16 @@ Handle<fid_mr> FabricDomain::pin(const Memory& memory, fid_ep* endpoint) const {
   for (int i = 0; i < most_collisions && result == -FI_ENOKEY; ++i) {
     // Anyone on the fabric can try a key, so those of our choosing are hard to guess.
     std::uint64_t key = 0;
-    if (!terms_.provider_keys) base::fill_random(std::as_writable_bytes(std::span(&key, 1)));
-    result =
-        fi_mr_reg(get(), memory.bytes.data(), memory.bytes.size(),
-                  access_flags(memory.access, terms_), 0, key & terms_.key_mask, 0, &made, nullptr);
+    if (!capabilities_.provider_keys) base::fill_random(std::as_writable_bytes(std::span(&key, 1)));
+    result = fi_mr_reg(get(), memory.bytes.data(), memory.bytes.size(),
+                       access_flags(memory.access, capabilities_), 0, key & capabilities_.key_mask,
+                       0, &made, nullptr);
   }
   if (result == -FI_EFAULT || result == -FI_EOPNOTSUPP) return {};
   const std::string action = fmt::format("pin {}", base::format_size(memory.bytes.size()));
   require(result, action);
   Handle<fid_mr> pinned(made);
-  if (terms_.endpoint_regions && endpoint != nullptr) {
+  if (capabilities_.endpoint_regions && endpoint != nullptr) {
     require(fi_mr_bind(made, &endpoint->fid, 0), action);
     require(fi_mr_enable(made), action);
   }
@@ -128,11 +128,11 @@ Handle<fid_mr> FabricDomain::pin(const Memory& memory, fid_ep* endpoint) const {
 
 std::unique_ptr<Region> FabricDomain::register_memory(const Memory& memory) {
   Handle<fid_mr> shared;
-  if (needs_pin(memory, terms_)) {
+  if (needs_pin(memory, capabilities_)) {
     shared = pin(memory, nullptr);
     if (!shared) return nullptr;
     // Each endpoint then pins it for itself. This was a trial, while the caller can still stage.
-    if (terms_.endpoint_regions) shared.reset();
+    if (capabilities_.endpoint_regions) shared.reset();
   }
   return std::make_unique<FabricRegion>(std::static_pointer_cast<FabricDomain>(shared_from_this()),
                                         memory, ++regions_made_, std::move(shared));
@@ -142,7 +142,8 @@ Bindings::Entry& Bindings::entry_for(const Region& region) {
   const FabricRegion& ours = FabricRegion::in(domain_, region);
   if (const auto known = entries_.find(ours.key()); known != entries_.end()) return known->second;
   Entry entry;
-  if (domain_.terms().endpoint_regions && needs_pin(region.memory(), domain_.terms())) {
+  if (domain_.capabilities().endpoint_regions &&
+      needs_pin(region.memory(), domain_.capabilities())) {
     entry.own = domain_.pin(region.memory(), endpoint_);
     if (!entry.own) throw std::invalid_argument("the provider cannot pin this kind of memory");
   }
@@ -155,7 +156,7 @@ Bindings::Entry& Bindings::entry_for(const Region& region) {
 
 void* Bindings::descriptor(const Region& region) {
   fid_mr* pinned = FabricRegion::in(domain_, region).shared();
-  if (domain_.terms().endpoint_regions) {
+  if (domain_.capabilities().endpoint_regions) {
     const base::Lock lock(mutex_);
     pinned = entry_for(region).own.get();
   }
@@ -174,7 +175,7 @@ RemoteAddress Bindings::expose(const Region& region, std::optional<Offer>& first
   if (!std::exchange(entry.offered, true)) {
     fid_mr* pinned = entry.own ? entry.own.get() : ours.shared();
     first_time = Offer{{start, memory.bytes.size(), memory.access},
-                       {domain_.terms().virtual_addresses ? address : 0,
+                       {domain_.capabilities().virtual_addresses ? address : 0,
                         pinned != nullptr ? fi_mr_key(pinned) : 0}};
   }
   return start;

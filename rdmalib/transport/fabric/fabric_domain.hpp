@@ -29,7 +29,7 @@ class FabricDomain final : public Domain {
   [[nodiscard]] Handle<fid_mr> pin(const Memory& memory, fid_ep* endpoint) const;
 
   [[nodiscard]] fi_info& info() const { return *info_; }
-  [[nodiscard]] const Terms& terms() const { return terms_; }
+  [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
   [[nodiscard]] fid_fabric* fabric() const { return fabric_.get(); }
   [[nodiscard]] fid_domain* get() const { return domain_.get(); }
   [[nodiscard]] bool inherited() const { return mark_.inherited(); }
@@ -39,7 +39,7 @@ class FabricDomain final : public Domain {
  private:
   base::ForkMark mark_;
   Info info_;
-  Terms terms_;
+  Capabilities capabilities_;
   Handle<fid_fabric> fabric_;
   Handle<fid_domain> domain_;
   std::atomic<std::uint64_t> regions_made_{0};

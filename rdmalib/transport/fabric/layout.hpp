@@ -45,9 +45,9 @@ inline constexpr std::size_t spare_receives = 4;
 inline constexpr std::size_t max_receives = 128;
 
 /// An EFA card has 256 endpoints for all its processes, and a Slingshot card 511. A process aims to
-/// take no more than this, by letting up to `max_seats` connections share each.
+/// take no more than this, by letting up to `max_attachments` connections share each.
 inline constexpr std::size_t endpoint_budget = 128;
-inline constexpr std::size_t max_seats = 16;
+inline constexpr std::size_t max_attachments = 16;
 
 /// The most that is asked of a provider at once.
 inline constexpr std::size_t max_requests = 64;

@@ -20,7 +20,7 @@ namespace {
 
 const EntryPoints& load_module() {
   const std::string file = base::installation_root() / "libexec/rfaas/fabric.so";
-  const SignalKeeper signals;
+  const SignalGuard signals;
   void* module = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (module == nullptr) {
     throw_not_loaded(
@@ -68,11 +68,11 @@ void require(std::ptrdiff_t result, std::string_view action) {
   throw TransportError(TransportError::Cause::Unavailable, message);
 }
 
-SignalKeeper::SignalKeeper() {
+SignalGuard::SignalGuard() {
   for (std::size_t i = 0; i < signals.size(); ++i) ::sigaction(signals[i], nullptr, &actions_[i]);
 }
 
-SignalKeeper::~SignalKeeper() {
+SignalGuard::~SignalGuard() {
   for (std::size_t i = 0; i < signals.size(); ++i) {
     struct sigaction now{};
     ::sigaction(signals[i], nullptr, &now);

@@ -58,12 +58,12 @@ using Info = std::unique_ptr<fi_info, FreeInfo>;
 
 /// Some providers take over the signals for crashes and for ending a process, even where they are
 /// not used. This gives them back when it ends. Threads that start meanwhile take no signals.
-class SignalKeeper {
+class SignalGuard {
  public:
-  SignalKeeper();
-  SignalKeeper(const SignalKeeper&) = delete;
-  SignalKeeper& operator=(const SignalKeeper&) = delete;
-  ~SignalKeeper();
+  SignalGuard();
+  SignalGuard(const SignalGuard&) = delete;
+  SignalGuard& operator=(const SignalGuard&) = delete;
+  ~SignalGuard();
 
  private:
   static constexpr std::array signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};

@@ -32,41 +32,42 @@ TransportError provider_failure(std::ptrdiff_t code, std::string_view what) {
                   denied ? "" : ", perhaps since the peer has closed or died", error_text(code))};
 }
 
-PortSeat PortSeat::find(const std::shared_ptr<FabricDomain>& domain,
-                        const TransportOptions& options) {
+PortAttachment PortAttachment::find(const std::shared_ptr<FabricDomain>& domain,
+                                    const TransportOptions& options) {
   static base::Mutex mutex;
   static std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<Port>> latest;
-  std::size_t seats = (options.expected_connections + endpoint_budget - 1) / endpoint_budget;
-  if (domain->endpoints >= endpoint_budget) seats = max_seats;  // With those of other leases.
-  if (options.group == 0 || seats <= 1) {
+  std::size_t attachments = (options.expected_connections + endpoint_budget - 1) / endpoint_budget;
+  if (domain->endpoints >= endpoint_budget)
+    attachments = max_attachments;  // With those of other leases.
+  if (options.group == 0 || attachments <= 1) {
     auto port = std::make_shared<Port>(domain, 1);
-    return {port, port->take_seat()};
+    return {port, port->attach()};
   }
   const base::Lock lock(mutex);
   std::erase_if(latest, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Port>& known = latest[{domain->id(), options.group}];
   for (auto port = known.lock();;
-       known = port = std::make_shared<Port>(domain, std::min(seats, max_seats))) {
+       known = port = std::make_shared<Port>(domain, std::min(attachments, max_attachments))) {
     if (!port) continue;
     const Port::Turn turn(*port);
-    if (Port::Seat* seat = port->take_seat()) return {port, seat};
+    if (Port::Attachment* attachment = port->attach()) return {port, attachment};
   }
 }
 
-Port::Port(std::shared_ptr<FabricDomain> domain, std::size_t seats)
+Port::Port(std::shared_ptr<FabricDomain> domain, std::size_t attachments)
     : domain_(std::move(domain)),
-      shared_(seats > 1),
-      receive_slots_(std::min(terms().receives, seats * ring_slots + spare_receives)),
-      slots_(base::Mapping::anonymous((receive_slots_ + seats * ring_slots) * slot_size)),
-      seats_(seats) {
-  const SignalKeeper signals;
+      shared_(attachments > 1),
+      receive_slots_(std::min(capabilities().receives, attachments * ring_slots + spare_receives)),
+      slots_(base::Mapping::anonymous((receive_slots_ + attachments * ring_slots) * slot_size)),
+      attachments_(attachments) {
+  const SignalGuard signals;
   fi_av_attr peers{};
   peers.type = domain_->info().domain_attr->av_type;
-  peers.count = seats;
+  peers.count = attachments;
   addresses_ = opened<fid_av>("open an address vector", [&](auto made) {
     return fi_av_open(domain_->get(), &peers, made, nullptr);
   });
-  open_completions(std::bit_ceil(receive_slots_ + seats * max_requests));
+  open_completions(std::bit_ceil(receive_slots_ + attachments * max_requests));
 
   constexpr const char* action = "open a libfabric endpoint";
   fid_ep* made = nullptr;
@@ -80,7 +81,7 @@ Port::Port(std::shared_ptr<FabricDomain> domain, std::size_t seats)
   check_room(enabled, domain_->endpoints);
   require(enabled, action);
 
-  if (terms().local_regions) {
+  if (capabilities().local_regions) {
     slots_pinned_ =
         domain_->pin({slots_.bytes(), Access::LocalRead | Access::LocalWrite}, endpoint());
     if (!slots_pinned_) require(-FI_EFAULT, "pin a connection's slots");
@@ -90,19 +91,19 @@ Port::Port(std::shared_ptr<FabricDomain> domain, std::size_t seats)
   ++domain_->endpoints;
 }
 
-Port::Seat* Port::take_seat() {
-  if (seats_taken_ == seats_.size() || !is_open()) return nullptr;
+Port::Attachment* Port::attach() {
+  if (attached_ == attachments_.size() || !is_open()) return nullptr;
   std::uint32_t secret = 0;
-  while (std::ranges::count(seats_, secret, &Seat::secret) > 0) {
+  while (std::ranges::count(attachments_, secret, &Attachment::secret) > 0) {
     base::fill_random(std::as_writable_bytes(std::span(&secret, 1)));
   }
-  Seat& seat = seats_[seats_taken_];
-  seat = {.index = static_cast<std::uint32_t>(seats_taken_),
-          .secret = secret,
-          .send_slots = slots_.data() + (receive_slots_ + seats_taken_ * ring_slots) * slot_size,
-          .bindings = std::make_shared<Bindings>(*domain_, endpoint())};
-  ++seats_taken_;
-  return &seat;
+  Attachment& attachment = attachments_[attached_];
+  attachment = {.index = static_cast<std::uint32_t>(attached_),
+                .secret = secret,
+                .send_slots = slots_.data() + (receive_slots_ + attached_ * ring_slots) * slot_size,
+                .bindings = std::make_shared<Bindings>(*domain_, endpoint())};
+  ++attached_;
+  return &attachment;
 }
 
 void Port::open_completions(std::size_t size) {
@@ -126,7 +127,8 @@ void Port::open_completions(std::size_t size) {
 void Port::close() {
   if (!is_open() || domain_->inherited()) return;
   const auto release_regions = [this] {
-    for (const Seat& seat : std::span(seats_).first(seats_taken_)) seat.bindings->release();
+    for (const Attachment& attachment : std::span(attachments_).first(attached_))
+      attachment.bindings->release();
   };
   if (!try_close(endpoint_)) {
     release_regions();
@@ -142,8 +144,8 @@ void Port::close() {
 }
 
 void Port::fail_all(const TransportError& error) {
-  for (const Seat& seat : seats_) {
-    if (seat.user != nullptr) seat.user->on_failure(error);
+  for (const Attachment& attachment : attachments_) {
+    if (attachment.user != nullptr) attachment.user->on_failure(error);
   }
 }
 
@@ -167,9 +169,9 @@ bool Port::reap() {
   for (const auto& entry : std::span(entries).first(static_cast<std::size_t>(count))) {
     const auto* context = static_cast<const Context*>(entry.op_context);
     if (context == nullptr) continue;  // Some providers report an injected message too.
-    if (context->seat == Context::receive) {
+    if (context->attachment == Context::receive) {
       deliver(context->index, entry.len);
-    } else if (PortUser* user = seats_[context->seat].user) {
+    } else if (PortUser* user = attachments_[context->attachment].user) {
       user->on_completion(context->index);
     }
   }
@@ -181,17 +183,17 @@ void Port::deliver(std::uint32_t slot, std::size_t size) {
   const std::byte* packet = receives_.take(slot);
   if (size < Stamp::size) return;
   const Stamp stamp = Stamp::read(packet);
-  const auto seat = std::ranges::find(seats_, stamp.secret, &Seat::secret);
-  if (seat == seats_.end() || seat->user == nullptr) return;
-  seat->user->on_message(stamp, {packet + Stamp::size, size - Stamp::size});
+  const auto attachment = std::ranges::find(attachments_, stamp.secret, &Attachment::secret);
+  if (attachment == attachments_.end() || attachment->user == nullptr) return;
+  attachment->user->on_message(stamp, {packet + Stamp::size, size - Stamp::size});
 }
 
 bool Port::take_error() {
   fi_cq_err_entry error{};
   if (fi_cq_readerr(completions(), &error, 0) != 1) return false;
   const auto* context = static_cast<const Context*>(error.op_context);
-  if (context != nullptr && context->seat != Context::receive) {
-    if (PortUser* user = seats_[context->seat].user) {
+  if (context != nullptr && context->attachment != Context::receive) {
+    if (PortUser* user = attachments_[context->attachment].user) {
       user->on_failure(provider_failure(error.err, "a transfer"));
     }
   } else if (context != nullptr && std::abs(error.err) == FI_ETRUNC) {
@@ -207,8 +209,8 @@ bool Port::take_error() {
 void Port::end_turn() noexcept {
   while (reap()) replenish(false);
   if (std::exchange(disarmed_, false)) {
-    for (const Seat& seat : seats_) {
-      if (seat.user != nullptr) seat.user->on_disarmed();
+    for (const Attachment& attachment : attachments_) {
+      if (attachment.user != nullptr) attachment.user->on_disarmed();
     }
   }
   mutex_.unlock();

@@ -23,15 +23,15 @@ class PortUser {
   ~PortUser() = default;
 };
 
-/// An endpoint with its completion queue and its slots. It has a seat for each connection that it
-/// will ever serve, which is one unless endpoints are scarce. Closing it is what stops the
+/// An endpoint with its completion queue and its slots. It has an attachment for each connection
+/// that it will ever serve, which is one unless endpoints are scarce. Closing it is what stops the
 /// transfers of both ends, since there is no connection to break.
 ///
 /// Whoever uses a shared port, or the state of one of its users, holds a Turn.
 class Port {
  public:
   /// Throws TransportError or OutOfMemory.
-  Port(std::shared_ptr<FabricDomain> domain, std::size_t seats);
+  Port(std::shared_ptr<FabricDomain> domain, std::size_t attachments);
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
   ~Port() { close(); }
@@ -51,7 +51,7 @@ class Port {
     Port& port_;
   };
 
-  struct Seat {
+  struct Attachment {
     std::uint32_t index = 0;
     std::uint32_t secret = 0;  ///< What a message must show. Anybody can send to an endpoint.
     fi_addr_t peer = FI_ADDR_NOTAVAIL;
@@ -60,8 +60,8 @@ class Port {
     PortUser* user = nullptr;
   };
 
-  /// Null if none is left. The seat lasts as long as the port.
-  Seat* take_seat();
+  /// Null if none is left. The attachment lasts as long as the port.
+  Attachment* attach();
 
   /// Afterwards the provider touches no memory and no Context that it was given, and the remaining
   /// users have failed.
@@ -86,7 +86,7 @@ class Port {
   void hide() const;
 
   [[nodiscard]] FabricDomain& domain() const { return *domain_; }
-  [[nodiscard]] const Terms& terms() const { return domain_->terms(); }
+  [[nodiscard]] const Capabilities& capabilities() const { return domain_->capabilities(); }
   [[nodiscard]] fid_ep* endpoint() const { return endpoint_.get(); }
   [[nodiscard]] fid_cq* completions() const { return completions_.get(); }
   [[nodiscard]] void* slots_descriptor() const { return slots_descriptor_; }
@@ -114,8 +114,8 @@ class Port {
   Handle<fid_cq> completions_;
   Handle<fid_mr> slots_pinned_;
   Handle<fid_ep> endpoint_;
-  std::vector<Seat> seats_;
-  std::size_t seats_taken_ = 0;
+  std::vector<Attachment> attachments_;
+  std::size_t attached_ = 0;
   std::map<std::string, fi_addr_t> peers_;
   void* slots_descriptor_ = nullptr;
   int wait_descriptor_ = -1;
@@ -124,13 +124,13 @@ class Port {
 };
 
 /// A connection's place on a port.
-struct PortSeat {
+struct PortAttachment {
   /// On a port of its own, or on one that it shares with its group. Throws as Port does.
-  static PortSeat find(const std::shared_ptr<FabricDomain>& domain,
-                       const TransportOptions& options);
+  static PortAttachment find(const std::shared_ptr<FabricDomain>& domain,
+                             const TransportOptions& options);
 
   std::shared_ptr<Port> port;
-  Port::Seat* seat = nullptr;
+  Port::Attachment* attachment = nullptr;
 };
 
 /// For the provider's error `code` in `what` it was doing.

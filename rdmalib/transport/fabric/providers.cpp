@@ -54,7 +54,7 @@ bool has_own_hints(const std::string& provider) {
 /// those are looked for in the answer.
 Info list_all(const std::string& provider) {
   const Info hints = make_hints(provider);
-  const SignalKeeper signals;
+  const SignalGuard signals;
   fi_info* first = nullptr;
   const int result = libfabric().getinfo(api_version(), nullptr, nullptr, 0, hints.get(), &first);
   if (result != -FI_ENODATA) require(result, "list libfabric's providers");
@@ -108,9 +108,10 @@ std::vector<const fi_info*> in_domain(const Info& list, const std::string& domai
     const std::string name = fmt::format("{} on {}", device.provider, device.domain);
     if (others.insert(name).second) listed += (listed.empty() ? "" : ", ") + name;
   }
-  throw TransportError(TransportError::Cause::Unavailable,
-                       base::printable(fmt::format("libfabric has no usable {} here; it has {}", wanted,
-                                             listed.empty() ? "none at all" : listed)));
+  throw TransportError(
+      TransportError::Cause::Unavailable,
+      base::printable(fmt::format("libfabric has no usable {} here; it has {}", wanted,
+                                  listed.empty() ? "none at all" : listed)));
 }
 
 bool has_mr_mode(const fi_info& info, int bit) { return (info.domain_attr->mr_mode & bit) != 0; }
@@ -128,7 +129,7 @@ std::uint64_t mask_of(std::size_t bytes) {
 
 }  // namespace
 
-Terms::Terms(const fi_info& info)
+Capabilities::Capabilities(const fi_info& info)
     : local_regions(has_mr_mode(info, FI_MR_LOCAL)),
       virtual_addresses(has_mr_mode(info, FI_MR_VIRT_ADDR)),
       provider_keys(has_mr_mode(info, FI_MR_PROV_KEY)),
@@ -190,9 +191,9 @@ Info choose_provider(const Choice& choice, const std::string& address,
   Info chosen(libfabric().dupinfo(best));
   if (!chosen) throw std::bad_alloc();
   chosen->tx_attr->op_flags = 0;  // Each operation says when it counts as complete.
-  const Terms terms(*chosen);
+  const Capabilities capabilities(*chosen);
   chosen->tx_attr->size = std::min(chosen->tx_attr->size, 2 * max_requests);  // Injected ones too.
-  chosen->rx_attr->size = std::min(chosen->rx_attr->size, std::bit_ceil(terms.receives));
+  chosen->rx_attr->size = std::min(chosen->rx_attr->size, std::bit_ceil(capabilities.receives));
   if (const auto key = slingshot_key(describe(*chosen).domain)) {
     fi_domain_attr& domain = *chosen->domain_attr;
     std::free(domain.auth_key);  // NOLINT(*-no-malloc): fi_freeinfo frees it, as it does the next.

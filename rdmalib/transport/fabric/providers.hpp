@@ -8,8 +8,8 @@
 namespace rdmalib::fabric {
 
 /// What a provider demands and grants, as far as the transport cares.
-struct Terms {
-  explicit Terms(const fi_info& info);
+struct Capabilities {
+  explicit Capabilities(const fi_info& info);
 
   bool local_regions;      ///< FI_MR_LOCAL
   bool virtual_addresses;  ///< FI_MR_VIRT_ADDR

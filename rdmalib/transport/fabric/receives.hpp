@@ -13,7 +13,7 @@ struct Context {
   static constexpr std::uint32_t receive = UINT32_MAX;
 
   fi_context2 providers_own;  ///< Serves FI_CONTEXT too.
-  std::uint32_t seat;         ///< Of the connection that started it, or `receive`.
+  std::uint32_t attachment;   ///< Of the connection that started it, or `receive`.
   std::uint32_t index;
 };
 

@@ -10,8 +10,9 @@ bool overlap(const fi_rma_iov& left, const fi_rma_iov& right) {
 
 }  // namespace
 
-SendQueue::SendQueue(const Port& port, const Port::Seat& seat) : port_(port), seat_(seat) {
-  for (std::uint32_t i = 0; i < max_requests; ++i) requests_[i].context = {{}, seat.index, i};
+SendQueue::SendQueue(const Port& port, const Port::Attachment& attachment)
+    : port_(port), attachment_(attachment) {
+  for (std::uint32_t i = 0; i < max_requests; ++i) requests_[i].context = {{}, attachment.index, i};
 }
 
 Ticket SendQueue::push(const Step& step) {
@@ -37,7 +38,7 @@ bool SendQueue::must_wait(const Step& step) const {
 }
 
 std::ptrdiff_t SendQueue::flush() {
-  while (!waiting_.empty() && posted_ - retired_ < port_.terms().requests &&
+  while (!waiting_.empty() && posted_ - retired_ < port_.capabilities().requests &&
          !must_wait(waiting_.front())) {
     Request& request = requests_[posted_ % max_requests];
     request.step = waiting_.front();
@@ -53,11 +54,11 @@ std::ptrdiff_t SendQueue::post(Request& request) {
   Step& step = request.step;
   if (step.kind == Step::Kind::Message) {
     const fi_msg message{step.vectors.data(), step.descriptors.data(), step.count,
-                         seat_.peer,          &request.context,        0};
+                         attachment_.peer,    &request.context,        0};
     return fi_sendmsg(port_.endpoint(), &message, FI_COMPLETION | FI_INJECT_COMPLETE);
   }
   const fi_msg_rma transfer{step.vectors.data(), step.descriptors.data(),
-                            step.count,          seat_.peer,
+                            step.count,          attachment_.peer,
                             &step.remote,        1,
                             &request.context,    0};
   if (step.kind == Step::Kind::Read) {
@@ -65,8 +66,8 @@ std::ptrdiff_t SendQueue::post(Request& request) {
     if (result == 0) ++reads_;
     return result;
   }
-  // Without an order, only this kind of completion says that the bytes have landed.
-  const bool ordered = port_.terms().writes_keep_order;
+  // Without an order, only this kind of completion says that the bytes have arrived.
+  const bool ordered = port_.capabilities().writes_keep_order;
   const auto result =
       fi_writemsg(port_.endpoint(), &transfer,
                   FI_COMPLETION | (ordered ? FI_INJECT_COMPLETE : FI_DELIVERY_COMPLETE));
@@ -79,7 +80,8 @@ void SendQueue::complete(std::uint32_t request) {
   requests_[request].done = true;
   if (step.kind == Step::Kind::Message) slots_in_use_[step.slot] = false;
   if (step.kind == Step::Kind::Read) --reads_;
-  if (step.kind == Step::Kind::Write && !port_.terms().writes_keep_order) --unordered_writes_;
+  if (step.kind == Step::Kind::Write && !port_.capabilities().writes_keep_order)
+    --unordered_writes_;
   while (retired_ < posted_ && requests_[retired_ % max_requests].done) ++retired_;
 }
 

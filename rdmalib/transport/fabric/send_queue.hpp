@@ -29,7 +29,7 @@ struct Step {
 /// while the step could overtake an earlier one that it must follow.
 class SendQueue {
  public:
-  SendQueue(const Port& port, const Port::Seat& seat);
+  SendQueue(const Port& port, const Port::Attachment& attachment);
 
   /// The ticket completes once this step and all before it have.
   Ticket push(const Step& step);
@@ -63,7 +63,7 @@ class SendQueue {
   std::ptrdiff_t post(Request& request);
 
   const Port& port_;
-  const Port::Seat& seat_;
+  const Port::Attachment& attachment_;
   std::uint64_t posted_ = 0;
   std::uint64_t retired_ = 0;
   std::size_t reads_ = 0;

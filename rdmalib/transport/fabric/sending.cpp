@@ -6,7 +6,7 @@
 namespace rdmalib::fabric {
 
 inline Stamp FabricConnection::next_stamp() {
-  if (seat_.bindings->has_ended()) [[unlikely]] {
+  if (attachment_.bindings->has_ended()) [[unlikely]] {
     announce_ended_regions();
   }
   return {peer_secret_, side_.records(), static_cast<std::uint8_t>(sent_)};
@@ -31,7 +31,7 @@ Step FabricConnection::begin_message(std::size_t size) {
 /// False if the message has to take its turn in the queue.
 inline bool FabricConnection::inject(const std::byte* packet, std::size_t size) {
   if (size > inject_size_ || !queue_.clear_for_message()) return false;
-  const auto result = fi_inject(port_.endpoint(), packet, size, seat_.peer);
+  const auto result = fi_inject(port_.endpoint(), packet, size, attachment_.peer);
   if (result == -FI_EAGAIN) return false;
   if (result != 0) note_failure(result, "a message");
   ++sent_;
@@ -87,7 +87,7 @@ std::optional<Ticket> FabricConnection::send_in_place(std::span<const Piece> mes
   const auto first = std::ranges::find_if(message, &Piece::region);
   const std::span leading(message.begin(), first);
   const std::span rest(first, message.end());
-  if (rest.empty() || rest.size() >= port_.terms().vectors) return std::nullopt;
+  if (rest.empty() || rest.size() >= port_.capabilities().vectors) return std::nullopt;
 
   std::size_t copied = checked_size(leading, Access::LocalRead);
   Step step = begin_message(copied);
@@ -96,9 +96,9 @@ std::optional<Ticket> FabricConnection::send_in_place(std::span<const Piece> mes
   for (const Piece& piece : rest) {
     if (piece.size == 0) continue;
     if (piece.region != nullptr) {
-      const bool described = port_.terms().local_regions;
+      const bool described = port_.capabilities().local_regions;
       step.add(piece.data, piece.size,
-               described ? seat_.bindings->descriptor(*piece.region) : nullptr);
+               described ? attachment_.bindings->descriptor(*piece.region) : nullptr);
     } else {
       base::copy_bytes(slot + copied, piece.data, piece.size);
       step.add(slot + copied, piece.size, port_.slots_descriptor());
@@ -117,28 +117,28 @@ void FabricConnection::transfer(Step::Kind kind, std::span<const Piece> pieces, 
   throw_if_ended();
   throw_if_port_closed();
   if (size == 0) return;
-  const Terms& terms = port_.terms();
+  const Capabilities& capabilities = port_.capabilities();
   const RemoteAddress start = side_.peer().translate(
       at, size, kind == Step::Kind::Write ? Access::RemoteWrite : Access::RemoteRead);
   std::array<void*, max_pieces> descriptors{};
-  for (std::size_t i = 0; terms.local_regions && i < pieces.size(); ++i) {
+  for (std::size_t i = 0; capabilities.local_regions && i < pieces.size(); ++i) {
     if (pieces[i].size == 0) continue;
     if (pieces[i].region == nullptr) {
       throw std::invalid_argument("this provider needs every local piece to be registered");
     }
-    descriptors[i] = seat_.bindings->descriptor(*pieces[i].region);
+    descriptors[i] = attachment_.bindings->descriptor(*pieces[i].region);
   }
 
   Step step{.kind = kind, .remote = {start.address, 0, start.key}};
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     for (std::size_t done = 0; done < pieces[i].size;) {
-      if (step.count == terms.vectors || step.remote.len == terms.max_transfer) {
+      if (step.count == capabilities.vectors || step.remote.len == capabilities.max_transfer) {
         queue_.push(step);
         step.count = 0;
         step.remote.addr += std::exchange(step.remote.len, 0);
       }
       const std::size_t part =
-          std::min(pieces[i].size - done, terms.max_transfer - step.remote.len);
+          std::min(pieces[i].size - done, capabilities.max_transfer - step.remote.len);
       step.add(pieces[i].data + done, part, descriptors[i]);
       done += part;
     }
@@ -191,26 +191,26 @@ void FabricConnection::submit() {
   }
   if (result != 0 && result != -FI_EAGAIN) note_failure(result, "a transfer");
   // Whoever is asleep must come back for it, and may have set no timer.
-  if (queue_.has_waiting()) alarm_.stir();
+  if (queue_.has_waiting()) alarm_.note_activity();
 }
 
 RemoteAddress FabricConnection::expose(const Region& region) {
   return in_turn([&] {
     throw_if_port_closed();
     std::optional<Offer> offer;
-    const RemoteAddress start = seat_.bindings->expose(region, offer);
+    const RemoteAddress start = attachment_.bindings->expose(region, offer);
     if (offer) {
       side_.offer(*offer);
-      if (side_.output_pending()) alarm_.stir();
+      if (side_.output_pending()) alarm_.note_activity();
     }
     return start;
   });
 }
 
 void FabricConnection::announce_ended_regions() {
-  if (!seat_.bindings->has_ended()) return;
-  for (const std::uint64_t key : seat_.bindings->take_ended()) side_.withdraw(key);
-  if (side_.output_pending()) alarm_.stir();
+  if (!attachment_.bindings->has_ended()) return;
+  for (const std::uint64_t key : attachment_.bindings->take_ended()) side_.withdraw(key);
+  if (side_.output_pending()) alarm_.note_activity();
 }
 
 }  // namespace rdmalib::fabric

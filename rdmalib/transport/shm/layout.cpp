@@ -27,9 +27,10 @@ Grant decode_offer(base::Bytes packet) {
   if (packet.size() != sizeof(Offer)) {
     throw_protocol_error(fmt::format("sent an offer of {} bytes", packet.size()));
   }
-  const Grant grant{{base::load<std::uint64_t>(&packet[address_at]), base::load<std::uint64_t>(packet.data())},
-                    base::load<std::uint64_t>(&packet[size_at]),
-                    base::load<Access>(&packet[access_at])};
+  const Grant grant{
+      {base::load<std::uint64_t>(&packet[address_at]), base::load<std::uint64_t>(packet.data())},
+      base::load<std::uint64_t>(&packet[size_at]),
+      base::load<Access>(&packet[access_at])};
   if (grant.start.key < key_indexes || index_of(grant.start.key) >= max_regions ||
       grant.start.address % word_size != 0 || grant.size == 0) {
     throw_protocol_error(fmt::format("offered {} bytes at {:#x} with key {:#x}", grant.size,

@@ -16,7 +16,8 @@ namespace {
 base::Mapping map_for_this_process(int file, std::size_t size, int protection) {
   try {
     // All of the file, because one of huge pages can be unmapped only in whole pages.
-    base::Mapping mapping = map_from_peer(file, std::max(size, base::sealed_size(file)), protection);
+    base::Mapping mapping =
+        map_from_peer(file, std::max(size, base::sealed_size(file)), protection);
     ::madvise(mapping.data(), mapping.size(), MADV_DONTFORK);
     return mapping;
   } catch (const OutOfMemory& error) {

@@ -41,7 +41,8 @@ class PeerRegions {
     if (index >= regions_.size() || !regions_[index]) return nullptr;
     const Mapped& region = *regions_[index];
     if (!region.grant.covers(start, size, wanted) || !holds(start.key)) return nullptr;
-    const base::Mapping& mapping = wanted == Access::RemoteRead ? region.read_only : region.writable;
+    const base::Mapping& mapping =
+        wanted == Access::RemoteRead ? region.read_only : region.writable;
     return mapping.data() + region.grant.offset_of(start);
   }
 

@@ -17,7 +17,8 @@ bool is_reachable(const Grant& grant) {
 
 /// The file opened again, so that it cannot be mapped for writing. Empty where there is no /proc.
 base::Descriptor reopen_read_only(int file) {
-  return base::Descriptor(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
+  return base::Descriptor(
+      ::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ LocalEnd take_local_end() {
   return *std::exchange(*prepared, std::nullopt);
 }
 
-std::unique_ptr<Connection> join(base::Descriptor socket, LocalEnd& local, std::span<base::Descriptor> passed) {
+std::unique_ptr<Connection> join(base::Descriptor socket, LocalEnd& local,
+                                 std::span<base::Descriptor> passed) {
   if (passed.size() != LocalEnd::passed_count) {
     throw_protocol_error(fmt::format("passed {} descriptors in the handshake, not {}",
                                      passed.size(), LocalEnd::passed_count));
@@ -34,7 +35,8 @@ class ShmListener final : public SocketListener {
   using SocketListener::SocketListener;
 
  private:
-  std::unique_ptr<Connection> admit(base::Descriptor socket, std::vector<base::Descriptor> passed) override {
+  std::unique_ptr<Connection> admit(base::Descriptor socket,
+                                    std::vector<base::Descriptor> passed) override {
     LocalEnd local = take_local_end();
     const int number = socket.get();
     auto connection = join(std::move(socket), local, passed);
@@ -49,7 +51,8 @@ Prepared prepare_end(const Settings& /*settings*/) {
 }
 
 std::unique_ptr<Connection> connect_to(const Endpoint& endpoint, const Token& token,
-                                       base::Deadline deadline, const TransportOptions& /*options*/) {
+                                       base::Deadline deadline,
+                                       const TransportOptions& /*options*/) {
   const SocketAddress address = abstract_address(endpoint.address);
   base::Descriptor socket = open_socket(address, SOCK_SEQPACKET);
   LocalEnd local = take_local_end();

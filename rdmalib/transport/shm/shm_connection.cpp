@@ -93,7 +93,7 @@ inline std::byte* ShmConnection::next_message(std::size_t size) const {
   return outbound().message((stamped_ + held_back_.size()) % ring_slots, size);
 }
 
-inline bool ShmConnection::has_chores() const {
+inline bool ShmConnection::has_deferred_work() const {
   return inbound().news != news_seen_ || peer_regions_.has_stale() || !unsent_offers_.empty();
 }
 
@@ -165,7 +165,8 @@ inline std::byte* ShmConnection::begin_message(std::size_t size) {
   return may_send() ? next_message(size) : nullptr;
 }
 
-[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head, base::Bytes body) {
+[[gnu::always_inline]] inline void ShmConnection::write_message(const Head& head,
+                                                                base::Bytes body) {
   std::byte* message = begin_message(head_size + body.size());
   if (message == nullptr) return;
   copy_head(message, head);
@@ -229,8 +230,8 @@ base::MutableBytes ShmConnection::poll() {
   return guarded([&]() -> base::MutableBytes {
     const std::int64_t stamp = next_stamp();
     if (stamp < 0) {
-      if (has_chores() || socket_closed_ || (news_seen_ & closed_flag) != 0) [[unlikely]] {
-        attend_while_idle();
+      if (has_deferred_work() || socket_closed_ || (news_seen_ & closed_flag) != 0) [[unlikely]] {
+        poll_while_idle();
       }
       return {};
     }
@@ -254,7 +255,7 @@ void ShmConnection::arm() {
 void ShmConnection::sleep(base::Deadline deadline) {
   guarded([&] {
     while (!has_message() && !peer_has_gone()) {
-      if (has_chores()) do_chores();
+      if (has_deferred_work()) do_deferred_work();
       ++outbound().armings;
       if (has_message()) return;
       const int milliseconds = base::milliseconds_until(deadline);
@@ -273,13 +274,13 @@ void ShmConnection::wait(int milliseconds) {
   send_offers();
 }
 
-[[gnu::noinline]] void ShmConnection::attend_while_idle() {
-  if (has_chores()) do_chores();
+[[gnu::noinline]] void ShmConnection::poll_while_idle() {
+  if (has_deferred_work()) do_deferred_work();
   const bool gone = socket_closed_ || (news_seen_ & closed_flag) != 0;
   if (gone && !has_message()) throw_disconnected();
 }
 
-void ShmConnection::do_chores() {
+void ShmConnection::do_deferred_work() {
   if (peer_regions_.has_stale()) peer_regions_.drop_stale();
   if (const std::uint64_t news = inbound().news; news != news_seen_) {
     news_seen_ = news;

@@ -63,7 +63,7 @@ class ShmConnection final : public SocketConnection {
   [[nodiscard]] std::int64_t next_stamp() const;
   [[nodiscard]] bool has_message() const { return next_stamp() >= 0; }
   [[nodiscard]] bool peer_has_gone() const;
-  [[nodiscard]] bool has_chores() const;
+  [[nodiscard]] bool has_deferred_work() const;
 
   [[nodiscard]] std::size_t begin_batch(std::uint64_t stamp) const;
   bool may_send();
@@ -76,8 +76,8 @@ class ShmConnection final : public SocketConnection {
   void publish();
   std::byte* reach(RemoteAddress start, std::size_t size, Access wanted);
   std::atomic_ref<std::uint64_t> reach_word(const Piece& before, RemoteAddress word);
-  void attend_while_idle();
-  void do_chores();
+  void poll_while_idle();
+  void do_deferred_work();
   void send_offers();
   bool send_offer(Registration& registration);
   void receive_offers();

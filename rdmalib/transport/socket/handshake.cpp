@@ -51,39 +51,42 @@ void expect_welcome(Verdict verdict, const std::string& name) {
 }
 
 bool answer(int socket, Verdict verdict, std::span<const int> descriptors) {
-  return base::send_with_descriptors(socket, std::as_bytes(std::span(&verdict, 1)), descriptors) == 1;
+  return base::send_with_descriptors(socket, std::as_bytes(std::span(&verdict, 1)), descriptors) ==
+         1;
 }
 
 }  // namespace
 
 base::Descriptor open_socket(const SocketAddress& address, int type) {
   return base::own(::socket(address.storage.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-             "create a socket");
+                   "create a socket");
 }
 
 base::Descriptor listen_at(SocketAddress& address, int type) {
   base::Descriptor socket = open_socket(address, type);
   if (::bind(socket.get(), address.get(), address.size) != 0) base::throw_errno("bind a socket");
   if (::listen(socket.get(), SOMAXCONN) != 0) base::throw_errno("listen");
-  if (::getsockname(socket.get(), address.get(), &address.size) != 0) base::throw_errno("name a socket");
+  if (::getsockname(socket.get(), address.get(), &address.size) != 0)
+    base::throw_errno("name a socket");
   return socket;
 }
 
-std::vector<base::Descriptor> dial(int socket, const SocketAddress& address, const std::string& name,
-                             const Token& token, std::span<const int> descriptors,
-                             base::Deadline deadline) {
+std::vector<base::Descriptor> dial(int socket, const SocketAddress& address,
+                                   const std::string& name, const Token& token,
+                                   std::span<const int> descriptors, base::Deadline deadline) {
   if (const int code = connect_by(socket, address, deadline); code != 0) {
     throw_not_connected(Cause::Unreachable, name, base::errno_text(code));
   }
   if (base::send_with_descriptors(socket, make_hello(token), descriptors) != sizeof(Hello)) {
-    if (errno == ETOOMANYREFS) base::throw_errno("pass descriptors (raise the limit with ulimit -n)");
+    if (errno == ETOOMANYREFS)
+      base::throw_errno("pass descriptors (raise the limit with ulimit -n)");
     throw_not_connected(Cause::Unreachable, name, base::errno_text(errno));
   }
   while (base::wait_for(socket, POLLIN, deadline)) {
     Verdict verdict{};
     std::vector<base::Descriptor> received;
-    const auto size =
-        base::receive_with_descriptors(socket, std::as_writable_bytes(std::span(&verdict, 1)), received);
+    const auto size = base::receive_with_descriptors(
+        socket, std::as_writable_bytes(std::span(&verdict, 1)), received);
     if (size < 0 && errno == EAGAIN) continue;
     if (size < 0 && errno == EMFILE) base::throw_errno("receive descriptors");
     if (size <= 0) throw_not_connected(Cause::Unreachable, name, "it hung up without an answer");
@@ -94,13 +97,14 @@ std::vector<base::Descriptor> dial(int socket, const SocketAddress& address, con
 }
 
 bool welcome(int socket, std::span<const int> descriptors) {
-  return !base::wait_for(socket, POLLRDHUP, base::Deadline{}) && answer(socket, Verdict::Welcome, descriptors);
+  return !base::wait_for(socket, POLLRDHUP, base::Deadline{}) &&
+         answer(socket, Verdict::Welcome, descriptors);
 }
 
 std::unique_ptr<Connection> SocketListener::accept(const Token& token, base::Deadline deadline) {
   try {
     while (true) {
-      if (auto connection = attend(token, deadline)) return connection;
+      if (auto connection = accept_next(token, deadline)) return connection;
       if (base::Clock::now() >= deadline) return nullptr;
     }
   } catch (const std::system_error& error) {
@@ -110,28 +114,31 @@ std::unique_ptr<Connection> SocketListener::accept(const Token& token, base::Dea
 }
 
 /// Waits once, and then deals with whatever is ready.
-std::unique_ptr<Connection> SocketListener::attend(const Token& token, base::Deadline deadline) {
+std::unique_ptr<Connection> SocketListener::accept_next(const Token& token,
+                                                        base::Deadline deadline) {
   std::erase_if(callers_, [](const Caller& caller) { return !caller.socket; });
   const bool paused = base::Clock::now() < paused_until_;
   std::vector<pollfd> watched;
   watched.reserve(callers_.size() + 1);
   for (const Caller& caller : callers_) watched.push_back({caller.socket.get(), POLLIN, 0});
   watched.push_back({paused ? -1 : socket_.get(), POLLIN, 0});
-  const int timeout = base::milliseconds_until(paused ? std::min(deadline, paused_until_) : deadline);
+  const int timeout =
+      base::milliseconds_until(paused ? std::min(deadline, paused_until_) : deadline);
   if (::poll(watched.data(), watched.size(), timeout) < 0 && errno != EINTR) {
     base::throw_errno("wait for callers");
   }
   for (std::size_t i = 0; i < callers_.size(); ++i) {
     if (watched[i].revents == 0) continue;
-    if (auto connection = hear(callers_[i], token)) return connection;
+    if (auto connection = read_hello(callers_[i], token)) return connection;
   }
-  return watched.back().revents != 0 && take_call() ? hear(callers_.back(), token) : nullptr;
+  return watched.back().revents != 0 && take_call() ? read_hello(callers_.back(), token) : nullptr;
 }
 
 /// Leaves the caller without its socket, unless there is more to hear.
-std::unique_ptr<Connection> SocketListener::hear(Caller& caller, const Token& token) {
+std::unique_ptr<Connection> SocketListener::read_hello(Caller& caller, const Token& token) {
   const auto size = base::receive_with_descriptors(
-      caller.socket.get(), base::MutableBytes(caller.hello).subspan(caller.heard), caller.descriptors);
+      caller.socket.get(), base::MutableBytes(caller.hello).subspan(caller.heard),
+      caller.descriptors);
   if (size < 0 && errno == EAGAIN) return nullptr;
   if (size > 0) caller.heard += static_cast<std::size_t>(size);
   const bool whole = caller.heard == sizeof(Hello);

@@ -26,9 +26,9 @@ base::Descriptor listen_at(SocketAddress& address, int type);
 
 /// Connects `socket`, presents the token with `descriptors`, and returns those that come with the
 /// welcome. `name` is what errors call the listener.
-std::vector<base::Descriptor> dial(int socket, const SocketAddress& address, const std::string& name,
-                             const Token& token, std::span<const int> descriptors,
-                             base::Deadline deadline);
+std::vector<base::Descriptor> dial(int socket, const SocketAddress& address,
+                                   const std::string& name, const Token& token,
+                                   std::span<const int> descriptors, base::Deadline deadline);
 
 /// Tells a caller that it is in. False if it has gone.
 bool welcome(int socket, std::span<const int> descriptors);
@@ -57,8 +57,8 @@ class SocketListener : public Listener {
   virtual std::unique_ptr<Connection> admit(base::Descriptor socket,
                                             std::vector<base::Descriptor> descriptors) = 0;
 
-  std::unique_ptr<Connection> attend(const Token& token, base::Deadline deadline);
-  std::unique_ptr<Connection> hear(Caller& caller, const Token& token);
+  std::unique_ptr<Connection> accept_next(const Token& token, base::Deadline deadline);
+  std::unique_ptr<Connection> read_hello(Caller& caller, const Token& token);
   bool take_call();
 
   base::Descriptor socket_;

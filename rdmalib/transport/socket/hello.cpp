@@ -27,7 +27,8 @@ Verdict judge(const Hello& hello, const Token& token) {
     difference = difference | std::to_integer<unsigned>(hello[token_at + i] ^ token[i]);
   }
   if (difference != 0) return Verdict::WrongToken;
-  const bool same_version = base::load<std::uint32_t>(&hello[version_at]) == socket_protocol_version;
+  const bool same_version =
+      base::load<std::uint32_t>(&hello[version_at]) == socket_protocol_version;
   return same_version ? Verdict::Welcome : Verdict::WrongVersion;
 }
 

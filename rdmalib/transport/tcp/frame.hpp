@@ -12,7 +12,7 @@ enum class FrameKind : std::uint32_t {
   FetchAdd = 4,
   CompareSwap = 5,
   Reply = 6,  ///< To the oldest Read, FetchAdd or CompareSwap that has had none.
-  Denied = 7  ///< Repeats the size and target of an access. Its sender heeds nothing after that.
+  Denied = 7  ///< Repeats the size and target of an access. Its sender ignores all after that.
 };
 
 struct Frame {

@@ -27,22 +27,23 @@ std::byte* Inbox::slot(std::uint64_t number) const {
 
 Inbox::Room Inbox::room() {
   auto hold = hold_target();
-  return {landing_, memory_.bytes().subspan(staged_, staging_size - staged_), std::move(hold)};
+  return {destination_, memory_.bytes().subspan(staged_, staging_size - staged_), std::move(hold)};
 }
 
 void Inbox::received(std::size_t size) {
-  const std::size_t direct = std::min(size, landing_.size());
-  if (direct != 0) landed(direct);
+  const std::size_t direct = std::min(size, destination_.size());
+  if (direct != 0) advance_destination(direct);
   base::Bytes rest = memory_.bytes().first(staged_ + size - direct);
-  while (!denied_ && rest.size() >= (landing_.empty() ? frame_size : 1)) {
-    if (landing_.empty()) {
+  while (!denied_ && rest.size() >= (destination_.empty() ? frame_size : 1)) {
+    if (destination_.empty()) {
       begin(decode(rest.first<frame_size>()));
       rest = rest.subspan(frame_size);
       continue;
     }
-    const std::size_t part = std::min(rest.size(), landing_.size());
-    if (const auto hold = hold_target(); !denied_) base::copy_bytes(landing_.data(), rest.data(), part);
-    if (!denied_) landed(part);
+    const std::size_t part = std::min(rest.size(), destination_.size());
+    if (const auto hold = hold_target(); !denied_)
+      base::copy_bytes(destination_.data(), rest.data(), part);
+    if (!denied_) advance_destination(part);
     rest = rest.subspan(part);
   }
   staged_ = denied_ ? 0 : rest.size();
@@ -77,7 +78,7 @@ void Inbox::begin(const Frame& frame) {
 void Inbox::begin_message() {
   if (messages_ - taken_ == ring_slots) throw_protocol_error("sent more messages than its credit");
   message_sizes_[messages_ % ring_slots] = frame_.size;
-  landing_ = {slot(messages_), frame_.size};
+  destination_ = {slot(messages_), frame_.size};
 }
 
 void Inbox::begin_reply() {
@@ -85,7 +86,7 @@ void Inbox::begin_reply() {
     throw_protocol_error(
         fmt::format("sent a reply of {} bytes that nobody asked for", frame_.size));
   }
-  landing_ = reply_pieces_.front();
+  destination_ = reply_pieces_.front();
 }
 
 void Inbox::begin_access(Access wanted) {
@@ -102,7 +103,7 @@ void Inbox::begin_access(Access wanted) {
       region->memory().bytes.subspan(region->grant().offset_of(frame_.target), frame_.size);
   if (wanted == Access::RemoteWrite) {
     target_ = exposed_[index];
-    landing_ = bytes;
+    destination_ = bytes;
   } else if (wanted == Access::RemoteRead) {
     outbox_->add_reply(bytes, exposed_[index]);
   } else {
@@ -118,10 +119,10 @@ Registration::Hold Inbox::hold_target() {
   return hold;
 }
 
-void Inbox::landed(std::size_t size) {
-  landing_ = landing_.subspan(size);
+void Inbox::advance_destination(std::size_t size) {
+  destination_ = destination_.subspan(size);
   payload_left_ -= size;
-  if (!landing_.empty()) return;
+  if (!destination_.empty()) return;
   if (frame_.kind == FrameKind::Message) {
     ++messages_;
   } else if (frame_.kind == FrameKind::Write) {
@@ -129,7 +130,7 @@ void Inbox::landed(std::size_t size) {
   } else {
     reply_pieces_.pop();
     if (payload_left_ != 0) {
-      landing_ = reply_pieces_.front();
+      destination_ = reply_pieces_.front();
     } else {
       reply_sizes_.pop();
       ++replies_;
@@ -142,7 +143,7 @@ void Inbox::landed(std::size_t size) {
 void Inbox::deny() {
   outbox_->add({FrameKind::Denied, frame_.size, frame_.target});
   denied_ = true;
-  landing_ = {};
+  destination_ = {};
   target_.reset();
 }
 

@@ -47,7 +47,7 @@ class Inbox {
   void begin_reply();
   void begin_access(Access wanted);
   Registration::Hold hold_target();
-  void landed(std::size_t size);
+  void advance_destination(std::size_t size);
   void deny();
 
   Outbox* outbox_;
@@ -55,9 +55,9 @@ class Inbox {
   std::size_t staged_ = 0;
 
   Frame frame_;
-  base::MutableBytes landing_;  ///< Where the frame's payload goes next. Empty between frames.
+  base::MutableBytes destination_;  ///< Where the frame's payload goes next. Empty between frames.
   std::uint64_t payload_left_ = 0;
-  std::shared_ptr<Registration> target_;  ///< The region that landing_ is in, for a Write.
+  std::shared_ptr<Registration> target_;  ///< The region that destination_ is in, for a Write.
   bool denied_ = false;
 
   std::array<std::size_t, ring_slots> message_sizes_{};

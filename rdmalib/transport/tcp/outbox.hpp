@@ -53,7 +53,8 @@ class Outbox {
   std::uint64_t added_ = 0;
   std::uint64_t sent_ = 0;
   std::size_t replies_ = 0;
-  base::Mapping buffer_ = base::Mapping::anonymous((ring_slots + 1) * slot_size);  // One more, to wrap around.
+  base::Mapping buffer_ =
+      base::Mapping::anonymous((ring_slots + 1) * slot_size);  // One more, to wrap around.
   std::size_t next_message_ = 0;
   std::size_t messages_ = 0;
 };

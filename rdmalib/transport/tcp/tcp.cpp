@@ -35,8 +35,9 @@ SocketAddress ip_address(const std::string& address, std::uint16_t port) {
     result.size = sizeof v6;
     std::memcpy(&result.storage, &v6, sizeof v6);
   } else {
-    throw TransportError(TransportError::Cause::Unavailable,
-                         fmt::format("'{}' is not an IPv4 or IPv6 address", base::printable(address)));
+    throw TransportError(
+        TransportError::Cause::Unavailable,
+        fmt::format("'{}' is not an IPv4 or IPv6 address", base::printable(address)));
   }
   return result;
 }
@@ -47,7 +48,8 @@ std::uint16_t port_of(const SocketAddress& address) {
                    : reinterpret_cast<const sockaddr_in6&>(address.storage).sin6_port);
 }
 
-std::pair<base::Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address) {
+std::pair<base::Descriptor, Endpoint> open_listener(TransportKind kind,
+                                                    const std::string& address) {
   SocketAddress bound = ip_address(address, 0);
   base::Descriptor socket = listen_at(bound, SOCK_STREAM);
   return {std::move(socket), Endpoint{kind, address, port_of(bound), true}};
@@ -58,8 +60,8 @@ std::unique_ptr<Listener> listen(const std::string& address) {
   return std::make_unique<TcpListener>(std::move(socket), std::move(endpoint));
 }
 
-base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
-                         const std::string& source_address) {
+base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token,
+                               base::Deadline deadline, const std::string& source_address) {
   const SocketAddress address = ip_address(endpoint.address, endpoint.port);
   base::Descriptor socket = open_socket(address, SOCK_STREAM);
   if (!source_address.empty()) {
@@ -67,7 +69,8 @@ base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token, bas
     const std::string action = "go out from " + source_address;
     if (::bind(socket.get(), source.get(), source.size) != 0) base::throw_errno(action);
   }
-  dial(socket.get(), address, base::format_address(endpoint.address, endpoint.port), token, {}, deadline);
+  dial(socket.get(), address, base::format_address(endpoint.address, endpoint.port), token, {},
+       deadline);
   return socket;
 }
 

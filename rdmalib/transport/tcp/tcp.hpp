@@ -14,8 +14,8 @@ std::uint16_t port_of(const SocketAddress& address);
 std::pair<base::Descriptor, Endpoint> open_listener(TransportKind kind, const std::string& address);
 
 /// A socket on which the listener has welcomed the token. Throws TransportError.
-base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token, base::Deadline deadline,
-                         const std::string& source_address);
+base::Descriptor dial_listener(const Endpoint& endpoint, const Token& token,
+                               base::Deadline deadline, const std::string& source_address);
 
 std::unique_ptr<Listener> listen(const std::string& address);
 

@@ -31,7 +31,7 @@ class TcpConnection final : public SocketConnection {
 
  private:
   /// A ticket is complete once the connection has sent and received this much in all.
-  struct Goal {
+  struct CompletionPoint {
     std::uint64_t bytes_sent = 0;
     std::uint64_t replies = 0;
   };
@@ -51,7 +51,7 @@ class TcpConnection final : public SocketConnection {
   std::shared_ptr<KeyedDomain> domain_;
   Outbox outbox_;
   Inbox inbox_{outbox_};
-  Fifo<Goal> unfinished_;
+  Fifo<CompletionPoint> unfinished_;
   std::uint64_t finished_ = 0;
   std::uint64_t last_asked_ = 0;
   bool ended_ = false;

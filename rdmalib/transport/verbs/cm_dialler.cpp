@@ -13,9 +13,10 @@ namespace rdmalib::verbs {
 namespace {
 
 /// One attempt to reach a listener.
-class Dialler {
+class CmDialler {
  public:
-  Dialler(const Endpoint& endpoint, base::Deadline deadline) : endpoint_(endpoint), deadline_(deadline) {}
+  CmDialler(const Endpoint& endpoint, base::Deadline deadline)
+      : endpoint_(endpoint), deadline_(deadline) {}
 
   /// Lets rdma_cm choose the device, the port and the path.
   void resolve(const CmLink& link, const std::string& source_address,
@@ -33,8 +34,8 @@ class Dialler {
   base::Deadline deadline_;
 };
 
-void Dialler::resolve(const CmLink& link, const std::string& source_address,
-                      const Settings& settings) const {
+void CmDialler::resolve(const CmLink& link, const std::string& source_address,
+                        const Settings& settings) const {
   SocketAddress peer = tcp::ip_address(endpoint_.address, endpoint_.port);
   std::optional<SocketAddress> source;
   if (!source_address.empty()) source = tcp::ip_address(source_address, 0);
@@ -54,7 +55,8 @@ void Dialler::resolve(const CmLink& link, const std::string& source_address,
   expect(link, RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
-void Dialler::introduce(const CmLink& link, VerbsConnection& connection, const Token& token) const {
+void CmDialler::introduce(const CmLink& link, VerbsConnection& connection,
+                          const Token& token) const {
   const HandshakeBytes request = encode({.offer = connection.offer(), .token = token});
   rdma_conn_param wishes = parameters(connection.offer(), request);
   if (rdma_connect(link.id(), &wishes) != 0) give_up_on_errno(errno);
@@ -65,12 +67,12 @@ void Dialler::introduce(const CmLink& link, VerbsConnection& connection, const T
   connection.say_hello();
 }
 
-int Dialler::resolution_timeout() const {
+int CmDialler::resolution_timeout() const {
   constexpr std::chrono::seconds longest{30};
   return std::max(base::milliseconds_until(std::min(deadline_, base::after(longest))), 1);
 }
 
-LinkEvent Dialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
+LinkEvent CmDialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
   const std::optional<LinkEvent> event = link.next_event(deadline_);
   if (!event) give_up(Cause::Unreachable, "no answer came in time");
   if (event->type == wanted) return *event;
@@ -83,20 +85,20 @@ LinkEvent Dialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
   give_up(Cause::Refused, "it turned down the token");
 }
 
-void Dialler::check_version(const Handshake& peer) const {
+void CmDialler::check_version(const Handshake& peer) const {
   if (peer.version == handshake_version) return;
   give_up(Cause::Protocol, fmt::format("it speaks version {} and this end version {} (run the same "
                                        "release of rFaaS at both ends)",
                                        peer.version, handshake_version));
 }
 
-void Dialler::give_up(Cause cause, std::string_view reason) const {
-  throw TransportError(cause,
-                       fmt::format("cannot connect on verbs to {}: {}",
-                                   base::format_address(endpoint_.address, endpoint_.port), reason));
+void CmDialler::give_up(Cause cause, std::string_view reason) const {
+  throw TransportError(
+      cause, fmt::format("cannot connect on verbs to {}: {}",
+                         base::format_address(endpoint_.address, endpoint_.port), reason));
 }
 
-void Dialler::give_up_on_errno(int code) const {
+void CmDialler::give_up_on_errno(int code) const {
   if (code == ENODEV || code == EADDRNOTAVAIL) {
     give_up(Cause::Unavailable, "no RDMA device of this machine leads there");
   }
@@ -106,9 +108,10 @@ void Dialler::give_up_on_errno(int code) const {
 }  // namespace
 
 std::unique_ptr<Connection> connect_through_cm(const Endpoint& endpoint, const Token& token,
-                                               base::Deadline deadline, const std::string& source_address,
+                                               base::Deadline deadline,
+                                               const std::string& source_address,
                                                const Settings& settings) {
-  const Dialler dialler(endpoint, deadline);
+  const CmDialler dialler(endpoint, deadline);
   auto owned = std::make_unique<CmLink>();
   const CmLink& link = *owned;
   dialler.resolve(link, source_address, settings);

@@ -37,7 +37,7 @@ Owned<rdma_event_channel> open_channel() {
 LinkEvent copy_of(const rdma_cm_event& event) {
   const rdma_conn_param& peer = event.param.conn;
   const base::Bytes data(static_cast<const std::byte*>(peer.private_data),
-                   peer.private_data == nullptr ? 0 : peer.private_data_len);
+                         peer.private_data == nullptr ? 0 : peer.private_data_len);
   return {.type = event.event,
           .status = event.status,
           .id = event.id,
@@ -85,7 +85,8 @@ std::optional<LinkEvent> CmLink::next_event(base::Deadline deadline) const {
     if (errno != EAGAIN && errno != EINTR) {
       throw_error(Cause::Disconnected, "read an RDMA connection event", errno);
     }
-    if (base::Clock::now() >= deadline || !base::wait_for(descriptor(), POLLIN, deadline)) return std::nullopt;
+    if (base::Clock::now() >= deadline || !base::wait_for(descriptor(), POLLIN, deadline))
+      return std::nullopt;
   }
   const LinkEvent copy = copy_of(*event);
   rdma_ack_cm_event(event);

@@ -38,7 +38,7 @@ class CmListener final : public Listener {
   std::unique_ptr<Connection> accept(const Token& token, base::Deadline deadline) override;
 
  private:
-  struct Newcomer {
+  struct PendingConnection {
     std::unique_ptr<VerbsConnection> connection;
     Token token;
     base::Deadline expiry;
@@ -52,7 +52,7 @@ class CmListener final : public Listener {
 
   CmLink link_;
   Endpoint endpoint_;
-  std::vector<Newcomer> newcomers_;
+  std::vector<PendingConnection> newcomers_;
 };
 
 CmListener::CmListener(const std::string& address)
@@ -92,7 +92,7 @@ std::unique_ptr<Connection> CmListener::accept(const Token& token, base::Deadlin
 /// Also drops those that failed, were too slow, or came with a token that no longer holds.
 std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
   std::unique_ptr<Connection> greeted;
-  for (Newcomer& newcomer : newcomers_) {
+  for (PendingConnection& newcomer : newcomers_) {
     try {
       const bool welcome = same_token(newcomer.token, token);
       if (welcome && newcomer.connection->heard_hello()) {
@@ -104,7 +104,7 @@ std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
       newcomer.connection.reset();
     }
   }
-  std::erase_if(newcomers_, [](const Newcomer& newcomer) { return !newcomer.connection; });
+  std::erase_if(newcomers_, [](const PendingConnection& newcomer) { return !newcomer.connection; });
   return greeted;
 }
 
@@ -143,11 +143,12 @@ void CmListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
 void CmListener::wait(base::Deadline deadline) const {
   std::vector<pollfd> watched;
   if (has_room()) watched.push_back({link_.descriptor(), POLLIN, 0});
-  for (const Newcomer& newcomer : newcomers_) {
+  for (const PendingConnection& newcomer : newcomers_) {
     watched.push_back({newcomer.connection->wake_descriptor(), POLLIN, 0});
     deadline = std::min(deadline, newcomer.expiry);
   }
-  if (::poll(watched.data(), watched.size(), base::milliseconds_until(deadline)) < 0 && errno != EINTR) {
+  if (::poll(watched.data(), watched.size(), base::milliseconds_until(deadline)) < 0 &&
+      errno != EINTR) {
     throw_error(Cause::Unavailable, "wait for a connection", errno);
   }
 }

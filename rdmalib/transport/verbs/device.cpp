@@ -33,7 +33,7 @@ bool overruns(RemoteAddress remote, std::uint64_t size) {
          size > (((remote.key >> end_shift) - remote.address) & end_mask);
 }
 
-Mailbox::Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue)
+AsyncEvents::AsyncEvents(Device& device, const ibv_qp& pair, const ibv_cq& queue)
     : device_(device),
       pair_(&pair),
       queue_(&queue),
@@ -44,15 +44,15 @@ Mailbox::Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue)
   device_.mailboxes_.push_back(this);
 }
 
-Mailbox::~Mailbox() {
+AsyncEvents::~AsyncEvents() {
   if (inherited()) return;  // A thread that the fork left behind may hold the lock.
   const base::Lock lock(device_.mutex_);
   std::erase(device_.mailboxes_, this);
 }
 
-void Mailbox::ring() const { ::eventfd_write(bell_.get(), 1); }
+void AsyncEvents::ring() const { ::eventfd_write(bell_.get(), 1); }
 
-void Mailbox::post(const ibv_async_event& event) {
+void AsyncEvents::post(const ibv_async_event& event) {
   switch (event.event_type) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
@@ -72,7 +72,7 @@ void Mailbox::post(const ibv_async_event& event) {
   ring();
 }
 
-std::uint64_t Mailbox::take() {
+std::uint64_t AsyncEvents::take() {
   eventfd_t rings = 0;
   ::eventfd_read(bell_.get(), &rings);
   return events_.exchange(0);
@@ -172,8 +172,8 @@ unsigned Device::access_flags(Access access) const {
 }
 
 Owned<ibv_mr> Device::pin(base::MutableBytes bytes, unsigned flags) const {
-  Owned<ibv_mr> region(
-      ibv_reg_mr_iova2(domain_.get(), bytes.data(), bytes.size(), base::address_of(bytes.data()), flags));
+  Owned<ibv_mr> region(ibv_reg_mr_iova2(domain_.get(), bytes.data(), bytes.size(),
+                                        base::address_of(bytes.data()), flags));
   const int code = errno;
   if (region || code == EFAULT || code == EOPNOTSUPP) return region;
   const std::string size = base::format_size(bytes.size());
@@ -207,7 +207,7 @@ void Device::route_events() {
   const base::Lock lock(mutex_);
   ibv_async_event event{};
   while (ibv_get_async_event(context(), &event) == 0) {
-    for (Mailbox* mailbox : mailboxes_) mailbox->post(event);
+    for (AsyncEvents* async_events : mailboxes_) async_events->post(event);
     ibv_ack_async_event(&event);
   }
 }

@@ -17,12 +17,12 @@ class Device;
 
 /// Receives the asynchronous events of one connection. The device has a single stream of them,
 /// which other threads read.
-class Mailbox {
+class AsyncEvents {
  public:
-  Mailbox(Device& device, const ibv_qp& pair, const ibv_cq& queue);
-  Mailbox(const Mailbox&) = delete;
-  Mailbox& operator=(const Mailbox&) = delete;
-  ~Mailbox();
+  AsyncEvents(Device& device, const ibv_qp& pair, const ibv_cq& queue);
+  AsyncEvents(const AsyncEvents&) = delete;
+  AsyncEvents& operator=(const AsyncEvents&) = delete;
+  ~AsyncEvents();
 
   /// Readable from a `post` or a `ring` until the next `take`.
   [[nodiscard]] int descriptor() const { return bell_.get(); }
@@ -68,7 +68,7 @@ constexpr std::uint32_t device_key(RemoteAddress remote) {
 }
 
 /// Whether the key tells that `size` bytes from here run past the region's end. The device checks
-/// each work request by itself, so it would let the first parts of a split write land.
+/// each work request by itself, so it would let the first parts of a split write arrive.
 bool overruns(RemoteAddress remote, std::uint64_t size);
 
 /// An RDMA device with this process's one protection domain on it.
@@ -98,7 +98,7 @@ class Device final : public Domain {
   void route_events();
 
  private:
-  friend class Mailbox;
+  friend class AsyncEvents;
 
   [[nodiscard]] unsigned access_flags(Access access) const;
   void start_watching() RFAAS_REQUIRES(mutex_);
@@ -108,7 +108,7 @@ class Device final : public Domain {
   ibv_device_attr limits_{};
   bool is_iwarp_;
   base::Mutex mutex_;
-  std::vector<Mailbox*> mailboxes_ RFAAS_GUARDED_BY(mutex_);
+  std::vector<AsyncEvents*> mailboxes_ RFAAS_GUARDED_BY(mutex_);
   base::Descriptor stop_;
   base::Descriptor events_;  ///< An epoll set of the device and of `stop_`.
   std::unique_ptr<std::thread> watcher_;

@@ -59,7 +59,7 @@ class DirectListener final : public SocketListener {
     auto connection = std::make_unique<VerbsConnection>(std::move(owned));
     const Introduction peer = receive_introduction(link.descriptor(), deadline);
     connection->agree(peer.handshake.offer);
-    link.aim(connection->offer(), peer);
+    link.connect_to(connection->offer(), peer);
     send_introduction(link, connection->offer());
     while (!connection->heard_hello()) {
       if (!base::wait_for(connection->wake_descriptor(), POLLIN, deadline)) return nullptr;
@@ -90,7 +90,7 @@ std::unique_ptr<Connection> connect_directly(const Endpoint& endpoint, const Tok
     send_introduction(link, connection->offer());
     const Introduction peer = receive_introduction(link.descriptor(), deadline);
     connection->agree(peer.handshake.offer);
-    link.aim(connection->offer(), peer);
+    link.connect_to(connection->offer(), peer);
     connection->say_hello();
     connection->await_delivery(deadline);
     return connection;

@@ -141,7 +141,7 @@ ibv_ah_attr DirectLink::path_to(const PairAddress& peer) const {
   return path;
 }
 
-void DirectLink::aim(const Offer& own, const Introduction& peer) {
+void DirectLink::connect_to(const Offer& own, const Introduction& peer) {
   const Offer& theirs = peer.handshake.offer;
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_RTR;

@@ -28,7 +28,7 @@ class DirectLink final : public Link {
   [[nodiscard]] const PairAddress& address() const { return port_.address; }
 
   /// Makes the queue pair ready to receive from the peer's and to send to it.
-  void aim(const Offer& own, const Introduction& peer);
+  void connect_to(const Offer& own, const Introduction& peer);
 
   [[nodiscard]] ibv_context* context() const override { return port_.context; }
   [[nodiscard]] std::uint8_t port() const override { return port_.number; }

@@ -33,8 +33,9 @@ HandshakeBytes encode(const Handshake& handshake) {
   HandshakeBytes bytes{};
   base::store(bytes.data(), magic);
   base::store(&bytes[version_at], handshake.version);
-  base::store(&bytes[flags_at], static_cast<std::uint16_t>((offer.has_immediates ? immediates_flag : 0) |
-                                                     (offer.has_atomics ? atomics_flag : 0)));
+  base::store(&bytes[flags_at],
+              static_cast<std::uint16_t>((offer.has_immediates ? immediates_flag : 0) |
+                                         (offer.has_atomics ? atomics_flag : 0)));
   base::store(&bytes[address_at], offer.ring_address);
   base::store(&bytes[key_at], offer.ring_key);
   base::store(&bytes[max_transfer_at], offer.max_transfer);
@@ -43,7 +44,8 @@ HandshakeBytes encode(const Handshake& handshake) {
 }
 
 std::optional<Handshake> decode_handshake(base::Bytes bytes) {
-  if (bytes.size() < flags_at || base::load<std::uint32_t>(bytes.data()) != magic) return std::nullopt;
+  if (bytes.size() < flags_at || base::load<std::uint32_t>(bytes.data()) != magic)
+    return std::nullopt;
   Handshake handshake{.version = base::load<std::uint16_t>(&bytes[version_at])};
   if (handshake.version != handshake_version) return handshake;
   if (bytes.size() < sizeof(HandshakeBytes)) return std::nullopt;

@@ -21,10 +21,10 @@ void* find_in_rdma_core(const char* name) {
 }
 
 template <class Function>
-struct Late;
+struct LazyFunction;
 
 template <class Returned, class... Parameters>
-struct Late<Returned(Parameters...)> {
+struct LazyFunction<Returned(Parameters...)> {
   using Result = Returned;
   template <std::size_t Place>
   using Parameter = std::tuple_element_t<Place, std::tuple<Parameters...>>;
@@ -57,11 +57,11 @@ struct Late<Returned(Parameters...)> {
 #define RFAAS_ARGUMENTS_6 , a, b, c, d, e, f
 
 // The name is in parentheses because the header has a macro of the same name for some.
-#define RFAAS_LATE(name, count)                                          \
-  extern "C" auto(name)(RFAAS_PARAMETERS_##count(Late<decltype(name)>))  \
-      ->Late<decltype(name)>::Result {                                   \
-    static void* const function = find_in_rdma_core(#name);              \
-    return Late<decltype(name)>::call(function RFAAS_ARGUMENTS_##count); \
+#define RFAAS_LATE(name, count)                                                  \
+  extern "C" auto(name)(RFAAS_PARAMETERS_##count(LazyFunction<decltype(name)>))  \
+      ->LazyFunction<decltype(name)>::Result {                                   \
+    static void* const function = find_in_rdma_core(#name);                      \
+    return LazyFunction<decltype(name)>::call(function RFAAS_ARGUMENTS_##count); \
   }
 
 RFAAS_LATE(_ibv_query_gid_ex, 6)

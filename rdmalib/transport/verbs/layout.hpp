@@ -35,7 +35,7 @@ inline constexpr std::uint32_t wanted_scatter_entries = 16;
 static_assert((slot_prefix + head_size) % 16 == 0, "a body is 16-byte aligned");
 
 /// What a device granted.
-struct Shape {
+struct QueueSizes {
   std::uint32_t send_depth = 0;
   std::uint32_t receive_depth = 0;
   std::uint32_t write_entries = 0;

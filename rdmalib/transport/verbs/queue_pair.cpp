@@ -63,15 +63,15 @@ QueuePair::QueuePair(std::unique_ptr<Link> link)
       staging_(*device_, IBV_ACCESS_LOCAL_WRITE),
       link_(std::move(link)),
       shape_(create()),
-      mailbox_(*device_, *pair_, *completions_.get()),
+      async_events_(*device_, *pair_, *completions_.get()),
       watcher_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (!watcher_) throw_cannot_create("an epoll descriptor");
   add_to_watcher(completions_.descriptor(), Source::Completions);
   add_to_watcher(link_->descriptor(), Source::Link);
-  add_to_watcher(mailbox_.descriptor(), Source::Mailbox);
+  add_to_watcher(async_events_.descriptor(), Source::AsyncEvents);
 }
 
-Shape QueuePair::create() {
+QueueSizes QueuePair::create() {
   const Device& device = *device_;
   const ibv_device_attr& limits = device.limits();
   ibv_qp_cap wanted{};
@@ -104,7 +104,8 @@ void QueuePair::add_to_watcher(int descriptor, Source source) {
 }
 
 std::optional<TransportError> QueuePair::watch(base::Deadline deadline) {
-  return consume_events(deadline == base::Deadline{} ? 0 : base::milliseconds_until(deadline), true);
+  return consume_events(deadline == base::Deadline{} ? 0 : base::milliseconds_until(deadline),
+                        true);
 }
 
 std::optional<TransportError> QueuePair::check_health() {
@@ -121,7 +122,7 @@ std::optional<TransportError> QueuePair::consume_events(int timeout_ms, bool wit
        std::span(ready).first(static_cast<std::size_t>(std::max(count, 0)))) {
     const auto source = static_cast<Source>(event.data.u32);
     if (source == Source::Completions && with_notifications) completions_.consume_notifications();
-    has_mail |= source == Source::Mailbox;
+    has_mail |= source == Source::AsyncEvents;
     has_link_events |= source == Source::Link;
   }
   // The device's word comes first, since a disconnection may only follow from it.
@@ -131,12 +132,12 @@ std::optional<TransportError> QueuePair::consume_events(int timeout_ms, bool wit
 }
 
 std::optional<TransportError> QueuePair::consume_mail() {
-  const std::uint64_t events = mailbox_.take();
-  if ((events & Mailbox::bit(IBV_EVENT_COMM_EST)) != 0) link_->on_early_packet();
+  const std::uint64_t events = async_events_.take();
+  if ((events & AsyncEvents::bit(IBV_EVENT_COMM_EST)) != 0) link_->on_early_packet();
   for (const ibv_event_type type :
        {IBV_EVENT_DEVICE_FATAL, IBV_EVENT_CQ_ERR, IBV_EVENT_QP_ACCESS_ERR, IBV_EVENT_QP_REQ_ERR,
         IBV_EVENT_QP_FATAL}) {
-    if ((events & Mailbox::bit(type)) == 0) continue;
+    if ((events & AsyncEvents::bit(type)) == 0) continue;
     return TransportError(
         type == IBV_EVENT_QP_ACCESS_ERR ? Cause::AccessDenied : Cause::Disconnected,
         fmt::format("{} ended the connection: {}", device_->name(), ibv_event_type_str(type)));
@@ -151,7 +152,7 @@ void QueuePair::cut() {
   ibv_qp_attr state{};
   state.qp_state = IBV_QPS_ERR;
   ibv_modify_qp(pair_, &state, IBV_QP_STATE);
-  mailbox_.ring();
+  async_events_.ring();
 }
 
 }  // namespace rdmalib::verbs

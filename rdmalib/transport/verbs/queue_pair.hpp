@@ -33,7 +33,7 @@ class QueuePair {
   [[nodiscard]] ibv_qp* get() const { return pair_; }
   [[nodiscard]] Link& link() const { return *link_; }
   [[nodiscard]] const CompletionQueue& completions() const { return completions_; }
-  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] const QueueSizes& shape() const { return shape_; }
   [[nodiscard]] const PinnedSlots& ring() const { return ring_; }
   [[nodiscard]] const PinnedSlots& staging() const { return staging_; }
 
@@ -54,9 +54,9 @@ class QueuePair {
   void cut();
 
  private:
-  enum class Source : std::uint32_t { Completions, Link, Mailbox };
+  enum class Source : std::uint32_t { Completions, Link, AsyncEvents };
 
-  Shape create();
+  QueueSizes create();
   void add_to_watcher(int descriptor, Source source);
   std::optional<TransportError> consume_events(int timeout_ms, bool with_notifications);
   std::optional<TransportError> consume_mail();
@@ -70,8 +70,8 @@ class QueuePair {
   PinnedSlots staging_;
   std::unique_ptr<Link> link_;
   ibv_qp* pair_ = nullptr;
-  Shape shape_;
-  Mailbox mailbox_;
+  QueueSizes shape_;
+  AsyncEvents async_events_;
   base::Descriptor watcher_;
 };
 

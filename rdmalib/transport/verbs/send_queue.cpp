@@ -41,7 +41,7 @@ void Operation::append(const std::byte* data, std::size_t size, std::uint32_t ke
   ranges[count++] = {base::address_of(data), size, key};
 }
 
-SendQueue::SendQueue(ibv_qp* pair, const Shape& shape)
+SendQueue::SendQueue(ibv_qp* pair, const QueueSizes& shape)
     : pair_(pair),
       signal_mask_(signal_interval(shape.send_depth) - 1),
       shape_(shape),
@@ -52,7 +52,7 @@ SendQueue::SendQueue(ibv_qp* pair, const Shape& shape)
   update_fast_path();
 }
 
-void SendQueue::aim(std::uint32_t ring_key, std::uint32_t max_transfer) {
+void SendQueue::connect_to(std::uint32_t ring_key, std::uint32_t max_transfer) {
   message_.wr.rdma.rkey = ring_key;
   shape_.max_transfer = max_transfer;
   for (Batched& batched : storage_->batch) {

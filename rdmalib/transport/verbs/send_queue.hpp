@@ -44,13 +44,13 @@ class SendQueue {
   static constexpr std::size_t backlog_size = wanted_send_depth;
   static constexpr std::size_t max_batched_size = 128;
 
-  SendQueue(ibv_qp* pair, const Shape& shape);
+  SendQueue(ibv_qp* pair, const QueueSizes& shape);
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
   ~SendQueue() = default;
 
   /// Fills in what only the handshake tells.
-  void aim(std::uint32_t ring_key, std::uint32_t max_transfer);
+  void connect_to(std::uint32_t ring_key, std::uint32_t max_transfer);
 
   /// Whether a request could be posted now without overtaking any.
   [[nodiscard]] bool is_clear() const { return posted_ != clear_until_; }
@@ -152,7 +152,7 @@ class SendQueue {
   std::uint64_t finished_ = 0;
   std::uint64_t last_fetch_ = 0;
   std::uint64_t backlog_origin_ = 0;
-  Shape shape_;
+  QueueSizes shape_;
   std::unique_ptr<Storage> storage_;
 };
 

@@ -32,7 +32,8 @@ std::unique_ptr<Listener> listen_on_card(const std::string& address,
 }
 
 std::unique_ptr<Connection> connect_on_card(const Endpoint& endpoint, const Token& token,
-                                            base::Deadline deadline, const TransportOptions& options) {
+                                            base::Deadline deadline,
+                                            const TransportOptions& options) {
   if (endpoint.tcp) {
     return connect_directly(endpoint, token, deadline, card_for(options, options.source_address),
                             options);

@@ -8,7 +8,8 @@ namespace rdmalib::verbs {
 /// rdma_cm finds the device, the port and the path from IP addresses.
 std::unique_ptr<Listener> listen_through_cm(const std::string& address);
 std::unique_ptr<Connection> connect_through_cm(const Endpoint& endpoint, const Token& token,
-                                               base::Deadline deadline, const std::string& source_address,
+                                               base::Deadline deadline,
+                                               const std::string& source_address,
                                                const Settings& settings);
 
 /// The ends swap their queue pairs' addresses over TCP, so the card needs no IP address.

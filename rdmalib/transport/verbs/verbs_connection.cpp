@@ -88,7 +88,7 @@ void VerbsConnection::agree(const Offer& peer) {
             fmt::format("the peer claims a message limit of {} bytes", peer.max_transfer)});
   }
   const Offer own = offer();
-  const Shape& shape = pair_.shape();
+  const QueueSizes& shape = pair_.shape();
   const std::uint32_t max_transfer = std::min(own.max_transfer, peer.max_transfer);
   const std::uint32_t inline_size = std::min(shape.inline_size, max_transfer);
   peer_ = peer;
@@ -97,7 +97,7 @@ void VerbsConnection::agree(const Offer& peer) {
   }
   uses_immediates_ = own.has_immediates && peer.has_immediates;
   if (uses_immediates_ && shape.write_entries >= 2) quick_limit_ = inline_size + 1;
-  sends_.aim(peer.ring_key, max_transfer);
+  sends_.connect_to(peer.ring_key, max_transfer);
   const std::size_t prefix = uses_immediates_ ? 0 : std::min<std::size_t>(slot_prefix, inline_size);
   set_traits({.needs_local_regions = true,
               .batches = quick_limit_ > head_size,
@@ -126,7 +126,8 @@ bool VerbsConnection::heard_hello() {
   return started_;
 }
 
-[[gnu::noinline]] base::MutableBytes VerbsConnection::repost_and_return(base::MutableBytes message) {
+[[gnu::noinline]] base::MutableBytes VerbsConnection::repost_and_return(
+    base::MutableBytes message) {
   repost();
   return message;
 }
@@ -247,8 +248,8 @@ void VerbsConnection::wait_until_finished(std::uint64_t operation) {
     if (retired != sends_.retired_requests()) backoff = {};
     retired = sends_.retired_requests();
     if (backoff.keep_spinning(stall_limit)) continue;
-    fail({Cause::Disconnected,
-          fmt::format("the peer's device has taken nothing for {}", base::format_duration(stall_limit))});
+    fail({Cause::Disconnected, fmt::format("the peer's device has taken nothing for {}",
+                                           base::format_duration(stall_limit))});
   }
 }
 
@@ -292,7 +293,8 @@ void VerbsConnection::linger(base::Deadline deadline) {
 
 void VerbsConnection::suspect(const char* action, int code) {
   if (code == 0 || symptom_ || failure_) return;
-  symptom_.emplace(Cause::Disconnected, fmt::format("cannot {}: {}", action, base::errno_text(code)));
+  symptom_.emplace(Cause::Disconnected,
+                   fmt::format("cannot {}: {}", action, base::errno_text(code)));
 }
 
 void VerbsConnection::check(const char* action, int code) {

@@ -40,7 +40,7 @@ struct CallOptions {
   /// to be another call's uses none of them. A call that had not started needs none.
   unsigned retries = 0;
 
-  /// Fails the call with ErrorCode::StateLost, and does not run it, if its worker has started anew
+  /// Fails the call with ErrorCode::StateLost, and does not run it, if its worker has restarted
   /// and Lease::on_worker_start has not restored it.
   bool needs_state = false;
 };

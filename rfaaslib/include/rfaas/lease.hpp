@@ -49,7 +49,7 @@ struct LeaseOptions {
   /// How long a worker spins after a call before it sleeps: 0 for never, or `always_hot`.
   std::chrono::milliseconds hot_timeout{100};
 
-  /// Pins each worker to a core of its own.
+  /// Binds each worker to a core of its own.
   bool pin_threads = false;
 
   /// Gives each worker a process, for code that is not thread-safe or must fail alone.
@@ -104,7 +104,7 @@ struct Usage {
 };
 
 /// Cores with a library loaded. Safe to use from several threads, and may outlive its Client.
-/// An executor that ends is replaced, on another node if need be; its workers' state starts anew.
+/// An executor that ends is replaced, on another node if need be; its workers' state starts empty.
 class Lease {
  public:
   RFAAS_API Lease(Lease&& other) noexcept;
@@ -145,7 +145,7 @@ class Lease {
     return put(taken);
   }
 
-  /// Has `callback` set up the state of each worker: now, and whenever one starts anew or is added.
+  /// Has `callback` set up the state of each worker: now, and whenever one restarts or is added.
   /// It runs on a thread of its own. Meanwhile only its calls reach that worker, and those that
   /// name no worker go there. If it throws, calls with `needs_state` fail on that worker.
   ///

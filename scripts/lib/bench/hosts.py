@@ -30,7 +30,7 @@ def last_line(text: str) -> str:
 
 
 def run(*command: object, minutes: int = 2) -> str:
-    """Returns the command's output. If it fails, its last words are the error."""
+    """Returns the command's output. If it fails, its last output is the error."""
     # Unlike subprocess's own timeout, this lets a program end what it has started.
     bounded = ["timeout", "--foreground", "--kill-after=5", f"{minutes}m", *map(str, command)]
     done = subprocess.run(bounded, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")

@@ -157,8 +157,7 @@ void ClusterLink::lost(const std::string& reason) {
   backoff_ = std::clamp(backoff_ * 2, 50ms, longest_backoff);
   // A resource manager that was too slow to answer may be swamped by all its nodes at once.
   const bool timed_out = joining_since_ < base::Clock::now() - timeout_ / 2;
-  redial_.at(base::after(random_part_of(timed_out ? 3 * timeout_ : backoff_)),
-             [this] { dial(); });
+  redial_.at(base::after(random_part_of(timed_out ? 3 * timeout_ : backoff_)), [this] { dial(); });
 }
 
 void ClusterLink::receive(const control::Message& message) {

@@ -2,7 +2,7 @@
 
 #include "common/control/peer.hpp"
 #include "common/settings/address.hpp"
-#include "server/executor_manager/cluster/outbox.hpp"
+#include "server/executor_manager/cluster/usage_outbox.hpp"
 
 namespace rfaas::cluster {
 
@@ -81,7 +81,7 @@ class ClusterLink {
   Options options_;
   wire::Id instance_;
   std::string name_;
-  std::optional<Outbox> outbox_;
+  std::optional<UsageOutbox> outbox_;
 
   std::unique_ptr<control::Peer> dialled_;
   control::Peer* peer_ = nullptr;  ///< That one, one that has invited the node, or none.

@@ -42,8 +42,7 @@ Journal::Journal(const fs::path& folder)
     : path_(folder / (control::to_hex(control::random_id()) + ".journal")) {
   fs::create_directories(folder);
   const std::string action = "create " + path_.string();
-  file_ =
-      base::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
+  file_ = base::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), action);
   // The first line comes after the lock, so nobody takes a new journal for an orphan.
   if (::flock(file_.get(), LOCK_EX) != 0) base::throw_errno(action);
   write(std::as_bytes(std::span(first_line)));
@@ -78,7 +77,8 @@ void Journal::adopt_orphans(const fs::path& folder,
     if (!file || ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 || ::fstat(file.get(), &status) != 0) {
       continue;
     }
-    const std::string content = base::read_all(file.get(), "read " + path.string(), static_cast<std::size_t>(status.st_size));
+    const std::string content = base::read_all(file.get(), "read " + path.string(),
+                                               static_cast<std::size_t>(status.st_size));
     const base::Bytes bytes = std::as_bytes(std::span(content));
     if (std::ranges::mismatch(header, bytes).in1 != header.end()) continue;
     take(parse(bytes.subspan(header.size())));

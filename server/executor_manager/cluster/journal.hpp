@@ -4,8 +4,8 @@
 #include <functional>
 #include <span>
 
-#include "common/wire/cluster_messages.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/wire/cluster_messages.hpp"
 
 namespace rfaas::cluster {
 

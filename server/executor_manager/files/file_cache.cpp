@@ -26,8 +26,7 @@ constexpr timespec stored_time{946'684'800, 0};
 std::uint64_t footprint(const FileKey& key) { return base::round_up(key.size + 1, 4096); }
 
 base::Descriptor try_to_lock(const fs::path& folder) {
-  base::Descriptor handle(
-      ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  base::Descriptor handle(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (handle && ::flock(handle.get(), LOCK_EX | LOCK_NB) != 0) return {};
   return handle;
 }
@@ -38,8 +37,8 @@ StoredFile::StoredFile(FileKey key, fs::path path)
     : key_(std::move(key)),
       path_(std::move(path)),
       file_(base::own(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                key_.is_program ? 0555 : 0444),
-                         "store a file in " + path_.parent_path().parent_path().string())) {}
+                             key_.is_program ? 0555 : 0444),
+                      "store a file in " + path_.parent_path().parent_path().string())) {}
 
 StoredFile::~StoredFile() { ::unlink(path_.c_str()); }
 

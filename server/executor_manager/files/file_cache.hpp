@@ -6,8 +6,8 @@
 #include <map>
 #include <memory>
 
-#include "common/wire/application_messages.hpp"
 #include "base/os/descriptor.hpp"
+#include "common/wire/application_messages.hpp"
 
 namespace rfaas::node {
 

@@ -76,8 +76,7 @@ void FileList::check(std::span<const FileEntry> files) const {
       continue;
     }
     if (!base::fits(bytes, file.size, wire::max_application_size)) {
-      refuse("a lease's files may have at most " +
-             base::format_size(wire::max_application_size));
+      refuse("a lease's files may have at most " + base::format_size(wire::max_application_size));
     }
     bytes += file.size;
     added.emplace(file.path, &file);

@@ -14,8 +14,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "common/wire/executor_messages.hpp"
 #include "base/os/process.hpp"
+#include "common/wire/executor_messages.hpp"
 #include "server/executor_manager/files/folders.hpp"
 #include "server/executor_manager/keeper/memory_guard.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
@@ -28,7 +28,7 @@ using namespace std::chrono_literals;
 constexpr int lifeline = wire::executor_socket + 1;
 
 /// How long a sandbox's own program gets to wind up, and then to clean up.
-constexpr auto wrapper_patience = 10s;
+constexpr auto wrapper_timeout = 10s;
 
 /// Leaves the keeper with these alone, at the numbers where the executor expects them.
 void arrange_descriptors(const KeeperDescriptors& given) {
@@ -63,7 +63,7 @@ class Keeper {
     supervise();
     if (!status_) end_executor();
     report_.out_of_memory = guard_->is_exceeded();
-    if (!status_ && launch_.wrapped) await_child(base::after(wrapper_patience));
+    if (!status_ && launch_.wrapped) await_child(base::after(wrapper_timeout));
     if (!status_) end_child();
     read_status();
     if (launch_.wrapped && !launch_.clean_up.empty() && WIFSIGNALED(*status_)) clean_up();
@@ -86,13 +86,13 @@ class Keeper {
       std::array<pollfd, 2> events{{{lifeline, POLLIN, 0}, {child_signals_.get(), POLLIN, 0}}};
       ::poll(events.data(), events.size(), base::milliseconds_until(guard_->next_check()));
       if (events[1].revents != 0) reap();
-      if (events[0].revents != 0 && !obey()) return;
+      if (events[0].revents != 0 && !read_orders()) return;
       if (base::Clock::now() >= guard_->next_check()) guard_->check();
     }
   }
 
   /// False once the lifeline has closed.
-  bool obey() {
+  bool read_orders() {
     KeeperOrder order;
     if (::recv(lifeline, &order, sizeof order, 0) != sizeof order) return false;
     if (order.wrapped_executor != 0) adopt(static_cast<pid_t>(order.wrapped_executor));
@@ -142,7 +142,7 @@ class Keeper {
   void clean_up() {
     status_.reset();
     child_ = spawn(launch_.clean_up, launch_, -1);
-    await_child(base::after(wrapper_patience));
+    await_child(base::after(wrapper_timeout));
   }
 
   /// An orphan becomes this process's child, so ending children until none is left ends them all.
@@ -167,7 +167,7 @@ class Keeper {
     const auto time = [](timeval value) {
       return std::chrono::seconds(value.tv_sec) + std::chrono::microseconds(value.tv_usec);
     };
-    const Consumption seen = guard_->consumption();
+    const ResourceUse seen = guard_->consumption();
     report_.cpu_time = std::max<std::chrono::nanoseconds>(
         seen.cpu_time, time(usage.ru_utime) + time(usage.ru_stime));
     report_.peak_memory_bytes =

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/executor_manager/keeper/processes.hpp"
 #include "base/os/kernel_files.hpp"
+#include "server/executor_manager/keeper/processes.hpp"
 
 namespace rfaas::node {
 namespace {
@@ -21,7 +21,7 @@ class CgroupGuard final : public MemoryGuard {
     base::write_text(folder_ / "memory.oom.group", "1");
     base::write_text(folder_ / "memory.swap.max", "0");
     entrance_ = base::own(::open((folder_ / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC),
-                             "open an executor's cgroup");
+                          "open an executor's cgroup");
   }
   ~CgroupGuard() override { ::rmdir(folder_.c_str()); }
 
@@ -37,8 +37,9 @@ class CgroupGuard final : public MemoryGuard {
 
   void end_all() override { base::write_text(folder_ / "cgroup.kill", "1"); }
 
-  [[nodiscard]] Consumption consumption() const override {
-    return {std::chrono::microseconds(base::number_after(base::read_text(folder_ / "cpu.stat"), "usage_usec ")),
+  [[nodiscard]] ResourceUse consumption() const override {
+    return {std::chrono::microseconds(
+                base::number_after(base::read_text(folder_ / "cpu.stat"), "usage_usec ")),
             base::leading_number(base::read_text(folder_ / "memory.peak")).value_or(0)};
   }
 
@@ -86,7 +87,7 @@ class PollingGuard final : public MemoryGuard {
   }
 
   [[nodiscard]] bool is_exceeded() const override { return exceeded_; }
-  [[nodiscard]] Consumption consumption() const override { return seen_; }
+  [[nodiscard]] ResourceUse consumption() const override { return seen_; }
 
  private:
   struct Tally {
@@ -120,8 +121,8 @@ class PollingGuard final : public MemoryGuard {
     Tally found;
     for (const pid_t process : tree_) {
       const std::string text = base::read_text(fmt::format("/proc/{}/{}", process, file));
-      const std::uint64_t bytes = (base::number_after(text, resident) + base::number_after(text, swapped))
-                                  << 10;
+      const std::uint64_t bytes =
+          (base::number_after(text, resident) + base::number_after(text, swapped)) << 10;
       found.total += bytes;
       found.largest = std::max(found.largest, bytes);
     }
@@ -133,7 +134,7 @@ class PollingGuard final : public MemoryGuard {
   std::vector<pid_t> tree_;
   std::uint64_t limit_ = 0;
   bool exceeded_ = false;
-  Consumption seen_;
+  ResourceUse seen_;
   std::chrono::nanoseconds cpu_time_at_refresh_{};
   base::Deadline next_check_ = base::never;
   base::Deadline next_refresh_;

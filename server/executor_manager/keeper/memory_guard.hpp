@@ -10,7 +10,7 @@
 
 namespace rfaas::node {
 
-struct Consumption {
+struct ResourceUse {
   std::chrono::nanoseconds cpu_time{};
   std::uint64_t peak_bytes = 0;
 };
@@ -38,7 +38,7 @@ class MemoryGuard {
   virtual void end_all() {}
 
   /// At least this much was used.
-  [[nodiscard]] virtual Consumption consumption() const = 0;
+  [[nodiscard]] virtual ResourceUse consumption() const = 0;
 };
 
 /// Throws std::system_error.

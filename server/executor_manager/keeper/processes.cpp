@@ -84,9 +84,9 @@ std::optional<std::uint64_t> stat_field(pid_t process, int number) {
 }
 
 /// Who is whose child. Where the kernel lists no children, it takes a look at every process.
-class Family {
+class ProcessTree {
  public:
-  Family() {
+  ProcessTree() {
     if (kernel_lists_children_) return;
     constexpr int parent_field = 4;
     for (const pid_t process : numbered_entries("/proc")) {
@@ -99,7 +99,8 @@ class Family {
     if (!kernel_lists_children_) return std::move(children_[parent]);
     std::vector<pid_t> children;
     for (const pid_t thread : numbered_entries(fmt::format("/proc/{}/task", parent))) {
-      std::istringstream list(base::read_text(fmt::format("/proc/{}/task/{}/children", parent, thread)));
+      std::istringstream list(
+          base::read_text(fmt::format("/proc/{}/task/{}/children", parent, thread)));
       for (pid_t child = 0; list >> child;) children.push_back(child);
     }
     return children;
@@ -135,26 +136,29 @@ std::chrono::nanoseconds cpu_time_of(pid_t process) {
 }
 
 std::uint64_t peak_memory_of(pid_t process) {
-  return base::number_after(base::read_text(fmt::format("/proc/{}/status", process)), "VmHWM:") << 10;
+  return base::number_after(base::read_text(fmt::format("/proc/{}/status", process)), "VmHWM:")
+         << 10;
 }
 
 std::uint64_t memory_of(pid_t process) {
-  return base::number_after(base::read_text(fmt::format("/proc/{}/status", process)), "VmRSS:") << 10;
+  return base::number_after(base::read_text(fmt::format("/proc/{}/status", process)), "VmRSS:")
+         << 10;
 }
 
 // A tracer outside this process's namespace has no id here, and shows only in the state.
 bool is_traced(pid_t process) {
   const std::string status = base::read_text(fmt::format("/proc/{}/status", process));
-  return base::number_after(status, "TracerPid:") != 0 || base::line_after(status, "State:").starts_with("\tt");
+  return base::number_after(status, "TracerPid:") != 0 ||
+         base::line_after(status, "State:").starts_with("\tt");
 }
 
-std::vector<pid_t> children_of(pid_t parent) { return Family().children_of(parent); }
+std::vector<pid_t> children_of(pid_t parent) { return ProcessTree().children_of(parent); }
 
 std::vector<pid_t> process_tree(pid_t root) {
-  Family family;
+  ProcessTree tree;
   std::vector<pid_t> tree{root};
   for (std::size_t next = 0; next < tree.size(); ++next) {
-    const std::vector<pid_t> children = family.children_of(tree[next]);
+    const std::vector<pid_t> children = tree.children_of(tree[next]);
     tree.insert(tree.end(), children.begin(), children.end());
   }
   return tree;

@@ -20,7 +20,8 @@ std::vector<std::filesystem::path> card_devices();
 std::filesystem::path require_program(const Words& names, std::string_view sandbox);
 
 /// Throws Error if the key or other leases' folders lie in any of these.
-void check_exposure(const SandboxOptions& options, const std::vector<std::filesystem::path>& exposed);
+void check_exposure(const SandboxOptions& options,
+                    const std::vector<std::filesystem::path>& exposed);
 
 /// What the sandboxes with a file system of their own have in common.
 class IsolatingSandbox : public Sandbox {

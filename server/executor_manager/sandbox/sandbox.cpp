@@ -16,7 +16,8 @@ std::unique_ptr<Sandbox> make_sandbox(SandboxOptions options) {
                 fmt::format("the executor program is not at {} (build or install rFaaS whole)",
                             options.executor.string()));
   }
-  constexpr std::array factories{make_process_sandbox, make_bubblewrap_sandbox, make_container_sandbox};
+  constexpr std::array factories{make_process_sandbox, make_bubblewrap_sandbox,
+                                 make_container_sandbox};
   const auto& names = settings::sandbox_names;
   static_assert(factories.size() == settings::sandbox_names.size(), "one for each name, in order");
   const auto index = std::ranges::find(names, options.kind) - names.begin();

@@ -112,7 +112,7 @@ Finished run_shell(const std::string& command, Words flags, const ProcessOptions
   return run(flags, {command, options.environment, options.launcher});
 }
 
-TEST(RunCommand, HasAFlagForEachPartOfTheSurroundings) {
+TEST(RunCommand, HasAFlagForEachPartOfTheEnvironment) {
   const TemporaryFolder user;
   const Finished finished = run_shell(
       "echo $MINE $GIVEN ${ABSENT-unset} $WRAPPED $OMP_NUM_THREADS; cat $RFAAS_FILES/*; pwd",

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/wire/node_messages.hpp"
-#include "server/executor_manager/client.hpp"
+#include "server/executor_manager/client_connection.hpp"
 #include "server/executor_manager/files/installer.hpp"
 #include "server/executor_manager/spares.hpp"
 
@@ -25,11 +25,11 @@ struct ExecutorOutcome {
 };
 
 /// A process at work for a client, from loading the library to the report of its end.
-class Executor {
+class ManagedExecutor {
  public:
   /// `on_ended` runs once it is gone, and may destroy it. Throws std::system_error.
-  Executor(control::EventLoop& loop, Spares& spares, std::weak_ptr<Client> client,
-           Assignment assignment, std::function<void(const ExecutorOutcome&)> on_ended);
+  ManagedExecutor(control::EventLoop& loop, Spares& spares, std::weak_ptr<ClientConnection> client,
+                  Assignment assignment, std::function<void(const ExecutorOutcome&)> on_ended);
 
   [[nodiscard]] const wire::Id& id() const { return assignment_.id; }
 
@@ -66,7 +66,7 @@ class Executor {
   [[nodiscard]] Error load_failure(const wire::ExecutorEnded& end) const;
 
   Spares& spares_;
-  std::weak_ptr<Client> client_;
+  std::weak_ptr<ClientConnection> client_;
   Assignment assignment_;
   std::function<void(const ExecutorOutcome&)> on_ended_;
   std::unique_ptr<Process> process_;

@@ -1,12 +1,12 @@
-#include "common/control/link.hpp"
+#include "common/control/stream_peer.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
-#include "common/control/tls.hpp"
 #include "base/text.hpp"
+#include "common/control/tls.hpp"
 
 namespace rfaas::control {
 namespace {
@@ -29,37 +29,36 @@ std::chrono::milliseconds clamp_timeout(std::chrono::milliseconds timeout) {
 }
 
 Error too_large(const wire::Blob& body) {
-  return {
-      ErrorCode::InvalidArgument,
-      fmt::format("cannot send a control message of {}: the limit is {}",
-                  base::format_size(body.size()), base::format_size(wire::max_frame_size))};
+  return {ErrorCode::InvalidArgument,
+          fmt::format("cannot send a control message of {}: the limit is {}",
+                      base::format_size(body.size()), base::format_size(wire::max_frame_size))};
 }
 
 }  // namespace
 
-Link::Link(EventLoop& loop, Role role, std::string name, std::chrono::milliseconds timeout,
-           PeerHandlers handlers)
+StreamPeer::StreamPeer(EventLoop& loop, Role role, std::string name,
+                       std::chrono::milliseconds timeout, PeerHandlers handlers)
     : loop_(loop),
       role_(role),
       name_(std::move(name)),
       timeout_(clamp_timeout(timeout)),
       handlers_(std::make_shared<const PeerHandlers>(std::move(handlers))),
       timer_(loop) {
-  if (role_ == Role::Caller) say_hello();
-  schedule_pulse();
+  if (role_ == Role::Caller) send_hello();
+  schedule_heartbeat();
 }
 
-void Link::attach(std::unique_ptr<Stream> stream) {
+void StreamPeer::attach(std::unique_ptr<Stream> stream) {
   stream_ = std::move(stream);
   local_address_ = local_end(stream_->socket()).host;
   remote_address_ = remote_end(stream_->socket()).host;
   identity_ = stream_->identity();
   phase_ = Phase::Handshake;
   watch_.emplace(loop_, stream_->socket());
-  watch_->when_writable([this] { shake_hands(); });
+  watch_->when_writable([this] { advance_handshake(); });
 }
 
-void Link::connect(const Address& address, const Credential& credential) {
+void StreamPeer::connect(const Address& address, const Credential& credential) {
   const auto connected = [this, credential](Outcome<base::Descriptor> outcome) {
     dialler_.reset();
     try {
@@ -72,16 +71,16 @@ void Link::connect(const Address& address, const Credential& credential) {
   dialler_ = std::make_unique<Dialler>(loop_, address, last_heard_ + timeout_, connected);
 }
 
-void Link::set_handlers(PeerHandlers handlers) {
+void StreamPeer::set_handlers(PeerHandlers handlers) {
   handlers_ = std::make_shared<const PeerHandlers>(std::move(handlers));
 }
 
-void Link::send_notice(wire::MessageType type, const wire::Blob& body) {
+void StreamPeer::send_notice(wire::MessageType type, const wire::Blob& body) {
   if (body.size() > wire::max_frame_size) throw too_large(body);
   send({type}, body);
 }
 
-void Link::send_reply(std::uint64_t request, wire::MessageType type, const wire::Blob& body) {
+void StreamPeer::send_reply(std::uint64_t request, wire::MessageType type, const wire::Blob& body) {
   if (request == 0) return;
   if (body.size() <= wire::max_frame_size) {
     send({type, true, request}, body);
@@ -92,7 +91,7 @@ void Link::send_reply(std::uint64_t request, wire::MessageType type, const wire:
        wire::encode(wire::Failure{error.code(), error.what()}));
 }
 
-void Link::send_request(wire::MessageType type, const wire::Blob& body, Continuation done) {
+void StreamPeer::send_request(wire::MessageType type, const wire::Blob& body, Continuation done) {
   if (phase_ == Phase::Closed || body.size() > wire::max_frame_size) {
     loop_.post([alive = std::weak_ptr(alive_), done = std::move(done),
                 error = failure_.value_or(too_large(body))] {
@@ -104,7 +103,7 @@ void Link::send_request(wire::MessageType type, const wire::Blob& body, Continua
   send({type, false, last_request_}, body);
 }
 
-void Link::send(const FrameHeader& header, base::Bytes body) {
+void StreamPeer::send(const FrameHeader& header, base::Bytes body) {
   if (failure_) return;
   const bool was_idle = backlog() == 0;
   if (backlog() + body.size() > max_backlog) {
@@ -116,14 +115,14 @@ void Link::send(const FrameHeader& header, base::Bytes body) {
   if (was_idle && phase_ >= Phase::Greeting) flush();
 }
 
-void Link::say_hello() {
+void StreamPeer::send_hello() {
   // Whatever an answerer has queued comes after this.
   wire::Blob first;
   append_frame(first, {Hello::type}, wire::encode(Hello{wire::protocol_version, timeout_}));
   outgoing_.insert(outgoing_.begin(), first.begin(), first.end());
 }
 
-void Link::flush() {
+void StreamPeer::flush() {
   if (failure_ || (role_ != Role::Caller && phase_ != Phase::Open)) return;
   last_spoke_ = Clock::now();
   try {
@@ -147,18 +146,18 @@ void Link::flush() {
   }
 }
 
-void Link::shake_hands() {
+void StreamPeer::advance_handshake() {
   Stream::Handshake progress{};
   try {
-    progress = stream_->shake_hands();
+    progress = stream_->advance_handshake();
   } catch (const Error& error) {
     close(error);
     return;
   }
   if (progress == Stream::Handshake::WantsRead) {
-    watch_->when_readable([this] { shake_hands(); });
+    watch_->when_readable([this] { advance_handshake(); });
   } else if (progress == Stream::Handshake::WantsWrite) {
-    watch_->when_writable([this] { shake_hands(); });
+    watch_->when_writable([this] { advance_handshake(); });
   } else {
     identity_ = stream_->identity();
     phase_ = Phase::Greeting;
@@ -167,7 +166,7 @@ void Link::shake_hands() {
   }
 }
 
-bool Link::receive() {
+bool StreamPeer::receive() {
   std::array<std::byte, read_size> buffer;  // NOLINT(*-member-init): only what is read is used
   base::Bytes unread;
   for (int reads = 0; !unread.empty() || reads < reads_per_turn;) {
@@ -190,8 +189,8 @@ bool Link::receive() {
   return true;
 }
 
-bool Link::dispatch(Frame frame) {
-  if (phase_ == Phase::Greeting) return greet(frame.message);
+bool StreamPeer::dispatch(Frame frame) {
+  if (phase_ == Phase::Greeting) return handle_hello(frame.message);
   if (frame.message.type == heartbeat_type) return true;
   if (!frame.is_reply) return deliver(frame.message);
   const auto waiting = pending_.extract(frame.message.request);
@@ -204,7 +203,7 @@ bool Link::dispatch(Frame frame) {
   return !alive.expired();
 }
 
-bool Link::greet(const Message& message) {
+bool StreamPeer::handle_hello(const Message& message) {
   Hello hello;
   try {
     if (!message.is<Hello>()) throw Error(ErrorCode::ProtocolError, "it did not say hello");
@@ -216,7 +215,7 @@ bool Link::greet(const Message& message) {
   timeout_ = clamp_timeout(hello.timeout);
   phase_ = Phase::Open;
   if (role_ != Role::Caller) {
-    say_hello();
+    send_hello();
     flush();
   }
   if (hello.version != wire::protocol_version) {
@@ -228,13 +227,13 @@ bool Link::greet(const Message& message) {
     return false;
   }
   last_heard_ = Clock::now();
-  schedule_pulse();
+  schedule_heartbeat();
   const std::weak_ptr alive = alive_;
   if (on_open_) std::exchange(on_open_, nullptr)();
   return !alive.expired();
 }
 
-bool Link::deliver(const Message& message) {
+bool StreamPeer::deliver(const Message& message) {
   const std::weak_ptr alive = alive_;
   const auto handlers = handlers_;
   std::optional<Error> failure;
@@ -258,19 +257,19 @@ bool Link::deliver(const Message& message) {
   return true;
 }
 
-void Link::schedule_pulse() {
+void StreamPeer::schedule_heartbeat() {
   if (failure_) return;
-  pulse_due_ = role_ == Role::PatientAnswerer ? base::never : last_heard_ + timeout_;
+  heartbeat_due_ = role_ == Role::PatientAnswerer ? base::never : last_heard_ + timeout_;
   if (phase_ == Phase::Open) {
-    pulse_due_ = std::min(pulse_due_, last_spoke_ + timeout_ / heartbeats_per_timeout);
+    heartbeat_due_ = std::min(heartbeat_due_, last_spoke_ + timeout_ / heartbeats_per_timeout);
   }
-  timer_.at(pulse_due_, [this] { check_pulse(); });
+  timer_.at(heartbeat_due_, [this] { check_heartbeat(); });
 }
 
-void Link::check_pulse() {
+void StreamPeer::check_heartbeat() {
   const auto now = Clock::now();
   // The time for which this end did not run is not the other's silence.
-  last_heard_ = std::min(now, last_heard_ + (now - pulse_due_));
+  last_heard_ = std::min(now, last_heard_ + (now - heartbeat_due_));
   const auto is_silent = [&] {
     return role_ != Role::PatientAnswerer && now - last_heard_ >= timeout_;
   };
@@ -284,15 +283,15 @@ void Link::check_pulse() {
     if (backlog() == 0) send({heartbeat_type}, {});
     last_spoke_ = now;
   }
-  schedule_pulse();
+  schedule_heartbeat();
 }
 
-void Link::close_soon(const Error& reason) {
+void StreamPeer::close_soon(const Error& reason) {
   failure_ = reason;
   timer_.at(Clock::now(), [this, reason] { close(reason); });
 }
 
-void Link::close(const Error& reason) {
+void StreamPeer::close(const Error& reason) {
   const std::string_view what = phase_ == Phase::Open   ? "lost the connection to"
                                 : role_ == Role::Caller ? "cannot connect to"
                                                         : "turned away";

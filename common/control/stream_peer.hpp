@@ -12,13 +12,13 @@ namespace rfaas::control {
 
 /// The Peer behind every kind of control connection. After the stream's handshake the caller sends
 /// Hello with the timeout that it wants, and the other end answers with the one that holds.
-class Link final : public Peer {
+class StreamPeer final : public Peer {
  public:
   enum class Role : std::uint8_t { Caller, Answerer, PatientAnswerer };
 
   /// `name` is for messages. The other end's Hello must arrive within `timeout`.
-  Link(EventLoop& loop, Role role, std::string name, std::chrono::milliseconds timeout,
-       PeerHandlers handlers);
+  StreamPeer(EventLoop& loop, Role role, std::string name, std::chrono::milliseconds timeout,
+             PeerHandlers handlers);
 
   /// One of these gives the link its stream.
   void attach(std::unique_ptr<Stream> stream);
@@ -41,19 +41,19 @@ class Link final : public Peer {
   void send_reply(std::uint64_t request, wire::MessageType type, const wire::Blob& body) override;
   void send_request(wire::MessageType type, const wire::Blob& body, Continuation done) override;
   void send(const FrameHeader& header, base::Bytes body);
-  void say_hello();
+  void send_hello();
   void flush();
 
   /// These run callbacks, which may destroy the link. False if it is closed or gone.
   bool receive();
   bool dispatch(Frame frame);
-  bool greet(const Message& message);
+  bool handle_hello(const Message& message);
   bool deliver(const Message& message);
-  void shake_hands();
-  void check_pulse();
+  void advance_handshake();
+  void check_heartbeat();
   void close(const Error& reason);
 
-  void schedule_pulse();
+  void schedule_heartbeat();
   void close_soon(const Error& reason);
 
   EventLoop& loop_;
@@ -82,7 +82,7 @@ class Link final : public Peer {
   Timer timer_;
   base::Deadline last_heard_ = base::Clock::now();
   base::Deadline last_spoke_ = last_heard_;
-  base::Deadline pulse_due_;
+  base::Deadline heartbeat_due_;
 
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };

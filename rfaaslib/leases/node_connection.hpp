@@ -4,8 +4,8 @@
 #include <memory>
 #include <set>
 
-#include "common/wire/node_messages.hpp"
 #include "base/os/locks.hpp"
+#include "common/wire/node_messages.hpp"
 #include "rdmalib/transport/devices.hpp"
 #include "rfaas/lease.hpp"
 #include "rfaaslib/leases/session.hpp"
@@ -25,7 +25,7 @@ class ExecutorListener {
 };
 
 /// The connection to one executor manager, which all of a client's leases there share.
-class Node {
+class NodeConnection {
  public:
   struct Description {
     wire::NodeInfo info;
@@ -34,8 +34,8 @@ class Node {
   };
 
   /// Starts to connect. `label` names it in messages.
-  Node(ControlThread& thread, std::string label, std::chrono::milliseconds timeout,
-       const Session::Opener& open);
+  NodeConnection(ControlThread& thread, std::string label, std::chrono::milliseconds timeout,
+                 const Session::Opener& open);
 
   [[nodiscard]] const std::string& label() const { return label_; }
   [[nodiscard]] Session& session() { return session_; }
@@ -73,7 +73,7 @@ class Node {
   std::map<wire::Id, std::weak_ptr<ExecutorListener>> listeners_ RFAAS_GUARDED_BY(mutex_);
   std::set<wire::Blob> lacking_ RFAAS_GUARDED_BY(mutex_);  // By their builds' ids.
   Session session_;                                        // After all that its handlers use.
-  Answer<wire::NodeInfo> info_;
+  PendingReply<wire::NodeInfo> info_;
 };
 
 }  // namespace rfaas::detail

@@ -1,4 +1,4 @@
-#include "executor/surroundings.hpp"
+#include "executor/environment.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

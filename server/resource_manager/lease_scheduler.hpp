@@ -12,7 +12,7 @@ namespace rfaas::cluster {
 /// Takes requests for cores from waiting, through reserving at the nodes, to an answer. It has no
 /// socket and no clock: call `advance` after each change to it or to the ledger, and at
 /// `next_wake`.
-class Scheduler {
+class LeaseScheduler {
  public:
   using Time = base::Deadline;
   using Ticket = std::uint64_t;
@@ -32,13 +32,13 @@ class Scheduler {
     std::chrono::milliseconds grant_lifetime{10'000};
     /// Even a request that will not wait gets this long, since a node's report of a release may
     /// arrive just after the same client's next request.
-    std::chrono::milliseconds settling{250};
+    std::chrono::milliseconds minimum_wait{250};
     /// Nor does one fail before this moment, while nodes find a resource manager that has started.
     Time ready{};
     std::size_t max_requests = 16'384;
   };
 
-  Scheduler(Ledger& ledger, Effects effects, Limits limits);
+  LeaseScheduler(Ledger& ledger, Effects effects, Limits limits);
 
   /// `quota` is in cores, with 0 for none. Throws Error for a request that can never be granted.
   Ticket submit(const wire::Place& place, std::string tenant, std::uint32_t quota, Time now);

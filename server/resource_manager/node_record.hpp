@@ -12,7 +12,7 @@
 namespace rfaas::cluster {
 
 /// What the resource manager knows of a node that is linked to it.
-struct Node {
+struct NodeRecord {
   struct Membership {
     std::pair<const std::string, NodeGroup>* group;
     NodeGroup::Member member;

@@ -1,11 +1,11 @@
-#include "rfaaslib/leases/node.hpp"
+#include "rfaaslib/leases/node_connection.hpp"
 
 namespace rfaas::detail {
 
 // A listener may be the last owner of its node, so no handler touches the node after calling one.
 
-Node::Node(ControlThread& thread, std::string label, std::chrono::milliseconds timeout,
-           const Session::Opener& open)
+NodeConnection::NodeConnection(ControlThread& thread, std::string label,
+                               std::chrono::milliseconds timeout, const Session::Opener& open)
     : label_(std::move(label)),
       session_(thread, label_, timeout, open,
                {.on_message = [this](const control::Message& message) { on_message(message); },
@@ -16,7 +16,7 @@ Node::Node(ControlThread& thread, std::string label, std::chrono::milliseconds t
                     }}),
       info_(session_.ask(wire::DescribeNode{})) {}
 
-Node::Description Node::describe(const std::stop_token& stop) {
+NodeConnection::Description NodeConnection::describe(const std::stop_token& stop) {
   Description description{.info = info_.get(stop), .address = {}};
   base::Lock lock(mutex_);
   if (address_.empty()) {
@@ -30,34 +30,34 @@ Node::Description Node::describe(const std::stop_token& stop) {
   return description;
 }
 
-void Node::note_lacking(const wire::Dependency& dependency) {
+void NodeConnection::note_lacking(const wire::Dependency& dependency) {
   const base::Lock lock(mutex_);
   if (lacking_.size() == wire::max_dependencies) lacking_.clear();
   lacking_.insert(dependency.build.id);
 }
 
-bool Node::lacks(const wire::Dependency& dependency) {
+bool NodeConnection::lacks(const wire::Dependency& dependency) {
   const base::Lock lock(mutex_);
   return lacking_.contains(dependency.build.id);
 }
 
-void Node::listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener) {
+void NodeConnection::listen(const wire::Id& executor, std::weak_ptr<ExecutorListener> listener) {
   const base::Lock lock(mutex_);
   listeners_[executor] = std::move(listener);
 }
 
-void Node::forget(const wire::Id& executor) {
+void NodeConnection::forget(const wire::Id& executor) {
   const base::Lock lock(mutex_);
   listeners_.erase(executor);
 }
 
-std::shared_ptr<ExecutorListener> Node::listener_of(const wire::Id& executor) {
+std::shared_ptr<ExecutorListener> NodeConnection::listener_of(const wire::Id& executor) {
   const base::Lock lock(mutex_);
   const auto found = listeners_.find(executor);
   return found == listeners_.end() ? nullptr : found->second.lock();
 }
 
-std::vector<std::shared_ptr<ExecutorListener>> Node::all_listeners() {
+std::vector<std::shared_ptr<ExecutorListener>> NodeConnection::all_listeners() {
   std::vector<std::shared_ptr<ExecutorListener>> all;
   const base::Lock lock(mutex_);
   for (const auto& entry : listeners_) {
@@ -66,7 +66,7 @@ std::vector<std::shared_ptr<ExecutorListener>> Node::all_listeners() {
   return all;
 }
 
-void Node::on_message(const control::Message& message) {
+void NodeConnection::on_message(const control::Message& message) {
   if (message.is<wire::ExecutorOutput>()) {
     const auto output = message.as<wire::ExecutorOutput>();
     if (const auto listener = listener_of(output.executor)) listener->on_output(output);

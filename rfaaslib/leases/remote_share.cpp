@@ -1,4 +1,4 @@
-#include "rfaaslib/leases/share.hpp"
+#include "rfaaslib/leases/remote_share.hpp"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,9 @@
 
 namespace rfaas::detail {
 
-Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Acquire& request,
-             Transport transport, const ClientOptions& client, const std::stop_token& stop)
+RemoteShare::RemoteShare(std::shared_ptr<NodeConnection> node, const std::string& name,
+                         const wire::Acquire& request, Transport transport,
+                         const ClientOptions& client, const std::stop_token& stop)
     : node_(std::move(node)),
       description_(node_->describe(stop)),
       transport_(transport),
@@ -24,7 +25,7 @@ Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Ac
     if (std::ranges::all_of(description_.info.cards, &rdmalib::Card::usable)) {
       choose_routes_by(description_.info.cards);
     } else {
-      choose_routes_anew(stop);
+      choose_routes_again(stop);
     }
     acquired_ = node_->session().ask(request);
   } catch (const Error&) {
@@ -33,7 +34,7 @@ Share::Share(std::shared_ptr<Node> node, const std::string& name, const wire::Ac
   }
 }
 
-void Share::confirm(const std::stop_token& stop) {
+void RemoteShare::confirm(const std::stop_token& stop) {
   try {
     const wire::Acquired acquired = acquired_->get(stop);  // NOLINT(*-unchecked-optional-access)
     if (acquired.cores == 0 || acquired.cores > cores_ || acquired.cores < min_cores_ ||
@@ -51,7 +52,7 @@ void Share::confirm(const std::stop_token& stop) {
   }
 }
 
-Share::~Share() {
+RemoteShare::~RemoteShare() {
   try {
     if (acquired_) begin_release({});
   } catch (const std::exception&) {
@@ -59,22 +60,22 @@ Share::~Share() {
   }
 }
 
-rdmalib::Settings Share::settings() const {
+rdmalib::Settings RemoteShare::settings() const {
   return rdmalib::agree_settings(own_settings_, description_.info.settings, own_settings_);
 }
 
-void Share::choose_routes_by(const rdmalib::Cards& node_cards) {
+void RemoteShare::choose_routes_by(const rdmalib::Cards& node_cards) {
   routes_ = choose_routes(transport_, node_cards, description_.same_host,
                           [this] { return rdmalib::local_cards(settings(), source_address_); });
 }
 
-void Share::choose_routes_anew(const std::stop_token& stop) {
+void RemoteShare::choose_routes_again(const std::stop_token& stop) {
   choose_routes_by(description_.info.cards.empty()
                        ? rdmalib::Cards{}
                        : node_->session().ask(wire::DescribeNode{}).get(stop).cards);
 }
 
-bool Share::take_next_route(const Error& failure, std::size_t failed_card) {
+bool RemoteShare::take_next_route(const Error& failure, std::size_t failed_card) {
   // Cards that look alike may be on separate networks, as for computing and for storage.
   if (Route& route = routes_.front(); route.cards.size() > 1 && failed_card < route.cards.size()) {
     const auto pair = route.cards.begin() + static_cast<std::ptrdiff_t>(failed_card);
@@ -94,11 +95,12 @@ bool Share::take_next_route(const Error& failure, std::size_t failed_card) {
   return true;
 }
 
-Upload& Share::upload(const std::shared_ptr<const Application>& application, bool shows_progress) {
+Upload& RemoteShare::upload(const std::shared_ptr<const Application>& application,
+                            bool shows_progress) {
   return upload_ ? *upload_ : upload_.emplace(*node_, id_, application, shows_progress);
 }
 
-void Share::shrink(const wire::Id& executor, unsigned workers) {
+void RemoteShare::shrink(const wire::Id& executor, unsigned workers) {
   cores_ -= workers * cores_per_worker_;
   if (cores_ == 0) return;  // It is about to be released.
   try {
@@ -108,11 +110,11 @@ void Share::shrink(const wire::Id& executor, unsigned workers) {
   }
 }
 
-void Share::begin_release(std::chrono::milliseconds grace) {
+void RemoteShare::begin_release(std::chrono::milliseconds grace) {
   if (!released_) released_ = node_->session().ask(wire::Release{id_, grace}, grace);
 }
 
-wire::UsageFigures Share::release() {
+wire::UsageFigures RemoteShare::release() {
   begin_release({});
   try {
     return released_->get().usage;  // NOLINT(bugprone-unchecked-optional-access): just set.

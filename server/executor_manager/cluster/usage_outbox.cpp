@@ -1,10 +1,10 @@
-#include "server/executor_manager/cluster/outbox.hpp"
+#include "server/executor_manager/cluster/usage_outbox.hpp"
 
+#include "base/os/files.hpp"
+#include "base/os/process.hpp"
 #include "common/control/digest.hpp"
 #include "common/control/ids.hpp"
-#include "base/os/files.hpp"
 #include "common/program/log.hpp"
-#include "base/os/process.hpp"
 
 namespace rfaas::cluster {
 namespace {
@@ -19,7 +19,7 @@ constexpr ShareState acknowledged = ShareState::Expired;
 
 }  // namespace
 
-void Outbox::guarded(const auto& work) {
+void UsageOutbox::guarded(const auto& work) {
   if (folder_.empty()) return;
   try {
     work();
@@ -29,7 +29,7 @@ void Outbox::guarded(const auto& work) {
   }
 }
 
-Outbox::Outbox(std::filesystem::path folder) : folder_(std::move(folder)) {
+UsageOutbox::UsageOutbox(std::filesystem::path folder) : folder_(std::move(folder)) {
   guarded([this] {
     journal_.emplace(folder_);
     Journal::adopt_orphans(folder_, [this](std::span<const wire::ShareRecord> entries) {
@@ -42,7 +42,7 @@ Outbox::Outbox(std::filesystem::path folder) : folder_(std::move(folder)) {
   });
 }
 
-Outbox::~Outbox() {
+UsageOutbox::~UsageOutbox() {
   if (journal_ && running_.empty() && over_.empty()) {
     journal_->discard();
   } else {
@@ -50,19 +50,19 @@ Outbox::~Outbox() {
   }
 }
 
-void Outbox::note(const wire::ShareRecord& share) {
+void UsageOutbox::note(const wire::ShareRecord& share) {
   apply(share);
   unsynced_ = true;
   // What follows a torn entry could not be read, so after a failure only a rewrite helps.
   if (!failing_) guarded([&] { journal_->append(share); });
 }
 
-void Outbox::acknowledge(const wire::Id& share) {
+void UsageOutbox::acknowledge(const wire::Id& share) {
   if (over_.contains(share)) note({.share = share, .state = acknowledged});
 }
 
-std::vector<wire::ShareRecord> Outbox::batch(const std::optional<wire::Id>& after,
-                                             std::size_t count) const {
+std::vector<wire::ShareRecord> UsageOutbox::batch(const std::optional<wire::Id>& after,
+                                                  std::size_t count) const {
   std::vector<wire::ShareRecord> shares;
   for (auto at = after ? over_.upper_bound(*after) : over_.begin();
        at != over_.end() && shares.size() < count; ++at) {
@@ -71,7 +71,7 @@ std::vector<wire::ShareRecord> Outbox::batch(const std::optional<wire::Id>& afte
   return shares;
 }
 
-void Outbox::maintain() {
+void UsageOutbox::maintain() {
   guarded([this] {
     const std::size_t live = running_.size() + over_.size();
     if (failing_ || journal_->entries() > std::max(entries_worth_compacting, 4 * live)) {
@@ -83,7 +83,7 @@ void Outbox::maintain() {
   });
 }
 
-void Outbox::apply(const wire::ShareRecord& share) {
+void UsageOutbox::apply(const wire::ShareRecord& share) {
   running_.erase(share.share);
   if (share.state == acknowledged) {
     over_.erase(share.share);
@@ -92,7 +92,7 @@ void Outbox::apply(const wire::ShareRecord& share) {
   }
 }
 
-void Outbox::rewrite() {
+void UsageOutbox::rewrite() {
   Journal fresh(folder_);
   try {
     for (const auto& [id, share] : running_) fresh.append(share);

@@ -1,12 +1,12 @@
-#include "server/executor_manager/executor.hpp"
+#include "server/executor_manager/managed_executor.hpp"
 
 #include <fmt/core.h>
 
 #include <csignal>
 
+#include "base/text.hpp"
 #include "common/control/ids.hpp"
 #include "common/program/log.hpp"
-#include "base/text.hpp"
 #include "server/executor_manager/keeper/processes.hpp"
 
 namespace rfaas::node {
@@ -24,12 +24,13 @@ constexpr std::size_t max_output_backlog = std::size_t{4} << 20;
 
 constexpr std::size_t max_refusal_size = 8192;
 constexpr std::size_t max_stop_requests = 1024;
-constexpr std::chrono::milliseconds max_halt_patience{5000};
+constexpr std::chrono::milliseconds max_halt_timeout{5000};
 
 }  // namespace
 
-Executor::Executor(control::EventLoop& loop, Spares& spares, std::weak_ptr<Client> client,
-                   Assignment assignment, std::function<void(const ExecutorOutcome&)> on_ended)
+ManagedExecutor::ManagedExecutor(control::EventLoop& loop, Spares& spares,
+                                 std::weak_ptr<ClientConnection> client, Assignment assignment,
+                                 std::function<void(const ExecutorOutcome&)> on_ended)
     : spares_(spares),
       client_(std::move(client)),
       assignment_(std::move(assignment)),
@@ -44,7 +45,7 @@ Executor::Executor(control::EventLoop& loop, Spares& spares, std::weak_ptr<Clien
   deadline_.at(base::after(assignment_.load_timeout), [this] { check_load_timeout(); });
 }
 
-void Executor::check_load_timeout() {
+void ManagedExecutor::check_load_timeout() {
   process_->receive();
   if (loaded_) return;
   if (is_traced(process_->id())) {
@@ -57,7 +58,7 @@ void Executor::check_load_timeout() {
                       base::format_duration(assignment_.load_timeout)));
 }
 
-void Executor::use(std::unique_ptr<Process> process) {
+void ManagedExecutor::use(std::unique_ptr<Process> process) {
   process_ = std::move(process);
   process_->set_events(
       {.on_connected = [this] { send_load(); },
@@ -73,7 +74,7 @@ void Executor::use(std::unique_ptr<Process> process) {
   install();
 }
 
-void Executor::install() {
+void ManagedExecutor::install() {
   auto progress = Installer::Progress::FilesLost;
   try {
     progress = installer_.value().step();
@@ -92,7 +93,7 @@ void Executor::install() {
 }
 
 /// Once it is connected and has its files.
-void Executor::send_load() {
+void ManagedExecutor::send_load() {
   if (installer_ || !process_->is_connected()) return;
   wire::Load& load = assignment_.load;
   spares_.sandbox().describe(process_->folders(), load);
@@ -107,16 +108,15 @@ void Executor::send_load() {
   }
   if (output) descriptors.push_back(output.get());
   process_->send(wire::Load::type, wire::encode(load), descriptors);
-  confinement_.at(base::after(confinement_delay),
-                  [this] { limit_memory(assignment_.memory_mib); });
+  confinement_.at(base::after(confinement_delay), [this] { limit_memory(assignment_.memory_mib); });
 }
 
-void Executor::limit_memory(std::uint64_t mib) {
+void ManagedExecutor::limit_memory(std::uint64_t mib) {
   assignment_.memory_mib = mib;
   process_->limit_memory(mib << 20);
 }
 
-void Executor::handle(const control::Message& message) {
+void ManagedExecutor::handle(const control::Message& message) {
   if (stop_reason_ && !loaded_) return;
   if (loaded_ && message.is<wire::Probe>() && unanswered_probes_ > 0) {
     --unanswered_probes_;
@@ -137,7 +137,7 @@ void Executor::handle(const control::Message& message) {
   }
 }
 
-void Executor::loaded(wire::Loaded answer) {
+void ManagedExecutor::loaded(wire::Loaded answer) {
   if (answer.obstacle) {
     obstacle_ = std::move(answer.obstacle);
     stop(ExitReason::Stopped);
@@ -154,14 +154,13 @@ void Executor::loaded(wire::Loaded answer) {
   }
   // A wrapper may run one thread at a time, or be a debugger.
   if (assignment_.load.application.wrapper.empty()) {
-    deadline_.at(base::after(assignment_.peer_timeout / probes_per_timeout),
-                 [this] { probe(); });
+    deadline_.at(base::after(assignment_.peer_timeout / probes_per_timeout), [this] { probe(); });
   }
 }
 
 // Counting intervals rather than time forgives an executor for the time that the manager did not
 // run.
-void Executor::probe() {
+void ManagedExecutor::probe() {
   if (unanswered_probes_ > 0) process_->receive();
   if (unanswered_probes_ == 0) {
     ++unanswered_probes_;
@@ -169,14 +168,14 @@ void Executor::probe() {
   } else if (is_traced(process_->id())) {
     silent_intervals_ = 0;
   } else if (++silent_intervals_ == probes_per_timeout - 1) {
-    give_up(ExitReason::Silent, fmt::format("it was silent for {}",
-                                            base::format_duration(assignment_.peer_timeout)));
+    give_up(ExitReason::Silent,
+            fmt::format("it was silent for {}", base::format_duration(assignment_.peer_timeout)));
     return;
   }
   deadline_.at(base::after(assignment_.peer_timeout / probes_per_timeout), [this] { probe(); });
 }
 
-void Executor::add_stop_request(std::uint64_t request) {
+void ManagedExecutor::add_stop_request(std::uint64_t request) {
   if (request == 0) return;
   if (stop_requests_.size() == max_stop_requests) {
     throw Error(ErrorCode::InvalidArgument, "the executor is already being stopped");
@@ -184,13 +183,13 @@ void Executor::add_stop_request(std::uint64_t request) {
   stop_requests_.push_back(request);
 }
 
-void Executor::stop(ExitReason reason, std::uint64_t request) {
+void ManagedExecutor::stop(ExitReason reason, std::uint64_t request) {
   add_stop_request(request);
   give_up(reason,
           reason == ExitReason::Evicted ? "the node took its cores back" : "it was stopped");
 }
 
-void Executor::stop(const wire::StopExecutor& order, std::uint64_t request) {
+void ManagedExecutor::stop(const wire::StopExecutor& order, std::uint64_t request) {
   if (order.backtraces.empty() || order.backtraces.size() > wire::max_backtraces || !loaded_ ||
       stop_reason_) {
     stop(ExitReason::Stopped, request);
@@ -200,18 +199,18 @@ void Executor::stop(const wire::StopExecutor& order, std::uint64_t request) {
   halting_ = true;
   stop_reason_ = ExitReason::Stopped;
   stop_cause_ = "it was stopped";
-  const auto patience = std::clamp(order.patience, {}, max_halt_patience);
+  const auto patience = std::clamp(order.patience, {}, max_halt_timeout);
   process_->send(wire::Halt::type, wire::encode(wire::Halt{order.backtraces, patience * 2 / 3}));
   deadline_.at(base::after(patience), [this] { process_->stop(); });
 }
 
-void Executor::withdraw(const wire::WithdrawCalls& request) {
+void ManagedExecutor::withdraw(const wire::WithdrawCalls& request) {
   if (!loaded_ || withdrawing_ || request.calls.size() > wire::WithdrawCalls::max_calls) return;
   withdrawing_ = true;
   process_->send(wire::WithdrawCalls::type, wire::encode(request));
 }
 
-void Executor::give_up(ExitReason reason, std::string cause) {
+void ManagedExecutor::give_up(ExitReason reason, std::string cause) {
   if (!stop_reason_) {
     stop_reason_ = reason;
     stop_cause_ = std::move(cause);
@@ -220,29 +219,29 @@ void Executor::give_up(ExitReason reason, std::string cause) {
   process_->stop();
 }
 
-void Executor::forward(std::vector<wire::OutputLine> lines) const {
+void ManagedExecutor::forward(std::vector<wire::OutputLine> lines) const {
   const auto client = client_.lock();
   if (!client || client->peer->backlog() > max_output_backlog) return;
   client->peer->notify(
       wire::ExecutorOutput{id(), std::move(lines), static_cast<std::uint32_t>(process_->id())});
 }
 
-void Executor::add_counters(wire::UsageFigures& usage) const {
+void ManagedExecutor::add_counters(wire::UsageFigures& usage) const {
   process_->status().add_counters(assignment_.load.workers, usage);
 }
 
-void Executor::add_consumption(wire::UsageFigures& usage, wire::Activity& activity) {
+void ManagedExecutor::add_consumption(wire::UsageFigures& usage, wire::Activity& activity) {
   const pid_t process = process_->id();
   if (process == 0 || process_->has_ended()) return;
   usage.cpu_time += cpu_time_of(process);
   usage.peak_memory_bytes += peak_memory_of(process);
-  activity.add(meter_.sample(process_->status().read_workers(assignment_.load.workers),
-                             base::Clock::now()));
+  activity.add(
+      meter_.sample(process_->status().read_workers(assignment_.load.workers), base::Clock::now()));
   activity.memory_bytes += memory_of(process);
 }
 
 /// A spare that had died before it was handed out is no fault of the library's.
-bool Executor::retry() {
+bool ManagedExecutor::retry() {
   const bool never_began = !process_->is_connected() || installer_ || process_->missed_a_message();
   if (loaded_ || stop_reason_ || !never_began || !std::exchange(was_spare_, false)) return false;
   try {
@@ -254,7 +253,7 @@ bool Executor::retry() {
   }
 }
 
-void Executor::finish(const KeeperReport& report) {
+void ManagedExecutor::finish(const KeeperReport& report) {
   next_step_.cancel();
   if (retry()) return;
   const wire::ExecutorEnded end = explain(report);
@@ -269,15 +268,15 @@ void Executor::finish(const KeeperReport& report) {
     }
     for (const std::uint64_t request : stop_requests_) client->peer->reply(request, wire::Done{});
   }
-  spares_.hurry();
+  spares_.refill_soon();
   const bool failed = end.reason == ExitReason::Crashed
                           ? loaded_ && (end.signal != 0 || !end.backtraces.empty())
                           : end.reason != ExitReason::Stopped;
   std::exchange(on_ended_, nullptr)({report, failed ? "an executor ended: " + end.cause : ""});
 }
 
-wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
-  const LastWords words = process_->status().last_words(assignment_.load.workers);
+wire::ExecutorEnded ManagedExecutor::explain(const KeeperReport& report) const {
+  const CrashReport words = process_->status().crash_report(assignment_.load.workers);
   const int signal = words.signal != 0 ? words.signal : report.signal;
   wire::ExecutorEnded end{.executor = id(),
                           .cause = describe_end(signal, report.exit_status),
@@ -306,7 +305,7 @@ wire::ExecutorEnded Executor::explain(const KeeperReport& report) const {
   return end;
 }
 
-Error Executor::load_failure(const wire::ExecutorEnded& end) const {
+Error ManagedExecutor::load_failure(const wire::ExecutorEnded& end) const {
   const std::string place = end.backtraces.empty() ? "" : wire::indented(end.backtraces[0]);
   const char* const lead = place.empty() ? "; it last printed:\n" : "\nIt last printed:\n";
   const std::string errors = end.last_output.empty() ? "" : lead + end.last_output;

@@ -10,13 +10,13 @@ namespace rfaas::cluster {
 /// The usage that a resource manager has not acknowledged yet, mirrored in a journal. The next
 /// executor manager to use the folder takes over what a dead one left there, and counts its running
 /// shares as lost. Trouble with the disk is logged, and leaves the records in memory.
-class Outbox {
+class UsageOutbox {
  public:
   /// With an empty `folder` it keeps no journal.
-  explicit Outbox(std::filesystem::path folder);
-  Outbox(const Outbox&) = delete;
-  Outbox& operator=(const Outbox&) = delete;
-  ~Outbox();
+  explicit UsageOutbox(std::filesystem::path folder);
+  UsageOutbox(const UsageOutbox&) = delete;
+  UsageOutbox& operator=(const UsageOutbox&) = delete;
+  ~UsageOutbox();
 
   /// The latest of a share that is Running or has Ended.
   void note(const wire::ShareRecord& share);

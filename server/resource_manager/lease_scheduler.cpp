@@ -1,4 +1,4 @@
-#include "server/resource_manager/scheduler.hpp"
+#include "server/resource_manager/lease_scheduler.hpp"
 
 #include <fmt/core.h>
 
@@ -50,11 +50,11 @@ std::string describe(const Demand& demand) {
 
 }  // namespace
 
-Scheduler::Scheduler(Ledger& ledger, Effects effects, Limits limits)
+LeaseScheduler::LeaseScheduler(Ledger& ledger, Effects effects, Limits limits)
     : ledger_(ledger), effects_(std::move(effects)), limits_(limits) {}
 
-Scheduler::Ticket Scheduler::submit(const wire::Place& place, std::string tenant,
-                                    std::uint32_t quota, Time now) {
+LeaseScheduler::Ticket LeaseScheduler::submit(const wire::Place& place, std::string tenant,
+                                              std::uint32_t quota, Time now) {
   const Demand demand = demand_of(place);
   if (quota != 0 && demand.min_cores > quota) {
     throw Error(ErrorCode::AccessDenied, fmt::format("cannot lease {}: the quota of {} is {}",
@@ -73,13 +73,13 @@ Scheduler::Ticket Scheduler::submit(const wire::Place& place, std::string tenant
   request.quota = quota;
   request.patient = place.wait > 0ms;
   request.deadline =
-      std::max(limits_.ready, now + std::clamp(place.wait, limits_.settling, longest_wait));
+      std::max(limits_.ready, now + std::clamp(place.wait, limits_.minimum_wait, longest_wait));
   request.avoid.insert(place.avoid.begin(), place.avoid.end());
   enqueue(request, request.deadline);
   return request.ticket;
 }
 
-void Scheduler::abandon(Ticket ticket) {
+void LeaseScheduler::abandon(Ticket ticket) {
   const auto found = requests_.find(ticket);
   if (found == requests_.end()) return;
   dequeue(found->second);
@@ -87,7 +87,7 @@ void Scheduler::abandon(Ticket ticket) {
   requests_.erase(found);
 }
 
-void Scheduler::reserved(const wire::Id& share) {
+void LeaseScheduler::reserved(const wire::Id& share) {
   const auto held = unconfirmed_.extract(share);
   if (!held) return;
   Request& request = *held.mapped().request;
@@ -96,7 +96,7 @@ void Scheduler::reserved(const wire::Id& share) {
 
   // While a slow node was awaited, another may have gone, or let its reservation expire.
   const bool intact = std::ranges::all_of(request.grants, [this](const wire::Grant& grant) {
-    const Node* node = ledger_.find(grant.node);
+    const NodeRecord* node = ledger_.find(grant.node);
     return node != nullptr && !node->draining && node->shares.contains(grant.share);
   });
   if (intact) {
@@ -107,7 +107,7 @@ void Scheduler::reserved(const wire::Id& share) {
   }
 }
 
-void Scheduler::refused(const wire::Id& share, const Error& reason, Time now) {
+void LeaseScheduler::refused(const wire::Id& share, const Error& reason, Time now) {
   const auto held = unconfirmed_.extract(share);
   if (!held) return;
   auto& [request, node] = held.mapped();
@@ -118,7 +118,7 @@ void Scheduler::refused(const wire::Id& share, const Error& reason, Time now) {
   enqueue(*request, std::min(request->deadline, now + refusal_pause));
 }
 
-void Scheduler::lost(const std::string& node, Time now) {
+void LeaseScheduler::lost(const std::string& node, Time now) {
   std::vector<wire::Id> unanswered;
   for (const auto& [share, reservation] : unconfirmed_) {
     if (reservation.node == node) unanswered.push_back(share);
@@ -128,7 +128,7 @@ void Scheduler::lost(const std::string& node, Time now) {
   }
 }
 
-void Scheduler::advance(Time now) {
+void LeaseScheduler::advance(Time now) {
   serve_line();
   while (next_wake() <= now) {
     while (next_wake() <= now) {
@@ -146,23 +146,23 @@ void Scheduler::advance(Time now) {
   }
 }
 
-Scheduler::Time Scheduler::next_wake() const {
+LeaseScheduler::Time LeaseScheduler::next_wake() const {
   return wakes_.empty() ? base::never : wakes_.begin()->first;
 }
 
-void Scheduler::enqueue(Request& request, Time wake) {
+void LeaseScheduler::enqueue(Request& request, Time wake) {
   request.wake = wake;
   line_.emplace(turn_of(request), &request);
   wakes_.emplace(wake, request.ticket);
 }
 
-void Scheduler::dequeue(const Request& request) {
+void LeaseScheduler::dequeue(const Request& request) {
   line_.erase(turn_of(request));
   wakes_.erase({request.wake, request.ticket});
 }
 
 /// One that no release by others could help, for its size or its quota, holds nobody up.
-void Scheduler::serve_line() {
+void LeaseScheduler::serve_line() {
   for (auto next = line_.begin(); next != line_.end() && ledger_.free_cores() > 0;) {
     Request& request = *(next++)->second;
     if (allowance(request) < request.demand.min_cores) continue;
@@ -171,7 +171,7 @@ void Scheduler::serve_line() {
   }
 }
 
-std::uint32_t Scheduler::allowance(const Request& request) const {
+std::uint32_t LeaseScheduler::allowance(const Request& request) const {
   if (request.quota == 0) return request.demand.cores;
   const std::uint64_t held = ledger_.cores_held_by(request.library.tenant);
   if (held >= request.quota) return 0;
@@ -179,14 +179,14 @@ std::uint32_t Scheduler::allowance(const Request& request) const {
   return std::min(request.demand.cores, left - left % request.demand.step);
 }
 
-bool Scheduler::feasible(Request& request) const {
+bool LeaseScheduler::feasible(Request& request) const {
   if (std::exchange(request.judged_at, ledger_.generation()) != ledger_.generation()) {
     request.feasible = ledger_.could_hold(request.demand, request.library.tenant, request.avoid);
   }
   return request.feasible;
 }
 
-bool Scheduler::try_to_reserve(Request& request) {
+bool LeaseScheduler::try_to_reserve(Request& request) {
   Demand demand = request.demand;
   demand.cores = allowance(request);
   const std::vector<Pick> picks = ledger_.choose(demand, request.library, request.avoid);
@@ -216,7 +216,7 @@ bool Scheduler::try_to_reserve(Request& request) {
   return true;
 }
 
-void Scheduler::withdraw(Request& request) {
+void LeaseScheduler::withdraw(Request& request) {
   for (const wire::Grant& grant : std::exchange(request.grants, {})) {
     unconfirmed_.erase(grant.share);
     ledger_.release(grant.node, grant.share);
@@ -224,13 +224,13 @@ void Scheduler::withdraw(Request& request) {
   }
 }
 
-void Scheduler::finish(const Request& request, const Answer& answer) {
+void LeaseScheduler::finish(const Request& request, const Answer& answer) {
   const Ticket ticket = request.ticket;
   requests_.erase(ticket);
   effects_.answer(ticket, answer);
 }
 
-Error Scheduler::explain_failure(Request& request) const {
+Error LeaseScheduler::explain_failure(Request& request) const {
   const std::string& tenant = request.library.tenant;
   std::string reason;
   if (ledger_.nodes().empty()) {

@@ -11,20 +11,21 @@ namespace rfaas::detail {
 
 /// The cores that a lease holds on one node. Only `usable` and the constant members are
 /// thread-safe. Destroying it gives them back without waiting.
-class Share {
+class RemoteShare {
  public:
   /// Asks for it. A database or a resource manager may know the node by a `name` other than its
   /// own. Throws Error.
-  Share(std::shared_ptr<Node> node, const std::string& name, const wire::Acquire& request,
-        Transport transport, const ClientOptions& client, const std::stop_token& stop);
-  Share(const Share&) = delete;
-  Share& operator=(const Share&) = delete;
-  ~Share();
+  RemoteShare(std::shared_ptr<NodeConnection> node, const std::string& name,
+              const wire::Acquire& request, Transport transport, const ClientOptions& client,
+              const std::stop_token& stop);
+  RemoteShare(const RemoteShare&) = delete;
+  RemoteShare& operator=(const RemoteShare&) = delete;
+  ~RemoteShare();
 
   /// Waits for the node's answer. Until then, `cores` is what was asked for. Throws Error.
   void confirm(const std::stop_token& stop);
 
-  [[nodiscard]] Node& node() const { return *node_; }
+  [[nodiscard]] NodeConnection& node() const { return *node_; }
   [[nodiscard]] const wire::Id& id() const { return id_; }
   [[nodiscard]] const std::string& node_name() const { return description_.info.name; }
   [[nodiscard]] const std::string& node_address() const { return description_.address; }
@@ -42,7 +43,7 @@ class Share {
   bool take_next_route(const Error& failure, std::size_t failed_card);
 
   /// Starts from the best route again, by the cards as they are now. Throws Error.
-  void choose_routes_anew(const std::stop_token& stop);
+  void choose_routes_again(const std::stop_token& stop);
 
   /// This end's transport settings, with those that the node has a say in.
   [[nodiscard]] rdmalib::Settings settings() const;
@@ -65,8 +66,8 @@ class Share {
  private:
   void choose_routes_by(const rdmalib::Cards& node_cards);
 
-  std::shared_ptr<Node> node_;
-  Node::Description description_;
+  std::shared_ptr<NodeConnection> node_;
+  NodeConnection::Description description_;
   Transport transport_;
   rdmalib::Settings own_settings_;
   std::string source_address_;
@@ -76,12 +77,12 @@ class Share {
   unsigned cores_;
   unsigned min_cores_;
   unsigned cores_per_worker_;
-  std::optional<Answer<wire::Acquired>> acquired_;  // Empty if the node had no room.
+  std::optional<PendingReply<wire::Acquired>> acquired_;  // Empty if the node had no room.
   std::optional<Upload> upload_;
-  std::optional<Answer<wire::Released>> released_;
+  std::optional<PendingReply<wire::Released>> released_;
 };
 
-using Shares = std::vector<std::shared_ptr<Share>>;
+using Shares = std::vector<std::shared_ptr<RemoteShare>>;
 
 unsigned total_cores(const Shares& shares);
 

@@ -9,8 +9,8 @@ namespace rfaas::node {
 
 /// One connection. Shares and executors hold it weakly: they outlive it for as long as it takes to
 /// end their processes.
-struct Client {
-  Client(control::EventLoop& loop, std::unique_ptr<control::Peer> connection)
+struct ClientConnection {
+  ClientConnection(control::EventLoop& loop, std::unique_ptr<control::Peer> connection)
       : peer(std::move(connection)), key_check(loop) {}
 
   std::unique_ptr<control::Peer> peer;
