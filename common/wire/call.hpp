@@ -8,7 +8,7 @@
 
 /// Between a client and a worker. A request and its reply are one transport message each, and
 /// replies come in the order of their requests. Both ends number requests from 1, and the messages
-/// carry the low byte of that. docs/protocol.md draws the layouts.
+/// carry the low byte of that. docs/internals/protocol.md draws the layouts.
 namespace rfaas::wire {
 
 using base::load;

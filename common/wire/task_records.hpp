@@ -5,7 +5,7 @@
 #include "common/wire/records.hpp"
 
 /// What travels on the links of a task graph: between the client and a worker, and between two
-/// workers. A link carries a stream of records. docs/protocol.md describes them.
+/// workers. A link carries a stream of records. docs/internals/protocol.md describes them.
 namespace rfaas::wire {
 
 /// Names a task and its result, or a value that the client has put. Ids rise from 1, so a task

@@ -1,6 +1,6 @@
 """Converts between Python's values and the arguments and results of typed native functions.
 
-docs/encoding.md has the grammar of signatures and the bytes of each type.
+docs/internals/encoding.md has the grammar of signatures and the bytes of each type.
 """
 
 import operator

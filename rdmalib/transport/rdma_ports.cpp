@@ -43,10 +43,10 @@ bool same_link(const std::string& gid, const std::string& link_address) {
   return gid == link_address + std::string(gid_digits - mac_digits, '0');
 }
 
-std::set<std::string> interfaces_of(const fs::path& port, const fs::path& base::sysfs) {
+std::set<std::string> interfaces_of(const fs::path& port, const fs::path& sysfs) {
   std::set<std::string> names = interfaces_in_gid_table(port);
   const std::string gid = hex_digits(port / "gids/0");
-  for (const fs::path& interface : children(base::sysfs / "class/net")) {
+  for (const fs::path& interface : children(sysfs / "class/net")) {
     if (same_link(gid, hex_digits(interface / "address"))) names.insert(interface.filename());
   }
   return names;
@@ -76,12 +76,12 @@ std::uint32_t rate_of(const fs::path& port) {
 
 }  // namespace
 
-std::map<std::string, RdmaPort> rdma_ports(const fs::path& base::sysfs) {
+std::map<std::string, RdmaPort> rdma_ports(const fs::path& sysfs) {
   std::map<std::string, RdmaPort> ports;
-  for (const fs::path& device : children(base::sysfs / "class/infiniband")) {
+  for (const fs::path& device : children(sysfs / "class/infiniband")) {
     for (const fs::path& port : children(device / "ports")) {
       const bool active = first_line(port / "state").ends_with(" ACTIVE");
-      for (const std::string& interface : interfaces_of(port, base::sysfs)) {
+      for (const std::string& interface : interfaces_of(port, sysfs)) {
         if (!ports[interface].active)
           ports[interface] = {device.filename(), active, number_of(port)};
       }

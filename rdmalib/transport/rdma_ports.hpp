@@ -18,7 +18,7 @@ struct RdmaPort {
 
 /// The RDMA port behind each network interface that has one, by the interface's name, as the sysfs
 /// mounted at `sysfs` tells it.
-std::map<std::string, RdmaPort> rdma_ports(const std::filesystem::path& base::sysfs);
+std::map<std::string, RdmaPort> rdma_ports(const std::filesystem::path& sysfs);
 
 /// Every port, with its network: "InfiniBand", "RoCE", "iWARP", "EFA" or "usNIC". The only obstacle
 /// that is noted is a link that is down.

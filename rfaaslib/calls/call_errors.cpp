@@ -36,11 +36,10 @@ Error preparation_error(const Call& call, const std::exception& error) {
 }
 
 [[gnu::noinline]] Error state_lost_error(const Call& call, unsigned worker) {
-  return call_error(
-      call, ErrorCode::StateLost,
-      fmt::format("was not called: it needs the state of worker {}, which has started "
-                  "again and has not been restored (see Lease::on_worker_start)",
-                  worker));
+  return call_error(call, ErrorCode::StateLost,
+                    fmt::format("was not called: it needs the state of worker {}, which has "
+                                "restarted and has not been restored (see Lease::on_worker_start)",
+                                worker));
 }
 
 Error result_lost_error(const Call& call) {

@@ -42,11 +42,13 @@ test_messages() {
 
 anchors_of() { sed -n 's/^#\+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'; }
 
-# Every link leads to a file and a heading, and the README leads to every page.
+# In the installed manual, every link leads to a file and a heading, and the README to every page.
 test_links() {
   local page link file
-  cd "$root" || return
-  for page in README.md docs/*.md; do
+  cmake --install "$build" --prefix "$home" >/dev/null
+  cd "$home/share/doc/rfaas" || return
+  [[ -f docs/tutorial.md ]] || die "the manual is not installed"
+  for page in README.md docs/*.md docs/*/*.md; do
     [[ $page == README.md ]] || grep -qF "($page)" README.md || echo "README.md does not list $page"
     while read -r link; do
       file=$(dirname "$page")/${link%%#*}

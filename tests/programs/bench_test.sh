@@ -38,7 +38,7 @@ test_host() {
   expect_no_failure
   has "$output/report.md" "spin floor: [0-9.]+ .s $ratio" "UCX, one way: [0-9.]+ ./s $ratio" \
     "socket floor: [0-9.]+ .s $ratio" "no spare .* spawn floor: [0-9.]+ .s $ratio" 'futex floor' \
-    'manager on .shm., resident \| [0-9.]+ MiB' "unpinned .* spin floor: [0-9.]+ .s $ratio"
+    'manager on .shm., resident \| [0-9.]+ MiB' "unbound .* spin floor: [0-9.]+ .s $ratio"
   has "$output/samples.jsonl" '"variant": "", .*"pinned": true' \
     '"variant": "unpinned", .*"hot_timeout_ms": 100, "pinned": false' \
     '^\{"version": 1, "case": "hot-shm", "variant": "", "round": 1, "who": "ucx", "distances": \[[0-9., ]+\], "result": \{"median_us": [0-9.]+\}\}$'
@@ -167,7 +167,7 @@ test_report() {
     'Warm .* \*\*failed\*\*' 'the worker was not asleep' \
     '750 µs \| UCX: 1.50 ms \| 0.50 .* yes' 'rFaaS, `shm` \| 0.050 µs' 'UCX, `shm` \| failed' \
     '0.50 \| bare threads: 0.90 \| .* at least 0.8 \| \*\*no' '600 µs \| .*: 300 µs \| 2.00 .* yes' \
-    'unpinned \(emulated\) \| 105 µs .* 1.05 .* yes'
+    'unbound \(emulated\) \| 105 µs .* 1.05 .* yes'
   if grep -E 'stale|Cold' "$page"; then die "the page has what was not measured"; fi
   has "$scratch/page/sizes.svg" 'UCX: failed'
 

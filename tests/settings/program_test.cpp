@@ -14,6 +14,8 @@ namespace rfaas::program {
 namespace {
 
 using reports::Cell;
+using reports::format_time;
+using reports::parse_time;
 using reports::Table;
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;

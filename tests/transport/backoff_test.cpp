@@ -5,7 +5,7 @@
 namespace rdmalib {
 namespace {
 
-TEST(base::Backoff, LeavesTheCoreToItsSiblingOnceAnAnswerIsLate) {
+TEST(Backoff, LeavesTheCoreToItsSiblingOnceAnAnswerIsLate) {
   base::Backoff backoff;
   EXPECT_FALSE(backoff.is_relaxed());
   while (!backoff.is_relaxed() && backoff.keep_spinning(std::chrono::seconds(30))) {

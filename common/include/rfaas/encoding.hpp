@@ -1,7 +1,7 @@
 #pragma once
 
-// Turns values into bytes and back. Header-only. docs/encoding.md describes the bytes, and
-// rfaas::Encoding is the hook for a type of your own.
+// Turns values into bytes and back. Header-only. docs/internals/encoding.md describes the bytes,
+// and rfaas::Encoding is the hook for a type of your own.
 
 #include <algorithm>
 #include <bit>

@@ -4,7 +4,8 @@
 
 #include "rdmalib/transport/transport.hpp"
 
-/// The transport on libfabric's reliable datagram endpoints. docs/fabric.md has its formats.
+/// The transport on libfabric's reliable datagram endpoints. docs/internals/transports.md has its
+/// formats.
 namespace rdmalib::fabric {
 
 inline constexpr const char* provider_setting = "fabric_provider";

@@ -2,7 +2,7 @@
 
 #include "rdmalib/transport/socket/handshake.hpp"
 
-/// The transport between processes of one host. docs/transports.md has its formats.
+/// The transport between processes of one host. docs/internals/transports.md has its formats.
 namespace rdmalib::shm {
 
 /// Throws TransportError for a name that is empty or too long.

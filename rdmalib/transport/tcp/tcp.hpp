@@ -2,7 +2,7 @@
 
 #include "rdmalib/transport/socket/handshake.hpp"
 
-/// The transport for any network. docs/transports.md has its formats.
+/// The transport for any network. docs/internals/transports.md has its formats.
 namespace rdmalib::tcp {
 
 /// Throws TransportError unless `address` is an IPv4 or IPv6 address.

@@ -2,7 +2,7 @@
 
 #include "rdmalib/transport/backend.hpp"
 
-/// InfiniBand, RoCE and iWARP: reliable connections. docs/verbs.md has the formats.
+/// InfiniBand, RoCE and iWARP: reliable connections. docs/internals/transports.md has the formats.
 namespace rdmalib::verbs {
 
 inline constexpr const char* device_setting = "verbs_device";

@@ -52,7 +52,7 @@ struct PairAddress {
   bool needs_gid = false;          ///< Its packets must have a global route header.
 };
 
-/// What each of those ends sends the other. docs/verbs.md has the bytes.
+/// What each of those ends sends the other. docs/internals/transports.md has the bytes.
 struct Introduction {
   Handshake handshake;
   PairAddress address;

@@ -29,7 +29,7 @@ def twins(make: Callable[[Callable[[Node, int, int], Program]], Turns]) -> list[
 
 
 def unpinned(turns: Turns) -> Turns:
-    renamed = [replace(row, name=f"{row.name}, unpinned") for row in turns.rows]
+    renamed = [replace(row, name=f"{row.name}, unbound") for row in turns.rows]
     return replace(turns, rows=renamed, variant=f"{turns.variant} unpinned".strip())
 
 
@@ -245,7 +245,7 @@ CASES: dict[str, list[Turns]] = {
         Turns(
             15,
             {who: default(SHM, size, 30_000).plus("--name noop") for who, size in [("small", 8), ("rfaas", 16 * MIB)]},
-            [Ratio("`noop` on 16 MiB of pool memory, `shm`, unpinned", "small", "on 8 B", at_most(1.5))],
+            [Ratio("`noop` on 16 MiB of pool memory, `shm`, unbound", "small", "on 8 B", at_most(1.5))],
             watch_cores=True,
         )
     ],
@@ -266,7 +266,7 @@ CASES: dict[str, list[Turns]] = {
         Turns(
             9,
             {"one": default(TCP, 8, 5000), "rfaas": default(TCP, 8, 32_000).plus("--in-flight 32")},
-            [Ratio("32 calls in flight, `tcp`, unpinned", "one", "one in flight", at_least(10), key=RATE)],
+            [Ratio("32 calls in flight, `tcp`, unbound", "one", "one in flight", at_least(10), key=RATE)],
             watch_cores=True,
         )
     ],
@@ -274,7 +274,7 @@ CASES: dict[str, list[Turns]] = {
         Turns(
             15,
             {"floor": echoes(SOCKET, 65536, 1000), "rfaas": default(TCP, 65536, 1000)},
-            [Ratio("64 KiB `echo`, `tcp`, unpinned", "floor", "socket floor", at_most(1.25))],
+            [Ratio("64 KiB `echo`, `tcp`, unbound", "floor", "socket floor", at_most(1.25))],
             watch_cores=True,
         )
     ],
@@ -411,7 +411,7 @@ CASES: dict[str, list[Turns]] = {
         Turns(
             25,
             probe(f"verbs-turns --repetitions {300 * VERBS_SCALE}", RDMA, VERBS),
-            [Ratio("Hot 8 B call, `verbs`, unpinned", "floor", "verbs floor", at_most(1.1))],
+            [Ratio("Hot 8 B call, `verbs`, unbound", "floor", "verbs floor", at_most(1.1))],
             "unpinned",
         ),
     ],

@@ -137,7 +137,7 @@ def on_node(node: Node, command: str) -> Program:
 
 
 def default_calls(node: Node, size: int, repetitions: int) -> Program:
-    """Every setting is at its default, so nothing is pinned."""
+    """Every setting is at its default, so nothing is bound to a core."""
     return on_node(node, f"bin/warm_benchmarker --size {size} --repetitions {repetitions}")
 
 

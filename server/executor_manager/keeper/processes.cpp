@@ -155,10 +155,10 @@ bool is_traced(pid_t process) {
 std::vector<pid_t> children_of(pid_t parent) { return ProcessTree().children_of(parent); }
 
 std::vector<pid_t> process_tree(pid_t root) {
-  ProcessTree tree;
+  ProcessTree processes;
   std::vector<pid_t> tree{root};
   for (std::size_t next = 0; next < tree.size(); ++next) {
-    const std::vector<pid_t> children = tree.children_of(tree[next]);
+    const std::vector<pid_t> children = processes.children_of(tree[next]);
     tree.insert(tree.end(), children.begin(), children.end());
   }
   return tree;

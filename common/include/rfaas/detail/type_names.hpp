@@ -1,7 +1,7 @@
 #pragma once
 
-// Describes types at compile time, in the same words under every compiler. docs/encoding.md has
-// the grammar.
+// Describes types at compile time, in the same words under every compiler.
+// docs/internals/encoding.md has the grammar.
 
 #include <cstdint>
 #include <limits>
