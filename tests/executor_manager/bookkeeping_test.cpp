@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <random>
+#include <thread>
 
 #include "base/os/kernel_files.hpp"
 #include "server/executor_manager/executor_frames.hpp"
@@ -81,6 +82,18 @@ TEST(CpuPools, HandOutWholeCoresBeforeTheirOtherThreads) {
   EXPECT_EQ(pool.take(2), (Cpus{5, 3}));
   pool.give_back(Cpus{0, 3});
   EXPECT_EQ(pool.take(3), (Cpus{0, 3, 1}));
+}
+
+TEST(FileCaches, KeepANewFolderFromAManagerThatRemovesAbandonedOnes) {
+  const std::jthread starting_managers([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) FileCache::remove_abandoned();
+  });
+  for (int i = 0; i < 3000; ++i) {
+    FileCache cache(10'000, [] {});
+    const std::shared_ptr<StoredFile> file = cache.create({"a", {}, 1});
+    file->append(wire::Blob(1));
+    ASSERT_TRUE(file->is_intact());
+  }
 }
 
 TEST(FileCaches, DropTheLeastRecentlyUsedFirstAndWhateverHasBeenWrittenTo) {
@@ -170,7 +183,7 @@ class Reservations : public testing::Test {
   Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096}, *sandbox, nullptr};
   std::pair<base::Descriptor, base::Descriptor> ends = base::socket_pair(SOCK_STREAM);
   std::shared_ptr<ClientConnection> client =
-      std::make_shared<Client>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
+      std::make_shared<ClientConnection>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
   std::vector<ShareInfo> ended;
 };
 

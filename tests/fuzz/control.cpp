@@ -146,7 +146,7 @@ bool status_page(Bytes input) {
   require(::pwrite(page.descriptor(), content.data(), content.size(), 0) == std::ssize(content),
           "the page can be written");
 
-  const node::CrashReport words = page.last_words(workers);
+  const node::CrashReport words = page.crash_report(workers);
   require(words.culprit.value_or(0) < workers, "the culprit is one of the workers");
   for (const Backtrace& backtrace : words.backtraces) {
     require(backtrace.worker.value_or(0) < workers, "a backtrace is of one of the workers");

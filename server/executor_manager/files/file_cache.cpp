@@ -85,11 +85,17 @@ std::shared_ptr<StoredFile> FileCache::create(FileKey key) {
 
 void FileCache::make_folder() {
   const fs::path folder = temporary_folder() / name_;
-  if (::mkdir(folder.c_str(), S_IRWXU) != 0) {
-    base::throw_errno("store a file in " + folder.parent_path().string());
+  const std::string action = "store a file in " + folder.parent_path().string();
+  // It is locked before it gets its name, or a manager that starts would take it for abandoned.
+  const fs::path draft = folder.parent_path() / (".new" + name_);
+  if (::mkdir(draft.c_str(), S_IRWXU) != 0) base::throw_errno(action);
+  lock_ = try_to_lock(draft);
+  if (::rename(draft.c_str(), folder.c_str()) != 0) {
+    const int code = errno;
+    ::rmdir(draft.c_str());
+    throw std::system_error(code, std::generic_category(), "cannot " + action);
   }
   folder_ = folder;
-  lock_ = try_to_lock(folder_);
 }
 
 void FileCache::insert(const File& file) {
