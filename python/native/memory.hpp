@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "python/native/released_gil.hpp"
 #include "rdmalib/os/bytes.hpp"
 
 /// Memory that passes between C++ and Python's buffer protocol. All of it needs the GIL.

@@ -62,7 +62,7 @@ std::byte* append(std::byte* to, rdmalib::Bytes bytes) {
 /// Lets other threads run during a long copy.
 template <class Copy>
 void copy_bytes_of_size(std::size_t size, Copy copy) {
-  std::optional<nb::gil_scoped_release> released;
+  std::optional<ReleasedGil> released;
   if (size >= long_copy) released.emplace();
   copy();
 }

@@ -21,7 +21,7 @@ std::size_t await_call(Future& future) {
     wait_interruptibly(
         [&](auto time) { return call.engine->wait(call, rdmalib::soon_after(time)); });
   } catch (...) {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     future.cancel();
     if (detail::has_kept_result(call)) {
       call.engine->update([&](detail::Dispatcher& dispatcher) { dispatcher.drop_kept(call); });
@@ -45,7 +45,7 @@ std::size_t NativeFunction::execute(nb::handle input, nb::handle output,
   Future future;
   {
     // Memory that is not a pool's is copied first.
-    std::optional<nb::gil_scoped_release> released;
+    std::optional<ReleasedGil> released;
     if (from.size() >= long_copy) released.emplace();
     future = function_.async(from, to, options);
   }
@@ -82,7 +82,7 @@ nb::object NativeFunction::call_typed(const nb::list& arguments, std::size_t fix
     detail::note_result_size(callee, size);
     try {
       if (detail::has_kept_result(call)) {
-        const nb::gil_scoped_release released;
+        const ReleasedGil released;
         detail::fetch_kept(call, deadline, [&](std::size_t needed) {
           return (output = Block::allocate(pool, needed)).bytes;
         });

@@ -28,7 +28,7 @@ bool StoredValue::wait(std::optional<double> timeout) const {
 nb::tuple StoredValue::fetch(nb::handle loads) const {
   Block copy;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     ref_.read([&](rdmalib::Bytes bytes) {
       copy = Block::allocate(memory_, bytes.size());
       std::ranges::copy(bytes, copy.bytes.begin());
@@ -70,7 +70,7 @@ bool ValueGraph::watch(const StoredValue& value) const {
 }
 
 std::vector<std::uintptr_t> ValueGraph::collect() const {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   std::vector<std::uintptr_t> ids;
   for (const detail::Task* task : RefAccess::graph_of(runner_).collect_watched()) {
     ids.push_back(rdmalib::address_of(task));

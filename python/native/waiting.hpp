@@ -6,6 +6,8 @@
 #include <future>
 #include <thread>
 
+#include "python/native/released_gil.hpp"
+
 /// Waits that release the GIL, and that Ctrl-C interrupts.
 namespace rfaas::python {
 
@@ -16,7 +18,7 @@ inline constexpr std::chrono::milliseconds signal_interval{100};
 template <class HasEnded>
 void wait_interruptibly(HasEnded has_ended) {
   while (true) {
-    if (const nanobind::gil_scoped_release released; has_ended(signal_interval)) return;
+    if (const ReleasedGil released; has_ended(signal_interval)) return;
     if (PyErr_CheckSignals() != 0) nanobind::raise_python_error();
   }
 }

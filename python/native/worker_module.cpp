@@ -45,7 +45,7 @@ int serve_lease(nb::handle hooks) {
   executor::ManagerLink manager(std::move(resumed_order.value().manager));
   executor::Executor executor(manager, std::move(resumed_order->order));
   main_thread = PyThreadState_Get();
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return executor.run_on_this_thread();
 }
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import rfaas
-from support import BUILD, eventually
+from support import BUILD, eventually, run_script
 
 LIBRARY = BUILD / "tests/python/libpython_functions.so"
 
@@ -141,6 +141,23 @@ def test_a_signal_interrupts_a_call_and_cancels_it(lease, tmp_path):
     interrupter.join()
     signal.signal(signal.SIGINT, earlier)
     assert lease.function("dot")([2], [3], worker=0) == 6
+
+
+def test_a_script_may_end_while_a_daemon_thread_waits_for_a_call(tmp_path):
+    text = f"""
+        import os, sys, threading, time, rfaas
+
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)  # The waiting thread asks for the GIL ten times a second.
+
+        hang = rfaas.Client.local().lease({str(LIBRARY)!r}).function("hang")
+        threading.Thread(target=hang.execute, args=[os.path.abspath("started").encode()], daemon=True).start()
+        while not os.path.exists("started"):
+            time.sleep(0.002)
+        sys.slow = SlowToGo()
+    """
+    run_script(tmp_path, text)
 
 
 def test_a_lease_grows_reports_its_use_and_ends():
