@@ -42,7 +42,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*unused*/) {
 Client make_client(std::string_view source, nb::handle where, const nb::dict& given) {
   const ClientOptions options = read_client_options(given);
   const std::string place = system_text(where);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   if (source == "connect") return Client::connect(place, options);
   if (source == "from_database") return Client::from_database(place, options);
   return source == "local" ? Client::local(options) : Client::from_environment(options);
@@ -147,8 +147,8 @@ void bind_pool(nb::module_& module) {
           },
           nb::arg().none(), nb::arg())
       .def("graph", [](PoolHandle& self) { return self.pool->graph(); })
-      .def("hold", [](PoolHandle& self) { self.pool->hold(); })
-      .def("let_go", [](PoolHandle& self) { self.pool->let_go(); })
+      .def("hold", [](PoolHandle& self, std::uint64_t holder) { self.pool->hold(holder); })
+      .def("let_go", [](PoolHandle& self, std::uint64_t holder) { self.pool->let_go(holder); })
       .def("mark_broken", [](PoolHandle& self) { self.pool->mark_broken(); })
       .def("pending", [](PoolHandle& self) { return self.pool->pending(); })
       .def("collect", [](PoolHandle& self) { self.pool->collect(); })

@@ -11,12 +11,12 @@ bool Task::wait(std::optional<double> timeout) {
   if (patience.count() > 0 && !call_->has_ended()) {
     holder_ = Holder::Waiter;
     {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       engine.wait(*call_, rdmalib::after(std::min<decltype(patience)>(patience, signal_interval)));
     }
     holder_ = Holder::Nobody;
   }
-  if (engine.poll(*call_)) {
+  if (!observed_ && engine.poll(*call_)) {
     pool_->finish(*this);
   } else if (observed_ || pool_->closed_ || patience.count() > 0) {
     pool_->hand_to_collector(*this);
@@ -25,8 +25,10 @@ bool Task::wait(std::optional<double> timeout) {
 }
 
 void Task::observe() {
-  if (std::exchange(observed_, true) || holder_ != Holder::Nobody) return;
+  if (observed_) return;
   wait(0);
+  observed_ = true;
+  if (holder_ == Holder::Nobody) pool_->hand_to_collector(*this);
 }
 
 bool Task::is_sent() const {

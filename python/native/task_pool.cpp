@@ -110,11 +110,13 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
 }
 
 /// A result that fits needs no second round trip, and on shm no second copy. There, room that stays
-/// untouched costs nothing.
+/// untouched costs only addresses, but a long queue could use up all that the pool may have.
 std::size_t TaskPool::expected_size(const Task& task, std::size_t items) const {
   constexpr std::size_t per_item = 32;
   constexpr std::size_t slack = 4096;
-  const std::size_t usual = task.callee_->usual_result_size.load(std::memory_order_relaxed);
+  constexpr std::size_t most_reserved = std::size_t{2} << 30;
+  std::size_t usual = task.callee_->usual_result_size.load(std::memory_order_relaxed);
+  if (usual * pending_.size() > most_reserved && pending_.size() >= workers()) usual = 0;
   const std::size_t input = task.input_.bytes.size();
   std::size_t size = std::max(usual + usual / 16, detail::small_call_size);
   if (items > 1) size += items * per_item;
@@ -146,47 +148,62 @@ void TaskPool::sweep() {
 
 // --- Completing them.
 
+/// Python runs a signal's handler in the middle of any code, such as the unpickling of a result.
+/// What that raises belongs to the thread and not to the task, so the collector starts over.
 void TaskPool::finish(Task& task) {
   const std::shared_ptr<TaskPool> self = task.pool_;
   const nb::object future = task.future_;  // This keeps the task.
+  const bool is_collector = task.holder_ == Task::Holder::Collector;
   task.holder_ = Task::Holder::Finisher;
-  std::optional<Error> failure;
+  try {
+    if (!complete_or_fail(task, future, is_collector)) return;
+  } catch (const nb::python_error& error) {
+    if (!is_collector) {
+      hand_to_collector(task);
+      throw;
+    }
+    set_exception(task, future, error.value());
+  }
+  recycle(*std::exchange(task.call_, nullptr));
+  task.input_ = task.output_ = {};
+  task.future_ = {};
+  pending_.erase(pending_.iterator_to(task));
+  if (closed_ && pending_.empty()) wake_collector();
+}
+
+/// False if the task is running again.
+bool TaskPool::complete_or_fail(Task& task, nb::handle future, bool is_collector) {
   nb::object raised;
   try {
-    if (detail::has_kept_result(*task.call_) && !fetch(task)) return;
+    const bool is_here = task.call_->state.result_size <= task.output_.bytes.size();
+    if (!is_here && detail::has_kept_result(*task.call_) && !fetch(task)) return false;
     if (!task.withdrawn_) complete(task, future);
+    return true;
   } catch (const nb::python_error& error) {
+    if (!is_collector && !error.matches(PyExc_Exception)) throw;
     raised = nb::borrow(error.value());
   } catch (const Error& error) {
-    failure = error;
+    raised = to_python(error);
   } catch (const std::bad_alloc& error) {
-    failure.emplace(ErrorCode::OutOfMemory, error.what());
+    raised = to_python(Error(ErrorCode::OutOfMemory, error.what()));
   } catch (const std::exception& error) {
-    failure.emplace(ErrorCode::ProtocolError, error.what());
+    raised = to_python(Error(ErrorCode::ProtocolError, error.what()));
   }
-
-  // The pool must not end before the Future does, but must be able to if Ctrl-C comes in between.
-  const auto forget = [this](Task* ended) {
-    recycle(*std::exchange(ended->call_, nullptr));
-    ended->input_ = ended->output_ = {};
-    ended->future_ = {};
-    pending_.erase(pending_.iterator_to(*ended));
-    if (closed_ && pending_.empty()) wake_collector();
-  };
-  const std::unique_ptr<Task, decltype(forget)> forget_at_end(&task, forget);
-  if (failure) raised = to_python(*failure);
-  if (raised.is_valid()) hooks_.attr("fail")(future, raised);
+  set_exception(task, future, raised);
+  return true;
 }
 
 /// False if the result went with its worker, and the task is running again.
 bool TaskPool::fetch(Task& task) {
   Call& call = *task.call_;
   try {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
+    Block output;
     detail::fetch_kept(call, rdmalib::never, [&](std::size_t size) {
-      task.output_ = Block::allocate(*memory_, size);
-      return task.output_.bytes;
+      output = Block::allocate(*memory_, size);
+      return output.bytes;
     });
+    task.output_ = std::move(output);
     return true;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::ExecutorLost || call.state.retries_used >= task.retries_) throw;
@@ -208,7 +225,7 @@ void TaskPool::complete(Task& task, nb::handle future) {
   const nb::object value =
       message.value(loads_, {bytes.data(), stays ? task.output_.owner : nullptr});
   if (message.head().kind != MessageKind::Value) {
-    fail(future, message, value);
+    fail(task, future, message, value);
   } else if (task.observed_) {
     hooks_.attr("succeed")(future, value);
   } else {
@@ -218,12 +235,22 @@ void TaskPool::complete(Task& task, nb::handle future) {
   }
 }
 
-void TaskPool::fail(nb::handle future, const IncomingMessage& message, nb::handle description) {
+void TaskPool::fail(const Task& task, nb::handle future, const IncomingMessage& message,
+                    nb::handle description) {
   const bool breaks = message.head().kind == MessageKind::Broken;
   const nb::object error =
       hooks_.attr(breaks ? "initializer_failed" : "raised")(future, *description);
   broken_ = broken_ || breaks;
-  hooks_.attr("fail")(future, error);
+  set_exception(task, future, error);
+}
+
+void TaskPool::set_exception(const Task& task, nb::handle future, nb::handle error) {
+  if (task.observed_) {
+    hooks_.attr("fail")(future, error);
+  } else {
+    nb::setattr(future, "_exception", error);
+    nb::setattr(future, state_name_, finished_);
+  }
 }
 
 // --- The collector.
@@ -248,12 +275,12 @@ void TaskPool::wake_collector() {
 }
 
 void TaskPool::collect() {
-  while (!closed_ || !pending_.empty() || holds_ != 0) {
+  while (!closed_ || !pending_.empty() || !holders_.empty()) {
     detail::CallList ended = engine_->update(
         [this](Dispatcher& /*dispatcher*/) { return detail::Completions::collect(collected_); });
     hand_over_kept();
     if (ended.empty()) {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       detail::sleep_while(&collected_.signal, 0, rdmalib::never);
     }
     while (!ended.empty()) {
@@ -266,7 +293,7 @@ void TaskPool::collect() {
   functions_.close();
   std::shared_ptr<Lease> lease = std::move(lease_);
   const std::optional<rdmalib::MemoryPool> memory = std::exchange(memory_, std::nullopt);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   lease->release();
   lease.reset();
   memory->trim();  // Results that are still in use keep the pool.
@@ -279,13 +306,13 @@ ValueGraph TaskPool::graph() const {
   return {runner_, *memory_, options};
 }
 
-void TaskPool::hold() {
+void TaskPool::hold(std::uint64_t holder) {
   require_open();
-  ++holds_;
+  holders_.insert(holder);
 }
 
-void TaskPool::let_go() {
-  if (--holds_ == 0 && closed_) wake_collector();
+void TaskPool::let_go(std::uint64_t holder) {
+  if (holders_.erase(holder) != 0 && holders_.empty() && closed_) wake_collector();
 }
 
 nb::list TaskPool::pending() {
@@ -304,7 +331,7 @@ void TaskPool::close() {
 
 void TaskPool::release() {
   std::shared_ptr<Lease> lease = lease_;
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   if (lease) std::exchange(lease, nullptr)->release();
 }
 

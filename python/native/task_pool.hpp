@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/intrusive/list.hpp>
+#include <unordered_set>
 
 #include "python/native/block.hpp"
 #include "python/native/function_cache.hpp"
@@ -80,8 +81,9 @@ class TaskPool : public std::enable_shared_from_this<TaskPool> {
   nb::tuple submit_chunk(nb::handle function, const nb::tuple& columns);
 
   /// For tasks with Refs, which are not its own: the lease is not released while any holds it.
-  void hold();
-  void let_go();
+  /// Letting go twice is harmless, so that Python can be sure to do it once.
+  void hold(std::uint64_t holder);
+  void let_go(std::uint64_t holder);
 
   [[nodiscard]] ValueGraph graph() const;
 
@@ -109,9 +111,12 @@ class TaskPool : public std::enable_shared_from_this<TaskPool> {
   void hand_to_collector(Task& task);
   void hand_over_kept();
   void finish(Task& task);
+  bool complete_or_fail(Task& task, nb::handle future, bool is_collector);
   bool fetch(Task& task);
   void complete(Task& task, nb::handle future);
-  void fail(nb::handle future, const IncomingMessage& message, nb::handle description);
+  void fail(const Task& task, nb::handle future, const IncomingMessage& message,
+            nb::handle description);
+  void set_exception(const Task& task, nb::handle future, nb::handle error);
   void wake_collector();
 
   std::shared_ptr<Lease> lease_;
@@ -129,7 +134,7 @@ class TaskPool : public std::enable_shared_from_this<TaskPool> {
 
   boost::intrusive::list<Task> pending_;
   detail::CompletionQueue collected_;
-  std::size_t holds_ = 0;
+  std::unordered_set<std::uint64_t> holders_;
   bool closed_ = false;
   bool broken_ = false;
 

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import threading
 from typing import Any
 
 from ._rfaas_worker.pickling import load_result
@@ -68,6 +69,11 @@ def _error_type(code: str) -> type[Error]:
 
 def make_error(code: str, message: str, size_needed: int = 0) -> Error:
     return _error_type(code)(code, message, size_needed)
+
+
+def may_be_signal(error: BaseException) -> bool:
+    """Whether Ctrl-C or another signal's handler may have raised it, so that this thread must pass it on."""
+    return not isinstance(error, Exception) and threading.current_thread() is threading.main_thread()
 
 
 def remote_exception(data: bytes, traceback: str) -> BaseException:

@@ -11,11 +11,10 @@ from types import TracebackType
 from typing import Any, Literal, TypeVar
 
 from . import _map
-from ._functions import travels_by_name
+from ._functions import dump_initializer, travels_by_name
 from ._launch import Workers
 from ._pool import Pool
 from ._refs import Ref
-from ._rfaas_worker.pickling import dump_request
 
 _T = TypeVar("_T")
 
@@ -59,11 +58,8 @@ class Executor(concurrent.futures.Executor):
         if cluster is not None and not (isinstance(cluster, str) and cluster):
             raise ValueError(f'cluster must be "host:port", not {cluster!r}')
 
-        pickled = None
         shares_main = initializer is not None and not travels_by_name(initializer)
-        if initializer is not None:
-            data, buffers = dump_request((initializer, tuple(initargs)), shares_main=shares_main)
-            pickled = data, [bytes(one) for one in buffers]
+        pickled = None if initializer is None else dump_initializer(initializer, initargs, shares_main=shares_main)
         count = None if max_workers is None else operator.index(max_workers)
         workers = Workers(count, os.fspath(python or sys.executable), transport, self._variables, pickled, shares_main)
         self._pool = Pool(workers, cluster or os.environ.get("RFAAS_RESOURCE_MANAGER", ""), timeout, retries)
@@ -120,5 +116,6 @@ class Executor(concurrent.futures.Executor):
     ) -> Literal[False]:
         if isinstance(error, KeyboardInterrupt):
             self._pool.terminate()
-        self.shutdown()
+        else:
+            self.shutdown()
         return False

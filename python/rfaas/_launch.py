@@ -10,8 +10,9 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
@@ -52,11 +53,14 @@ class Workers:
     python: str
     transport: str
     variables: Mapping[str, str]
-    initializer: tuple[bytes, list[bytes]] | None
+    initializer: tuple[bytes, list[bytes], set[str]] | None
     shares_main: bool
 
 
-def _lease(client: _native.Client, workers: Workers, folder: Path, setup: dict[str, Any], **options: Any) -> Any:
+def _lease(
+    client: Callable[[], _native.Client], workers: Workers, folder: Path, setup: dict[str, Any], **options: Any
+) -> Any:
+    """No variable holds the client, since a traceback would then keep it and its manager's processes."""
     setup |= {
         "library": _LIBRARY.name,
         "argv": list(map(str, sys.argv)),
@@ -76,7 +80,7 @@ def _lease(client: _native.Client, workers: Workers, folder: Path, setup: dict[s
         [workers.python, "-P"] if workers.python == sys.executable and "streams" in setup else [workers.python]
     )
     try:
-        return client.lease(
+        return client().lease(
             {
                 "library": _LIBRARY,
                 "name": program_name(),
@@ -98,6 +102,8 @@ def _in_terms_of_python(error: Error) -> Error:
         return make_error(ErrorCode.LibraryNotLoadable, f"a node cannot run the interpreter {missing[1]} {advice}")
     if other := re.search("the caller runs Python .*", str(error)):
         return make_error(ErrorCode.LibraryNotLoadable, f"{other[0]} {advice}")
+    if ended := re.search(r"( on node \S+): the executor ended while it loaded the library(.*)", str(error), re.DOTALL):
+        return make_error(error.code, f"a worker{ended[1]} ended while it started or ran the initializer{ended[2]}")
     return error
 
 
@@ -105,7 +111,7 @@ def lease_here(workers: Workers, streams: str) -> Any:
     """As in the standard pool, the workers are bound neither by the cores nor by a share of the memory."""
     count = workers.count or len(os.sched_getaffinity(0))
     machine_mib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
-    client = _native.Client("local", "", {"local_cores": count, "local_memory_mib": 4 * machine_mib * count})
+    client = partial(_native.Client, "local", "", {"local_cores": count, "local_memory_mib": 4 * machine_mib * count})
     variables = {name: value for name, value in os.environb.items() if name and b"=" not in name}
     variables |= {os.fsencode(name): os.fsencode(value) for name, value in workers.variables.items()}
     setup = {
@@ -121,7 +127,7 @@ def lease_on(cluster: str, workers: Workers) -> Any:
     """With no count, it takes all the cores that are free."""
     from ._modules import own_modules
 
-    client = _native.Client("connect", cluster, {})
+    client = partial(_native.Client, "connect", cluster, {})
     files = {Path("_rfaas_modules", place): file for place, file in own_modules().items()}
     files |= {file.relative_to(_PACKAGE): file for file in (_PACKAGE / "_rfaas_worker").glob("*.py")}
     cores = {"cores": workers.count} if workers.count else {"cores": _MOST_CORES, "min_cores": 1}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _functions, _launch, _native
-from ._errors import remote_exception
+from ._errors import may_be_signal, remote_exception
 from ._future import Future
 from ._refs import RefFoundError, TaskGraph
 from ._rfaas_worker.pickling import dump_request, load_result
@@ -16,6 +16,9 @@ from ._streams import StreamServer
 
 # A function's pickle goes with each of its calls.
 _LARGEST_KEPT_PICKLE = 32 << 10
+
+# How long a pool that is being stopped waits for its thread, which a callback may be holding up.
+_STOP_SECONDS = 2.0
 
 _open_pools: set["Pool"] = set()
 _exiting = False
@@ -65,7 +68,9 @@ class Hooks:
         """Nothing that a callback raises may end the pool's thread."""
         try:
             setter(value)
-        except BaseException:
+        except BaseException as error:
+            if may_be_signal(error):
+                raise
             concurrent.futures._base.LOGGER.exception("exception while completing a future")
 
     def raised(self, future: Any, results: list[Any], error: bytes, traceback: str) -> BaseException:
@@ -107,8 +112,10 @@ class Pool:
             self.native = _native.Pool(lease, self.hooks, timeout, retries)
             self._thread = threading.Thread(target=self._collect, name="rfaas-results", daemon=True)
             self._thread.start()
-        except BaseException:
+        except BaseException as error:
             self._close_streams()
+            if self._streams is not None and may_be_signal(error):
+                self._streams.kill_workers()
             raise
         _open_pools.add(self)
 
@@ -145,9 +152,12 @@ class Pool:
         for future in reversed(self.native.pending()):
             future.cancel()
 
-    def join(self) -> None:
+    def _can_wait(self) -> bool:
         own_threads = self._thread, self._graph and self._graph.thread
-        if os.getpid() != self._process or threading.current_thread() in own_threads:
+        return os.getpid() == self._process and threading.current_thread() not in own_threads
+
+    def join(self) -> None:
+        if not self._can_wait():
             return
         try:
             self._ended.wait()
@@ -159,10 +169,12 @@ class Pool:
     def terminate(self) -> None:
         """Stops the tasks that are running too."""
         if os.getpid() == self._process:
+            _open_pools.discard(self)
             self.native.close()
             self.cancel_waiting()
             self.native.release()
-            self.join()
+        if self._can_wait():
+            self._ended.wait(_STOP_SECONDS)
 
 
 def _finish_pools() -> None:

@@ -1,12 +1,13 @@
 """Values that stay with a pool's workers, and the tasks that take or make them."""
 
 import concurrent.futures
+import itertools
 import operator
 import threading
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from . import _native
-from ._errors import ErrorCode, make_error
+from ._errors import ErrorCode, make_error, may_be_signal
 from ._rfaas_worker.pickling import dump_request, load_result, on_worker
 
 if TYPE_CHECKING:
@@ -37,7 +38,13 @@ class Ref(Generic[_T]):
         """Waits, and returns a copy. Raises what its task raised, or the first of those that it depends on."""
         if not self._value.wait(timeout):
             raise TimeoutError(f"the value was not ready after {timeout} s")
-        return self._graph.fetch(self._value, None)  # type: ignore[no-any-return]
+        value, error = self._graph.fetch(self._value, None)
+        if error is None:
+            return value  # type: ignore[no-any-return]
+        try:
+            raise error
+        finally:
+            del error  # Its traceback would keep it, and this Ref, in a cycle.
 
     def ready(self) -> bool:
         """Whether its task has ended, well or not."""
@@ -60,7 +67,8 @@ class TaskGraph:
         self._pool = pool
         self._hooks = hooks
         self._native = pool.graph()
-        self._watched: dict[int, tuple[_native.StoredValue, concurrent.futures.Future[Any] | None]] = {}
+        self._watched: dict[int, tuple[_native.StoredValue, concurrent.futures.Future[Any] | None, int]] = {}
+        self._holders = itertools.count()
         self.thread = threading.Thread(target=self._collect, name="rfaas-refs", daemon=True)
         self.thread.start()
 
@@ -91,38 +99,44 @@ class TaskGraph:
         def dumps(value: object) -> tuple[bytes, list[Any]]:
             return dump_request(value, shares_main=self._hooks.shares_main, reducers={Ref: reduce_ref})
 
-        self._pool.hold()
+        holder = next(self._holders)
         try:
+            self._pool.hold(holder)
             value = self._native.submit(task, is_chunk, dumps, inputs)
-        except BaseException:
-            self._pool.let_go()
+            self._watched[value.id] = value, future, holder
+            if not self._native.watch(value):
+                self._finish(value.id)
+        except BaseException:  # Ctrl-C may come between any two of those steps.
+            self._pool.let_go(holder)
             raise
-        self._watched[value.id] = value, future
-        if not self._native.watch(value):
-            self._finish(value.id)
         return value
 
-    def fetch(self, value: _native.StoredValue, future: concurrent.futures.Future[Any] | None) -> Any:
+    def fetch(
+        self, value: _native.StoredValue, future: concurrent.futures.Future[Any] | None
+    ) -> tuple[Any, BaseException | None]:
+        """Returns the value, or what its task raised."""
         kind, content = value.fetch(load_result)
         if kind == "value":
-            return content
+            return content, None
         if kind == "raised":
-            raise self._hooks.raised(future, *content)
+            return None, self._hooks.raised(future, *content)
         self._pool.mark_broken()
-        raise self._hooks.initializer_failed(future, *content)
+        return None, self._hooks.initializer_failed(future, *content)
 
     def _finish(self, key: int) -> None:
-        value, future = self._watched.pop(key)
-        try:
-            if future is not None:
-                try:
-                    result = self.fetch(value, future)
-                except BaseException as error:
-                    self._hooks.fail(future, error)
-                else:
-                    self._hooks.succeed(future, result)
-        finally:
-            self._pool.let_go()
+        value, future, holder = self._watched.pop(key)
+        if future is not None:
+            try:
+                result, error = self.fetch(value, future)
+            except BaseException as failure:
+                if may_be_signal(failure):
+                    raise
+                result, error = None, failure
+            if error is None:
+                self._hooks.succeed(future, result)
+            else:
+                self._hooks.fail(future, error)
+        self._pool.let_go(holder)
 
     def _collect(self) -> None:
         while ended := self._native.collect():

@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import os
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,21 @@ def test_on_shm_both_ends_use_arrays_where_they_arrive():
     assert values[1].equals(frame) and values[2].equals(table)
     values[1].loc[0, "a"] = 5
     assert values[1]["a"].sum() == array.sum() + 5
+
+
+def test_a_long_queue_after_a_large_result_reserves_little_room(gate):
+    def addresses():
+        with open("/proc/self/statm") as sizes:
+            return int(sizes.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+
+    with rfaas.Executor(1) as pool:
+        pool.submit(np.zeros, 16 << 20, "u1").result()
+        pool.submit(gate.hold)
+        before = addresses()
+        queued = [pool.submit(np.zeros, 1) for _ in range(2000)]
+        growth = addresses() - before
+        gate.open()
+        assert growth < 8 << 30 and all(future.result().shape == (1,) for future in queued)
 
 
 def test_an_array_outlives_its_pool():

@@ -1,6 +1,7 @@
 """Exceptions, crashes, timeouts and Ctrl-C."""
 
 import concurrent.futures as futures
+import contextlib
 import os
 import pickle
 import re
@@ -122,6 +123,11 @@ def test_a_failing_initializer_breaks_the_pool():
             pool.submit(identity, 1)
 
 
+def test_an_initializer_that_crashes_fails_the_constructor():
+    with pytest.raises(rfaas.Error, match="ended while it started or ran the initializer: exit status 3"):
+        rfaas.Executor(1, initializer=os._exit, initargs=[3])
+
+
 def test_errors_have_the_codes_of_the_library_and_can_be_pickled():
     header = (ROOT / "rfaaslib/include/rfaas/error.hpp").read_text()
     assert [code.name for code in rfaas.ErrorCode] == re.findall(r"^  (\w+) = \d+", header, re.MULTILINE)
@@ -155,6 +161,95 @@ def test_ctrl_c_interrupts_a_wait_and_leaves_no_process(tmp_path, gate, wait):
         script.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in script.communicate(timeout=60)[1]
     assert eventually(lambda: not any(map(is_running, processes)))
+
+
+def interrupt_main_thread(process):
+    if os.getpid() == process and threading.current_thread() is threading.main_thread():
+        raise KeyboardInterrupt
+    return "whole"
+
+
+class InterruptsItsUnpickling:
+    """Stands for a Ctrl-C that comes while the caller's main thread unpickles a result or an exception."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def __reduce__(self):
+        return interrupt_main_thread, (self.process,)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_ctrl_c_during_unpickling_reaches_the_caller_and_spares_the_future(pool, fails):
+    def task(process):
+        if fails:
+            raise KeyError(InterruptsItsUnpickling(process))
+        return InterruptsItsUnpickling(process)
+
+    pool.submit(task, 0).exception()  # Now room is ready for the answer, so the pool's thread need not fetch it.
+    future = pool.submit(task, os.getpid())
+    with pytest.raises(KeyboardInterrupt):
+        eventually(future.done)
+    assert (future.exception().args[0] if fails else future.result()) == "whole"
+
+
+def test_ctrl_c_while_a_dropped_future_is_completed_reaches_the_caller(pool):
+    pool.submit(InterruptsItsUnpickling, os.getpid())
+    with pytest.raises(KeyboardInterrupt):
+        eventually(lambda: not pool.submit(int))
+
+
+def test_a_pool_ends_whichever_line_of_a_submission_ctrl_c_interrupts():
+    def trace(frame, event, _argument):
+        nonlocal lines_left
+        lines_left -= event == "line"
+        if lines_left < 0:
+            raise KeyboardInterrupt
+        return trace if frame.f_globals["__name__"] == "rfaas._refs" else None
+
+    with rfaas.Executor(1) as pool:
+        ref = pool.put(1)
+        for lines in range(40):
+            lines_left = lines
+            with contextlib.suppress(KeyboardInterrupt):
+                sys.settrace(trace)
+                pool.remote(identity, ref)
+                lines_left += 1000
+            sys.settrace(None)
+        assert lines_left >= 1000, "the last submission was not interrupted"
+
+
+def test_ctrl_c_ends_a_pool_whose_callback_never_returns(gate, monkeypatch):
+    monkeypatch.setattr("rfaas._pool._STOP_SECONDS", 0.01)
+    called, may_return = threading.Event(), threading.Event()
+    with pytest.raises(KeyboardInterrupt), rfaas.Executor(1) as pool:
+        pool.submit(gate.hold).add_done_callback(lambda _: (called.set(), may_return.wait()))
+        workers = gate.wait_for(1)
+        gate.open()
+        called.wait()
+        raise KeyboardInterrupt
+    assert not any(map(is_running, workers))
+    may_return.set()
+
+
+def test_an_interrupted_constructor_leaves_no_process_in_a_caller_that_goes_on(tmp_path, gate):
+    text = """
+        import os, signal, sys, time, rfaas
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def hold():
+            open(f"held-{os.getpid()}", "w").close()
+            time.sleep(1000)
+        try:
+            rfaas.Executor(3, initializer=hold)
+        except KeyboardInterrupt:
+            sys.stdin.read()
+    """
+    with subprocess.Popen(write_script(tmp_path, text), cwd=tmp_path, stdin=subprocess.PIPE) as script:
+        gate.wait_for(3)
+        processes = descendants(script.pid)
+        script.send_signal(signal.SIGINT)
+        assert eventually(lambda: not any(map(is_running, processes)))
+    assert script.returncode == 0
 
 
 def test_a_killed_caller_leaves_no_process(tmp_path, gate):
