@@ -12,11 +12,12 @@ import operator
 import pickle
 import sys
 import types
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cloudpickle
 
-from ._rfaas_worker.pickling import Deferred, on_worker
+from ._rfaas_worker.pickling import Deferred, dump_request, on_worker, reduce_code
 
 # (holder, key, value). A dict must have that very value under the key, or no such key if the value is the dict itself,
 # or that many items if the key is None. Anything else must have the value as that attribute.
@@ -155,3 +156,28 @@ def dump_simple(function: Any) -> bytes | None:
         return pickle.dumps(Deferred(operator.call, on_worker("make_function"), *arguments), 5)
     except Exception:
         return None
+
+
+def _globals_assigned_by(code: types.CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "STORE_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _globals_assigned_by(constant)
+
+
+def dump_initializer(
+    initializer: object, arguments: Iterable[object], *, shares_main: bool
+) -> tuple[bytes, list[bytes], set[str]]:
+    """Returns the pickle, its buffers, and the globals that its code assigns to.
+
+    The worker cannot see an assignment of the value that a global has already.
+    """
+    assigned: set[str] = set()
+
+    def note_code(code: types.CodeType) -> tuple[Any, ...]:
+        assigned.update(_globals_assigned_by(code))
+        return reduce_code(code)
+
+    reducers: dict[type, Any] = {types.CodeType: note_code} if shares_main else {}
+    data, buffers = dump_request((initializer, tuple(arguments)), shares_main=shares_main, reducers=reducers)
+    return data, [bytes(one) for one in buffers], assigned

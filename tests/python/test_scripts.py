@@ -46,6 +46,39 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert run_script(tmp_path, text) == "once\nPoint(x=3)\n"
 
 
+def test_what_a_script_makes_with_functools_typing_and_enum_travels(tmp_path):
+    text = """
+        import enum, functools, typing, rfaas
+
+        Id, P, Ts = typing.NewType("Id", int), typing.ParamSpec("P"), typing.TypeVarTuple("Ts")
+
+        @functools.cache
+        def fibonacci(n: Id, unused: typing.Callable[P, tuple[*Ts]] = None):
+            return Id(n) if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        @functools.singledispatch
+        def kind(value): return "other"
+        kind.register(int, lambda value: "int")
+
+        class Planet(enum.Enum):
+            EARTH = 6, 2
+            def __init__(self, mass, radius):
+                self.mass = mass
+
+        class Orbit:
+            @functools.cached_property
+            def mass(self): return Planet.EARTH.mass
+            @functools.lru_cache(maxsize=2)
+            def scaled(self, factor): return factor * self.mass
+
+        with rfaas.Executor(1) as pool:
+            print(pool.submit(fibonacci, 80).result(), pool.submit(lambda: fibonacci).result()(10))
+            print(*pool.map(kind, [1, "a"]), pool.submit(lambda: Orbit().scaled(7)).result())
+            print(pool.submit(lambda one: one, Planet.EARTH).result() is Planet.EARTH)
+    """
+    assert run_script(tmp_path, text) == "23416728348467685 55\nint other 42\nTrue\n"
+
+
 def test_a_function_sees_the_values_that_it_had_when_it_was_submitted(tmp_path):
     text = """
         import rfaas
@@ -98,7 +131,7 @@ def test_the_globals_that_an_initializer_sets_are_the_workers_own(tmp_path):
     text = """
         import os, rfaas
 
-        model, cache, factor = None, {}, 1
+        model, cache, factor, calls = None, {}, 1, 0
 
         def load(name):
             global model, calls
@@ -133,6 +166,21 @@ def test_what_a_task_prints_goes_to_the_callers_stdout(tmp_path):
             pool.submit(print, "unfinished", end="").result()
     """
     assert run_script(tmp_path, text).split("\n") == [*map(str, range(5000)), "child", "unfinished"]
+
+
+def test_a_worker_ends_as_a_program_does_but_a_stray_thread_cannot_keep_it(tmp_path):
+    text = """
+        import atexit, sys, threading, rfaas
+
+        def leave_thread():
+            sys.modules["_rfaas_worker.main"]._EXIT_SECONDS = 0.01
+            threading.Thread(target=threading.Event().wait).start()
+
+        for task in lambda: atexit.register(print, "handler") and None, leave_thread:
+            with rfaas.Executor(1) as pool:
+                pool.submit(task).result()
+    """
+    assert run_script(tmp_path, text) == "handler\n"
 
 
 def test_a_forked_child_cannot_use_the_pool_and_does_it_no_harm(tmp_path):

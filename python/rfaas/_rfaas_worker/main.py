@@ -12,6 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# How long the threads and exit handlers that tasks have left may delay a worker's exit, and with it the pool's.
+_EXIT_SECONDS = 10.0
+
 
 def _load_loop(name: str) -> "Any":
     """The lease's library is the extension module with the loop."""
@@ -73,7 +76,7 @@ class Hooks:
         self.keeps_functions = True
         self._own_globals: list[str] = []
 
-    def initialize(self, data: bytes, buffers: list[bytes], *, shares_main: bool) -> None:
+    def initialize(self, data: bytes, buffers: list[bytes], assigned: set[str], *, shares_main: bool) -> None:
         """The script's globals that the initializer assigns or changes are the worker's own from then on."""
         namespace = vars(sys.modules["__main__"]) if shares_main else {}
         self.keeps_functions = not shares_main
@@ -83,7 +86,9 @@ class Hooks:
             fingerprints = {name: _fingerprint(value) for name, value in earlier.items()}
             initializer(*arguments)
             self._own_globals = [
-                name for name, value in namespace.items() if fingerprints.get(name) != _fingerprint(value)
+                name
+                for name, value in namespace.items()
+                if name in assigned or fingerprints.get(name) != _fingerprint(value)
             ]
         except BaseException as error:
             self.broken = self.describe(error, [])
@@ -136,4 +141,6 @@ def main() -> None:
     hooks = Hooks()
     if setup["initializer"] is not None:
         hooks.initialize(*setup["initializer"], shares_main=setup["shares_main"])
-    sys.exit(loop.serve(hooks))
+    status = loop.serve(hooks)
+    faulthandler.dump_traceback_later(_EXIT_SECONDS, exit=True, file=2)
+    sys.exit(status)

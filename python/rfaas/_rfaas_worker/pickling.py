@@ -1,11 +1,15 @@
 """Turns values into pickles whose arrays lie apart, in protocol 5's out-of-band buffers. Both ends use it."""
 
+import enum
+import functools
 import importlib
 import io
 import marshal
+import operator
 import pickle
 import sys
 import types
+import typing
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -33,8 +37,64 @@ def on_worker(name: str) -> Deferred:
     return Deferred(getattr, Deferred(importlib.import_module, "_rfaas_worker"), name)
 
 
+def reduce_code(code: types.CodeType) -> tuple[Any, ...]:
+    """cloudpickle would drop its file's name, which tracebacks need."""
+    return marshal.loads, (marshal.dumps(code),)
+
+
+def _reduce_cached_function(function: Any) -> tuple[Any, ...]:
+    options = function.cache_parameters()
+    decorator = Deferred(functools.lru_cache, options["maxsize"], options["typed"])
+    state = {name: value for name, value in vars(function).items() if name != "cache_parameters"}
+    return operator.call, (decorator, function.__wrapped__), state
+
+
+# What cloudpickle gets wrong or refuses. The dictionary is that of a `functools.singledispatch` function.
+_REDUCERS: _Reducers = {
+    types.CodeType: reduce_code,
+    functools.cached_property: lambda one: (type(one), (one.func,), {"attrname": one.attrname}),
+    weakref.WeakKeyDictionary: lambda one: (type(one), (), None, None, iter(list(one.items()))),
+}
+
+# cloudpickle sends these by name, even if a worker cannot import them.
+_REDUCERS_OF_NAMED: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+    type(functools.cache(abs)): _reduce_cached_function,
+    typing.NewType: lambda one: (type(one), (one.__qualname__, one.__supertype__), vars(one)),
+    typing.ParamSpec: lambda one: (type(one), (one.__name__,)),
+    typing.TypeVarTuple: lambda one: (type(one), (one.__name__,)),
+}
+if sys.version_info >= (3, 12):
+    _REDUCERS_OF_NAMED[typing.TypeAliasType] = lambda one: (
+        functools.partial(type(one), type_params=one.__type_params__),
+        (one.__name__, one.__value__),
+    )
+
+
+def _can_be_imported(value: Any) -> bool:
+    module = getattr(value, "__module__", None) or "__main__"
+    by_value = ["__main__", *cloudpickle.list_registry_pickle_by_value()]
+    if any(f"{module}.".startswith(f"{one}.") for one in by_value):
+        return False
+    found: object = sys.modules.get(module)
+    for part in (getattr(value, "__qualname__", None) or getattr(value, "__name__", "")).split("."):
+        found = getattr(found, part, None)
+    return found is value
+
+
+def _with_attributes_of_members(kind: enum.EnumType, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+    """cloudpickle makes an enum's members without its `__init__`. They get their attributes with the class's state."""
+    members: Mapping[str, object] = kind.__members__
+    assignments = [
+        Deferred(setattr, member, name, value)
+        for member in members.values()
+        for name, value in vars(member).items()
+        if not (name.startswith("_") and name.endswith("_"))
+    ]
+    return *reduced[:2], Deferred(operator.getitem, (reduced[2], assignments), 0), *reduced[3:]
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    reducers: _Reducers = {}
+    reducers = _REDUCERS
 
     def __init__(self, file: io.BytesIO, buffers: list[Any], *, is_caller: bool) -> None:
         # A read-only buffer would arrive read-only, so a writable token stands in for each array.
@@ -53,17 +113,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._is_caller = is_caller
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is self._ndarray and value.nbytes != 0 and not value.dtype.hasobject:
+        kind = type(value)
+        if kind is self._ndarray and value.nbytes != 0 and not value.dtype.hasobject:
             return self._reduce_array(value)
-        if type(value) is types.CodeType:  # cloudpickle would drop its file's name, which tracebacks need.
-            return marshal.loads, (marshal.dumps(value),)
         if value is self._ndarray:
             return NotImplemented
-        if type(value) in self.reducers:
-            return self.reducers[type(value)](value)
+        if kind in self.reducers:
+            return self.reducers[kind](value)
+        if kind in _REDUCERS_OF_NAMED and not _can_be_imported(value):
+            return _REDUCERS_OF_NAMED[kind](value)
         reduced = super().reducer_override(value)
         if self._is_caller and reduced is not NotImplemented and isinstance(value, type):
             _own_classes.add(value)
+            if isinstance(value, enum.EnumType):
+                return _with_attributes_of_members(value, reduced)
         return reduced
 
     def _reduce_array(self, array: Any) -> tuple[Any, ...]:
@@ -90,7 +153,8 @@ def dump_request(value: object, *, shares_main: bool, reducers: _Reducers | None
     file = io.BytesIO()
     buffers: list[Any] = []
     pickler = _Pickler(file, buffers, is_caller=True)
-    pickler.reducers = reducers or {}
+    if reducers:
+        pickler.reducers = {**_REDUCERS, **reducers}
     if shares_main:
         pickler.globals_ref[id(vars(sys.modules["__main__"]))] = Deferred(
             vars, Deferred(importlib.import_module, "__main__")
