@@ -1,5 +1,6 @@
 """`Executor.map`: divides the items among calls, and yields their results in order."""
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +24,8 @@ def chunk_size(start: int, total: int, workers: int) -> int:
 
 def _columns(iterables: Sequence[Iterable[Any]]) -> list[Sequence[Any]]:
     if len(iterables) != 1:
-        return list(zip(*zip(*iterables, strict=False), strict=True))
+        items = list(itertools.chain.from_iterable(zip(*iterables, strict=False)))
+        return [items[place :: len(iterables)] for place in range(len(iterables))]
     only = iterables[0]
     return [only if isinstance(only, range) or type(only) is list else list(only)]
 
