@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/bytes.hpp"
+#include "python/native/released_gil.hpp"
 
 /// Memory that passes between C++ and Python's buffer protocol. All of it needs the GIL.
 namespace rfaas::python {
