@@ -1,11 +1,17 @@
 // The C API's clients, leases and futures, each of which holds its C++ counterpart.
 
+#include <map>
+#include <mutex>
+
 #include "rfaas/ref.hpp"
 #include "rfaaslib/c/options.hpp"
 #include "rfaaslib/c/status.hpp"
 
 struct rfaas_client {
   rfaas::Client client;
+  /// What rfaas_allocate has handed out, with the sizes. The pool itself trusts its callers.
+  std::mutex mutex{};
+  std::map<void*, std::size_t> blocks{};
 };
 
 struct rfaas_lease {
@@ -68,13 +74,26 @@ void rfaas_client_destroy(rfaas_client* client) { delete client; }
 rfaas_status rfaas_allocate(rfaas_client* client, size_t size, void** memory) {
   return c::status_of([&] {
     c::required(memory, "memory") = nullptr;
-    *memory = c::required(client, "client").client.pool().allocate(size);
+    void* block = c::required(client, "client").client.pool().allocate(size);
+    const std::scoped_lock lock(client->mutex);
+    client->blocks.emplace(block, size);
+    *memory = block;
   });
 }
 
 rfaas_status rfaas_deallocate(rfaas_client* client, void* memory, size_t size) {
-  return c::status_of(
-      [&] { c::required(client, "client").client.pool().deallocate(memory, size); });
+  return c::status_of([&] {
+    const std::scoped_lock lock(c::required(client, "client").mutex);
+    if (memory == nullptr) return;
+    const auto block = client->blocks.find(memory);
+    if (block == client->blocks.end() || block->second != size) {
+      throw rfaas::Error(rfaas::ErrorCode::InvalidArgument,
+                         "memory and size must be those of a block from rfaas_allocate that has "
+                         "not been given back");
+    }
+    client->blocks.erase(block);
+    client->client.pool().deallocate(memory, size);
+  });
 }
 
 rfaas_status rfaas_lease_create(rfaas_client* client, const rfaas_lease_options* options,

@@ -36,7 +36,7 @@ attach job /run/guest rw
 # These come after /tmp, since they may lie inside it.
 count=0
 while IFS= read -r folder; do
-  attach "folder$count" "$folder" rw,cache=mmap
+  attach "folder$count" "$folder" rw,cache=loose
   count=$((count + 1))
 done </host/run/guest/folders
 

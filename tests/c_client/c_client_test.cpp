@@ -161,7 +161,10 @@ TEST_F(CClient, PoolMemoryCarriesALargeCallAndCanRunOut) {
   std::fill_n(bytes, half, 'x');
   ASSERT_OK(rfaas_execute(lease, "echo", bytes, half, bytes + half, half, nullptr, &size));
   EXPECT_EQ(std::string(bytes + half, size), std::string(half, 'x'));
+  EXPECT_EQ(rfaas_deallocate(client, memory, half), RFAAS_INVALID_ARGUMENT);
+  EXPECT_EQ(rfaas_deallocate(client, &size, 2 * half), RFAAS_INVALID_ARGUMENT);
   ASSERT_OK(rfaas_deallocate(client, memory, 2 * half));
+  EXPECT_EQ(rfaas_deallocate(client, memory, 2 * half), RFAAS_INVALID_ARGUMENT);
   EXPECT_EQ(rfaas_allocate(client, SIZE_MAX / 2, &memory), RFAAS_OUT_OF_MEMORY);
   EXPECT_EQ(memory, nullptr);
 }

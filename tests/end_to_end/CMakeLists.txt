@@ -4,7 +4,7 @@ target_link_libraries(counting PRIVATE rfaas::function ${CMAKE_DL_LIBS})
 set_target_properties(counting PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/libraries CXX_VISIBILITY_PRESET default)
 
-rfaas_test(end_to_end_test RDMA TIMEOUT 900
+rfaas_test(end_to_end_test RDMA SHARDS 2 TIMEOUT 900
   SOURCES calls_test.cpp errors_test.cpp fixture.cpp functions_test.cpp leases_test.cpp
           limits_test.cpp memory_test.cpp misbehaviour_test.cpp payloads_test.cpp peers_test.cpp
           routes_test.cpp vocabulary_test.cpp waiting_test.cpp withdrawal_test.cpp

@@ -81,7 +81,9 @@ TEST_P(EndToEnd, ADeadlineIsKeptThoughTheManagerIsStopped) {
   const pid_t executor = executor_of(lease);
   manager().process().signal(SIGSTOP);
   // The manager's silence would take a minute to notice, and would be another error.
-  Future call = lease.function("loops").async({}, out, {.timeout = 50ms});
+  const Gate gate;
+  Future call = lease.function("gated").async(gate.input(), out, {.timeout = short_timeout() / 2});
+  ASSERT_TRUE(gate.reached());  // A call that had not started would only be withdrawn.
   EXPECT_TRUE(call.wait_for(patience / 2));
   EXPECT_TRUE(fails_with(std::move(call), ErrorCode::Timeout));
   std::ranges::fill(out, '?');

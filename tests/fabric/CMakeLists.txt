@@ -50,10 +50,10 @@ if(RFAAS_SANITIZE)
     --gtest_filter=EndToEnd.Pipelined*:EndToEnd.PoolsMay*:EndToEnd.*ThatForks*:EndToEnd.*NeverLands*)
   return()
 endif()
-set(in_shards ${CMAKE_CURRENT_SOURCE_DIR}/in-shards 4 $<TARGET_FILE:end_to_end_test>)
-fabric_run(end_to_end_test tcp ${in_shards} --gtest_filter=EndToEnd.*)
+set(sharded ${in_shards} 4 $<TARGET_FILE:end_to_end_test>)
+fabric_run(end_to_end_test tcp ${sharded} --gtest_filter=EndToEnd.*)
 # Two tests demand that idle processes never wake. On net they back off, which fabric_test checks.
-fabric_run(end_to_end_test net ${in_shards} --gtest_filter=EndToEnd.*-*UseNoCpu*:*ClientSleeps*)
+fabric_run(end_to_end_test net ${sharded} --gtest_filter=EndToEnd.*-*UseNoCpu*:*ClientSleeps*)
 foreach(provider tcp net)
   fabric_run(soak ${provider} soak_test --transport fabric --fabric-provider ${provider}
              --calls 5000 --faults 8)
