@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <fstream>
 #include <system_error>
@@ -32,7 +33,9 @@ std::string try_to_read(const std::filesystem::path& file, std::string& failure)
 }
 
 void write_file(const std::filesystem::path& file, std::span<const char> content) {
-  const auto draft = file.parent_path() / (".draft-" + std::to_string(getpid()));
+  static std::atomic<unsigned> drafts = 0;  // Several threads may write to one folder.
+  const auto draft =
+      file.parent_path() / (".draft-" + std::to_string(getpid()) + "-" + std::to_string(++drafts));
   std::ofstream out(draft, std::ios::binary);
   out.write(content.data(), std::ssize(content));
   out.close();
