@@ -4,7 +4,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(in_shards ${CMAKE_CURRENT_SOURCE_DIR}/support/in-shards)
 
 # rfaas_test(NAME SOURCES ... LIBRARIES ... [NEEDS ...] [EXCEPT ...] [RDMA] [RDMA_EXTENDED ...]
-#            [GUEST] [SHARDS count] [TIMEOUT seconds])
+#            [GUEST] [QUICK] [SHARDS count] [TIMEOUT seconds])
 #
 # One GoogleTest program. NEEDS names the programs and function libraries that it runs. With RDMA,
 # its cases with "verbs" or "Verbs" in their name become a second test, NAME.verbs, labelled rdma:
@@ -12,9 +12,10 @@ set(in_shards ${CMAKE_CURRENT_SOURCE_DIR}/support/in-shards)
 # RDMA_EXTENDED has patterns for those of them that run only with --extended, as NAME.verbs_rest.
 # With GUEST, those with "InGuest" in their name become NAME.guest, which always runs in the guest.
 # EXCEPT has patterns for cases that the test on this machine leaves out.
+# QUICK adds that test to those of scripts/test --quick.
 # SHARDS divides that test's cases, where they mostly wait, among processes that run side by side.
 function(rfaas_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST" "SHARDS;TIMEOUT"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RDMA;GUEST;QUICK" "SHARDS;TIMEOUT"
     "SOURCES;LIBRARIES;NEEDS;EXCEPT;RDMA_EXTENDED")
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
@@ -45,6 +46,9 @@ function(rfaas_test name)
   endif()
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}> --gtest_filter=-${elsewhere})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
+  if(arg_QUICK)
+    set_tests_properties(${name} PROPERTIES LABELS quick)
+  endif()
   list(TRANSFORM arg_RDMA_EXTENDED APPEND /verbs)
   list(JOIN arg_RDMA_EXTENDED : rest)
   if(rest)

@@ -1,1 +1,1 @@
-rfaas_test(c_client_test SOURCES c_client_test.cpp LIBRARIES test_support)
+rfaas_test(c_client_test QUICK SOURCES c_client_test.cpp LIBRARIES test_support)

@@ -1,3 +1,3 @@
-rfaas_test(control_test
+rfaas_test(control_test QUICK
   SOURCES connection_test.cpp keys_test.cpp
   LIBRARIES rfaas_control test_support)

@@ -22,6 +22,8 @@ foreach(suite IN LISTS suites)
   set_tests_properties(python.${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
+set_tests_properties(python.futures python.native PROPERTIES LABELS quick)
+
 add_test(NAME python.verbs COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/on_verbs.py)
 set_tests_properties(python.verbs PROPERTIES LABELS "extended;rdma" TIMEOUT 1800)
 

@@ -16,7 +16,7 @@ enter_toy_project() {
   cd "$1"
   cp -r "$scripts" "$scripts/../CMakePresets.json" .
   printf '%s\n' 'build old (>= 2) | other' 'build present (>= 1)' 'test present' 'lint absent' \
-    'examples present' >scripts/packages.txt
+    'examples present' 'guest present' >scripts/packages.txt
   stand_in bin/dpkg-query 'case $* in *old | *present) echo installed 1.5 ;; *) exit 1 ;; esac'
   stand_in bin/dpkg '[ "$4" = 1 ]'
   stand_in bin/sudo 'exec "$@"'
@@ -103,6 +103,12 @@ test_the_long_tests_run_only_when_asked_for_and_then_alone() {
   rm plain
   scripts/test --extended
   [[ ! -e plain && $(cat long slow | xargs) == 'host guest' ]]
+}
+
+test_the_quick_tests_can_run_alone() {
+  toy_tests fast:quick:0 plain::0 numa:guest:0
+  scripts/test --quick
+  [[ -e fast && ! -e plain && ! -e guest.log ]]
 }
 
 test_a_failure_on_the_host_fails_the_run_and_the_guest_still_runs() {

@@ -6,7 +6,7 @@ foreach(name typed version_1)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/libraries)
 endforeach()
 
-rfaas_test(typed_test RDMA
+rfaas_test(typed_test QUICK RDMA
   SOURCES calls_test.cpp encoding_test.cpp signatures.cpp state_test.cpp ../end_to_end/fixture.cpp
   LIBRARIES counting test_support
   NEEDS typed version_1
