@@ -16,7 +16,7 @@ enter_toy_project() {
   cd "$1"
   cp -r "$scripts" "$scripts/../CMakePresets.json" .
   printf '%s\n' 'build old (>= 2) | other' 'build present (>= 1)' 'test present' 'lint absent' \
-    'examples present' 'guest present' >scripts/packages.txt
+    'examples present' >scripts/packages.txt
   stand_in bin/dpkg-query 'case $* in *old | *present) echo installed 1.5 ;; *) exit 1 ;; esac'
   stand_in bin/dpkg '[ "$4" = 1 ]'
   stand_in bin/sudo 'exec "$@"'

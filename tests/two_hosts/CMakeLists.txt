@@ -6,4 +6,4 @@ add_test(NAME two_hosts.tcp
 add_test(NAME two_hosts.verbs
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guests $<TARGET_FILE:two_hosts_test>)
 set_tests_properties(two_hosts.tcp two_hosts.verbs PROPERTIES TIMEOUT 900)
-set_tests_properties(two_hosts.verbs PROPERTIES LABELS pair COST 100)
+set_tests_properties(two_hosts.verbs PROPERTIES LABELS pair RUN_SERIAL ON)
