@@ -61,7 +61,7 @@ void TaskTable::add(const wire::TaskRecord& record, bool ordered, base::Bytes ar
   // The copy is checked, since a client on this host can change the original.
   task.arguments.resize(arguments.size() / 8, boost::container::default_init);
   const std::span words(task.arguments.data(), task.arguments.size());
-  std::memcpy(words.data(), arguments.data(), words.size_bytes());
+  base::copy_bytes(std::as_writable_bytes(words).data(), arguments.data(), words.size_bytes());
   std::size_t inputs = 0;
   if (arguments.size() % 8 != 0 || !walk_inputs(words, [&](wire::ValueId, bool) { ++inputs; })) {
     task_pool_.give_back(task);

@@ -80,7 +80,7 @@ def describe_machine(bed: Testbed) -> Result:
 
 
 def copy_programs(built: Path, folder: Path) -> Path:
-    """The guest reads the checkout again for each process, so it runs them from its own memory."""
+    """The guest runs them from its own memory, so that no timed start waits for the host's files."""
     patterns = ["bin/bench_probe", "bin/cold_benchmarker", "bin/executor_manager", "libexec/*/*"]
     patterns += ["lib/librfaas.so*", "examples/libfunctions.so", "examples/*break_even*"]
     patterns += ["bin/task_bench", "benchmarks/*.so"]
