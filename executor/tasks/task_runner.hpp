@@ -54,6 +54,7 @@ class TaskRunner {
   void take_over() RFAAS_ACQUIRE(lock_);
   base::MutableBytes poll_all_if_due(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
   base::MutableBytes run_ready(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
+  base::MutableBytes poll_likeliest(rdmalib::Connection& calls, bool all) RFAAS_REQUIRES(lock_);
   base::MutableBytes spin(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
   base::MutableBytes sleep(rdmalib::Connection& calls) RFAAS_REQUIRES(lock_);
   void sleep_on_links(int other, base::Deadline deadline) RFAAS_REQUIRES(lock_);

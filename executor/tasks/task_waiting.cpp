@@ -75,8 +75,19 @@ MutableBytes TaskRunner::run_ready(rdmalib::Connection& calls) {
   return {};
 }
 
-/// Returns with a request, with a task ready, or when it is time to sleep. Each poll may be a
-/// system call, so it looks mostly where the next thing is likely to come from.
+/// Each poll may be a system call, so unless it is to look at `all`, it looks only where the next
+/// thing is likely to come from. It stops as soon as a task is ready.
+inline MutableBytes TaskRunner::poll_likeliest(rdmalib::Connection& calls, bool all) {
+  const bool awaits_inputs = exchange_.pending() != 0;
+  if (awaits_inputs || all) exchange_.poll_peers();
+  if (exchange_.has_ready() || (awaits_inputs && !all)) return {};
+  if (const MutableBytes request = calls.poll(); !request.empty()) return request;
+  exchange_.poll_client();
+  if (all && !exchange_.has_ready()) report_if_due(ticks());
+  return {};
+}
+
+/// Returns with a request, with a task ready, or when it is time to sleep.
 MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
   constexpr unsigned seldom = 16;
   constexpr base::Clock::duration stretch = 2ms;
@@ -89,16 +100,8 @@ MutableBytes TaskRunner::spin(rdmalib::Connection& calls) {
     base::Backoff backoff;
     unsigned round = 0;
     do {
-      const bool awaits_inputs = exchange_.pending() != 0;
-      const bool all = ++round % seldom == 0;
-      if (awaits_inputs || all) exchange_.poll_peers();
-      if (exchange_.has_ready()) return {};
-      if (!awaits_inputs || all) {
-        if (const MutableBytes request = calls.poll(); !request.empty()) return request;
-        exchange_.poll_client();
-        if (exchange_.has_ready()) return {};
-      }
-      if (all) report_if_due(ticks());
+      const MutableBytes request = poll_likeliest(calls, ++round % seldom == 0);
+      if (!request.empty() || exchange_.has_ready()) return request;
     } while (backoff.worth_spinning(limit) || (backoff.spent() < std::min(limit, least)));
     host_.meter->count_polling(ticks());
     if (backoff.spent() < limit || base::Backoff::core_is_shared()) break;

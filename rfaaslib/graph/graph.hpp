@@ -85,6 +85,13 @@ class Graph final : private Planner::Driver {
   };
 
   // Using it, in graph.cpp.
+  /// Clang's analysis cannot follow a lock that is passed by reference.
+  static void without(Lock& lock, const auto& step) RFAAS_NO_LOCK_ANALYSIS {
+    lock.unlock();
+    step();
+    lock.lock();
+  }
+
   void enter() RFAAS_REQUIRES(mutex_);
   void start() RFAAS_REQUIRES(mutex_);
   Task& hand_out(Task& task) RFAAS_REQUIRES(mutex_);

@@ -36,9 +36,8 @@ bool Graph::watch_links(link::LinkWaiter& waiter) {
 void Graph::lead(Lock& lock, const std::function<bool()>& done, base::Deadline deadline) {
   constexpr auto longest_spin = std::chrono::microseconds(50);
   for (base::Backoff backoff; planner_.sent() <= 2 * planner_.workers().size() && !done();) {
-    lock.unlock();
-    const bool goes_on = backoff.worth_spinning(longest_spin);
-    lock.lock();
+    bool goes_on = false;
+    without(lock, [&] { goes_on = backoff.worth_spinning(longest_spin); });
     poll();
     if (!goes_on) break;
   }
@@ -46,9 +45,7 @@ void Graph::lead(Lock& lock, const std::function<bool()>& done, base::Deadline d
     if (watch_links(leaders_waiter_)) {
       const base::Deadline until = std::min(deadline, planner_.next_expiry());
       leader_sleeps_ = true;
-      lock.unlock();
-      leaders_waiter_.sleep({leaders_bell_->descriptor()}, until);
-      lock.lock();
+      without(lock, [&] { leaders_waiter_.sleep({leaders_bell_->descriptor()}, until); });
       if (!std::exchange(leader_sleeps_, false)) leaders_bell_->clear();
     }
     leaders_waiter_.finish();

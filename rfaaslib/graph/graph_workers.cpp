@@ -20,8 +20,7 @@ void Graph::follow_workers() {
   using Status = WorkerView::Status;
   workers_changed_ = false;
   std::vector<std::pair<WorkerView, bool>> views;
-  Planner& planner = planner_;
-  engine_.update([&](Dispatcher& dispatcher) {
+  engine_.update([&](Dispatcher& dispatcher) RFAAS_NO_LOCK_ANALYSIS {  // The lock is still held.
     const Scheduler& scheduler = dispatcher.scheduler();
     for (unsigned index = 0; index < dispatcher.workers_ever(); ++index) {
       RemoteWorker& remote = dispatcher.worker(index);
@@ -32,7 +31,7 @@ void Graph::follow_workers() {
       } else if (remote.usable) {
         view.status = index < scheduler.size() ? Status::Serving : Status::Retiring;
       }
-      const GraphWorker& known = planner.worker(index);
+      const GraphWorker& known = planner_.worker(index);
       const bool is_vacated = known.link && known.view.route.executor == view.route.executor;
       const bool is_held = known.is_held || (view.status == Status::Serving && !is_vacated);
       remote.is_held = is_held;
@@ -153,24 +152,24 @@ bool Graph::dial_next(Lock& lock) {
   const WorkerRoute route = planner_.worker(index).view.route;
   descriptors_[index] = reserve_descriptors_(route.transport);
 
-  lock.unlock();
   std::unique_ptr<rdmalib::Connection> connection;
   std::string failure;
-  try {
-    const auto news = wire::decode<wire::LinkNews>(*answer);
-    const wire::WorkerAddress& at = news.address;
-    rdmalib::TransportOptions options = route.options;
-    if (route.cards) options.card = route.cards->client;
-    failure = news.failure;
-    if (failure.empty()) {
-      connection =
-          rdmalib::connect({route.kind, at.tcp ? route.node_address : at.address, at.port, at.tcp},
-                           opening.order.token, base::after(peer_timeout_), options);
+  without(lock, [&, &token = opening.order.token] {
+    try {
+      const auto news = wire::decode<wire::LinkNews>(*answer);
+      const wire::WorkerAddress& at = news.address;
+      rdmalib::TransportOptions options = route.options;
+      if (route.cards) options.card = route.cards->client;
+      failure = news.failure;
+      if (failure.empty()) {
+        connection = rdmalib::connect(
+            {route.kind, at.tcp ? route.node_address : at.address, at.port, at.tcp}, token,
+            base::after(peer_timeout_), options);
+      }
+    } catch (const std::exception& error) {
+      failure = error.what();
     }
-  } catch (const std::exception& error) {
-    failure = error.what();
-  }
-  lock.lock();
+  });
   const auto found = openings_.find(index);
   if (found == openings_.end() || found->second.executor != opening.executor) return true;
   openings_.erase(found);

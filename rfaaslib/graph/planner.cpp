@@ -305,18 +305,22 @@ bool Planner::send_queued(TaskList& queue) {
   return any;
 }
 
+void Planner::send_all() {
+  for (bool any = true; any;) {
+    any = send_restoring();
+    any = send_named() || any;
+    any = send_queued(ready_) || any;
+    any = send_queued(dependent_) || any;
+  }
+}
+
 void Planner::advance() {
   if (!closed_) {
     do {
       if (must_reset_ || (leaving_ != 0 && must_check_on_leaving())) reset();
       if (resetting_ && proof_deadline_ != base::never) end_overdue();
       if (resetting_ && std::ranges::none_of(workers_, &GraphWorker::awaits_reset)) replan();
-      for (bool any = !resetting_; any;) {
-        any = send_restoring();
-        any = send_named() || any;
-        any = send_queued(ready_) || any;
-        any = send_queued(dependent_) || any;
-      }
+      if (!resetting_) send_all();
     } while (leaving_ != 0 && must_check_on_leaving());
   }
   release_unneeded();

@@ -136,6 +136,7 @@ class Planner final : private link::ValueLink::Owner {
   void promote(Task& task);
   void look_at_named(GraphWorker& worker);
   bool send_named();
+  void send_all();
   bool send_restoring();
   bool send_queued(TaskList& queue);
   [[nodiscard]] const Error* refusal_of_all() const;
@@ -162,6 +163,7 @@ class Planner final : private link::ValueLink::Owner {
 
   // Where things go, in planner_placement.cpp.
   Estimate& estimate_of(const Task& task);
+  std::pair<std::uint64_t, std::int64_t> weigh_inputs(Task& task);
   GraphWorker* choose_worker(Task& task);
   void bring(Task& value, GraphWorker& to);
   void fetch(Task& value);
@@ -183,6 +185,8 @@ class Planner final : private link::ValueLink::Owner {
   void replan();
   void take_inventories();
   std::vector<Task*> gather_unfinished();
+  bool may_run_again(Task& task, Loss verdict, bool started);
+  std::vector<Task*> lost_values();
   void revive_lost_values(std::vector<Task*>& unfinished);
   std::vector<Task*> move_off_leaving_workers(const std::vector<Task*>& unfinished);
   void evacuate(Task& value);

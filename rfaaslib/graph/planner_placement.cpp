@@ -17,12 +17,36 @@ std::int64_t transfer_cost(const GraphWorker& worker, std::uint64_t bytes) {
   return static_cast<std::int64_t>(worker.shares_memory() ? 100 + bytes / 64 : 1000 + bytes / 2);
 }
 
+enum Distance : std::uint8_t { SameProcess, SameHost, Remote, Mapped, None };
+
+Distance distance_of(const Copy& copy, const WorkerRoute& from, const WorkerRoute& to) {
+  if (copy.mapped) return Mapped;
+  if (from.executor == to.executor) return SameProcess;
+  return on_same_host(from, to) ? SameHost : Remote;
+}
+
 }  // namespace
 
 Planner::Estimate& Planner::estimate_of(const Task& task) {
   // The last place is for moves.
   if (estimates_.size() <= functions_.size()) estimates_.resize(functions_.size() + 1);
   return task.is_move() ? estimates_.back() : estimates_[task.callee->index];
+}
+
+/// Returns the bytes of the task's inputs and when the last will end, and adds to each worker's
+/// `local_bytes` those that it has.
+std::pair<std::uint64_t, std::int64_t> Planner::weigh_inputs(Task& task) {
+  std::uint64_t bytes = 0;
+  std::int64_t inputs_end = horizon_;
+  for (const Edge& edge : task.edges()) {
+    const Outcome& input = *edge.input->outcome;
+    if (!edge.input->has_ended()) inputs_end = std::max(inputs_end, input.end);
+    const std::uint64_t weight = input.size + 64;
+    if (input.is_stored && input.size <= small_value) continue;
+    bytes += weight;
+    for (const Copy& copy : input.copies) workers_[copy.worker]->local_bytes += weight;
+  }
+  return {bytes, inputs_end};
 }
 
 /// A task that has its inputs goes where the least other work is ready. One that waits for them
@@ -41,17 +65,7 @@ GraphWorker* Planner::choose_worker(Task& task) {
     return nullptr;
   }
 
-  std::uint64_t bytes = 0;
-  std::int64_t inputs_end = horizon_;
-  for (const Edge& edge : task.edges()) {
-    const Outcome& input = *edge.input->outcome;
-    if (!edge.input->has_ended()) inputs_end = std::max(inputs_end, input.end);
-    const std::uint64_t weight = input.size + 64;
-    if (input.is_stored && input.size <= small_value) continue;
-    bytes += weight;
-    for (const Copy& copy : input.copies) workers_[copy.worker]->local_bytes += weight;
-  }
-
+  const auto [bytes, inputs_end] = weigh_inputs(task);
   GraphWorker* best = nullptr;
   std::pair<std::int64_t, std::size_t> best_key{std::numeric_limits<std::int64_t>::max(), 0};
   for (const auto& worker : workers_) {
@@ -87,7 +101,6 @@ void Planner::bring(Task& value, GraphWorker& to) {
   constexpr std::uint16_t last_turn = 1024;
   const std::uint16_t turns_per_hop = is_small ? 16 : 1;
 
-  enum Distance : std::uint8_t { SameProcess, SameHost, Remote, Mapped, None };
   Copy* source = nullptr;
   std::pair<Distance, std::uint16_t> nearest{None, 0};
   if (outcome.is_stored) {
@@ -95,15 +108,8 @@ void Planner::bring(Task& value, GraphWorker& to) {
   }
   for (Copy& copy : outcome.copies) {
     if (outcome.is_stored && nearest.first == SameProcess && source == nullptr) break;
-    const WorkerRoute& route = workers_[copy.worker]->view.route;
-    Distance distance = Remote;
-    if (!is_small && copy.mapped) {
-      distance = Mapped;
-    } else if (!is_small && route.executor == to.view.route.executor) {
-      distance = SameProcess;
-    } else if (!is_small && on_same_host(route, to.view.route)) {
-      distance = SameHost;
-    }
+    const Distance distance =
+        is_small ? Remote : distance_of(copy, workers_[copy.worker]->view.route, to.view.route);
     if (std::pair(distance, copy.turn) < nearest) {
       nearest = {distance, copy.turn};
       source = &copy;

@@ -103,6 +103,23 @@ void Planner::on_unreachable(GraphWorker& worker, const Error& error) {
   }
 }
 
+/// Counts the loss against the task's retries, or fails the task.
+bool Planner::may_run_again(Task& task, Loss verdict, bool started) {
+  const bool is_bystander = verdict.kind == Loss::Kind::Bystander;
+  // If the mere arrival of its inputs were what ends executors, it would move for ever.
+  if (!started &&
+      (is_bystander || !task.outcome->is_ready || ++task.suspect_moves <= most_task_moves)) {
+    return true;
+  }
+  if (verdict.kind == Loss::Kind::Suspect && task.retries_used < task.retries) {
+    ++task.retries_used;
+    return true;
+  }
+  if (is_bystander && task.retries > 0) return true;
+  fail(task, std::make_shared<Error>(std::move(*verdict.error)));
+  return false;
+}
+
 bool Planner::on_lost(GraphWorker& worker, const TaskLoss& loss) {
   // Its last reports may still be in the link.
   for (unsigned polls = 0; polls < 4 * rdmalib::ring_slots && worker.link && worker.link->poll();) {
@@ -127,24 +144,16 @@ bool Planner::on_lost(GraphWorker& worker, const TaskLoss& loss) {
     Task& task = *at++;
     if (task.outcome->worker != worker.index) continue;
     const bool was_running = task.id == progress.running;
-    bool started = !is_proof || was_running || (has_unreported && task.id <= progress.highest);
+    const bool started =
+        !is_proof || was_running || (has_unreported && task.id <= progress.highest);
     any_started = any_started || started;
     if (task.is_overdue && started) {
       fail(task, ErrorCode::Timeout, "timed out and its executor was stopped");
       continue;
     }
-    if (!task.is_move() && (started || progress.running == 0)) {
-      Loss verdict = loss.judge(task.callee->name, was_running);
-      const bool is_bystander = verdict.kind == Loss::Kind::Bystander;
-      // If the mere arrival of its inputs were what ends executors, it would move for ever.
-      started = started ||
-                (!is_bystander && task.outcome->is_ready && ++task.suspect_moves > most_task_moves);
-      const bool pays = verdict.kind == Loss::Kind::Suspect && task.retries_used < task.retries;
-      if (started && !pays && !(is_bystander && task.retries > 0)) {
-        fail(task, std::make_shared<Error>(std::move(*verdict.error)));
-        continue;
-      }
-      task.retries_used += started && pays ? 1 : 0;
+    if (!task.is_move() && (started || progress.running == 0) &&
+        !may_run_again(task, loss.judge(task.callee->name, was_running), started)) {
+      continue;
     }
     take_back(task);
     task.unlink();
@@ -307,9 +316,8 @@ void Planner::evacuate(Task& value) {
   }
 }
 
-/// A value that is needed and has no copy is made again from its recipe, and so are the inputs
-/// that have been freed meanwhile. One that has no recipe fails.
-void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
+/// The results that no worker has any more, and that the client has not fetched.
+std::vector<Task*> Planner::lost_values() {
   std::vector<Task*> lost;
   for (Task& task : done_) {
     const Outcome& outcome = *task.outcome;
@@ -317,6 +325,13 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
     if (outcome.is_fetched) store(task);
     if (!outcome.is_stored) lost.push_back(&task);
   }
+  return lost;
+}
+
+/// A value that is needed and has no copy is made again from its recipe, and so are the inputs
+/// that have been freed meanwhile. One that has no recipe fails.
+void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
+  std::vector<Task*> lost = lost_values();
   while (!lost.empty()) {
     Task& task = *lost.back();
     lost.pop_back();

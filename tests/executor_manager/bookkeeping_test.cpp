@@ -182,8 +182,8 @@ class Reservations : public testing::Test {
       make_sandbox({.executor = rfaas::test::built_file("libexec/rfaas/executor")});
   Node node{loop, {.name = "n", .cores = 4, .memory_mib = 4096}, *sandbox, nullptr};
   std::pair<base::Descriptor, base::Descriptor> ends = base::socket_pair(SOCK_STREAM);
-  std::shared_ptr<ClientConnection> client =
-      std::make_shared<ClientConnection>(loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
+  std::shared_ptr<ClientConnection> client = std::make_shared<ClientConnection>(
+      loop, control::Peer::to_parent(loop, std::move(ends.first), {}));
   std::vector<ShareInfo> ended;
 };
 

@@ -114,6 +114,7 @@ TEST_P(EndToEnd, OrderPutsATaskOnAnIdleWorkerAndNotBehindAnOrdinaryCall) {
     EXPECT_TRUE(gate.reached());
     for (Number i = 0; i < 4; ++i) EXPECT_TRUE(TASK(lease, add).submit(i, i).wait_for(patience));
     gate.open();
+    call.get();
   }
 }
 
