@@ -33,10 +33,11 @@ fresh tmpfs /tmp
 # Uncached, so that the host and the other guest see each write at once.
 attach job /run/guest rw
 
-# These come after /tmp, since they may lie inside it.
+# These come after /tmp, since they may lie inside it. With cache=loose, programs start a little
+# sooner, but tests with large buffers have hung.
 count=0
 while IFS= read -r folder; do
-  attach "folder$count" "$folder" rw,cache=loose
+  attach "folder$count" "$folder" rw,cache=mmap
   count=$((count + 1))
 done </host/run/guest/folders
 

@@ -1,5 +1,7 @@
 // Which calls wait for which.
 
+#include <fmt/core.h>
+
 #include <future>
 
 #include "common/settings/json.hpp"
@@ -121,7 +123,15 @@ TEST_P(EndToEnd, OrderPutsATaskOnAnIdleWorkerAndNotBehindAnOrdinaryCall) {
 TEST_P(EndToEnd, OrderOfAnswersDoesNotHoldUpTheTimeoutOfATaskWhoseWorkerIsSilent) {
   const Lease lease = lease_of("tasks");
   TASK(lease, nothing).submit().get();
-  ASSERT_EQ(::kill(process_of(lease, 0), SIGSTOP), 0);
+  const pid_t executor = process_of(lease, 0);
+  ASSERT_EQ(::kill(executor, SIGSTOP), 0);
+  // Its threads stop one by one, and not before the call returns.
+  ASSERT_TRUE(eventually([&] {
+    const std::filesystem::directory_iterator threads(fmt::format("/proc/{}/task", executor));
+    return std::all_of(begin(threads), end(threads), [](const auto& thread) {
+      return read_file(thread.path() / "stat").find(") T ") != std::string::npos;
+    });
+  }));
   EXPECT_TRUE(
       ref_fails_with(TASK(lease, nothing).with({.timeout = 10ms}).submit(), ErrorCode::Timeout));
   EXPECT_TRUE(log.gets(LogLevel::Detail, "was stopped for a call"));

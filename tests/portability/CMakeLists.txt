@@ -19,5 +19,6 @@ add_test(NAME old_glibc.symbols COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-symbol
 add_test(NAME old_glibc.build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-old-glibc)
 add_test(NAME aarch64 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on-aarch64)
 add_test(NAME asan_on_verbs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sanitize-verbs)
-set_tests_properties(old_glibc.build aarch64 asan_on_verbs PROPERTIES
+add_test(NAME tsan COMMAND ${PROJECT_SOURCE_DIR}/scripts/test --preset tsan --host-only)
+set_tests_properties(old_glibc.build aarch64 asan_on_verbs tsan PROPERTIES
   LABELS extended RESOURCE_LOCK compiler TIMEOUT 7200)
