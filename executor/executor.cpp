@@ -234,6 +234,9 @@ void Executor::load(base::Bytes library) {
   }
   given_.descriptors.clear();
   tasks_ = new TaskContext(order_);
+  // It outlives this object, and a leak checker must still find it at exit.
+  [[maybe_unused]] static TaskContext* volatile reachable = nullptr;
+  reachable = tasks_;
 
   library_.emplace(path, loader::symbols_of(library).functions, given_.dependencies);
   wire::Loaded loaded{.functions = library_->functions()};
