@@ -71,7 +71,7 @@ Time time_steps_of_threads(const std::vector<unsigned>& cores, const SizedWork& 
                            std::size_t steps) {
   std::atomic<std::size_t> arrivals = 0;
   const auto take_part = [&](unsigned core) -> Time {
-    const Confinement bound({core});
+    const CoreBinding bound({core});
     const auto join = [&](std::size_t step) {
       ++arrivals;
       while (arrivals < (step + 1) * cores.size()) {

@@ -110,7 +110,7 @@ class TracedEnd {
   void take_turn(Tally& tally) {
     // What the other end has posted must have arrived.
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    const Confinement beside({core_});  // A step then needs no interrupt between cores.
+    const CoreBinding beside({core_});  // A step then needs no interrupt between cores.
     steps_ = 0;
     empty_polls_ = 0;
     for (;;) {
@@ -279,10 +279,10 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
     workload.call.worker = 0;
   }
   const Client client = [&] {
-    const Confinement workers_core({cores.back()});
+    const CoreBinding workers_core({cores.back()});
     return flags.connect();
   }();
-  const Confinement own_core({cores.front()});
+  const CoreBinding own_core({cores.front()});
   const Lease lease = client.lease(workload.lease);
   if (idle) std::this_thread::sleep_for(2 * outlasts_a_turn);  // The workers fall asleep.
   CountedCaller caller(lease, workload, in_flight);

@@ -26,8 +26,8 @@ int run_verbs_turns(program::Words words) {
   floor.size = workload.size;
   floor.repetitions = workload.repetitions;
   floor.server = benchmarker.arguments().address("server");
-  const auto time_pinned_floor = [&floor, core = allowed_cores().back()] {
-    const Confinement bound({core});
+  const auto time_bound_floor = [&floor, core = allowed_cores().back()] {
+    const CoreBinding bound({core});
     return time_verbs_floor(floor);
   };
 
@@ -40,7 +40,7 @@ int run_verbs_turns(program::Words words) {
       };
       std::this_thread::sleep_for(workload.lease.hot_timeout * 5 /
                                   4);  // The worker stops spinning.
-      print("floor", time_pinned_floor(), {});
+      print("floor", time_bound_floor(), {});
       const Measurement calls = measure_calls(lease, workload);
       print("rfaas", calls.times, {{"sleeps_per_call", {calls.sleeps_per_call.value_or(0), 3}}});
     }

@@ -34,7 +34,7 @@ program::Arguments parse(program::CommandLine& command_line, const Benchmarker::
           fmt::format("How long a worker spins after a call: -1 for ever, 0 never (default: {})",
                       LeaseOptions{}.hot_timeout.count()))
       .option("timeout", "SECONDS", "Give each call this deadline (default: none)")
-      .flag("pin", "Pin the client and each worker to a core of its own")
+      .flag("pin", "Bind the client and each worker to a core of its own")
       .flag("json", "Print one JSON object")
       .option("output-stats", "FILE", "Write each repetition's time as CSV, in nanoseconds")
       .option("c,config", "FILE", "Benchmark settings, which the flags override")
@@ -105,7 +105,7 @@ Benchmarker::Benchmarker(program::CommandLine command_line, const Defaults& defa
 void Benchmarker::with_client(const std::function<void(const Client&)>& measure) {
   try {
     const PlacedClient client(client_, workload_.lease);
-    client_pinned_ = client.pinned();
+    client_bound_ = client.is_bound();
     measure(client.get());
   } catch (const Error& error) {
     cli::throw_with_advice(error);
@@ -117,7 +117,7 @@ void Benchmarker::report(const Measurement& measurement, const Fields& more) con
       {"function", workload_.function}, {"transport", to_string(measurement.transport)},
       {"size", workload_.size},         {"repetitions", workload_.repetitions},
       {"cores", workload_.lease.cores}, {"hot_timeout_ms", workload_.lease.hot_timeout.count()},
-      {"pinned", client_pinned_},       {"checked", workload_.shape().sample != Sample::Unknown}};
+      {"pinned", client_bound_},        {"checked", workload_.shape().sample != Sample::Unknown}};
   add_figures(fields, measurement.times);
   fields.emplace_back("calls_per_second", reports::Cell(measurement.calls_per_second, 2));
   if (measurement.sleeps_per_call) {

@@ -41,7 +41,7 @@ class Benchmarker {
   cli::ClientFlags client_;
   std::filesystem::path stats_file_;
   Workload workload_;
-  bool client_pinned_ = false;
+  bool client_bound_ = false;
 };
 
 }  // namespace rfaas::bench

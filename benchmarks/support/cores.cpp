@@ -33,11 +33,11 @@ std::vector<unsigned> allowed_cores() {
   return cores;
 }
 
-Confinement::Confinement(const std::vector<unsigned>& cores) : before_(allowed_cores()) {
-  if (!run_on(cores)) base::throw_errno("pin a thread");
+CoreBinding::CoreBinding(const std::vector<unsigned>& cores) : before_(allowed_cores()) {
+  if (!run_on(cores)) base::throw_errno("bind a thread to its cores");
 }
 
-Confinement::~Confinement() { run_on(before_); }
+CoreBinding::~CoreBinding() { run_on(before_); }
 
 PlacedClient::PlacedClient(const cli::ClientFlags& flags, const LeaseOptions& lease) {
   const std::vector<unsigned> cores = allowed_cores();
@@ -54,7 +54,7 @@ PlacedClient::PlacedClient(const cli::ClientFlags& flags, const LeaseOptions& le
     client_ = flags.connect();
   } else {
     {
-      const Confinement for_the_manager({cores.begin() + 1, cores.end()});
+      const CoreBinding for_the_manager({cores.begin() + 1, cores.end()});
       client_ = flags.connect();
     }
     own_core_.emplace(std::vector{cores.front()});

@@ -12,12 +12,12 @@ std::vector<unsigned> allowed_cores();
 
 /// Keeps the calling thread on some cores for as long as it lives. The threads and processes that
 /// it starts meanwhile stay there for good.
-class Confinement {
+class CoreBinding {
  public:
-  explicit Confinement(const std::vector<unsigned>& cores);
-  Confinement(const Confinement&) = delete;
-  Confinement& operator=(const Confinement&) = delete;
-  ~Confinement();
+  explicit CoreBinding(const std::vector<unsigned>& cores);
+  CoreBinding(const CoreBinding&) = delete;
+  CoreBinding& operator=(const CoreBinding&) = delete;
+  ~CoreBinding();
 
  private:
   std::vector<unsigned> before_;
@@ -31,11 +31,11 @@ class PlacedClient {
   PlacedClient(const cli::ClientFlags& flags, const LeaseOptions& lease);
 
   [[nodiscard]] const Client& get() const { return *client_; }
-  [[nodiscard]] bool pinned() const { return own_core_.has_value(); }
+  [[nodiscard]] bool is_bound() const { return own_core_.has_value(); }
 
  private:
   std::optional<Client> client_;
-  std::optional<Confinement> own_core_;
+  std::optional<CoreBinding> own_core_;
 };
 
 }  // namespace rfaas::bench

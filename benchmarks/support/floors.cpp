@@ -50,7 +50,7 @@ class Responder {
                                     base::page_size(), PROT_READ | PROT_WRITE)),
         boxes_(*new(page_.data()) Mailboxes),
         waiting_(waiting) {
-    const Confinement inherited({core});
+    const CoreBinding inherited({core});
     const pid_t parent = ::getpid();
     process_ = ::fork();
     if (process_ < 0) base::throw_errno("start a process");
@@ -89,7 +89,7 @@ Times ping_pong(std::size_t repetitions, Time budget, Waiting waiting) {
   const std::vector<unsigned> cores = allowed_cores();
   if (cores.size() < 2) throw std::runtime_error("a ping-pong takes two cores");
   Responder responder(cores.front(), waiting);
-  const Confinement own_core({cores.back()});
+  const CoreBinding own_core({cores.back()});
   const Time rest = waiting == Waiting::Sleep ? time_to_fall_asleep : Time::zero();
   return time_steps(repetitions, budget, rest, [&] { responder.round_trip(); });
 }

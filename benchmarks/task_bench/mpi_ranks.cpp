@@ -120,7 +120,7 @@ int run_rank(program::Words words) {
   const std::size_t core = rank.number() * cores.size() / workers_of(arguments);
   const std::optional<Sweep> sweep =
       rank.number() == 0 ? std::optional<Sweep>(arguments) : std::nullopt;
-  const bench::Confinement bound({cores.at(core)});
+  const bench::CoreBinding bound({cores.at(core)});
   if (sweep) {
     sweep->run([&](const Graph& graph) { return rank.run(broadcast(graph)); });
     broadcast({});

@@ -17,7 +17,7 @@ void sweep_mpi(unsigned ranks, Transport transport, program::Words words) {
   if (!exists(program)) {
     throw std::runtime_error(program.string() + " is missing: install Open MPI, and build again");
   }
-  // The ranks pin themselves, since mpirun would not keep to the cores that this process may use.
+  // The ranks bind themselves to cores, since mpirun would ignore which ones this process may use.
   const std::string count = std::to_string(ranks);
   std::vector<std::string> command{"env", "PMIX_MCA_ptl_tcp_if_include=lo",
                                    "HWLOC_COMPONENTS=-gl,-opencl"};

@@ -50,7 +50,7 @@ bench::Time run_with_openmp(const Graph& graph, unsigned threads) {
   bench::Time time{};
 #pragma omp parallel num_threads(threads)
   {
-    const bench::Confinement bound({cores[arrivals++ % cores.size()]});
+    const bench::CoreBinding bound({cores[arrivals++ % cores.size()]});
 #pragma omp barrier
 #pragma omp single
     {

@@ -57,10 +57,10 @@ void Share::expire_after(std::chrono::milliseconds wait) {
 }
 
 void Share::claim(const std::shared_ptr<ClientConnection>& client, const wire::Acquire& request,
-                  bool pin_threads) {
+                  bool binds_workers) {
   timer_.cancel();
   client_ = client;
-  pin_threads_ = pin_threads;
+  binds_workers_ = binds_workers;
   info_.claimed = true;
   info_.claimed_at = std::chrono::system_clock::now();
   counted_until_ = Clock::now();
@@ -123,7 +123,7 @@ void Share::start_executor(const wire::StartExecutor& order, std::uint64_t reque
                         .memory_mib = order.workers * memory_per_worker};
   assignment.load.application.cores_per_worker = cores_per_worker_;
   base::fill_random(assignment.load.token);
-  if (pin_threads_)
+  if (binds_workers_)
     assignment.load.cpus = context_.cpus.take(std::size_t{order.workers} * cores_per_worker_);
 
   const auto place =

@@ -53,7 +53,7 @@ class Share {
 
   void expire_after(std::chrono::milliseconds wait);
   void claim(const std::shared_ptr<ClientConnection>& client, const wire::Acquire& request,
-             bool pin_threads);
+             bool binds_workers);
   void start_executor(const wire::StartExecutor& order, std::uint64_t request);
   void shrink(const wire::ShrinkShare& order);
   void note_failures(const wire::CallsFailed& notice);
@@ -90,7 +90,7 @@ class Share {
   ShareInfo info_;
   Events events_;
   std::weak_ptr<ClientConnection> client_;
-  bool pin_threads_ = false;
+  bool binds_workers_ = false;
   base::Deadline counted_until_;
 
   std::uint32_t cores_per_worker_ = 1;

@@ -39,10 +39,10 @@ TEST(LibraryCopies, EachDiffersFromTheOneBeforeOnlyPastTheLibrarysEnd) {
   EXPECT_TRUE(first != second);
 }
 
-TEST(Confinement, GivesTheCoresBackWhenItEnds) {
+TEST(CoreBinding, GivesTheCoresBackWhenItEnds) {
   const std::vector<unsigned> before = allowed_cores();
   {
-    const Confinement confinement({before.back()});
+    const CoreBinding confinement({before.back()});
     EXPECT_EQ(allowed_cores(), std::vector{before.back()});
   }
   EXPECT_EQ(allowed_cores(), before);

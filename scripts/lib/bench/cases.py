@@ -20,15 +20,15 @@ MIB = 2**20
 RATE = "calls_per_second"
 SHM, TCP, RDMA = Node("shm"), Node("tcp", far=True), Node("verbs", far=True)
 VERBS_SCALE = 1 if IN_GUEST else 20  # Emulation is slow, so the guest gets fewer repetitions.
-pinned, default = run.pinned_calls, run.default_calls
+bound, default = run.bound_calls, run.default_calls
 
 
 def twins(make: Callable[[Callable[[Node, int, int], Program]], Turns]) -> list[Turns]:
-    """The turns with pinned calls, and again with default ones."""
-    return [make(pinned), unpinned(make(default))]
+    """The turns with calls bound to cores, and again with default ones."""
+    return [make(bound), as_unbound(make(default))]
 
 
-def unpinned(turns: Turns) -> Turns:
+def as_unbound(turns: Turns) -> Turns:
     renamed = [replace(row, name=f"{row.name}, unbound") for row in turns.rows]
     return replace(turns, rows=renamed, variant=f"{turns.variant} unpinned".strip())
 
@@ -110,11 +110,11 @@ def crowd(name: str, variant: str, transport: str, command: str) -> Turns:
 
 def at_size(size: int) -> list[Turns]:
     many, few = 200_000_000 // (size + 10_000), 100_000_000 // (size + 100_000)
-    shm: dict[str, Contender] = {"rfaas": pinned(SHM, size, many), "ucx": ucx("shm", size, many)}
+    shm: dict[str, Contender] = {"rfaas": bound(SHM, size, many), "ucx": ucx("shm", size, many)}
     shm["libfabric"] = run.libfabric("shm", size, 3 * many)
     tcp: dict[str, Contender] = {
         "floor": echoes(SOCKET, size, few),
-        "rfaas": pinned(TCP, size, few),
+        "rfaas": bound(TCP, size, few),
         "ucx": ucx("tcp", size, few),
     }
     tcp["grpc"] = echoes(GRPC, size, few // 2)
@@ -214,7 +214,7 @@ CASES: dict[str, list[Turns]] = {
     "warm-shm": [
         Turns(
             15,
-            {"floor": floor("futex", 8, 1000), "rfaas": pinned(SHM, 8, 1000, hot_timeout=0)},
+            {"floor": floor("futex", 8, 1000), "rfaas": bound(SHM, 8, 1000, hot_timeout=0)},
             [
                 Ratio("Warm 8 B call, `shm`", "floor", "futex floor", at_most(1.25)),
                 Remark("In each round that counts, the warm worker slept at least {sleeps_per_call:.2f} times a call."),
@@ -233,7 +233,7 @@ CASES: dict[str, list[Turns]] = {
     "large-shm": [
         Turns(
             9,
-            {"floor": floor("memcpy", MIB, 1000), "rfaas": pinned(SHM, MIB, 1000), "ucx": ucx("shm", MIB, 200)},
+            {"floor": floor("memcpy", MIB, 1000), "rfaas": bound(SHM, MIB, 1000), "ucx": ucx("shm", MIB, 200)},
             [
                 Ratio("1 MiB `echo`, `shm`", "floor", "one memcpy", at_most(1.5)),
                 Ratio("1 MiB `echo`, `shm`", "ucx", "UCX"),
@@ -281,7 +281,7 @@ CASES: dict[str, list[Turns]] = {
     "large-tcp": [
         Turns(
             15,
-            {"floor": echoes(SOCKET, MIB, 150), "rfaas": pinned(TCP, MIB, 150), "ucx": ucx("tcp", MIB, 150)},
+            {"floor": echoes(SOCKET, MIB, 150), "rfaas": bound(TCP, MIB, 150), "ucx": ucx("tcp", MIB, 150)},
             [
                 Ratio("1 MiB `echo`, `tcp`", "ucx", "UCX", at_most(1)),
                 Ratio("1 MiB `echo`, `tcp`", "floor", "socket floor"),
@@ -388,14 +388,14 @@ CASES: dict[str, list[Turns]] = {
     "sizes": [turns for size in rows.SIZES for turns in at_size(size)],
     # Many short rounds, so that the first two see the same mix of the cores' placements.
     "distribution": distribution(
-        40, spin=("Spin floor", "C3--", floor("spin", 8, 4000)), hot=("Hot call, shm", "C3-", pinned(SHM, 8, 4000))
+        40, spin=("Spin floor", "C3--", floor("spin", 8, 4000)), hot=("Hot call, shm", "C3-", bound(SHM, 8, 4000))
     )
     + distribution(
         5,
         futex=("Futex floor", "C2--", floor("futex", 8, 2000)),
-        warm=("Warm call, shm", "C2-", pinned(SHM, 8, 2000, hot_timeout=0)),
+        warm=("Warm call, shm", "C2-", bound(SHM, 8, 2000, hot_timeout=0)),
         socket=("Socket floor", "C0--", echoes(SOCKET, 8, 4000)),
-        tcp=("Hot call, tcp", "C0-", pinned(TCP, 8, 4000)),
+        tcp=("Hot call, tcp", "C0-", bound(TCP, 8, 4000)),
         grpc=("gRPC", "C1-", echoes(GRPC, 8, 2000)),
     ),
     "applications": [

@@ -108,7 +108,7 @@ class Program:
 
     command: str
     servers: tuple[Node | EchoServer, ...] = ()
-    pinned: bool = False
+    bound: bool = False
     minutes: int = 2  # After which it has failed.
 
     def plus(self, flags: str) -> Self:
@@ -117,7 +117,7 @@ class Program:
     def output(self, bed: Testbed) -> str:
         program, *words = (word.format(scratch=bed.near.scratch) for word in self.command.split())
         flags = [flag for server in self.servers for flag in bed.client_flags(server)]
-        core = on_client_core() if self.pinned else []
+        core = on_client_core() if self.bound else []
         return run(*core, bed.built / program, *words, *flags, minutes=self.minutes)
 
     def __call__(self, bed: Testbed) -> Result:
@@ -141,7 +141,7 @@ def default_calls(node: Node, size: int, repetitions: int) -> Program:
     return on_node(node, f"bin/warm_benchmarker --size {size} --repetitions {repetitions}")
 
 
-def pinned_calls(node: Node, size: int, repetitions: int, hot_timeout: int = -1) -> Program:
+def bound_calls(node: Node, size: int, repetitions: int, hot_timeout: int = -1) -> Program:
     flags = f"--pin --hot-timeout {hot_timeout} {DEADLINE}"
     return default_calls(node.quiet(), size, repetitions).plus(flags)
 
@@ -207,7 +207,7 @@ def floor(name: str, size: int, repetitions: int) -> Program:
 
 def echoes(server: EchoServer, size: int, repetitions: int) -> Program:
     command = f"{server.program} --size {size} --repetitions {repetitions}"
-    return Program(command, (server,), pinned=True)
+    return Program(command, (server,), bound=True)
 
 
 def one_way(round_trips: Program) -> Contender:
