@@ -135,7 +135,7 @@ void record_fault(Fault fault, int signal, void* context) {
 
 void halt(const wire::Halt& order) {
   if (!become_reporter()) return;
-  const base::Deadline deadline = base::after(order.patience);
+  const base::Deadline deadline = base::after(order.timeout);
   std::size_t count = 0;
   for (const std::uint32_t worker : order.workers) {
     if (worker >= worker_statuses.size() || count == captures.size()) continue;

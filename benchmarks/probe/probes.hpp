@@ -43,7 +43,7 @@ inline std::filesystem::path probe_library() {
 std::uint64_t proc_figure(std::int64_t thread, const std::string& name, std::string_view label);
 
 /// Bounds a polling loop, and reads the clock too seldom to slow it down.
-class Patience {
+class PollTimeout {
  public:
   /// Call after each poll that found nothing. Throws after ten seconds.
   void wait() {

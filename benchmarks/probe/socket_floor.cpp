@@ -35,12 +35,12 @@ base::Descriptor socket_at(const settings::Address& address, decltype(&::connect
 /// Spins until all has been moved by `move`, which is send or recv. False if the peer has closed.
 template <class Move>
 bool move_all(Move move, const base::Descriptor& socket, base::MutableBytes bytes) {
-  for (Patience patience; !bytes.empty();) {
+  for (PollTimeout timeout; !bytes.empty();) {
     const ssize_t moved = move(socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
     if (moved > 0) {
       bytes = bytes.subspan(static_cast<std::size_t>(moved));
     } else if (moved < 0 && errno == EAGAIN) {
-      patience.wait();
+      timeout.wait();
     } else {
       return false;
     }

@@ -145,7 +145,7 @@ class VerbsEnd {
   static ibv_wc next_completion(ibv_cq* queue) {
     ibv_wc completion;
     int count = 0;
-    for (Patience patience; (count = ibv_poll_cq(queue, 1, &completion)) == 0;) patience.wait();
+    for (PollTimeout timeout; (count = ibv_poll_cq(queue, 1, &completion)) == 0;) timeout.wait();
     if (count < 0) throw std::runtime_error("cannot poll a completion queue");
     if (completion.status != IBV_WC_SUCCESS) {
       throw std::runtime_error(std::string("a write failed: ") +

@@ -25,8 +25,8 @@ std::unique_ptr<Peer> Peer::to_child(EventLoop& loop, base::Descriptor socket,
 
 std::unique_ptr<Peer> Peer::to_parent(EventLoop& loop, base::Descriptor socket,
                                       PeerHandlers handlers) {
-  auto link = std::make_unique<StreamPeer>(loop, StreamPeer::Role::PatientAnswerer, "the client",
-                                           max_peer_timeout, std::move(handlers));
+  auto link = std::make_unique<StreamPeer>(loop, StreamPeer::Role::AnswererWithoutTimeout,
+                                           "the client", max_peer_timeout, std::move(handlers));
   link->attach(std::make_unique<Stream>(std::move(socket)));
   return link;
 }

@@ -259,7 +259,7 @@ bool StreamPeer::deliver(const Message& message) {
 
 void StreamPeer::schedule_heartbeat() {
   if (failure_) return;
-  heartbeat_due_ = role_ == Role::PatientAnswerer ? base::never : last_heard_ + timeout_;
+  heartbeat_due_ = role_ == Role::AnswererWithoutTimeout ? base::never : last_heard_ + timeout_;
   if (phase_ == Phase::Open) {
     heartbeat_due_ = std::min(heartbeat_due_, last_spoke_ + timeout_ / heartbeats_per_timeout);
   }
@@ -271,7 +271,7 @@ void StreamPeer::check_heartbeat() {
   // The time for which this end did not run is not the other's silence.
   last_heard_ = std::min(now, last_heard_ + (now - heartbeat_due_));
   const auto is_silent = [&] {
-    return role_ != Role::PatientAnswerer && now - last_heard_ >= timeout_;
+    return role_ != Role::AnswererWithoutTimeout && now - last_heard_ >= timeout_;
   };
   if (is_silent() && phase_ >= Phase::Greeting && !receive()) return;
   if (is_silent()) {

@@ -14,7 +14,7 @@ namespace rfaas::control {
 /// Hello with the timeout that it wants, and the other end answers with the one that holds.
 class StreamPeer final : public Peer {
  public:
-  enum class Role : std::uint8_t { Caller, Answerer, PatientAnswerer };
+  enum class Role : std::uint8_t { Caller, Answerer, AnswererWithoutTimeout };
 
   /// `name` is for messages. The other end's Hello must arrive within `timeout`.
   StreamPeer(EventLoop& loop, Role role, std::string name, std::chrono::milliseconds timeout,

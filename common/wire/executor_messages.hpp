@@ -76,8 +76,8 @@ struct Probe {
 struct Halt {
   static constexpr MessageType type{303};
   std::vector<std::uint32_t> workers{};
-  std::chrono::milliseconds patience{};
-  static auto fields(auto& self, auto&& visit) { return visit(self.workers, self.patience); }
+  std::chrono::milliseconds timeout{};
+  static auto fields(auto& self, auto&& visit) { return visit(self.workers, self.timeout); }
 };
 
 /// The start of a packet of text that a worker has printed.

@@ -139,9 +139,9 @@ struct StopExecutor {
   using Reply = Done;
   Id executor{};
   std::vector<std::uint32_t> backtraces{};  ///< The workers that first say where they are,
-  std::chrono::milliseconds patience{};     ///< and how long that may take.
+  std::chrono::milliseconds timeout{};      ///< and how long that may take.
   static auto fields(auto& self, auto&& visit) {
-    return visit(self.executor, self.backtraces, self.patience);
+    return visit(self.executor, self.backtraces, self.timeout);
   }
 };
 

@@ -207,10 +207,10 @@ struct LinkOrder {
   rdmalib::TransportKind transport{};
   rdmalib::Token token{};  ///< Admits one peer.
   std::optional<rdmalib::Card> card{};
-  std::chrono::milliseconds patience{};
+  std::chrono::milliseconds timeout{};
   WorkerAddress address{};  ///< For Dial.
   static auto fields(auto& self, auto&& visit) {
-    return visit(self.link, self.transport, self.token, self.card, self.patience, self.address);
+    return visit(self.link, self.transport, self.token, self.card, self.timeout, self.address);
   }
 };
 

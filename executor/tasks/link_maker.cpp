@@ -42,7 +42,7 @@ wire::LinkNews LinkMaker::listen(const wire::LinkOrder& order) {
   }
   const rdmalib::Endpoint endpoint = listener->endpoint();
   start(order.link, [listener = std::move(listener), token = order.token,
-                     deadline = base::after(order.patience)](const std::stop_token& stop) {
+                     deadline = base::after(order.timeout)](const std::stop_token& stop) {
     std::unique_ptr<rdmalib::Connection> connection;
     while (!connection && !stop.stop_requested() && base::Clock::now() < deadline) {
       connection = listener->accept(token, base::after(std::chrono::milliseconds(100)));
@@ -56,7 +56,7 @@ void LinkMaker::dial(const wire::LinkOrder& order) {
   start(order.link, [order, options = options_for(order)](const std::stop_token& /*stop*/) {
     const wire::WorkerAddress& peer = order.address;
     return rdmalib::connect({order.transport, peer.address, peer.port, peer.tcp}, order.token,
-                            base::after(order.patience), options);
+                            base::after(order.timeout), options);
   });
 }
 

@@ -16,7 +16,7 @@ class LinkMaker {
  public:
   LinkMaker(const wire::Load& load, Mailbox& mailbox) : load_(load), mailbox_(mailbox) {}
 
-  /// Listens until one peer has come with the order's token, or its patience is over. Returns the
+  /// Listens until one peer has come with the order's token, or its timeout is over. Returns the
   /// address or the failure.
   wire::LinkNews listen(const wire::LinkOrder& order);
 

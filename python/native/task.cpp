@@ -7,18 +7,18 @@ bool Task::wait(std::optional<double> timeout) {
   if (holder_ != Holder::Nobody) return succeeded_;
   detail::Engine& engine = *pool_->engine_;
   engine.check_process();
-  const std::chrono::duration<double> patience(timeout.value_or(1));
-  if (patience.count() > 0 && !call_->has_ended()) {
+  const std::chrono::duration<double> wanted(timeout.value_or(1));
+  if (wanted.count() > 0 && !call_->has_ended()) {
     holder_ = Holder::Waiter;
     {
       const ReleasedGil released;
-      engine.wait(*call_, base::after(std::min<decltype(patience)>(patience, signal_interval)));
+      engine.wait(*call_, base::after(std::min<decltype(wanted)>(wanted, signal_interval)));
     }
     holder_ = Holder::Nobody;
   }
   if (!observed_ && engine.poll(*call_)) {
     pool_->finish(*this);
-  } else if (observed_ || pool_->closed_ || patience.count() > 0) {
+  } else if (observed_ || pool_->closed_ || wanted.count() > 0) {
     pool_->hand_to_collector(*this);
   }
   return succeeded_;

@@ -127,7 +127,7 @@ void Graph::connect(GraphWorker& worker) {
   // The client may have many others to dial first.
   wire::LinkOrder order{
       .transport = route.kind,
-      .patience = std::max<std::chrono::milliseconds>(peer_timeout_, std::chrono::minutes(1))};
+      .timeout = std::max<std::chrono::milliseconds>(peer_timeout_, std::chrono::minutes(1))};
   if (route.cards) order.card = route.cards->node;
   base::fill_random(order.token);
   engine_.update([&](Dispatcher& dispatcher) {

@@ -69,7 +69,7 @@ void PeerLinks::open(Pair& pair) {
   }
   const bool are_neighbours =
       pair.listener->view.route.executor == pair.dialler->view.route.executor;
-  pair.order = {.link = ++last_id_, .patience = patience_};
+  pair.order = {.link = ++last_id_, .timeout = link_timeout_};
   if (!are_neighbours) choose_way(pair);
   pair.link = {last_id_, !are_neighbours && pair.order.transport == TransportKind::Shm};
   by_id_[last_id_] = &pair;
@@ -86,7 +86,7 @@ void PeerLinks::open(Pair& pair) {
   if (!are_neighbours) listen(pair);
 }
 
-/// The listener's patience must not run while either is still too busy to hear from the client.
+/// The listener's timeout must not run while either is still too busy to hear from the client.
 void PeerLinks::listen(Pair& pair) {
   pair.waits_for_client = !pair.listener->is_connected || !pair.dialler->is_connected;
   if (pair.waits_for_client) return;
@@ -127,7 +127,7 @@ void PeerLinks::on_listening(const GraphWorker& from, const wire::LinkNews& news
 bool PeerLinks::on_failed(const GraphWorker& from, const wire::LinkNews& news, base::Deadline now) {
   Pair* pair = find(from, news.link);
   if (pair == nullptr) return false;
-  if (now > pair->last_failure + 3 * patience_) pair->failures = 0;
+  if (now > pair->last_failure + 3 * link_timeout_) pair->failures = 0;
   ++pair->failures;
   pair->last_failure = now;
   pair->reason = news.failure;

@@ -17,8 +17,8 @@ class PeerLinks {
   using Post = std::function<link::ValueLink&(GraphWorker&)>;
 
   /// A transport that the lease has named never gives way to another.
-  PeerLinks(Post post, Transport wanted, std::chrono::milliseconds patience)
-      : post_(std::move(post)), wanted_(wanted), patience_(patience) {}
+  PeerLinks(Post post, Transport wanted, std::chrono::milliseconds link_timeout)
+      : post_(std::move(post)), wanted_(wanted), link_timeout_(link_timeout) {}
 
   struct PeerLink {
     wire::LinkId id = wire::client_link;  ///< Which stands for none.
@@ -61,7 +61,7 @@ class PeerLinks {
 
   Post post_;
   Transport wanted_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds link_timeout_;
   boost::unordered_flat_map<std::uint64_t, std::unique_ptr<Pair>> pairs_;
   boost::unordered_flat_map<wire::LinkId, Pair*> by_id_;
   wire::LinkId last_id_ = wire::client_link;

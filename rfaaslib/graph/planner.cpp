@@ -12,15 +12,15 @@ constexpr std::size_t task_window = 2048;
 
 }  // namespace
 
-Planner::Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds patience,
-                 bool is_traced)
+Planner::Planner(Driver& driver, const LeaseOptions& options,
+                 std::chrono::milliseconds peer_timeout, bool is_traced)
     : driver_(driver),
       memory_limit_(options.memory_mib << 20),
       is_traced_(is_traced),
-      proof_timeout_(std::clamp<base::Clock::duration>(patience / 10, std::chrono::seconds(1),
+      proof_timeout_(std::clamp<base::Clock::duration>(peer_timeout / 10, std::chrono::seconds(1),
                                                        std::chrono::seconds(5))),
       links_([this](GraphWorker& worker) -> link::ValueLink& { return post(worker); },
-             options.transport, patience) {}
+             options.transport, peer_timeout) {}
 
 GraphWorker& Planner::worker(unsigned index) {
   while (workers_.size() <= index) {

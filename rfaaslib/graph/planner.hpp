@@ -56,7 +56,7 @@ class Planner final : private link::ValueLink::Owner {
     ~Driver() = default;
   };
 
-  Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds patience,
+  Planner(Driver& driver, const LeaseOptions& options, std::chrono::milliseconds peer_timeout,
           bool is_traced);
 
   // --- Tasks. `advance` must follow any of these.

@@ -10,7 +10,7 @@ Session::Session(ControlThread& thread, std::string server, std::chrono::millise
                  const Opener& open, control::PeerHandlers handlers)
     : thread_(thread),
       server_(std::move(server)),
-      patience_(3 * timeout + 10s),
+      reply_timeout_(3 * timeout + 10s),
       peer_(std::make_shared<std::unique_ptr<control::Peer>>()) {
   if (!handlers.on_message)
     handlers.on_message = [](const control::Message& message) { message.refuse(); };

@@ -87,8 +87,8 @@ class Session {
   template <class Request>
   PendingReply<typename Request::Reply> ask(Request request, std::chrono::milliseconds work = {}) {
     using Reply = typename Request::Reply;
-    const PendingReply<Reply> answer(server_,
-                                     base::after(std::chrono::duration<double>(work) + patience_));
+    const PendingReply<Reply> answer(
+        server_, base::after(std::chrono::duration<double>(work) + reply_timeout_));
     thread_.post([peer = peer_, request = std::move(request), answer] {
       if (!*peer) {
         answer.set(Error(ErrorCode::Unreachable, "the connection is closed"));
@@ -110,7 +110,7 @@ class Session {
  private:
   ControlThread& thread_;
   std::string server_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds reply_timeout_;
   std::atomic<bool> closed_{false};
   std::shared_ptr<std::unique_ptr<control::Peer>> peer_;  // Used on the control thread alone.
 };

@@ -199,9 +199,9 @@ void ManagedExecutor::stop(const wire::StopExecutor& order, std::uint64_t reques
   halting_ = true;
   stop_reason_ = ExitReason::Stopped;
   stop_cause_ = "it was stopped";
-  const auto patience = std::clamp(order.patience, {}, max_halt_timeout);
-  process_->send(wire::Halt::type, wire::encode(wire::Halt{order.backtraces, patience * 2 / 3}));
-  deadline_.at(base::after(patience), [this] { process_->stop(); });
+  const auto timeout = std::clamp(order.timeout, {}, max_halt_timeout);
+  process_->send(wire::Halt::type, wire::encode(wire::Halt{order.backtraces, timeout * 2 / 3}));
+  deadline_.at(base::after(timeout), [this] { process_->stop(); });
 }
 
 void ManagedExecutor::withdraw(const wire::WithdrawCalls& request) {

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 /// Starting a process takes a core for milliseconds, and on a full node that core is a new lease's.
 /// So one spare that is missing waits until that lease is well under way, or over.
 constexpr auto refill_delay = 2ms;
-constexpr auto patient_refill_delay = 25ms;
+constexpr auto long_refill_delay = 25ms;
 
 /// Each failure doubles the wait. After the last, only a new lease brings another attempt.
 constexpr auto first_retry = 100ms;
@@ -49,7 +49,7 @@ Spares::Spares(control::EventLoop& loop, const Sandbox& sandbox, unsigned count,
       cache_(std::move(cache)),
       timer_(loop) {
   refill();
-  if (failures_ == 0) refill_at(base::after(patient_refill_delay));
+  if (failures_ == 0) refill_at(base::after(long_refill_delay));
 }
 
 Spares::~Spares() {
@@ -70,8 +70,8 @@ std::unique_ptr<Process> Spares::take() {
     }
   }
   const auto now = base::Clock::now();
-  if (now - std::exchange(last_taken_, now) > patient_refill_delay && process) {
-    refill_at(now + patient_refill_delay);
+  if (now - std::exchange(last_taken_, now) > long_refill_delay && process) {
+    refill_at(now + long_refill_delay);
   } else {
     refill_soon();
   }

@@ -71,7 +71,7 @@ LeaseScheduler::Ticket LeaseScheduler::submit(const wire::Place& place, std::str
   request.library = {std::move(tenant), place.library};
   request.demand = demand;
   request.quota = quota;
-  request.patient = place.wait > 0ms;
+  request.may_wait = place.wait > 0ms;
   request.deadline =
       std::max(limits_.ready, now + std::clamp(place.wait, limits_.minimum_wait, longest_wait));
   request.avoid.insert(place.avoid.begin(), place.avoid.end());
@@ -167,7 +167,7 @@ void LeaseScheduler::serve_line() {
     Request& request = *(next++)->second;
     if (allowance(request) < request.demand.min_cores) continue;
     if (request.judged_at == ledger_.generation() && !request.feasible) continue;
-    if (!try_to_reserve(request) && feasible(request) && request.patient) return;
+    if (!try_to_reserve(request) && feasible(request) && request.may_wait) return;
   }
 }
 

@@ -61,7 +61,7 @@ class LeaseScheduler {
     wire::CachedLibrary library;
     Demand demand;
     std::uint32_t quota = 0;
-    bool patient = false;  ///< It asked to wait, and so nobody behind it is served first.
+    bool may_wait = false;  ///< It asked to wait, and so nobody behind it is served first.
     bool moving = false;
     Time deadline;
     Time wake;

@@ -13,7 +13,7 @@ TEST(WorkerLinks, AdmitOnePeerWithTheTokenAndNobodyElse) {
     executor::LinkMaker maker(load, mailbox);
     const rdmalib::Token token{std::byte{7}};
     const wire::WorkerAddress at =
-        maker.listen({.link = 5, .transport = kind, .token = token, .patience = patience}).address;
+        maker.listen({.link = 5, .transport = kind, .token = token, .timeout = patience}).address;
     const auto dial = [&](const rdmalib::Token& presented) {
       return rdmalib::connect({kind, at.address, at.port, at.tcp}, presented,
                               base::after(patience));
