@@ -277,7 +277,7 @@ void Dispatcher::adopt(RemoteWorker& worker, Call* call, base::Bytes reply, cons
 
 // --- Kept results.
 
-RemoteWorker* Dispatcher::keeper_of(const Call& call) {
+RemoteWorker* Dispatcher::worker_with_result_of(const Call& call) {
   RemoteWorker& worker = *workers_[call.state.worker];
   const bool keeps =
       worker.usable && worker.lane.is_acquired() && worker.lane.has_kept_result_of(call);
@@ -285,12 +285,12 @@ RemoteWorker* Dispatcher::keeper_of(const Call& call) {
 }
 
 std::shared_ptr<rdmalib::Domain> Dispatcher::domain_of_kept(const Call& call) {
-  const RemoteWorker* worker = keeper_of(call);
+  const RemoteWorker* worker = worker_with_result_of(call);
   return worker != nullptr ? worker->lane.connection()->domain().shared_from_this() : nullptr;
 }
 
 bool Dispatcher::fetch_kept(const Call& call, Call& fetch) {
-  RemoteWorker* worker = keeper_of(call);
+  RemoteWorker* worker = worker_with_result_of(call);
   if (worker == nullptr) return false;
   if (trace_) {
     trace_->submitted(fetch);
@@ -312,7 +312,7 @@ std::vector<const Call*> Dispatcher::kept_results() const {
 }
 
 void Dispatcher::drop_kept(const Call& call) {
-  RemoteWorker* worker = keeper_of(call);
+  RemoteWorker* worker = worker_with_result_of(call);
   if (worker == nullptr) return;
   use_connection(*worker, [&] { worker->lane.send_drop(*call.callee); });
   mark_busy(*worker);

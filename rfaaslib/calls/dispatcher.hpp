@@ -256,7 +256,7 @@ class Dispatcher final : private Scheduler::Driver {
   void after_replies(RemoteWorker& worker);
   void poll_as_caller(RemoteWorker& worker);
   void watch_descriptor(RemoteWorker& worker);
-  RemoteWorker* keeper_of(const Call& call);
+  RemoteWorker* worker_with_result_of(const Call& call);
   void set_state(RemoteWorker& worker, WorkerState state);
   bool on_started(RemoteWorker& worker);
   void on_resized(unsigned before, unsigned now);

@@ -85,7 +85,7 @@ void Planner::add_for_restoring(Task& task) {
   if (task.is_for_restoring) return;
   task.is_for_restoring = true;
   for_restoring_.push_back(&task);
-  ++task.keepers;
+  ++task.record_holders;
   if (task.has_ended()) return;
   if (!task.restores && task.now() == Task::Phase::Queued) must_reset_ = true;
   task.restores = true;
@@ -95,7 +95,7 @@ void Planner::add_for_restoring(Task& task) {
 void Planner::end_restoring() {
   for (Task* task : std::exchange(for_restoring_, {})) {
     task->is_for_restoring = task->is_from_callback = false;
-    if (--task->keepers == 0) release(*task);
+    if (--task->record_holders == 0) release(*task);
   }
 }
 
@@ -120,7 +120,7 @@ void Planner::admit(Task& task) {
     const Task::Phase phase = edge.input->now();
     if (phase >= Task::Phase::Done) continue;
     edge.next = std::exchange(edge.input->waiting, &edge);
-    ++task.keepers;
+    ++task.record_holders;
     ++task.unfinished_inputs;
     task.unsent_inputs += phase == Task::Phase::Queued ? 1 : 0;
   }

@@ -88,7 +88,7 @@ void Planner::drop_recipe(Task& task) {
   if (!task.has_recipe) return;
   task.has_recipe = false;
   for (const Edge& edge : task.edges()) {
-    if (--edge.input->keepers == 0) release(*edge.input);
+    if (--edge.input->record_holders == 0) release(*edge.input);
   }
 }
 
@@ -109,7 +109,7 @@ void Planner::release_unneeded() {
     if (!task.has_refs || failed || task.outcome->size <= wire::tiny_value) free_copies(task);
     if (task.has_refs) continue;
 
-    if (task.keepers == 0) {
+    if (task.record_holders == 0) {
       leave_history(task);
       if (is_put(task)) put_bytes_ -= task.outcome->size;
       drop_recipe(task);

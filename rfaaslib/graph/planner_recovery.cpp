@@ -210,7 +210,7 @@ std::vector<Task*> Planner::gather_unfinished() {
   std::vector<Task*> unfinished;
   const auto unlink_waiting = [this](Task& task) {
     for (Edge* edge = std::exchange(task.waiting, nullptr); edge != nullptr; edge = edge->next) {
-      if (--edge->consumer->keepers == 0) release(*edge->consumer);
+      if (--edge->consumer->record_holders == 0) release(*edge->consumer);
     }
   };
   const auto gather = [&](TaskList& list) {
@@ -357,7 +357,7 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
     unfinished.push_back(&task);
     for (const Edge& edge : task.edges()) {
       Task& input = *edge.input;
-      --input.keepers;
+      --input.record_holders;
       ++input.consumers;
       if (!input.is_history) continue;
       leave_history(input);

@@ -60,7 +60,7 @@ void Planner::end(Task& task, Task::Phase phase) {
   task.has_recipe = phase == Task::Phase::Done && task.retries > 0 && !task.outcome->is_stored &&
                     (!task.callee->has_state || task.needs_state);
   for (const Edge& edge : task.edges()) {
-    edge.input->keepers += task.has_recipe ? 1 : 0;
+    edge.input->record_holders += task.has_recipe ? 1 : 0;
     if (--edge.input->consumers == 0) release(*edge.input);
   }
   for (const Edge* edge = std::exchange(task.waiting, nullptr); edge != nullptr;
@@ -68,7 +68,7 @@ void Planner::end(Task& task, Task::Phase phase) {
     Task& consumer = *edge->consumer;
     const bool all_sent = was_queued && --consumer.unsent_inputs == 0;
     if (--consumer.unfinished_inputs == 0 || all_sent) promote(consumer);
-    if (--consumer.keepers == 0 && consumer.has_ended()) release(consumer);
+    if (--consumer.record_holders == 0 && consumer.has_ended()) release(consumer);
   }
   if (task.consumers == 0) release(task);
 }

@@ -80,8 +80,8 @@ struct Task
 
   std::atomic<std::uint32_t> refs{0};  ///< The user's.
   std::uint32_t consumers = 0;         ///< Tasks and transfers that still need its value.
-  std::uint32_t keepers = 0;  ///< What needs only its record: recipes, and its own waiting edges.
-  std::uint32_t readers = 0;  ///< Threads in `get`.
+  std::uint32_t record_holders = 0;    ///< Recipes and its own waiting edges: they need no value.
+  std::uint32_t readers = 0;           ///< Threads in `get`.
   std::uint32_t unsent_inputs = 0;
   std::uint32_t unfinished_inputs = 0;
   std::uint32_t input_count = 0;
@@ -102,7 +102,7 @@ struct Task
   bool is_fenced : 1 = false;  ///< It counts in one of its named worker's fences.
   bool is_overdue : 1 = false;
   bool has_recipe : 1 = false;  ///< It is done, and keeps its inputs so that it could run again.
-  bool is_history : 1 = false;  ///< Nothing needs its value, and only keepers hold it.
+  bool is_history : 1 = false;  ///< Only its record is still needed, not its value.
   bool is_being_released : 1 = false;
   bool is_watched : 1 = false;  ///< See Graph::watch.
 
