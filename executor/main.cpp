@@ -17,10 +17,11 @@ namespace {
 void prepare_process() {
   // A scheduler or a terminal signals the whole job. The manager then drains, and ends us itself.
   // Unlike an ignored signal, a handled one is back to normal in a program that a function runs.
-  struct sigaction shrug{};
-  shrug.sa_handler = [](int) {};
-  shrug.sa_flags = SA_RESTART;
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGPIPE}) ::sigaction(signal, &shrug, nullptr);
+  struct sigaction do_nothing{};
+  do_nothing.sa_handler = [](int) {};
+  do_nothing.sa_flags = SA_RESTART;
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGPIPE})
+    ::sigaction(signal, &do_nothing, nullptr);
 
   static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
 

@@ -54,14 +54,14 @@ Client Client::local(const ClientOptions& options) {
 }
 
 Client Client::from_database(const std::filesystem::path& file, const ClientOptions& options) {
-  return Client(make_client(options, true, [&](auto& thread, const auto& sound) {
-    return detail::database_source(thread, file, sound);
+  return Client(make_client(options, true, [&](auto& thread, const auto& checked_options) {
+    return detail::database_source(thread, file, checked_options);
   }));
 }
 
 Client Client::connect(std::string_view address, const ClientOptions& options) {
-  return Client(make_client(options, true, [&](auto& thread, const auto& sound) {
-    return detail::cluster_source(thread, address, sound);
+  return Client(make_client(options, true, [&](auto& thread, const auto& checked_options) {
+    return detail::cluster_source(thread, address, checked_options);
   }));
 }
 

@@ -68,9 +68,9 @@ std::pair<double, double> side_by_side(unsigned repetitions, First first, Second
 Cell size_cell(std::size_t size) { return Cell(size).shown_as(base::format_size(size)); }
 
 /// Keeps `count` blocks of mixed sizes live in a pool and in the heap, with a hole beside each.
-class Clutter {
+class Fragmentation {
  public:
-  Clutter(const MemoryPool& pool, std::size_t count) {
+  Fragmentation(const MemoryPool& pool, std::size_t count) {
     for (std::size_t i = 0; i < 2 * count; ++i) {
       const std::size_t size = 1 + i * 37 % 1000;
       in_pool_.emplace_back(pool, size);
@@ -105,7 +105,7 @@ void require(const Pointer& result, const char* what) {
   if (!result) throw std::runtime_error(std::string("cannot ") + what);
 }
 
-struct Way {
+struct PlacementCase {
   const char* name;
   Placement placement = Placement::Leave;
   bool cleared = false;
@@ -116,7 +116,7 @@ struct PlacementTimes {
   std::vector<double> written;
 };
 
-void time_placement(const Way& way, std::size_t size, PlacementTimes& times) {
+void time_placement(const PlacementCase& way, std::size_t size, PlacementTimes& times) {
   const auto start = Clock::now();
   const MemoryPool pool({.initial_size = size, .placement = way.placement});
   void* all = pool.allocate(size);
@@ -134,7 +134,7 @@ Table measure_allocation(unsigned repetitions) {
   Table table({"size", "live_blocks", "pool_ns", "malloc_ns", "pool_over_malloc"});
   for (const std::size_t live : {0U, 1000U, 100'000U}) {
     const MemoryPool pool;
-    const Clutter clutter(pool, live);
+    const Fragmentation fragmentation(pool, live);
     for (const std::size_t size : {std::size_t{64}, 4 * kib, 64 * kib}) {
       const auto from_pool = [&pool, size] {
         void* block = pool.allocate(size);
@@ -173,13 +173,13 @@ Table measure_registration(unsigned repetitions, const std::string& address) {
 }
 
 Table measure_placement(unsigned repetitions, std::size_t largest) {
-  const std::array<Way, 4> ways{{{.name = "leave"},
-                                 {.name = "memset", .cleared = true},
-                                 {.name = "touch", .placement = Placement::Touch},
-                                 {.name = "bind", .placement = Placement::Bind}}};
+  const std::array<PlacementCase, 4> ways{{{.name = "leave"},
+                                           {.name = "memset", .cleared = true},
+                                           {.name = "touch", .placement = Placement::Touch},
+                                           {.name = "bind", .placement = Placement::Bind}}};
   std::vector<Table::Column> columns{"size"};
   for (const char* ending : {"_ms", "_written_ms"}) {
-    for (const Way& way : ways) columns.emplace_back(std::string(way.name) + ending);
+    for (const PlacementCase& way : ways) columns.emplace_back(std::string(way.name) + ending);
   }
   Table table(columns);
   const MemoryPool loads_the_topology({.placement = Placement::Bind});

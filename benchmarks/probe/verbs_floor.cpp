@@ -127,12 +127,13 @@ class VerbsEnd {
  private:
   /// Returns the inline size that was granted.
   std::uint32_t create_queue_pair() {
-    ibv_qp_init_attr wish{};
-    wish.qp_type = IBV_QPT_RC;
+    ibv_qp_init_attr attributes{};
+    attributes.qp_type = IBV_QPT_RC;
     for (const std::uint32_t inline_size : {256U, 64U, 0U}) {
-      wish.send_cq = wish.recv_cq = nullptr;
-      wish.cap = {queue_depth, queue_depth, 1, 1, inline_size};
-      if (rdma_create_qp(id_.get(), nullptr, &wish) == 0) return wish.cap.max_inline_data;
+      attributes.send_cq = attributes.recv_cq = nullptr;
+      attributes.cap = {queue_depth, queue_depth, 1, 1, inline_size};
+      if (rdma_create_qp(id_.get(), nullptr, &attributes) == 0)
+        return attributes.cap.max_inline_data;
     }
     base::throw_errno("create a queue pair");
   }

@@ -124,7 +124,7 @@ void StreamPeer::send_hello() {
 
 void StreamPeer::flush() {
   if (failure_ || (role_ != Role::Caller && phase_ != Phase::Open)) return;
-  last_spoke_ = Clock::now();
+  last_sent_ = Clock::now();
   try {
     while (backlog() > 0) {
       const std::size_t written = stream_->write(std::span(outgoing_).subspan(sent_));
@@ -261,7 +261,7 @@ void StreamPeer::schedule_heartbeat() {
   if (failure_) return;
   heartbeat_due_ = role_ == Role::AnswererWithoutTimeout ? base::never : last_heard_ + timeout_;
   if (phase_ == Phase::Open) {
-    heartbeat_due_ = std::min(heartbeat_due_, last_spoke_ + timeout_ / heartbeats_per_timeout);
+    heartbeat_due_ = std::min(heartbeat_due_, last_sent_ + timeout_ / heartbeats_per_timeout);
   }
   timer_.at(heartbeat_due_, [this] { check_heartbeat(); });
 }
@@ -279,9 +279,9 @@ void StreamPeer::check_heartbeat() {
            fmt::format("it was silent for {}", base::format_duration(timeout_))});
     return;
   }
-  if (phase_ == Phase::Open && now - last_spoke_ >= timeout_ / heartbeats_per_timeout) {
+  if (phase_ == Phase::Open && now - last_sent_ >= timeout_ / heartbeats_per_timeout) {
     if (backlog() == 0) send({heartbeat_type}, {});
-    last_spoke_ = now;
+    last_sent_ = now;
   }
   schedule_heartbeat();
 }

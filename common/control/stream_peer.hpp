@@ -81,7 +81,7 @@ class StreamPeer final : public Peer {
 
   Timer timer_;
   base::Deadline last_heard_ = base::Clock::now();
-  base::Deadline last_spoke_ = last_heard_;
+  base::Deadline last_sent_ = last_heard_;
   base::Deadline heartbeat_due_;
 
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();

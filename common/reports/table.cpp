@@ -31,7 +31,7 @@ std::string heading_of(const Table::Column& column) {
 }  // namespace
 
 Cell::Cell(bool truth)
-    : kind_(Kind::Truth), value_(truth ? "true" : "false"), shown_(truth ? "yes" : "no") {}
+    : kind_(Kind::Boolean), value_(truth ? "true" : "false"), shown_(truth ? "yes" : "no") {}
 
 Cell::Cell(double number, int decimals) {
   if (!std::isfinite(number)) return;

@@ -29,7 +29,7 @@ class Cell {
   [[nodiscard]] std::string json() const;
 
  private:
-  enum class Kind : std::uint8_t { Nothing, Text, Truth, Number };
+  enum class Kind : std::uint8_t { Nothing, Text, Boolean, Number };
 
   Kind kind_ = Kind::Nothing;
   std::string value_;

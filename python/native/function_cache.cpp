@@ -20,7 +20,8 @@ FunctionCache::Entry FunctionCache::find(nb::handle function) {
   }
 
   const nb::object description = nb::object(describe_)(function);
-  Known known{nb::borrow(function), {&callee_named(nb::cast<std::string>(description[0])), {}}, {}};
+  CachedFunction known{
+      nb::borrow(function), {&callee_named(nb::cast<std::string>(description[0])), {}}, {}};
   if (description[1].is_none()) return known.entry;
   known.entry.pickle = nb::cast<nb::bytes>(description[1]);
   known.entry.id = ++last_id_;

@@ -36,7 +36,7 @@ class FunctionCache {
 
     [[nodiscard]] bool holds() const;
   };
-  struct Known {
+  struct CachedFunction {
     nb::object function;
     Entry entry;
     std::vector<Guard> guards;
@@ -46,7 +46,7 @@ class FunctionCache {
 
   nb::object describe_;
   const detail::Callee& runner_;
-  std::unordered_map<PyObject*, Known> known_;
+  std::unordered_map<PyObject*, CachedFunction> known_;
   std::uint64_t last_id_ = 0;
 
   // One for each name, so that the scheduler learns which of them are brief.

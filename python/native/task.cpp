@@ -34,14 +34,15 @@ void Task::observe() {
 bool Task::is_sent() const {
   if (withdrawn_) return false;
   if (call_ == nullptr || holder_ == Holder::Finisher) return true;
-  return call_->now() > detail::Phase::Preparing;
+  return call_->current_phase() > detail::Phase::Preparing;
 }
 
 bool Task::withdraw() {
   if (withdrawn_ || holder_ == Holder::Finisher) return false;
   pool_->engine_->check_process();
   withdrawn_ = pool_->engine_->update([this](detail::Dispatcher& dispatcher) {
-    if (call_->now() > detail::Phase::Preparing || call_->state.may_have_run) return false;
+    if (call_->current_phase() > detail::Phase::Preparing || call_->state.may_have_run)
+      return false;
     dispatcher.scheduler().abort(*call_, ErrorCode::Cancelled);
     return true;
   });

@@ -18,19 +18,19 @@ static_assert(Caller::max_ids == 64);
 class Backlog {
  public:
   void push_back(Call& call) {
-    queues_[call.terms.caller].push_back(call);
-    waiting_ |= only(call.terms.caller);
+    queues_[call.settings.caller].push_back(call);
+    waiting_ |= only(call.settings.caller);
   }
 
   void put_back(Call& call) {
-    insert_in_order(queues_[call.terms.caller], call);
-    waiting_ |= only(call.terms.caller);
+    insert_in_order(queues_[call.settings.caller], call);
+    waiting_ |= only(call.settings.caller);
   }
 
   void remove(Call& call) {
-    CallList& queue = queues_[call.terms.caller];
+    CallList& queue = queues_[call.settings.caller];
     queue.erase(CallList::s_iterator_to(call));
-    if (queue.empty()) waiting_ &= ~only(call.terms.caller);
+    if (queue.empty()) waiting_ &= ~only(call.settings.caller);
   }
 
   /// Those who have calls here.

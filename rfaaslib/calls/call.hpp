@@ -85,7 +85,7 @@ using UncheckedLink = boost::intrusive::link_mode<boost::intrusive::normal_link>
 /// a time, and only the holder of its engine's lock touches it. The payload of a call that is
 /// Preparing or Unpacking belongs to the thread that does so.
 struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
-  CallSettings terms;
+  CallSettings settings;
 
   /// What starts afresh with each use of the record.
   struct State {
@@ -118,10 +118,10 @@ struct Call : boost::intrusive::list_base_hook<UncheckedLink> {
   Call* next_spare = nullptr;
   std::function<void(Future)> callback;
 
-  [[nodiscard]] Phase now() const { return phase.load(std::memory_order_acquire); }
+  [[nodiscard]] Phase current_phase() const { return phase.load(std::memory_order_acquire); }
   void enter(Phase next) { phase.store(next, std::memory_order_release); }
-  [[nodiscard]] bool has_ended() const { return now() == Phase::Ended; }
-  [[nodiscard]] bool names_worker() const { return terms.worker != CallSettings::any_worker; }
+  [[nodiscard]] bool has_ended() const { return current_phase() == Phase::Ended; }
+  [[nodiscard]] bool names_worker() const { return settings.worker != CallSettings::any_worker; }
   void fail(Error reason) { error = std::make_unique<Error>(std::move(reason)); }
 };
 

@@ -15,7 +15,7 @@ struct Caller {
   enum class Role : std::uint8_t { None, Poller, Competitor };  ///< See Completions for the last.
   Role role = Role::None;  ///< In the engine that it is waiting in.
   bool may_copy = true;    ///< False on a thread that must never be held up.
-  unsigned favourite_worker = 0;
+  unsigned preferred_worker = 0;
 
   /// The engine for which this thread is running the callback of Lease::on_worker_start, if any.
   const Engine* restoring = nullptr;

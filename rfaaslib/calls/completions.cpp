@@ -24,7 +24,7 @@ void Wakeups::wake() const {
 [[gnu::noinline]] void Completions::complete_and_tell(Call& call) {
   constexpr unsigned most_woken = 8;
   watchers_ -= call.state.watched ? 1 : 0;
-  EndedCalls* queue = call.terms.completions;
+  EndedCalls* queue = call.settings.completions;
   const bool has_sleeper = call.state.sleeper == Sleeper::Asleep;
   call.enter(Phase::Ended);
   if (queue != nullptr) {
@@ -96,7 +96,7 @@ void Completions::watch(EndedCalls& queue) {
 }
 
 void Completions::forward(Call& call, EndedCalls& queue) {
-  call.terms.completions = &queue;
+  call.settings.completions = &queue;
   watch(call);
   if (!call.has_ended()) return;
   queue.calls.push_back(call);
@@ -110,7 +110,7 @@ CallList Completions::collect(EndedCalls& queue) {
 }
 
 bool Completions::is_watched(const Call& call) {
-  const EndedCalls* queue = call.terms.completions;
+  const EndedCalls* queue = call.settings.completions;
   return call.state.watched || (queue != nullptr && queue->reader == Reader::Watching);
 }
 

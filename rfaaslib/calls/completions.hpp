@@ -47,7 +47,7 @@ class Completions {
  public:
   /// From here on the call may be another thread's.
   void complete(Call& call) {
-    if (call.state.watched || call.terms.completions != nullptr) [[unlikely]] {
+    if (call.state.watched || call.settings.completions != nullptr) [[unlikely]] {
       complete_and_tell(call);
     } else {
       call.enter(Phase::Ended);

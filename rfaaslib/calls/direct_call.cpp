@@ -33,14 +33,14 @@ inline std::size_t DirectCall::result_of(Call& call) const {
                                                    const base::Backoff& backoff, base::Bytes reply,
                                                    const char* failure) {
   Engine& engine = *self.engine_;
-  CallSettings terms{.blocking = true, .operation = self.operation()};
+  CallSettings settings{.blocking = true, .operation = self.operation()};
   if (const auto& timeout = self.options_.timeout) {
-    terms.deadline = base::after(*timeout - backoff.spent());
+    settings.deadline = base::after(*timeout - backoff.spent());
   }
   Call* call = nullptr;
   try {
-    call =
-        &Engine::make_record(self.engine_, self.callee_, self.in_, self.out_, self.options_, terms);
+    call = &Engine::make_record(self.engine_, self.callee_, self.in_, self.out_, self.options_,
+                                settings);
   } catch (const std::bad_alloc& error) {
     engine.update(
         [&](Dispatcher& dispatcher) { dispatcher.adopt(worker, nullptr, {}, error.what()); });

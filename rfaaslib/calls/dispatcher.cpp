@@ -47,7 +47,7 @@ inline void Dispatcher::note_sent(RemoteWorker& worker, const Call& call) {
   mark_busy(worker);
   const rdmalib::Connection& connection = *worker.lane.connection();
   if (connection.traits().needs_polling && !worker.stalls && worker.usable &&
-      !call.terms.blocking && (call.payload.large() != nullptr || connection.has_unsent())) {
+      !call.settings.blocking && (call.payload.large() != nullptr || connection.has_unsent())) {
     worker.stalls = true;
     ++stalls_;
   }
@@ -67,7 +67,7 @@ Dispatcher::Offer Dispatcher::offer(unsigned index, Call& call) {
     if (worker.lane.send(call) && !worker.unflushed.is_linked()) unflushed_.push_back(worker);
   });
   note_sent(worker, call);
-  if (call.callee->has_state | call.terms.needs_state) [[unlikely]] {
+  if (call.callee->has_state | call.settings.needs_state) [[unlikely]] {
     worker.note_state();
   }
   return Offer::Sent;
@@ -176,7 +176,7 @@ void Dispatcher::poll(const Call* awaited) {
   constexpr int most_others = 8;
   flush();
   const RemoteWorker* own = nullptr;
-  if (awaited != nullptr && awaited->now() == Phase::InFlight) {
+  if (awaited != nullptr && awaited->current_phase() == Phase::InFlight) {
     RemoteWorker& worker = *workers_[awaited->state.worker];
     if (worker.busy.is_linked()) poll_as_caller(worker);
     if (awaited->has_ended()) return;
@@ -242,12 +242,13 @@ void Dispatcher::arm(bool all) {
 }
 
 int Dispatcher::arm_for(const Call& call) {
-  if (call.now() != Phase::InFlight || scheduler_.has_waiting()) return -1;
+  if (call.current_phase() != Phase::InFlight || scheduler_.has_waiting()) return -1;
   RemoteWorker& worker = *workers_[call.state.worker];
   if (worker.usable) use_connection(worker, [&] { worker.lane.connection()->arm(); });
   const std::uint8_t moves = call.state.moves;
   if (worker.usable && reap(worker)) after_replies(worker);
-  const bool waits = worker.usable && call.now() == Phase::InFlight && call.state.moves == moves;
+  const bool waits =
+      worker.usable && call.current_phase() == Phase::InFlight && call.state.moves == moves;
   return waits ? worker.lane.connection()->wake_descriptor() : -1;
 }
 
@@ -332,7 +333,7 @@ void Dispatcher::drop_kept(const Call& call) {
 
 void Dispatcher::end_copy(Call& call) {
   copies_.end();
-  if (call.now() == Phase::Preparing) {
+  if (call.current_phase() == Phase::Preparing) {
     scheduler_.prepared(call);
   } else {
     completions_.complete(call);

@@ -17,7 +17,7 @@ constexpr std::size_t small_copy = std::size_t{256} << 10;
 
 Engine::Engine(rdmalib::MemoryPool pool, Log log, base::Clock::duration proof_timeout)
     : epoll_(base::own(::epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")),
-      nudge_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      progress_bell_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       sleeper_bell_(base::own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
       dispatcher_(epoll_.get(), proof_timeout),
       pool_(std::move(pool)),
@@ -25,7 +25,7 @@ Engine::Engine(rdmalib::MemoryPool pool, Log log, base::Clock::duration proof_ti
       restorer_(std::move(log)),
       copiers_([this] { copy_large(); }) {
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u32 = CallSettings::any_worker}};
-  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, nudge_.get(), &event) != 0) {
+  if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, progress_bell_.get(), &event) != 0) {
     base::throw_errno("watch an eventfd");
   }
 }
@@ -39,19 +39,19 @@ void Engine::start() {
 // --- Making calls.
 
 Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, const Input& in,
-                          const Output& out, const CallOptions& options, CallSettings terms) {
+                          const Output& out, const CallOptions& options, CallSettings settings) {
   Call& call = take_record();
   if (call.engine != self) call.engine = self;
   call.callee = &callee;
   std::construct_at(&call.state);  // To assign would go by the stack, and stall.
-  call.terms = terms;
-  call.terms.worker = options.worker.value_or(CallSettings::any_worker);
-  call.terms.retries = options.retries;
-  call.terms.needs_state = options.needs_state;
-  call.terms.caller = this_caller.id;
+  call.settings = settings;
+  call.settings.worker = options.worker.value_or(CallSettings::any_worker);
+  call.settings.retries = options.retries;
+  call.settings.needs_state = options.needs_state;
+  call.settings.caller = this_caller.id;
   if (this_caller.restoring == self.get()) [[unlikely]] {
-    call.terms.restores = true;
-    call.terms.worker = options.worker.value_or(this_caller.restoring_worker);
+    call.settings.restores = true;
+    call.settings.worker = options.worker.value_or(this_caller.restoring_worker);
   }
   call.phase.store(Phase::Queued, std::memory_order_relaxed);
   try {
@@ -61,14 +61,14 @@ Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, c
     throw;
   }
   call.input_size = call.payload.input.size();
-  if (terms.blocking) call.payload.input.keep();
+  if (settings.blocking) call.payload.input.keep();
   if (call.payload.needs_examining(options.retries > 0)) self->examine(call);
   return call;
 }
 
 [[gnu::noinline]] void Engine::examine(Call& call) {
   try {
-    if (!call.payload.examine(call.terms.retries > 0)) return;
+    if (!call.payload.examine(call.settings.retries > 0)) return;
     if (const auto pool = this->pool())
       call.payload.stage_input(*pool);  // With none, the call is about to be refused.
   } catch (const std::bad_alloc& error) {
@@ -94,11 +94,11 @@ namespace {
 
 [[gnu::flatten]] Call& Engine::submit(const std::shared_ptr<Engine>& self, Callee& callee,
                                       const Input& in, const Output& out,
-                                      const CallOptions& options, CallSettings terms) {
+                                      const CallOptions& options, CallSettings settings) {
   self->check_process();
-  if (options.timeout) terms.deadline = base::soon_after(*options.timeout);
+  if (options.timeout) settings.deadline = base::soon_after(*options.timeout);
   this_caller.last_drop = {};
-  Call& call = make_record(self, callee, in, out, options, terms);
+  Call& call = make_record(self, callee, in, out, options, settings);
   if (options.timeout && options.timeout->count() <= 0) [[unlikely]] {
     call.fail(abort_error(call, ErrorCode::Timeout, false));
   }
@@ -119,7 +119,7 @@ namespace {
 [[gnu::noinline]] RemoteWorker* Engine::borrow_any_worker() {
   constexpr unsigned most_tried = 16;
   const std::span<RemoteWorker* const> all = workers();
-  unsigned& index = this_caller.favourite_worker;
+  unsigned& index = this_caller.preferred_worker;
   for (unsigned tried = 0; tried < std::min<std::size_t>(most_tried, all.size()); ++tried) {
     index = index + 1 < all.size() ? index + 1 : 0;
     if (all[index]->lane.is_free() && all[index]->lane.borrow()) return all[index];
@@ -155,7 +155,7 @@ namespace {
 
 /// Stages a call that is Preparing, or copies out the result of one that is Unpacking.
 void Engine::copy(Call& call) {
-  if (call.now() == Phase::Unpacking) {
+  if (call.current_phase() == Phase::Unpacking) {
     call.payload.finish(call.state.result_size);
     return;
   }

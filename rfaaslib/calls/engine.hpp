@@ -46,17 +46,17 @@ class Engine {
 
   /// Throws Error for a wrong argument. Any other failure is the call's.
   static Call& submit(const std::shared_ptr<Engine>& self, Callee& callee, const Input& in,
-                      const Output& out, const CallOptions& options, CallSettings terms);
+                      const Output& out, const CallOptions& options, CallSettings settings);
 
   /// The first half of that, for a direct call that needs a record after all.
   static Call& make_record(const std::shared_ptr<Engine>& self, Callee& callee, const Input& in,
-                           const Output& out, const CallOptions& options, CallSettings terms);
+                           const Output& out, const CallOptions& options, CallSettings settings);
 
   /// An idle worker whose lane is now this thread's, or null.
   RemoteWorker* borrow_worker(std::optional<unsigned> named) {
     if (inherited() || has_waiting_.load(std::memory_order_relaxed)) return nullptr;
     const std::span<RemoteWorker* const> all = workers();
-    const unsigned index = named.value_or(this_caller.favourite_worker);
+    const unsigned index = named.value_or(this_caller.preferred_worker);
     if (index < all.size()) [[likely]] {
       if (RemoteWorker& worker = *all[index]; worker.lane.borrow()) return &worker;
     }
@@ -147,8 +147,8 @@ class Engine {
            must_ring_sleeper();
   }
   [[nodiscard]] bool must_ring_sleeper() RFAAS_REQUIRES(lock_) {
-    return sleeper_ != nullptr &&
-           (sleeper_->now() != Phase::InFlight || sleeper_->state.moves != sleeper_moves_);
+    return sleeper_ != nullptr && (sleeper_->current_phase() != Phase::InFlight ||
+                                   sleeper_->state.moves != sleeper_moves_);
   }
   [[nodiscard]] bool needs_handover() RFAAS_REQUIRES(lock_) {
     return pollers_.load(std::memory_order_relaxed) == 0 &&
@@ -194,7 +194,8 @@ class Engine {
       tables_;  // Outgrown ones are kept for threads still reading.
 
   base::Descriptor epoll_;
-  base::Descriptor nudge_ RFAAS_GUARDED_BY(lock_);  // An eventfd that wakes the progress thread.
+  base::Descriptor progress_bell_
+      RFAAS_GUARDED_BY(lock_);  // An eventfd that wakes the progress thread.
   base::Descriptor sleeper_bell_ RFAAS_GUARDED_BY(lock_);  // And one for `sleeper_`.
 
   alignas(128) base::SpinLock lock_;

@@ -59,9 +59,9 @@ void cancel_and_wait(Call& call, bool wants) {
   bool holds = false;
   const std::optional<Clock::time_point> grace_start = engine.update([&](Dispatcher& dispatcher) {
     detail::Scheduler& scheduler = dispatcher.scheduler();
-    const bool sent = call.now() == Phase::InFlight;
+    const bool sent = call.current_phase() == Phase::InFlight;
     holds = in_series || !dispatcher.completions().has_watchers();
-    if (holds) scheduler.hold(call.terms.caller, sent ? never : now + longest_gap);
+    if (holds) scheduler.hold(call.settings.caller, sent ? never : now + longest_gap);
     if (!sent) scheduler.abort(call, ErrorCode::Cancelled);
     Clock::time_point& since = dispatcher.dropping_since(caller.id);
     if (since < caller.dropping_since) since = now;
@@ -79,7 +79,7 @@ void cancel_and_wait(Call& call, bool wants) {
   caller.last_drop = Clock::now();
   if (!holds) return;
   engine.update([&](Dispatcher& dispatcher) {
-    dispatcher.scheduler().hold(call.terms.caller, caller.last_drop + longest_gap);
+    dispatcher.scheduler().hold(call.settings.caller, caller.last_drop + longest_gap);
   });
 }
 

@@ -89,7 +89,7 @@ void Lane::list_output(Payload& payload, wire::Request& head, Body& list) {
   const rdmalib::Traits& traits = connection_->traits();
   staged_ += payload.staged_bytes();
 
-  wire::Request head = request(call.terms.operation, sent_, *call.callee, payload.input.size(),
+  wire::Request head = request(call.settings.operation, sent_, *call.callee, payload.input.size(),
                                payload.output.size());
   Body list;
   list_output(payload, head, list);
@@ -300,7 +300,7 @@ void Lane::take_back(Payload& payload) {
     large->placed = true;
     call->callee->set_brief(reply.brief);
   } else if (reply.status == wire::Status::Kept &&
-             call->terms.operation == wire::Operation::TypedCall &&
+             call->settings.operation == wire::Operation::TypedCall &&
              reply.size > payload.output.size() && reply.size <= wire::max_size) {
     barrier_ = sent_ + 1;
     kept_for_ = call;

@@ -58,9 +58,9 @@ class alignas(128) Lane {
   /// The payload is ready for this connection. The call is in flight even if this throws. Returns
   /// whether the request waits for `flush`.
   bool send(Call& call) {
-    const bool batched = batches_ && expected_ > 0 && in_flight() > 0 && !call.terms.blocking &&
+    const bool batched = batches_ && expected_ > 0 && in_flight() > 0 && !call.settings.blocking &&
                          call.callee->is_brief() && call.payload.large() == nullptr &&
-                         call.terms.operation == wire::Operation::Call;
+                         call.settings.operation == wire::Operation::Call;
     if (expected_ > 0) --expected_;
     track(call);
     if (call.payload.large() != nullptr) [[unlikely]] {
@@ -68,7 +68,7 @@ class alignas(128) Lane {
     } else if (batched) {
       post_small(call);
     } else {
-      send_small(call.terms.operation, sent_, *call.callee, call.payload.input.bytes(),
+      send_small(call.settings.operation, sent_, *call.callee, call.payload.input.bytes(),
                  call.payload.output.size());
     }
     if (!batched) unflushed_ = 0;
@@ -180,7 +180,7 @@ class alignas(128) Lane {
   void track(Call& call) {
     call.state.number = ++sent_;
     calls_[sent_ % rdmalib::ring_slots] = &call;
-    if (call.terms.operation == wire::Operation::TypedCall) [[unlikely]] {
+    if (call.settings.operation == wire::Operation::TypedCall) [[unlikely]] {
       barrier_ = sent_;
     }
   }

@@ -33,14 +33,14 @@ bool Map::wants_call() const {
 void Map::start(const Input& in, const Output& out) {
   // The last calls go to whichever worker is free first.
   const bool ahead = short_calls_ && calls_ - started_ > engine_->size();
-  const CallSettings terms{.map_timeout = timeout_ ? &*timeout_ : nullptr,
-                           .completions = &completions_,
-                           .depth = static_cast<std::uint8_t>(ahead ? 2 : 1)};
+  const CallSettings settings{.map_timeout = timeout_ ? &*timeout_ : nullptr,
+                              .completions = &completions_,
+                              .depth = static_cast<std::uint8_t>(ahead ? 2 : 1)};
   if (!timed_since_) {
     timed_since_ = base::Clock::now();
     timed_place_ = started_;
   }
-  Engine::submit(engine_, callee_, in, out, options_, terms).place = started_++;
+  Engine::submit(engine_, callee_, in, out, options_, settings).place = started_++;
   ++pending_;
 }
 

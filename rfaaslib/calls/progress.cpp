@@ -127,7 +127,7 @@ bool Engine::sleep_on_connection(Call& call) {
 }
 
 void Engine::sleep_until_ended(Call& call, Deadline deadline) {
-  for (Phase phase = call.now(); phase != Phase::Ended; phase = call.now()) {
+  for (Phase phase = call.current_phase(); phase != Phase::Ended; phase = call.current_phase()) {
     if (deadline != never && Clock::now() >= deadline) break;
     sleep_while(&call.phase, static_cast<std::uint32_t>(phase), deadline);
   }
@@ -168,19 +168,20 @@ void Engine::wait_for_any(std::span<Call* const> calls) {
   EndedCalls queue;
   update([&](Dispatcher& dispatcher) {
     for (Call* call : calls) {
-      if (call->terms.completions == &queue && !call->has_ended()) continue;  // It is listed twice.
+      if (call->settings.completions == &queue && !call->has_ended())
+        continue;  // It is listed twice.
       if (!queue.calls.empty()) break;
       dispatcher.scheduler().resume(*call);
       if (call->has_ended()) {
         dispatcher.completions().forward(*call, queue);
       } else {
-        call->terms.completions = &queue;
+        call->settings.completions = &queue;
       }
     }
   });
   collect(queue);
   update([&](Dispatcher& /*dispatcher*/) {
-    for (Call* call : calls) call->terms.completions = nullptr;
+    for (Call* call : calls) call->settings.completions = nullptr;
     Completions::collect(queue);
   });
 }
@@ -212,22 +213,22 @@ void Engine::wait_for_any(std::span<Call* const> calls) {
 /// For a sleeper's sake it is woken by the very next reply. Otherwise it only looks in every
 /// millisecond, since a caller that is about to poll is served faster without it.
 void Engine::hand_over() {
-  bool nudge = false;
+  bool wake_progress = false;
   if (pollers_.load(std::memory_order_relaxed) == 0) {
     if (dispatcher_.completions().has_watchers()) dispatcher_.arm(false);
-    if (dispatcher_.needs_polling()) nudge = !ticking_.exchange(true);
+    if (dispatcher_.needs_polling()) wake_progress = !ticking_.exchange(true);
   }
   if (const Deadline expiry = dispatcher_.scheduler().next_expiry();
       expiry < planned_expiry_.load()) {
     planned_expiry_ = expiry;
-    nudge = true;
+    wake_progress = true;
   }
   // Last, since arming takes replies.
   if (must_ring_sleeper()) {
     sleeper_ = nullptr;
     ::eventfd_write(sleeper_bell_.get(), 1);
   }
-  if (nudge && nudge_) ::eventfd_write(nudge_.get(), 1);
+  if (wake_progress && progress_bell_) ::eventfd_write(progress_bell_.get(), 1);
 }
 
 void Engine::make_progress() {
@@ -261,12 +262,12 @@ void Engine::stop_progress() {
   const base::Lock joining(thread_mutex_);
   stopping_ = true;
   base::Lock lock(lock_);
-  if (nudge_) ::eventfd_write(nudge_.get(), 1);
+  if (progress_bell_) ::eventfd_write(progress_bell_.get(), 1);
   lock.unlock();
   if (progress_thread_.joinable()) progress_thread_.join();
   lock.lock();
   epoll_ = {};
-  nudge_ = {};
+  progress_bell_ = {};
   if (!sleeper_bell_in_use_) sleeper_bell_ = {};
 }
 

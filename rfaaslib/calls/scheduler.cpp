@@ -34,7 +34,7 @@ inline void Scheduler::update_load(ScheduledWorker& worker) {
 inline Scheduler::ScheduledWorker* Scheduler::free_worker(const Call& call) {
   if (size_ == 1) return workers_[0]->load != Load::Unavailable ? workers_[0].get() : nullptr;
   if (has_idle_worker()) return &by_load_[0].front();
-  for (std::size_t load = 1; load <= call.terms.depth; ++load) {
+  for (std::size_t load = 1; load <= call.settings.depth; ++load) {
     WorkerList& workers = by_load_[load];
     if (workers.empty()) continue;
     workers.shift_forward();  // The busy ones take turns.
@@ -46,18 +46,18 @@ inline Scheduler::ScheduledWorker* Scheduler::free_worker(const Call& call) {
 // --- Sending.
 
 inline void Scheduler::set_deadline(Call& call, Deadline deadline) {
-  call.terms.deadline = deadline;
+  call.settings.deadline = deadline;
   next_expiry_ = std::min(next_expiry_, deadline);
 }
 
 inline void Scheduler::add_in_flight(ScheduledWorker& worker, Call& call) {
-  if (MapTimeout* map = call.terms.map_timeout) [[unlikely]] {
+  if (MapTimeout* map = call.settings.map_timeout) [[unlikely]] {
     ++map->under_way;
     const bool behind_own =
-        !worker.in_flight.empty() && worker.in_flight.back().terms.map_timeout == map;
-    call.terms.deadline = behind_own ? never : driver_.now() + map->length;
+        !worker.in_flight.empty() && worker.in_flight.back().settings.map_timeout == map;
+    call.settings.deadline = behind_own ? never : driver_.now() + map->length;
   }
-  next_expiry_ = std::min(next_expiry_, call.terms.deadline);
+  next_expiry_ = std::min(next_expiry_, call.settings.deadline);
   call.state.worker = worker.index;
   call.state.slow = !call.callee->is_brief();
   call.enter(Phase::InFlight);
@@ -68,13 +68,13 @@ inline void Scheduler::add_in_flight(ScheduledWorker& worker, Call& call) {
 
 /// As a map's call leaves its worker, the timeout of the one behind it starts to run.
 void Scheduler::start_next_in_map(ScheduledWorker& worker, Call& call) {
-  MapTimeout& map = *call.terms.map_timeout;
+  MapTimeout& map = *call.settings.map_timeout;
   const auto next = std::next(CallList::s_iterator_to(call));
-  if (next != worker.in_flight.end() && next->terms.map_timeout == &map &&
-      next->now() != Phase::Aborting && next->terms.deadline == never) {
+  if (next != worker.in_flight.end() && next->settings.map_timeout == &map &&
+      next->current_phase() != Phase::Aborting && next->settings.deadline == never) {
     const bool still_behind_own =
         &call != &worker.in_flight.front() &&
-        std::prev(CallList::s_iterator_to(call))->terms.map_timeout == &map;
+        std::prev(CallList::s_iterator_to(call))->settings.map_timeout == &map;
     if (!still_behind_own) set_deadline(*next, driver_.now() + map.length);
   }
   map.leave(driver_.now());
@@ -82,7 +82,7 @@ void Scheduler::start_next_in_map(ScheduledWorker& worker, Call& call) {
 
 /// The call is in no list. False, with the worker blocked, if it was refused.
 inline bool Scheduler::offer(ScheduledWorker& worker, Call& call) {
-  if (call.terms.needs_state && worker.state.is_lost) [[unlikely]] {
+  if (call.settings.needs_state && worker.state.is_lost) [[unlikely]] {
     fail(call, state_lost_error(call, worker.index));
     return true;
   }
@@ -98,11 +98,11 @@ inline bool Scheduler::offer(ScheduledWorker& worker, Call& call) {
     if (call.names_worker()) {
       worker.preparing = true;
     } else {
-      preparing_ |= only(call.terms.caller);
+      preparing_ |= only(call.settings.caller);
     }
-    if (MapTimeout* map = call.terms.map_timeout) {
+    if (MapTimeout* map = call.settings.map_timeout) {
       ++map->under_way;
-      call.terms.deadline = never;  // Its timeout starts afresh.
+      call.settings.deadline = never;  // Its timeout starts afresh.
     }
     call.enter(Phase::Preparing);
     add_waiting(call);
@@ -111,17 +111,17 @@ inline bool Scheduler::offer(ScheduledWorker& worker, Call& call) {
 }
 
 void Scheduler::submit(Call& call) {
-  const Callers caller = only(call.terms.caller);
+  const Callers caller = only(call.settings.caller);
   call.state.sequence = ++submitted_;
   resume(call);
   if (call.names_worker()) {
-    ScheduledWorker& worker = *workers_[call.terms.worker];
+    ScheduledWorker& worker = *workers_[call.settings.worker];
     worker.last_named = call.state.sequence;
-    if (worker.takes_calls() && worker.queue.empty() && !worker.preparing && !call.terms.restores &&
-        worker.fences.empty() && offer(worker, call)) {
+    if (worker.takes_calls() && worker.queue.empty() && !worker.preparing &&
+        !call.settings.restores && worker.fences.empty() && offer(worker, call)) {
       return;
     }
-    if (call.terms.restores) {
+    if (call.settings.restores) {
       enqueue(call, false);
       dispatch(worker);
       return;
@@ -143,7 +143,7 @@ void Scheduler::adopt(unsigned worker, Call& call) {
 
 const Error* Scheduler::refusal_for(const Call& call) const {
   if (!call.names_worker() && serving_ > 0) return nullptr;
-  const auto& refusal = workers_[call.names_worker() ? call.terms.worker : 0]->refusal;
+  const auto& refusal = workers_[call.names_worker() ? call.settings.worker : 0]->refusal;
   return refusal ? &*refusal : nullptr;
 }
 
@@ -154,17 +154,17 @@ void Scheduler::fail(Call& call, Error error) {
 
 void Scheduler::add_waiting(Call& call) {
   ++waiting_;
-  if (call.terms.map_timeout != nullptr && call.terms.deadline == never) {
-    call.terms.deadline = driver_.now() + call.terms.map_timeout->length;
+  if (call.settings.map_timeout != nullptr && call.settings.deadline == never) {
+    call.settings.deadline = driver_.now() + call.settings.map_timeout->length;
   }
-  if (call.terms.deadline == never) return;
+  if (call.settings.deadline == never) return;
   deadlines_.insert(deadlines_.end(), call);
-  next_expiry_ = std::min(next_expiry_, call.terms.deadline);
+  next_expiry_ = std::min(next_expiry_, call.settings.deadline);
 }
 
 void Scheduler::remove_waiting(Call& call) {
   --waiting_;
-  if (call.terms.deadline != never) deadlines_.erase(deadlines_.iterator_to(call));
+  if (call.settings.deadline != never) deadlines_.erase(deadlines_.iterator_to(call));
 }
 
 [[gnu::noinline]] void Scheduler::enqueue(Call& call, bool again) {
@@ -176,7 +176,7 @@ void Scheduler::remove_waiting(Call& call) {
   call.enter(Phase::Queued);
   add_waiting(call);
   if (call.names_worker()) {
-    CallList& queue = workers_[call.terms.worker]->queue_of(call);
+    CallList& queue = workers_[call.settings.worker]->queue_of(call);
     again ? insert_in_order(queue, call) : queue.push_back(call);
   } else {
     again ? backlog_.put_back(call) : backlog_.push_back(call);
@@ -186,7 +186,7 @@ void Scheduler::remove_waiting(Call& call) {
 void Scheduler::dequeue(Call& call) {
   remove_waiting(call);
   if (call.names_worker()) {
-    workers_[call.terms.worker]->queue_of(call).erase(CallList::s_iterator_to(call));
+    workers_[call.settings.worker]->queue_of(call).erase(CallList::s_iterator_to(call));
   } else {
     backlog_.remove(call);
   }
@@ -195,8 +195,8 @@ void Scheduler::dequeue(Call& call) {
 void Scheduler::dispatch_queued(ScheduledWorker& worker, Call& call) {
   dequeue(call);
   // To send a call that is overdue could cost a sound executor its life.
-  if (call.terms.deadline != never && call.terms.map_timeout == nullptr &&
-      call.terms.deadline <= driver_.now()) {
+  if (call.settings.deadline != never && call.settings.map_timeout == nullptr &&
+      call.settings.deadline <= driver_.now()) {
     fail(call, abort_error(call, ErrorCode::Timeout, false));
   } else if (!offer(worker, call)) {
     enqueue(call, true);
@@ -208,7 +208,7 @@ void Scheduler::dispatch(ScheduledWorker& worker) {
   while (worker.can_send() && !worker.preparing) {
     const bool restores = worker.state.is_restoring || !worker.restoring_queue.empty();
     CallList& queue = restores ? worker.restoring_queue : worker.queue;
-    if (queue.empty() || (held_ & only(queue.front().terms.caller)) != 0) return;
+    if (queue.empty() || (held_ & only(queue.front().settings.caller)) != 0) return;
     if (!restores && !worker.fences.empty() && queue.front().state.sequence > worker.fences.front())
       return;
     dispatch_queued(worker, queue.front());
@@ -219,7 +219,7 @@ void Scheduler::dispatch_backlog() {
   Callers passed = 0;
   while (const Callers ready = backlog_.waiting() & ~(preparing_ | held_ | passed)) {
     Call& call = backlog_.next_of(ready);
-    const std::uint8_t caller = call.terms.caller;
+    const std::uint8_t caller = call.settings.caller;
     if (ScheduledWorker* worker = free_worker(call)) {
       dispatch_queued(*worker, call);
       if (!worker->blocked) backlog_.end_turn(caller);
@@ -242,12 +242,12 @@ void Scheduler::unblock(unsigned index) {
 
 void Scheduler::prepared(Call& call) {
   remove_waiting(call);
-  if (MapTimeout* map = call.terms.map_timeout) map->leave(driver_.now());
-  ScheduledWorker* named = call.names_worker() ? workers_[call.terms.worker].get() : nullptr;
+  if (MapTimeout* map = call.settings.map_timeout) map->leave(driver_.now());
+  ScheduledWorker* named = call.names_worker() ? workers_[call.settings.worker].get() : nullptr;
   if (named != nullptr) {
     named->preparing = false;
   } else {
-    preparing_ &= ~only(call.terms.caller);
+    preparing_ &= ~only(call.settings.caller);
   }
   if (call.state.abort_reason) {
     end_aborted(call, false);
@@ -261,10 +261,11 @@ void Scheduler::prepared(Call& call) {
 }
 
 void Scheduler::hold(std::uint8_t caller, Deadline until) {
-  Deadline earliest = deadlines_.empty() ? never : deadlines_.begin()->terms.deadline;
+  Deadline earliest = deadlines_.empty() ? never : deadlines_.begin()->settings.deadline;
   if (until == never) {  // A brief hold is not worth the search.
     for (const auto& worker : workers_) {
-      for (const Call& call : worker->in_flight) earliest = std::min(earliest, call.terms.deadline);
+      for (const Call& call : worker->in_flight)
+        earliest = std::min(earliest, call.settings.deadline);
     }
   }
   if (const Deadline now = driver_.now(); earliest != never) {

@@ -97,7 +97,7 @@ class Scheduler {
   /// out to be wanted. A hold takes at most a quarter of the time that any call has left.
   void hold(std::uint8_t caller, base::Deadline until);
   void resume(const Call& wanted) {
-    if (held_ != 0) release_held(wanted.names_worker() ? held_ : only(wanted.terms.caller));
+    if (held_ != 0) release_held(wanted.names_worker() ? held_ : only(wanted.settings.caller));
   }
 
   // --- Fences, which keep a worker's named calls in order with the tasks that name it.
@@ -217,12 +217,14 @@ class Scheduler {
       return link == ConnectionState::Open && !blocked && !recalling;
     }
     [[nodiscard]] bool takes_calls() const { return can_send() && !state.is_restoring; }
-    CallList& queue_of(const Call& call) { return call.terms.restores ? restoring_queue : queue; }
+    CallList& queue_of(const Call& call) {
+      return call.settings.restores ? restoring_queue : queue;
+    }
   };
 
   struct EarlierDeadline {
     bool operator()(const Call& left, const Call& right) const {
-      return left.terms.deadline < right.terms.deadline;
+      return left.settings.deadline < right.settings.deadline;
     }
   };
   using WorkerList =
@@ -238,7 +240,7 @@ class Scheduler {
   void add_in_flight(ScheduledWorker& worker, Call& call);
   void remove_in_flight(Call& call) {
     ScheduledWorker& worker = *workers_[call.state.worker];
-    if (call.terms.map_timeout != nullptr) [[unlikely]] {
+    if (call.settings.map_timeout != nullptr) [[unlikely]] {
       start_next_in_map(worker, call);
     }
     worker.in_flight.erase(CallList::s_iterator_to(call));

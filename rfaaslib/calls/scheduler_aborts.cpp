@@ -17,13 +17,13 @@ void Scheduler::end_aborted(Call& call, bool started) {
 }
 
 void Scheduler::abort(Call& call, ErrorCode reason) {
-  const Phase phase = call.now();
+  const Phase phase = call.current_phase();
   if (phase >= Phase::Aborting) return;
   if (!call.state.abort_reason) call.state.abort_reason = reason;
 
   if (phase == Phase::Queued) {
     dequeue(call);
-    const unsigned named = call.terms.worker;
+    const unsigned named = call.settings.worker;
     end_aborted(call, false);
     // The next in line may be another caller's, or may fit where this one did not.
     if (named != CallSettings::any_worker) dispatch(*workers_[named]);
@@ -43,15 +43,15 @@ void Scheduler::abort(Call& call, ErrorCode reason) {
 }
 
 void Scheduler::abandon(Call& call) {
-  if (call.now() != Phase::InFlight ||
+  if (call.current_phase() != Phase::InFlight ||
       workers_[call.state.worker]->link == ConnectionState::Closed) {
     abort(call, ErrorCode::Cancelled);
     return;
   }
   if (call.state.abort_reason) return;
   call.state.abort_reason = ErrorCode::Cancelled;
-  if ((held_ & only(call.terms.caller)) != 0) {
-    for (const auto& worker : workers_) recall(*worker, call.terms.caller);
+  if ((held_ & only(call.settings.caller)) != 0) {
+    for (const auto& worker : workers_) recall(*worker, call.settings.caller);
   }
   const ScheduledWorker& worker = *workers_[call.state.worker];
   if (&worker.in_flight.front() != &call) {
@@ -64,7 +64,7 @@ void Scheduler::abandon(Call& call) {
 void Scheduler::recall(ScheduledWorker& worker, std::uint8_t caller) {
   if (worker.link != ConnectionState::Open || worker.recalling || worker.in_flight.empty()) return;
   const auto first = std::find_if(std::next(worker.in_flight.begin()), worker.in_flight.end(),
-                                  [&](const Call& call) { return call.terms.caller == caller; });
+                                  [&](const Call& call) { return call.settings.caller == caller; });
   if (first == worker.in_flight.end()) return;
   worker.recalling = true;
   worker.recalled_from = first->state.number;
@@ -98,9 +98,9 @@ void Scheduler::withdrawn(unsigned index, const wire::Withdrawal& answer) {
     Call& call = *at++;
     const std::uint64_t place = call.state.number - answer.first;
     if (call.state.number > answer.last || place >= rdmalib::ring_slots) continue;
-    if (call.now() == Phase::Withdrawn) continue;
+    if (call.current_phase() == Phase::Withdrawn) continue;
     if ((answer.withdrawn >> place & 1) == 0) {
-      if (call.now() != Phase::Aborting) continue;
+      if (call.current_phase() != Phase::Aborting) continue;
       if (progress.word == wire::Progress::running(call.state.number)) {
         stop(worker);
       } else {
@@ -127,7 +127,7 @@ void Scheduler::requeue_withdrawn(ScheduledWorker& worker) {
   worker.recalling = false;
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
     Call& call = *at++;
-    if (call.now() != Phase::Withdrawn) continue;
+    if (call.current_phase() != Phase::Withdrawn) continue;
     remove_in_flight(call);
     enqueue(call, true);
   }
@@ -164,16 +164,16 @@ void Scheduler::expire_waiting(Deadline now) {
   // However many are overdue, the lock is let go now and then.
   for (int turn = 0; turn < 1024 && !deadlines_.empty(); ++turn) {
     Call& call = *deadlines_.begin();
-    if (call.terms.deadline > now) break;
+    if (call.settings.deadline > now) break;
     Deadline later = never;
-    const MapTimeout* map = call.terms.map_timeout;
-    const bool behind_own = map != nullptr && call.now() == Phase::Queued &&
+    const MapTimeout* map = call.settings.map_timeout;
+    const bool behind_own = map != nullptr && call.current_phase() == Phase::Queued &&
                             (map->under_way > 0 || map->idle_until > now);
     if (behind_own) later = map->under_way > 0 ? now + map->length : map->idle_until;
 
     // A call that is being prepared goes on waiting for a moment, with no deadline.
     deadlines_.erase(deadlines_.begin());
-    call.terms.deadline = later;
+    call.settings.deadline = later;
     if (behind_own) {
       deadlines_.insert(deadlines_.end(), call);
     } else {
@@ -181,15 +181,15 @@ void Scheduler::expire_waiting(Deadline now) {
     }
   }
   if (!deadlines_.empty())
-    next_expiry_ = std::min(next_expiry_, deadlines_.begin()->terms.deadline);
+    next_expiry_ = std::min(next_expiry_, deadlines_.begin()->settings.deadline);
 }
 
 void Scheduler::expire_in_flight(ScheduledWorker& worker, Deadline now) {
   for (auto at = worker.in_flight.begin(); at != worker.in_flight.end();) {
     Call& call = *at++;
-    if (call.terms.deadline > now) {
-      next_expiry_ = std::min(next_expiry_, call.terms.deadline);
-    } else if (call.now() == Phase::Aborting) {
+    if (call.settings.deadline > now) {
+      next_expiry_ = std::min(next_expiry_, call.settings.deadline);
+    } else if (call.current_phase() == Phase::Aborting) {
       stop(worker);  // With no proof, it counts as started.
     } else {
       abort(call, ErrorCode::Timeout);
@@ -221,17 +221,18 @@ void Scheduler::resolve(unsigned index, const std::function<Loss(const Call&)>& 
   ScheduledWorker& worker = *workers_[index];
   while (!worker.in_flight.empty()) {
     Call& call = worker.in_flight.front();
-    Loss loss = call.now() == Phase::Withdrawn ? Loss{NotStarted} : judge(call);
+    Loss loss = call.current_phase() == Phase::Withdrawn ? Loss{NotStarted} : judge(call);
     remove_in_flight(call);
-    if (call.terms.operation == wire::Operation::Fetch && loss.kind != Final) {
+    if (call.settings.operation == wire::Operation::Fetch && loss.kind != Final) {
       loss = {Final, result_lost_error(call)};
     }
-    const bool pays = loss.kind == Suspect && call.state.retries_used < call.terms.retries;
-    call.state.retries_used += pays ? 1 : 0;
+    const bool uses_retry = loss.kind == Suspect && call.state.retries_used < call.settings.retries;
+    call.state.retries_used += uses_retry ? 1 : 0;
     call.state.may_have_run = call.state.may_have_run || loss.has_started();
     if (loss.kind == NextToStart) ++call.state.suspect_moves;
-    if (pays || !loss.has_started() || (loss.kind == Bystander && call.terms.retries > 0)) {
-      if (call.terms.map_timeout != nullptr) call.terms.deadline = never;
+    if (uses_retry || !loss.has_started() ||
+        (loss.kind == Bystander && call.settings.retries > 0)) {
+      if (call.settings.map_timeout != nullptr) call.settings.deadline = never;
       enqueue(call, true);
     } else {
       fail(call, std::move(*loss.error));

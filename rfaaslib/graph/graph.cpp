@@ -206,7 +206,7 @@ void Graph::read(Task& task, const std::function<void(base::Bytes)>& use) {
   will_wait_for(task);
   Lock lock(mutex_);
   const auto is_here = [&] {
-    const Task::Phase phase = task.now();
+    const Task::Phase phase = task.current_phase();
     return phase == Task::Phase::Failed ||
            (phase == Task::Phase::Done && (task.outcome->is_stored || task.outcome->is_fetched));
   };
@@ -215,7 +215,7 @@ void Graph::read(Task& task, const std::function<void(base::Bytes)>& use) {
 
   std::exception_ptr failure;
   link::Value value = task.outcome->value;
-  if (task.now() == Task::Phase::Failed) {
+  if (task.current_phase() == Task::Phase::Failed) {
     failure = std::make_exception_ptr(*task.outcome->error);
   } else if (value.is_failure()) {
     const auto reason = wire::decode<wire::TaskFailure>(value.bytes());

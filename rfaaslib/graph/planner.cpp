@@ -87,7 +87,7 @@ void Planner::add_for_restoring(Task& task) {
   for_restoring_.push_back(&task);
   ++task.record_holders;
   if (task.has_ended()) return;
-  if (!task.restores && task.now() == Task::Phase::Queued) must_reset_ = true;
+  if (!task.restores && task.current_phase() == Task::Phase::Queued) must_reset_ = true;
   task.restores = true;
   mark_as_restoring(task);
 }
@@ -108,7 +108,7 @@ void Planner::mark_as_restoring(Task& task) {
       if (edge.input->restores || edge.input->has_ended()) continue;
       edge.input->restores = true;
       left.push_back(edge.input);
-      if (edge.input->now() == Task::Phase::Queued) must_reset_ = true;
+      if (edge.input->current_phase() == Task::Phase::Queued) must_reset_ = true;
     }
   }
 }
@@ -117,7 +117,7 @@ void Planner::mark_as_restoring(Task& task) {
 void Planner::admit(Task& task) {
   task.unsent_inputs = task.unfinished_inputs = 0;
   for (Edge& edge : task.edges()) {
-    const Task::Phase phase = edge.input->now();
+    const Task::Phase phase = edge.input->current_phase();
     if (phase >= Task::Phase::Done) continue;
     edge.next = std::exchange(edge.input->waiting, &edge);
     ++task.record_holders;
@@ -137,9 +137,9 @@ void Planner::admit(Task& task) {
 /// Moves a task on in the client's queues, after one of its counts has reached 0.
 void Planner::promote(Task& task) {
   if (resetting_ || task.unsent_inputs != 0) return;
-  if (task.now() == Task::Phase::Sent) {
+  if (task.current_phase() == Task::Phase::Sent) {
     if (task.unfinished_inputs == 0) mark_ready(task);
-  } else if (task.now() != Task::Phase::Queued || task.restores) {
+  } else if (task.current_phase() != Task::Phase::Queued || task.restores) {
     return;
   } else if (task.names_worker()) {
     look_at_named(*workers_[task.named_worker]);
@@ -177,7 +177,7 @@ const Error* Planner::refusal_of_all() const {
 /// Ends a task whose input has failed, or that this worker, if there is one, must not run.
 bool Planner::fail_if_unable_to_run(Task& task, const GraphWorker* worker) {
   for (const Edge& edge : task.edges()) {
-    if (edge.input->now() != Task::Phase::Failed) continue;
+    if (edge.input->current_phase() != Task::Phase::Failed) continue;
     fail(task, edge.input->outcome->error);
     return true;
   }
@@ -193,7 +193,7 @@ bool Planner::fail_if_unable_to_run(Task& task, const GraphWorker* worker) {
 
 void Planner::send(Task& task, GraphWorker& worker) {
   if (fail_if_unable_to_run(task, &worker)) return;
-  std::int64_t start = std::max(worker.free_at, horizon_);
+  std::int64_t start = std::max(worker.free_at, latest_end_);
   try {
     for (const Edge& edge : task.edges()) {
       bring(*edge.input, worker);

@@ -216,7 +216,7 @@ class Planner final : private link::ValueLink::Owner {
   std::vector<Task*> for_restoring_;
   boost::unordered_flat_map<wire::ValueId, Task*> sent_;  // The same as `with_workers_`.
   std::set<std::pair<base::Deadline, Task*>> deadlines_;
-  std::int64_t horizon_ = 0;  // The latest estimated end among the tasks that have ended.
+  std::int64_t latest_end_ = 0;  // The latest estimated end among the tasks that have ended.
   unsigned next_choice_ = 0;
 
   TaskRecycler recycler_;

@@ -105,7 +105,7 @@ void Planner::release_unneeded() {
     to_release_.pop_back();
     task.is_being_released = false;
     if (!task.has_ended() || task.consumers != 0) continue;
-    const bool failed = task.now() == Task::Phase::Failed;
+    const bool failed = task.current_phase() == Task::Phase::Failed;
     if (!task.has_refs || failed || task.outcome->size <= wire::tiny_value) free_copies(task);
     if (task.has_refs) continue;
 

@@ -37,7 +37,7 @@ Planner::Estimate& Planner::estimate_of(const Task& task) {
 /// `local_bytes` those that it has.
 std::pair<std::uint64_t, std::int64_t> Planner::weigh_inputs(Task& task) {
   std::uint64_t bytes = 0;
-  std::int64_t inputs_end = horizon_;
+  std::int64_t inputs_end = latest_end_;
   for (const Edge& edge : task.edges()) {
     const Outcome& input = *edge.input->outcome;
     if (!edge.input->has_ended()) inputs_end = std::max(inputs_end, input.end);

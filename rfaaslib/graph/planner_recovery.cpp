@@ -34,7 +34,7 @@ void Planner::expire(base::Deadline now) {
     Task& task = *deadlines_.extract(deadlines_.begin()).value().second;
     task.deadline = base::never;
     task.is_overdue = true;
-    if (task.now() == TaskPhase::Queued) {
+    if (task.current_phase() == TaskPhase::Queued) {
       fail(task, ErrorCode::Timeout, "timed out before it was sent");
     } else {
       must_reset_ = true;
@@ -186,7 +186,7 @@ void Planner::take_inventories() {
   boost::unordered_flat_map<wire::ValueId, Task*> needed;
   for (Task& task : done_) {
     task.outcome->copies.clear();
-    if (task.now() == TaskPhase::Done && task.outcome->size > wire::tiny_value) {
+    if (task.current_phase() == TaskPhase::Done && task.outcome->size > wire::tiny_value) {
       needed.emplace(task.id, &task);
     }
   }
@@ -217,7 +217,7 @@ std::vector<Task*> Planner::gather_unfinished() {
     for (auto at = list.begin(); at != list.end();) {
       Task& task = *at++;
       unlink_waiting(task);
-      if (task.now() == TaskPhase::Sent) {
+      if (task.current_phase() == TaskPhase::Sent) {
         Outcome& outcome = *task.outcome;
         if (workers_[outcome.worker]->running == task.id) {
           outcome.copies = {{outcome.worker}};
@@ -321,7 +321,8 @@ std::vector<Task*> Planner::lost_values() {
   std::vector<Task*> lost;
   for (Task& task : done_) {
     const Outcome& outcome = *task.outcome;
-    if (task.now() != TaskPhase::Done || outcome.is_stored || !outcome.copies.empty()) continue;
+    if (task.current_phase() != TaskPhase::Done || outcome.is_stored || !outcome.copies.empty())
+      continue;
     if (outcome.is_fetched) store(task);
     if (!outcome.is_stored) lost.push_back(&task);
   }
@@ -362,7 +363,7 @@ void Planner::revive_lost_values(std::vector<Task*>& unfinished) {
       if (!input.is_history) continue;
       leave_history(input);
       done_.push_back(input);
-      if (input.now() == TaskPhase::Dormant) lost.push_back(&input);
+      if (input.current_phase() == TaskPhase::Dormant) lost.push_back(&input);
     }
   }
 }
@@ -396,7 +397,7 @@ void Planner::replan() {
   for (Task* task : unfinished) admit(*task);
   for (Task& task : done_) {
     const Outcome& outcome = *task.outcome;
-    if (task.readers != 0 && task.now() == TaskPhase::Done && !outcome.is_stored &&
+    if (task.readers != 0 && task.current_phase() == TaskPhase::Done && !outcome.is_stored &&
         !outcome.is_fetched) {
       fetch(task);
     }

@@ -38,7 +38,7 @@ void Planner::leave_fence(Task& task) {
 
 /// Its outcome has its result or its error.
 void Planner::end(Task& task, Task::Phase phase) {
-  const bool was_queued = task.now() == Task::Phase::Queued;
+  const bool was_queued = task.current_phase() == Task::Phase::Queued;
   if (!was_queued) take_back(task);
   if (task.deadline != base::never) {
     deadlines_.erase({std::exchange(task.deadline, base::never), &task});
@@ -131,7 +131,7 @@ void Planner::on_report(GraphWorker& worker, const link::Record& record) {
   }
   Task& task = *found->second;
   Outcome& outcome = *task.outcome;
-  horizon_ = std::max(horizon_, outcome.end);
+  latest_end_ = std::max(latest_end_, outcome.end);
   if (resetting_ && !worker.awaits_reset) worker.inventory.push_back(task.id);
   if (report.duration >= 0) ++worker.runs_reported;
   worker.may_get_room = false;  // It has gone on, so its Sync is of no more interest.
@@ -140,8 +140,9 @@ void Planner::on_report(GraphWorker& worker, const link::Record& record) {
     const auto failure = wire::decode<wire::TaskFailure>(body);
     // The worker holds that failure in place of a value which others may yet bring there.
     if (failure.function == wire::TaskFailure::in_transit) must_reset_ = true;
-    const auto failed = std::ranges::find(task.edges(), Task::Phase::Failed,
-                                          [](const Edge& edge) { return edge.input->now(); });
+    const auto failed = std::ranges::find(task.edges(), Task::Phase::Failed, [](const Edge& edge) {
+      return edge.input->current_phase();
+    });
     fail(task,
          report.duration < 0 && failed != task.edges().end()
              ? failed->input->outcome->error
@@ -217,7 +218,7 @@ void Planner::on_value(wire::ValueId id, link::Value value) {
   Outcome& outcome = *task.outcome;
   const bool to_be_stored = std::exchange(outcome.to_be_stored, false);
   if (to_be_stored) --moves_;
-  if (task.now() != Task::Phase::Done || outcome.is_stored) return;
+  if (task.current_phase() != Task::Phase::Done || outcome.is_stored) return;
   outcome.value = std::move(value);
   outcome.is_fetched = true;
   if (to_be_stored || outcome.value.size() <= wire::inline_value) store(task);
@@ -233,7 +234,8 @@ void Planner::on_value(wire::ValueId id, link::Value value) {
 void Planner::begin_read(Task& task) {
   ++task.readers;
   task.was_read = true;
-  if (task.now() == Task::Phase::Queued || task.now() == Task::Phase::Failed) return;
+  if (task.current_phase() == Task::Phase::Queued || task.current_phase() == Task::Phase::Failed)
+    return;
   const Outcome& outcome = *task.outcome;
   if (!outcome.is_stored && !outcome.is_fetched && outcome.size > wire::tiny_value) fetch(task);
 }

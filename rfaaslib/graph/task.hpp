@@ -106,9 +106,9 @@ struct Task
   bool is_being_released : 1 = false;
   bool is_watched : 1 = false;  ///< See Graph::watch.
 
-  [[nodiscard]] Phase now() const { return phase.load(std::memory_order_acquire); }
+  [[nodiscard]] Phase current_phase() const { return phase.load(std::memory_order_acquire); }
   void enter(Phase next) { phase.store(next, std::memory_order_release); }
-  [[nodiscard]] bool has_ended() const { return now() >= Phase::Done; }
+  [[nodiscard]] bool has_ended() const { return current_phase() >= Phase::Done; }
   [[nodiscard]] bool names_worker() const { return named_worker != CallSettings::any_worker; }
 
   /// With its edges and its arguments.

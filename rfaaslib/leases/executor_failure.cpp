@@ -224,7 +224,7 @@ void RemoteExecutor::resolve_calls() {
   if (post_mortem.released) return;
   // The calls that it took with it tell the story. With none, only the log can.
   const bool unexplained = !any_failed && !post_mortem.stopped_for_a_call;
-  died_young_ = post_mortem.own_fault() && unexplained && Clock::now() < opened_ + 1s;
+  crashed_at_start_ = post_mortem.own_fault() && unexplained && Clock::now() < opened_ + 1s;
   context_->log(unexplained ? LogLevel::Warning : LogLevel::Detail, post_mortem.summary());
   context_->supervisor->wake();
 }

@@ -295,7 +295,7 @@ Deadline LeaseState::recover(Slot& slot) {
 void LeaseState::restart(Slot& slot) {
   using Verdict = RestartPolicy::Verdict;
   Error failure(ErrorCode::LibraryNotLoadable, "it crashes as soon as it is loaded");
-  Verdict verdict = slot.restarts.on_ended(slot.executor->died_young());
+  Verdict verdict = slot.restarts.on_ended(slot.executor->crashed_at_start());
   try {
     if (verdict != Verdict::GiveUp) {
       slot.executor = launcher_.replace(*slot.executor);

@@ -11,7 +11,7 @@ NodeConnection::NodeConnection(ControlThread& thread, std::string label,
                {.on_message = [this](const control::Message& message) { on_message(message); },
                 .on_closed =
                     [this](const Error& error) {
-                      const Error reason = dismissal_.value_or(error);
+                      const Error reason = close_reason_.value_or(error);
                       for (const auto& listener : all_listeners()) listener->on_node_lost(reason);
                     }}),
       info_(session_.ask(wire::DescribeNode{})) {}
@@ -83,7 +83,7 @@ void NodeConnection::on_message(const control::Message& message) {
     ++drains_;
     for (const auto& listener : all_listeners()) listener->on_draining();
   } else if (message.is<wire::Failure>()) {
-    dismissal_ = message.as_error();
+    close_reason_ = message.as_error();
   } else {
     message.refuse();
   }

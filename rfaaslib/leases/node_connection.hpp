@@ -66,7 +66,7 @@ class NodeConnection {
 
   std::string label_;
   std::atomic<unsigned> drains_{0};
-  std::optional<Error> dismissal_;  // Why it is about to hang up. For the control thread alone.
+  std::optional<Error> close_reason_;  // Why it is about to hang up. For the control thread alone.
   base::Mutex mutex_;
   std::string host_identity_ = rdmalib::host_identity();  // This machine's.
   std::string address_ RFAAS_GUARDED_BY(mutex_);

@@ -81,23 +81,23 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   using enum Loss::Kind;
   if (released) return {Final, released};
   const std::uint64_t number = call.state.number;
-  const std::optional<Culprit> guilty = culprit();
-  const bool is_guilty = guilty && guilty->place == place && guilty->call == number;
+  const std::optional<Culprit> blamed = culprit();
+  const bool is_culprit = blamed && blamed->place == place && blamed->call == number;
 
   // A function can write over its worker's record, so one that contradicts the replies is no proof.
   const bool is_reported = report && place < report->progress.size();
   const wire::Progress progress{is_reported ? report->progress[place] : 0};
   const bool is_proof = is_reported && progress.call() >= answered;
 
-  if (is_proof && progress.call() < number && !is_guilty) {
+  if (is_proof && progress.call() < number && !is_culprit) {
     // If its mere arrival were what ends executors, it would move for ever.
     const bool was_next = number == progress.call() + 1 && !progress.is_running();
-    if (!was_next || blames_other(is_guilty)) return {NotStarted};
+    if (!was_next || blames_other(is_culprit)) return {NotStarted};
     if (call.state.suspect_moves < most_suspect_moves) return {NextToStart};
   }
 
   return judge_started(
-      call.callee->name, is_guilty,
+      call.callee->name, is_culprit,
       is_proof && progress.call() >= number && progress.word != wire::Progress::running(number));
 }
 
@@ -108,21 +108,21 @@ std::optional<wire::TaskProgress> PostMortem::task_progress(std::uint32_t place)
 
 Loss PostMortem::judge_task(std::uint32_t place, const std::string& name, bool was_running) const {
   if (released) return {Loss::Kind::Final, released};
-  const std::optional<Culprit> guilty = culprit();
-  return judge_started(name, was_running && guilty && guilty->place == place && guilty->call == 0,
+  const std::optional<Culprit> blamed = culprit();
+  return judge_started(name, was_running && blamed && blamed->place == place && blamed->call == 0,
                        task_progress(place) && !was_running);
 }
 
-bool PostMortem::blames_other(bool is_guilty) const {
-  const std::optional<Culprit> guilty = culprit();
-  return own_fault() ? guilty && guilty->is_proven && !is_guilty : stopped_for_a_call;
+bool PostMortem::blames_other(bool is_culprit) const {
+  const std::optional<Culprit> blamed = culprit();
+  return own_fault() ? blamed && blamed->is_proven && !is_culprit : stopped_for_a_call;
 }
 
-Loss PostMortem::judge_started(const std::string& name, bool is_guilty, bool had_finished) const {
+Loss PostMortem::judge_started(const std::string& name, bool is_culprit, bool had_finished) const {
   using enum Loss::Kind;
   const std::string function = "function " + printable(name);
   const std::string output = evidence();
-  if (is_guilty) {
+  if (is_culprit) {
     const bool overrun = report->reason == ExitReason::OutputOverrun;
     return {Suspect, Error(ErrorCode::FunctionCrashed,
                            fmt::format("{} {} on node {}: {}{}", function,
@@ -133,7 +133,7 @@ Loss PostMortem::judge_started(const std::string& name, bool is_guilty, bool had
   if (report && report->reason == ExitReason::OutOfMemory && !had_finished) {
     return {Final, Error(ErrorCode::OutOfMemory, text)};
   }
-  return {blames_other(is_guilty) || (had_finished && culprit()) ? Bystander : Suspect,
+  return {blames_other(is_culprit) || (had_finished && culprit()) ? Bystander : Suspect,
           Error(ErrorCode::ExecutorLost, text)};
 }
 

@@ -42,8 +42,8 @@ struct PostMortem {
     bool is_proven = false;
   };
   [[nodiscard]] std::optional<Culprit> culprit() const;
-  [[nodiscard]] bool blames_other(bool is_guilty) const;
-  [[nodiscard]] Loss judge_started(const std::string& name, bool is_guilty,
+  [[nodiscard]] bool blames_other(bool is_culprit) const;
+  [[nodiscard]] Loss judge_started(const std::string& name, bool is_culprit,
                                    bool had_finished) const;
   [[nodiscard]] std::string evidence() const;
 };

@@ -89,9 +89,9 @@ void RetryTimer::put_off(Deadline now) {
   due_ = now + pause_;
 }
 
-RestartPolicy::Verdict RestartPolicy::on_ended(bool died_young) {
+RestartPolicy::Verdict RestartPolicy::on_ended(bool crashed_at_start) {
   if (!std::exchange(end_is_counted_, true)) {
-    library_failures_ = died_young ? library_failures_ + 1 : 0;
+    library_failures_ = crashed_at_start ? library_failures_ + 1 : 0;
   }
   return has_given_up() ? Verdict::GiveUp : Verdict::TryAgain;
 }

@@ -99,8 +99,8 @@ class RestartPolicy {
     GiveUp
   };
 
-  /// `died_young` if it crashed soon after loading, with no call to blame.
-  Verdict on_ended(bool died_young);
+  /// `crashed_at_start` if it crashed soon after loading, with no call to blame.
+  Verdict on_ended(bool crashed_at_start);
   Verdict on_failed_start(ErrorCode code, base::Deadline now);
   void on_started();
 

@@ -139,9 +139,9 @@ bool RemoteExecutor::ended() {
   return recovery_.phase() == Phase::Ended;
 }
 
-bool RemoteExecutor::died_young() {
+bool RemoteExecutor::crashed_at_start() {
   const Lock lock(mutex_);
-  return died_young_;
+  return crashed_at_start_;
 }
 
 void RemoteExecutor::on_output(const wire::ExecutorOutput& output) {

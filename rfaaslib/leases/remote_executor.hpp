@@ -90,7 +90,7 @@ class RemoteExecutor final : public ExecutorListener,
   [[nodiscard]] bool ended() RFAAS_EXCLUDES(mutex_);
 
   /// Whether it crashed soon after loading, with no call to blame.
-  [[nodiscard]] bool died_young() RFAAS_EXCLUDES(mutex_);
+  [[nodiscard]] bool crashed_at_start() RFAAS_EXCLUDES(mutex_);
 
   /// Sends it no more calls, and ends it in good order if it has none in flight.
   void retire_if_idle() RFAAS_EXCLUDES(mutex_);
@@ -157,7 +157,7 @@ class RemoteExecutor final : public ExecutorListener,
   base::ProcessHandle process_ RFAAS_GUARDED_BY(mutex_);  // If it shares memory with this one.
   base::Clock::time_point opened_ RFAAS_GUARDED_BY(mutex_);
   base::Deadline next_check_ RFAAS_GUARDED_BY(mutex_) = base::never;
-  bool died_young_ RFAAS_GUARDED_BY(mutex_) = false;
+  bool crashed_at_start_ RFAAS_GUARDED_BY(mutex_) = false;
 
   // One request to withdraw calls is under way at a time, and the others are collected meanwhile.
   std::vector<wire::Withdrawal> withdrawals_ RFAAS_GUARDED_BY(mutex_);

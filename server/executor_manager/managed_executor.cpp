@@ -63,7 +63,7 @@ void ManagedExecutor::use(std::unique_ptr<Process> process) {
   process_->set_events(
       {.on_connected = [this] { send_load(); },
        .on_message = [this](const control::Message& message) { handle(message); },
-       .on_nonsense =
+       .on_protocol_error =
            [this](const Error& error) {
              give_up(ExitReason::Crashed, fmt::format("it sent the manager {}", error.what()));
            },

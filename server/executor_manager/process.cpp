@@ -178,7 +178,7 @@ void Process::flush(std::span<const int> descriptors) {
 }
 
 void Process::receive() {
-  if (!socket_ || deaf_) return;
+  if (!socket_ || stopped_reading_) return;
   std::array<std::byte, read_size> buffer;  // NOLINT(*-member-init): only what is read is used
   const ssize_t size = ::recv(socket_->descriptor.get(), buffer.data(), buffer.size(), 0);
   if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR)) {
@@ -195,8 +195,8 @@ void Process::receive() {
     socket_->watch.when_readable([this] { receive(); });
   } catch (const Error& error) {
     // Closing the socket would make the executor end itself, and hide the reason.
-    deaf_ = true;
-    if (events_.on_nonsense) events_.on_nonsense(error);
+    stopped_reading_ = true;
+    if (events_.on_protocol_error) events_.on_protocol_error(error);
     stop();
   }
 }

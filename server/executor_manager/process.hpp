@@ -20,7 +20,7 @@ struct ProcessEvents {
   std::function<void()> on_connected{};
   /// If it throws Error, nothing more is read and the process is stopped.
   std::function<void(const control::Message&)> on_message{};
-  std::function<void(const Error&)> on_nonsense{};
+  std::function<void(const Error&)> on_protocol_error{};
   std::function<void(std::vector<wire::OutputLine>)> on_output{};
   /// It and all its descendants are gone, and all that they printed has been passed on.
   std::function<void(const KeeperReport&)> on_ended{};
@@ -110,7 +110,7 @@ class Process {
   OutputLog output_;
   bool connected_ = false;
   bool missed_ = false;
-  bool deaf_ = false;
+  bool stopped_reading_ = false;
 };
 
 /// "SIGSEGV (Segmentation fault)" or "exit status 3".

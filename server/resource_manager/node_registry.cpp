@@ -82,7 +82,7 @@ bool NodeRegistry::remove(const std::string& name, std::optional<std::chrono::mi
   log::info("removing the node {}", name);
   unregister(known);
   known.removed = true;
-  if (known.instance) untold_removals_.insert(*known.instance);
+  if (known.instance) unacknowledged_removals_.insert(*known.instance);
   if (known.linked) {
     known.peer->notify(wire::Remove{grace});
     ledger_.drain(name);
@@ -124,7 +124,8 @@ bool NodeRegistry::admit(const std::shared_ptr<control::Peer>& peer,
   peer->set_handlers(handlers_for(join.name));
   peer->reply(message.request, wire::Joined{timeout_});
   link(join.name, join);
-  if (untold_removals_.erase(join.instance) > 0 && !known.listed) remove(join.name, std::nullopt);
+  if (unacknowledged_removals_.erase(join.instance) > 0 && !known.listed)
+    remove(join.name, std::nullopt);
   return true;
 }
 
@@ -205,7 +206,7 @@ void NodeRegistry::invite(const std::string& name) {
     }
     const auto& join = std::get<wire::Join>(answer);
     if (members_.at(name).removed) return;
-    untold_removals_.erase(join.instance);
+    unacknowledged_removals_.erase(join.instance);
     const auto same = names_by_instance_.find(join.instance);
     if (same != names_by_instance_.end() && same->second != name) {
       // It had registered under its own name. Its shares carry on under the operator's.
@@ -257,7 +258,7 @@ void NodeRegistry::receive(const std::string& name, const control::Message& mess
   }
   const auto report = message.as<wire::Report>();
   if (report.draining) {
-    untold_removals_.erase(*known.instance);
+    unacknowledged_removals_.erase(*known.instance);
     if (!ledger_.find(name)->draining) events_.membership_changed();
   }
   ledger_.apply(name, report);

@@ -83,7 +83,7 @@ class NodeRegistry {
   std::map<std::string, Member> members_;
   std::map<std::string, std::string> listed_by_address_;
   std::map<wire::Id, std::string> names_by_instance_;  ///< The latest, also if it is down.
-  std::set<wire::Id> untold_removals_;  ///< Removed nodes that may not have heard of it.
+  std::set<wire::Id> unacknowledged_removals_;  ///< Removed nodes that may not have heard of it.
   base::Deadline next_refresh_{};
 };
 

@@ -72,7 +72,8 @@ Model::Offer Model::offer(unsigned index, Call& call) {
   auto& tracked = static_cast<Tracked&>(call);
   ModelWorker& worker = workers_[index];
   require(tracked.ends == 0, "a call that has ended is not sent");
-  require(!call.names_worker() || call.terms.worker == index, "a call goes to the worker it names");
+  require(!call.names_worker() || call.settings.worker == index,
+          "a call goes to the worker it names");
   require(call.names_worker() || index < scheduler_.size(), "a leaving worker gets no new calls");
   require(executors_[worker.executor].recovery->phase() == Recovery::Phase::Serving,
           "only a serving executor gets calls");
@@ -88,7 +89,7 @@ Model::Offer Model::offer(unsigned index, Call& call) {
 }
 
 bool Model::cancel_preparation(Call& call) {
-  require(call.terms.map_timeout == nullptr || call.state.abort_reason != ErrorCode::Timeout ||
+  require(call.settings.map_timeout == nullptr || call.state.abort_reason != ErrorCode::Timeout ||
               now_ - static_cast<Tracked&>(call).preparing_since >= map_.length,
           "a map's call has its whole timeout to be prepared in");
   ++seen_["aborted while preparing"];
@@ -111,7 +112,7 @@ bool Model::forget(Call& call) {
 void Model::stop_executor(unsigned index) {
   const auto needs_it = [&](const Call& call) {
     const bool started = call.state.number <= workers_[index].progress.call();
-    return call.now() == Phase::Aborting && (started || call.terms.deadline <= now_);
+    return call.current_phase() == Phase::Aborting && (started || call.settings.deadline <= now_);
   };
   require(std::ranges::any_of(scheduler_.in_flight(index), needs_it),
           "an executor is stopped only for a call that has started, or that has no proof");
@@ -148,15 +149,15 @@ void Model::submit() {
   call.callee = &functions_[below(2)];
   call.poison = faults_.poison && one_in(40);
   call.needs_preparing = one_in(10);
-  call.terms.caller = static_cast<std::uint8_t>(below(3));
-  call.terms.depth = one_in(4) ? 2 : 1;
-  call.terms.retries = one_in(2) ? 0 : 1 + static_cast<unsigned>(below(2));
-  if (one_in(3)) call.terms.worker = static_cast<unsigned>(below(scheduler_.size()));
+  call.settings.caller = static_cast<std::uint8_t>(below(3));
+  call.settings.depth = one_in(4) ? 2 : 1;
+  call.settings.retries = one_in(2) ? 0 : 1 + static_cast<unsigned>(below(2));
+  if (one_in(3)) call.settings.worker = static_cast<unsigned>(below(scheduler_.size()));
   call.has_timeout = faults_.aborts && one_in(4);
   if (call.has_timeout && one_in(2)) {
-    call.terms.map_timeout = &map_;
+    call.settings.map_timeout = &map_;
   } else if (call.has_timeout) {
-    call.terms.deadline = now_ + 1ms * (1 + below(60));
+    call.settings.deadline = now_ + 1ms * (1 + below(60));
   }
   call.enter(Phase::Queued);
   ++pending_;
@@ -172,7 +173,7 @@ void Model::cancel() {
     return;
   }
   held_until_ = now_ + 5ms;
-  scheduler_.hold(call.terms.caller, held_until_);
+  scheduler_.hold(call.settings.caller, held_until_);
   scheduler_.abandon(call);
 }
 
@@ -254,7 +255,8 @@ void Model::run(ModelWorker& worker) {
     ++worker.finished;
   } else {
     worker.progress = {wire::Progress::running(request.number)};
-    require(++call.runs == 1 || call.terms.retries > 0, "with no retries a call runs at most once");
+    require(++call.runs == 1 || call.settings.retries > 0,
+            "with no retries a call runs at most once");
     if (call.names_worker() && call.runs == 1 && executor.connected) {
       require(std::exchange(worker.last_named, call.state.sequence) < call.state.sequence,
               "calls that name a worker start in order");
@@ -304,9 +306,10 @@ void Model::pass_time(base::Clock::duration time) {
   }
   for (std::size_t i = calls_.size() - std::min<std::size_t>(calls_.size(), 100); i < calls_.size();
        ++i) {
-    const Phase phase = calls_[i].now();
-    require(calls_[i].terms.deadline > now_ || (phase != Phase::Queued && phase != Phase::InFlight),
-            "a call that is overdue is being aborted");
+    const Phase phase = calls_[i].current_phase();
+    require(
+        calls_[i].settings.deadline > now_ || (phase != Phase::Queued && phase != Phase::InFlight),
+        "a call that is overdue is being aborted");
   }
 }
 
@@ -384,8 +387,8 @@ void Model::check_idle_workers() {
   for (std::size_t i = calls_.size() - std::min<std::size_t>(calls_.size(), 100); i < calls_.size();
        ++i) {
     const Call& call = calls_[i];
-    require(call.now() != Phase::Queued ||
-                (call.names_worker() && !scheduler_.is_idle(call.terms.worker)),
+    require(call.current_phase() != Phase::Queued ||
+                (call.names_worker() && !scheduler_.is_idle(call.settings.worker)),
             "no call waits while a worker that could take it is idle");
   }
 }

@@ -22,7 +22,7 @@ Seen simulate(Model::Faults faults, const std::function<void(const Model::Tracke
     }
     for (const Model::Tracked& call : model.calls()) {
       EXPECT_EQ(call.ends, 1);
-      EXPECT_LE(call.runs, call.terms.retries == 0 ? 1U : ~0U);
+      EXPECT_LE(call.runs, call.settings.retries == 0 ? 1U : ~0U);
       check(call);
     }
     for (const auto& [what, times] : model.seen()) seen[what] += times;
@@ -44,10 +44,10 @@ TEST(Model, WithNoFaultEveryCallRunsOnceAndSucceeds) {
 
 TEST(Model, ACallThatAlwaysCrashesUsesUpNoRetriesButItsOwn) {
   Seen seen = simulate({.poison = true}, [](const Model::Tracked& call) {
-    if (!call.poison && call.terms.retries > 0) {
+    if (!call.poison && call.settings.retries > 0) {
       EXPECT_EQ(code_of(call), std::nullopt);
     } else if (call.error) {
-      EXPECT_GT(call.runs, call.terms.retries) << call.error->what();
+      EXPECT_GT(call.runs, call.settings.retries) << call.error->what();
     }
     EXPECT_TRUE(call.error || !call.poison);
   });

@@ -81,7 +81,8 @@ bool worker_records(Bytes input) {
     worker.link->poll();
     planner.advance();
   }
-  const bool accepted = !worker.link->failure() && last->now() == detail::Task::Phase::Done;
+  const bool accepted =
+      !worker.link->failure() && last->current_phase() == detail::Task::Phase::Done;
   planner.close(Error(ErrorCode::LeaseEnded, "it is over"));
   require(last->has_ended() && planner.sent() == 0, "closing ends every task");
   planner.end_read(*last);

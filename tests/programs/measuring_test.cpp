@@ -42,7 +42,7 @@ TEST(LibraryCopies, EachDiffersFromTheOneBeforeOnlyPastTheLibrarysEnd) {
 TEST(CoreBinding, GivesTheCoresBackWhenItEnds) {
   const std::vector<unsigned> before = allowed_cores();
   {
-    const CoreBinding confinement({before.back()});
+    const CoreBinding binding({before.back()});
     EXPECT_EQ(allowed_cores(), std::vector{before.back()});
   }
   EXPECT_EQ(allowed_cores(), before);

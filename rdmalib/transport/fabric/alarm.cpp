@@ -38,7 +38,7 @@ void Alarm::arm(bool output_pending) {
 
 void Alarm::nap() {
   const base::Clock::time_point now = base::Clock::now();
-  if (std::exchange(stirred_, false)) quiet_since_ = now;
+  if (std::exchange(was_active_, false)) quiet_since_ = now;
   set_timer(std::clamp((now - quiet_since_) / 4, shortest_nap, longest_nap));
 }
 

@@ -23,7 +23,7 @@ class Alarm {
 
   /// Something has happened. Wakes whoever armed, and makes the next naps short.
   void note_activity() {
-    stirred_ = true;
+    was_active_ = true;
     if (armed_) ring_bell();
   }
 
@@ -35,7 +35,7 @@ class Alarm {
   void set_timer(base::Clock::duration wait);
 
   bool armed_ = false;
-  bool stirred_ = true;
+  bool was_active_ = true;
   bool rung_ = false;
   bool timing_ = false;
   base::Clock::time_point quiet_since_;

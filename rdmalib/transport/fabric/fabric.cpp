@@ -15,7 +15,7 @@ namespace rdmalib::fabric {
 namespace {
 
 /// For a caller that has shown the token, and then neither answers nor hangs up.
-constexpr auto meeting_time = std::chrono::seconds(30);
+constexpr auto handshake_timeout = std::chrono::seconds(30);
 
 std::uint32_t vni_of(const FabricDomain& domain) {
   return slingshot_key(describe(domain.info()).domain).value_or(SlingshotKey{}).vni;
@@ -50,7 +50,7 @@ class FabricListener final : public SocketListener {
         {domain_->info().addr_format, describe(domain_->info()).provider, vni_of(*domain_)});
     const PortAttachment place = find_attachment(side, options_, [&] { return domain_; });
     auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
-    connection->meet(FabricConnection::Role::Accepted, base::after(meeting_time));
+    connection->handshake(FabricConnection::Role::Accepted, base::after(handshake_timeout));
     return connection;
   }
 
@@ -106,7 +106,7 @@ std::unique_ptr<Connection> connect_on_fabric(const Endpoint& endpoint, const To
     // The deadline is for the peer, and the first use of libfabric in a process is slow.
     if (deadline != base::never) deadline += base::Clock::now() - start;
     auto connection = std::make_unique<FabricConnection>(std::move(socket), std::move(side), place);
-    connection->meet(FabricConnection::Role::Dialled, deadline);
+    connection->handshake(FabricConnection::Role::Dialled, deadline);
     return connection;
   } catch (const TransportError& error) {
     throw TransportError(

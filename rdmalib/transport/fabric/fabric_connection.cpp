@@ -80,7 +80,7 @@ void FabricConnection::leave_port() {
   }
 }
 
-void FabricConnection::meet(Role role, base::Deadline deadline) {
+void FabricConnection::handshake(Role role, base::Deadline deadline) {
   try {
     exchange_greetings(role, deadline);
   } catch (const std::exception& error) {

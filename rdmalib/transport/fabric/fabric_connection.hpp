@@ -17,7 +17,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
 
   /// Swaps addresses, and then a greeting each way on the fabric: that proves the path, and lets a
   /// provider that connects on first use do so while both ends poll. Throws TransportError.
-  void meet(Role role, base::Deadline deadline);
+  void handshake(Role role, base::Deadline deadline);
 
   [[nodiscard]] Domain& domain() override { return port_.domain(); }
   void send(const Head& head, base::Bytes body) override;

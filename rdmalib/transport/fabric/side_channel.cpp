@@ -26,8 +26,8 @@ base::Bytes bytes_of(const Value& value) {
   return std::as_bytes(std::span(&value, 1));
 }
 
-void expect_record(bool sound) {
-  if (!sound) throw_protocol_error("sent a malformed record on the side channel");
+void expect_record(bool is_valid) {
+  if (!is_valid) throw_protocol_error("sent a malformed record on the side channel");
 }
 
 }  // namespace

@@ -58,8 +58,8 @@ void CmDialler::resolve(const CmLink& link, const std::string& source_address,
 void CmDialler::introduce(const CmLink& link, VerbsConnection& connection,
                           const Token& token) const {
   const HandshakeBytes request = encode({.offer = connection.offer(), .token = token});
-  rdma_conn_param wishes = parameters(connection.offer(), request);
-  if (rdma_connect(link.id(), &wishes) != 0) give_up_on_errno(errno);
+  rdma_conn_param proposed = parameters(connection.offer(), request);
+  if (rdma_connect(link.id(), &proposed) != 0) give_up_on_errno(errno);
   const LinkEvent reply = expect(link, RDMA_CM_EVENT_ESTABLISHED);
   if (!reply.handshake) give_up(Cause::Protocol, "what listens there is not rFaaS");
   check_version(*reply.handshake);

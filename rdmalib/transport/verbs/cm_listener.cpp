@@ -18,7 +18,7 @@ constexpr int request_backlog = 128;
 
 /// Peers that showed the token and have yet to say hello. Each holds pinned memory, so further
 /// requests wait their turn.
-constexpr std::size_t max_newcomers = 8;
+constexpr std::size_t max_pending = 8;
 constexpr std::chrono::seconds hello_limit{10};
 
 /// Takes the same time wherever they differ.
@@ -48,11 +48,11 @@ class CmListener final : public Listener {
   void answer(const LinkEvent& request, const Token& token);
   void admit(Owned<rdma_cm_id> id, const LinkEvent& request);
   void wait(base::Deadline deadline) const;
-  [[nodiscard]] bool has_room() const { return newcomers_.size() < max_newcomers; }
+  [[nodiscard]] bool has_room() const { return pending_.size() < max_pending; }
 
   CmLink link_;
   Endpoint endpoint_;
-  std::vector<PendingConnection> newcomers_;
+  std::vector<PendingConnection> pending_;
 };
 
 CmListener::CmListener(const std::string& address)
@@ -92,7 +92,7 @@ std::unique_ptr<Connection> CmListener::accept(const Token& token, base::Deadlin
 /// Also drops those that failed, were too slow, or came with a token that no longer holds.
 std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
   std::unique_ptr<Connection> greeted;
-  for (PendingConnection& newcomer : newcomers_) {
+  for (PendingConnection& newcomer : pending_) {
     try {
       const bool welcome = same_token(newcomer.token, token);
       if (welcome && newcomer.connection->heard_hello()) {
@@ -104,7 +104,7 @@ std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
       newcomer.connection.reset();
     }
   }
-  std::erase_if(newcomers_, [](const PendingConnection& newcomer) { return !newcomer.connection; });
+  std::erase_if(pending_, [](const PendingConnection& newcomer) { return !newcomer.connection; });
   return greeted;
 }
 
@@ -137,13 +137,13 @@ void CmListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
   if (rdma_accept(accepted, &terms) != 0) {
     throw_error(Cause::Disconnected, "accept a connection", errno);
   }
-  newcomers_.push_back({std::move(connection), request.handshake->token, base::after(hello_limit)});
+  pending_.push_back({std::move(connection), request.handshake->token, base::after(hello_limit)});
 }
 
 void CmListener::wait(base::Deadline deadline) const {
   std::vector<pollfd> watched;
   if (has_room()) watched.push_back({link_.descriptor(), POLLIN, 0});
-  for (const PendingConnection& newcomer : newcomers_) {
+  for (const PendingConnection& newcomer : pending_) {
     watched.push_back({newcomer.connection->wake_descriptor(), POLLIN, 0});
     deadline = std::min(deadline, newcomer.expiry);
   }

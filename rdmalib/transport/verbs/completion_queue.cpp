@@ -22,15 +22,15 @@ CompletionQueue::CompletionQueue(const Device& device, const ThreadDomain& domai
   // Connections take turns at the device's interrupts.
   const int vector = descriptor() % std::max(device.context()->num_comp_vectors, 1);
   if (domain.granted()) {
-    ibv_cq_init_attr_ex wishes{};
-    wishes.cqe = size;
-    wishes.channel = channel_.get();
-    wishes.comp_vector = static_cast<std::uint32_t>(vector);
-    wishes.wc_flags = IBV_WC_EX_WITH_IMM;
-    wishes.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
-    wishes.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
-    wishes.parent_domain = domain.protection_domain();
-    lockless_ = ibv_create_cq_ex(device.context(), &wishes);
+    ibv_cq_init_attr_ex attributes{};
+    attributes.cqe = size;
+    attributes.channel = channel_.get();
+    attributes.comp_vector = static_cast<std::uint32_t>(vector);
+    attributes.wc_flags = IBV_WC_EX_WITH_IMM;
+    attributes.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
+    attributes.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
+    attributes.parent_domain = domain.protection_domain();
+    lockless_ = ibv_create_cq_ex(device.context(), &attributes);
   }
   queue_ = created(lockless_ != nullptr ? ibv_cq_ex_to_cq(lockless_)
                                         : ibv_create_cq(device.context(), static_cast<int>(size),

@@ -17,7 +17,7 @@ namespace rdmalib::verbs {
 namespace {
 
 /// For a caller that has shown the token, and then neither goes on nor hangs up.
-constexpr auto meeting_time = std::chrono::seconds(30);
+constexpr auto handshake_timeout = std::chrono::seconds(30);
 
 void send_introduction(const DirectLink& link, const Offer& offer) {
   const IntroductionBytes bytes = encode_introduction({{.offer = offer}, link.address()});
@@ -53,7 +53,7 @@ class DirectListener final : public SocketListener {
   std::unique_ptr<Connection> admit(base::Descriptor socket,
                                     std::vector<base::Descriptor> /*passed*/) override {
     if (!welcome(socket.get(), {})) return nullptr;
-    const base::Deadline deadline = base::after(meeting_time);
+    const base::Deadline deadline = base::after(handshake_timeout);
     auto owned = std::make_unique<DirectLink>(port_, std::move(socket));
     DirectLink& link = *owned;
     auto connection = std::make_unique<VerbsConnection>(std::move(owned));

@@ -56,11 +56,11 @@ class Inbox {
   std::uint32_t waiting_ = 0;
   std::int32_t spare_;
   std::int32_t spare_left_ = spare_;
-  bool misled_ = false;
+  bool saw_bad_message_ = false;
   ibv_qp* pair_;
   std::array<std::byte*, ring_slots> messages_{};
   std::array<std::uint32_t, ring_slots> sizes_{};
-  ibv_sge scrap_;
+  ibv_sge dummy_entry_;
   std::array<ibv_recv_wr, wanted_receive_depth> chain_{};
 };
 

@@ -15,8 +15,8 @@ inline constexpr std::size_t slot_prefix = 8;
 inline constexpr std::size_t slot_size = base::round_up(slot_prefix + max_message_size, cache_line);
 
 /// After the last slot comes a line that nobody reads, for requests that must name some memory.
-inline constexpr std::size_t scrap_offset = ring_slots * slot_size;
-inline constexpr std::size_t ring_size = scrap_offset + cache_line;
+inline constexpr std::size_t dummy_offset = ring_slots * slot_size;
+inline constexpr std::size_t ring_size = dummy_offset + cache_line;
 
 constexpr std::size_t slot_offset(std::uint64_t message) {
   return message % ring_slots * slot_size;

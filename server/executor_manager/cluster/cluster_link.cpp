@@ -18,8 +18,8 @@ constexpr auto time_to_finish = 2s;
 constexpr std::size_t backlog_batch = 1000;
 
 std::chrono::milliseconds random_part_of(std::chrono::milliseconds time) {
-  const auto chance = base::load<std::uint16_t>(control::random_id().data());
-  return time * chance / 65'536;
+  const auto fraction = base::load<std::uint16_t>(control::random_id().data());
+  return time * fraction / 65'536;
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ ClusterLink::ClusterLink(control::EventLoop& loop, LentNode& node, Options optio
       ticker_(loop),
       last_call_(loop) {
   if (!options_.resource_manager) return;
-  enrol();
+  open_outbox();
   dial();
 }
 
@@ -61,7 +61,7 @@ void ClusterLink::offer(control::Peer& peer, const control::Message& message) {
   }
   peer_ = &peer;
   timeout_ = peer.timeout();
-  enrol();
+  open_outbox();
   answer_invitation(message);
 }
 
@@ -93,7 +93,7 @@ void ClusterLink::finish(std::function<void()> done) {
   last_call_.at(base::after(time_to_finish), [this] { std::exchange(finished_, nullptr)(); });
 }
 
-void ClusterLink::enrol() {
+void ClusterLink::open_outbox() {
   if (!outbox_) outbox_.emplace(options_.outbox_folder());
 }
 

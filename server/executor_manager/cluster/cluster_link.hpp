@@ -61,7 +61,7 @@ class ClusterLink {
   void finish(std::function<void()> done);
 
  private:
-  void enrol();
+  void open_outbox();
   void dial();
   void answer_invitation(const control::Message& invite);
   wire::Join join();

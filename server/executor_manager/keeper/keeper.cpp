@@ -54,7 +54,7 @@ base::Descriptor child_signals() {
 class Keeper {
  public:
   explicit Keeper(const Launch& launch) : launch_(launch), guard_(make_memory_guard(launch)) {
-    child_ = spawn(launch.command, launch, guard_->entrance());
+    child_ = spawn(launch.command, launch, guard_->procs_descriptor());
     ::close(wire::executor_socket);
     if (!launch.wrapped) adopt(child_);
   }

@@ -20,12 +20,12 @@ class CgroupGuard final : public MemoryGuard {
     if (::mkdir(folder_.c_str(), S_IRWXU) != 0) base::throw_errno("create " + folder_.string());
     base::write_text(folder_ / "memory.oom.group", "1");
     base::write_text(folder_ / "memory.swap.max", "0");
-    entrance_ = base::own(::open((folder_ / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC),
-                          "open an executor's cgroup");
+    procs_ = base::own(::open((folder_ / "cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC),
+                       "open an executor's cgroup");
   }
   ~CgroupGuard() override { ::rmdir(folder_.c_str()); }
 
-  [[nodiscard]] int entrance() const override { return entrance_.get(); }
+  [[nodiscard]] int procs_descriptor() const override { return procs_.get(); }
 
   void limit(std::uint64_t bytes) override {
     base::write_text(folder_ / "memory.max", std::to_string(bytes));
@@ -45,7 +45,7 @@ class CgroupGuard final : public MemoryGuard {
 
  private:
   std::filesystem::path folder_;
-  base::Descriptor entrance_;
+  base::Descriptor procs_;
 };
 
 /// A limit on address space would count the client's pool, and reservations that are never touched.

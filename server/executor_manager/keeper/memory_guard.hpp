@@ -25,7 +25,7 @@ class MemoryGuard {
   virtual ~MemoryGuard() = default;
 
   /// The cgroup.procs that the first process must write itself into, or -1.
-  [[nodiscard]] virtual int entrance() const { return -1; }
+  [[nodiscard]] virtual int procs_descriptor() const { return -1; }
   virtual void watch(pid_t /*executor*/) {}
   virtual void limit(std::uint64_t bytes) = 0;
 
