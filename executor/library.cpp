@@ -94,7 +94,7 @@ Library::Library(const std::string& path, std::span<const std::string> symbols,
                      ? open_through_stubs(path, dependencies)
                      : open_library(path, path);
 
-  std::map<std::string, Entry> found;
+  std::map<std::string, FunctionEntry> found;
   for (const std::string& symbol : symbols) {
     void* address = ::dlsym(handle, symbol.c_str());
     if (address == nullptr) continue;
@@ -103,7 +103,8 @@ Library::Library(const std::string& path, std::span<const std::string> symbols,
       const std::string name = symbol.substr(checked_prefix.size());
       found[name] = {.checked = checked_function(address, name)};
     } else {
-      found.try_emplace(symbol, Entry{.classic = reinterpret_cast<ClassicFunction>(address)});
+      found.try_emplace(symbol,
+                        FunctionEntry{.classic = reinterpret_cast<ClassicFunction>(address)});
     }
   }
   for (const auto& [name, entry] : found) {

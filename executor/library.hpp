@@ -14,7 +14,7 @@ namespace rfaas::executor {
 using ClassicFunction = std::uint32_t (*)(void* in, std::uint32_t size, void* out);
 
 /// One of the two is set.
-struct Entry {
+struct FunctionEntry {
   ClassicFunction classic = nullptr;
   const rfaas_function* checked = nullptr;
 
@@ -36,11 +36,11 @@ class Library {
 
   /// Sorted, with the entry of each at the same place.
   [[nodiscard]] const std::vector<wire::FunctionInfo>& functions() const { return functions_; }
-  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  [[nodiscard]] const std::vector<FunctionEntry>& entries() const { return entries_; }
 
  private:
   std::vector<wire::FunctionInfo> functions_;
-  std::vector<Entry> entries_;
+  std::vector<FunctionEntry> entries_;
 };
 
 }  // namespace rfaas::executor

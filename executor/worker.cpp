@@ -29,7 +29,7 @@ constexpr auto brief_time = 20us;
 
 constexpr std::size_t body_alignment = 16;
 
-std::size_t alignment_of(const Entry& entry) {
+std::size_t alignment_of(const FunctionEntry& entry) {
   return entry.checked != nullptr ? entry.checked->alignment : alignof(std::max_align_t);
 }
 
@@ -403,7 +403,7 @@ void Worker::serve(std::unique_ptr<rdmalib::Connection> connection, const Librar
   task_context_ = settings.tasks;
   meter_ = meter;
   brief_ticks_ = meter_.ticks_in(brief_time);
-  for (const Entry& entry : library.entries()) {
+  for (const FunctionEntry& entry : library.entries()) {
     functions_.push_back({.entry = entry,
                           .may_be_plain = alignment_of(entry) <= body_alignment && !traced_,
                           .runs_until_brief = runs_to_be_brief});

@@ -43,7 +43,7 @@ class Worker {
  private:
   /// What the worker keeps about one function.
   struct Function {
-    Entry entry;
+    FunctionEntry entry;
     void* state = nullptr;
     int (*run)(rfaas_call*) = nullptr;  ///< Of a checked function, once it has its state.
     bool may_be_plain = false;  ///< A slot's alignment is enough for it, and it is not traced.

@@ -22,7 +22,7 @@ namespace rfaas::executor {
 namespace {
 
 /// Stdout or stderr.
-struct Stream {
+struct StandardStream {
   int descriptor;
   FILE** variable;
   ino_t pipe = 0;  ///< What the descriptor was at first.
@@ -31,7 +31,7 @@ struct Stream {
 };
 
 // The C library's functions have no other way to find these.
-std::array<Stream, 2> streams{{{STDOUT_FILENO, &stdout}, {STDERR_FILENO, &stderr}}};
+std::array<StandardStream, 2> streams{{{STDOUT_FILENO, &stdout}, {STDERR_FILENO, &stderr}}};
 int output_socket = -1;
 thread_local std::optional<std::uint32_t> printing_worker;
 
@@ -74,10 +74,11 @@ void replace_streams() {
   const cookie_io_functions_t functions{
       nullptr,
       [](void* stream, const char* text, std::size_t size) {
-        return std::max<ssize_t>(::write(static_cast<Stream*>(stream)->descriptor, text, size), 0);
+        return std::max<ssize_t>(
+            ::write(static_cast<StandardStream*>(stream)->descriptor, text, size), 0);
       },
       nullptr, nullptr};
-  for (Stream& stream : streams) {
+  for (StandardStream& stream : streams) {
     stream.labelled = ::fopencookie(&stream, "w", functions);
     if (stream.labelled == nullptr) base::throw_errno("open a stream");
     static_cast<void>(std::setvbuf(stream.labelled, nullptr, _IONBF, 0));
@@ -103,7 +104,7 @@ bool prints_wide(const std::string& library) {
 /// A replaced stream cannot be reopened, and closing it would free it. So the original takes its
 /// place again.
 FILE* put_back(FILE* file) {
-  for (const Stream& stream : streams) {
+  for (const StandardStream& stream : streams) {
     if (file != nullptr && file == stream.labelled) return *stream.variable = stream.original;
   }
   return file;
@@ -123,7 +124,7 @@ FILE* reopen(const char* function, const char* path, const char* mode, FILE* fil
 
 void label_output(base::Descriptor socket, std::span<const std::string> libraries) {
   output_socket = socket.release();
-  for (Stream& stream : streams) stream.pipe = inode_of(stream.descriptor);
+  for (StandardStream& stream : streams) stream.pipe = inode_of(stream.descriptor);
   if (std::ranges::none_of(libraries, prints_wide)) replace_streams();
 }
 

@@ -24,7 +24,7 @@ class SteadyCluster {
                  grants_ = placed->grants;
              }},
             {}),
-        leases_(nodes * Workload::leases_per_node) {
+        leases_(nodes * ClusterWorkload::leases_per_node) {
     for (std::size_t number = 0; number < nodes; ++number) {
       const wire::Join join = workload_.node(number);
       ledger_.add(join.name, {join.host, join.port}, join, {});
@@ -66,7 +66,7 @@ class SteadyCluster {
     asked_.clear();
   }
 
-  Workload workload_;
+  ClusterWorkload workload_;
   cluster::Ledger ledger_;
   LeaseScheduler scheduler_;
   std::vector<wire::Reserve> asked_;

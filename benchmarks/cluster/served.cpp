@@ -67,7 +67,7 @@ class Rig {
           loop_, description,
           cluster::ClusterLink::Options{server_.address(), server_.credential(),
                                         [] { return std::filesystem::path(); }});
-      for (std::size_t i = 0; i < Workload::leases_per_node; ++i) {
+      for (std::size_t i = 0; i < ClusterWorkload::leases_per_node; ++i) {
         const auto cores = static_cast<std::uint32_t>(1 + workload_.below(8));
         nodes_[description.name]->reserve({workload_.id(), workload_.id(), "owner", cores, 4096});
       }
@@ -124,7 +124,7 @@ class Rig {
 
   ServerProcess server_;
   control::EventLoop loop_;
-  Workload workload_;
+  ClusterWorkload workload_;
   std::unordered_map<std::string, std::unique_ptr<SimulatedNode>> nodes_;
   std::size_t open_ = 0;
   std::optional<Error> failure_;

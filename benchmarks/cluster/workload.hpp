@@ -10,7 +10,7 @@
 namespace rfaas::bench {
 
 /// The simulated cluster and what is asked of it, the same in every run.
-class Workload {
+class ClusterWorkload {
  public:
   static constexpr std::uint32_t cores_per_node = 64;
   static constexpr std::uint64_t memory_mib_per_node = 256 << 10;

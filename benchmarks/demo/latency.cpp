@@ -32,7 +32,7 @@ struct Case {
 };
 
 /// In microseconds.
-struct Turn {
+struct TimedPair {
   double median = 0;
   double p99 = 0;
   double floor = 1;
@@ -57,8 +57,8 @@ std::vector<reports::Cell> measure(const Case& which, LeaseOptions options) {
   const bool two_cores = bench::allowed_cores().size() >= 2;
   const bool has_floor = two_cores || which.cold;
   options.pin_threads = two_cores && !which.cold;
-  std::array<Turn, turns> all;
-  for (Turn& turn : all) {
+  std::array<TimedPair, turns> all;
+  for (TimedPair& turn : all) {
     const bench::Distribution times(time_calls(which, options));
     turn.median = bench::microseconds(times.median());
     turn.p99 = bench::microseconds(times.quantile(990));
@@ -67,8 +67,8 @@ std::vector<reports::Cell> measure(const Case& which, LeaseOptions options) {
     turn.floor = bench::microseconds(floor.median());
   }
 
-  std::ranges::sort(all, {}, &Turn::ratio);
-  const Turn& middle = all[turns / 2];
+  std::ranges::sort(all, {}, &TimedPair::ratio);
+  const TimedPair& middle = all[turns / 2];
   const reports::Cell median(middle.median, 2);
   const reports::Cell p99(middle.p99, 2);
   if (!has_floor) return {which.name, median, p99, {}, {}, "not measured: it takes two cores"};

@@ -13,7 +13,7 @@ namespace {
 
 using reports::Table;
 
-struct Section {
+struct MemoryBenchmark {
   std::string name;
   std::string title;
   std::function<Table()> measure;  ///< Empty if it needs an RDMA device and there is none.
@@ -26,7 +26,7 @@ std::optional<std::string> first_rdma_address() {
   return std::nullopt;
 }
 
-std::vector<Section> chosen_sections(const program::Arguments& arguments) {
+std::vector<MemoryBenchmark> chosen_sections(const program::Arguments& arguments) {
   constexpr std::size_t mib = std::size_t{1} << 20;
   const unsigned runs = arguments.integer<unsigned>("repetitions", 1, 1000).value_or(5);
   const std::size_t largest = arguments.size("largest", mib, mib << 30).value_or(1024 * mib);
@@ -34,7 +34,7 @@ std::vector<Section> chosen_sections(const program::Arguments& arguments) {
   if (const auto address = first_rdma_address()) {
     registration = [=] { return measure_registration(runs, *address); };
   }
-  std::vector<Section> sections{
+  std::vector<MemoryBenchmark> sections{
       {"allocation", "Allocate plus free", [=] { return measure_allocation(runs); }},
       {"registration", "A registered buffer, from a pool or registered alone", registration},
       {"placement", "Making a pool, and making it plus writing all of it",
@@ -43,7 +43,7 @@ std::vector<Section> chosen_sections(const program::Arguments& arguments) {
 
   if (const auto only =
           arguments.choice("only", {"allocation", "registration", "placement", "pins"})) {
-    std::erase_if(sections, [&](const Section& section) { return section.name != *only; });
+    std::erase_if(sections, [&](const MemoryBenchmark& section) { return section.name != *only; });
     if (!sections.front().measure) {
       throw std::runtime_error("cannot measure registration: this machine has no RDMA device up");
     }
@@ -61,7 +61,7 @@ int run(program::Words words) {
           .parse(words);
 
   std::string members;
-  for (const Section& section : chosen_sections(arguments)) {
+  for (const MemoryBenchmark& section : chosen_sections(arguments)) {
     if (arguments.has("json")) {
       members += fmt::format("{}\"{}\": {}", members.empty() ? "" : ", ", section.name,
                              section.measure ? section.measure().json() : "null");

@@ -8,8 +8,8 @@
 namespace rfaas::bench {
 namespace {
 
-struct Caller {
-  Caller(const Lease& lease, const Workload& workload)
+struct CallingThread {
+  CallingThread(const Lease& lease, const Workload& workload)
       : function(lease.function(workload.function)), payload(lease.pool(), workload.shape()) {}
 
   /// The times of the calls that began between the two moments. It calls from now on.
@@ -27,7 +27,7 @@ struct Caller {
   }
 
   Function function;
-  Payload payload;
+  CheckedPayload payload;
 };
 
 }  // namespace
@@ -46,7 +46,7 @@ int run_crowd(program::Words words) {
 
   const Workload& workload = benchmarker.workload();
   std::vector<Lease> leases;
-  std::vector<Caller> callers;
+  std::vector<CallingThread> callers;
   callers.reserve(clients);
   while (callers.size() < clients) {
     if (leases.empty() || !arguments.has("one-lease")) {
@@ -60,7 +60,7 @@ int run_crowd(program::Words words) {
   results.reserve(clients);
   std::promise<Clock::time_point> start;
   const std::shared_future<Clock::time_point> from = start.get_future();
-  for (Caller& caller : callers) {
+  for (CallingThread& caller : callers) {
     results.push_back(std::async(std::launch::async, [&caller, &workload, from, window] {
       return caller.call(workload.call, from.get(), from.get() + window);
     }));

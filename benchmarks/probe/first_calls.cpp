@@ -15,7 +15,7 @@ int run_first_calls(program::Words words) {
   Times later(benchmarker.arguments().integer<std::size_t>("batches", 1, 1'000'000).value_or(500));
 
   benchmarker.with_client([&](const Client& client) {
-    Payload payload(client.pool(), workload.shape());
+    CheckedPayload payload(client.pool(), workload.shape());
     const Lease lease = client.lease(workload.lease);
     const Function function = lease.function(workload.function);
     std::uint64_t number = 0;

@@ -28,7 +28,7 @@ int run_footprint(program::Words words) {
   benchmarker.with_client([&](const Client& client) {
     const Lease lease = client.lease(workload.lease);
     const Function function = lease.function(workload.function);
-    Payload payload(client.pool(), workload.shape());
+    CheckedPayload payload(client.pool(), workload.shape());
     for (std::size_t call = 0; call < workload.repetitions; ++call) {
       payload.stamp(call);
       payload.check_all(function.execute(payload.input(), payload.output(), workload.call));

@@ -86,7 +86,7 @@ bool is_function_library(const CodePlace& place) {
   return place.object.find(".application/") != std::string::npos;
 }
 
-struct Tally {
+struct InstructionCounts {
   std::map<CodePlace, std::int64_t> work;
   std::optional<std::vector<CodePlace>> idle_pass;
   std::size_t calls_begun = 0;
@@ -107,7 +107,7 @@ class TracedEnd {
     stepper_.run_to(addresses);
   }
 
-  void take_turn(Tally& tally) {
+  void take_turn(InstructionCounts& tally) {
     // What the other end has posted must have arrived.
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     const CoreBinding beside({core_});  // A step then needs no interrupt between cores.
@@ -150,7 +150,7 @@ class TracedEnd {
     return seen;
   }
 
-  void run_own_code(Tally& tally, const CodePlace& place) {
+  void run_own_code(InstructionCounts& tally, const CodePlace& place) {
     const Stepper::Registers before = stepper_.registers();
     if (before.next == entry_) {
       frame_ = before.stack;
@@ -228,10 +228,10 @@ class CountedCaller {
   }
 
  private:
-  Payload& payload_of(std::size_t number) { return payloads_[number % payloads_.size()]; }
+  CheckedPayload& payload_of(std::size_t number) { return payloads_[number % payloads_.size()]; }
 
   void call_one_by_one(std::size_t calls) {
-    Payload& payload = payloads_.front();
+    CheckedPayload& payload = payloads_.front();
     for (std::size_t number = 0; number < calls; ++number) {
       payload.stamp(number);
       payload.check_all(counted_call_entry(function_, payload.input(), payload.output(), options_));
@@ -241,7 +241,7 @@ class CountedCaller {
   void call_pipelined(std::size_t calls) {
     const std::size_t depth = futures_.size();
     for (std::size_t number = 0; number < depth + calls; ++number) {
-      Payload& payload = payload_of(number);
+      CheckedPayload& payload = payload_of(number);
       Future& future = futures_[number % depth];
       payload.stamp(number);
       if (number < depth) {
@@ -259,7 +259,7 @@ class CountedCaller {
 
   Function function_;
   CallOptions options_;
-  std::vector<Payload> payloads_;
+  std::vector<CheckedPayload> payloads_;
   std::vector<Future> futures_;
 };
 
@@ -294,12 +294,13 @@ void make_calls(const Benchmarker& benchmarker, std::size_t in_flight, std::size
   caller.call(warmup_turns + turns);
 }
 
-void print_tallies(const Tally& client, const Tally& worker, std::size_t turns) {
+void print_tallies(const InstructionCounts& client, const InstructionCounts& worker,
+                   std::size_t turns) {
   const auto per_call = [&](std::int64_t count) {
     return reports::Cell(static_cast<double>(count) / static_cast<double>(client.calls_begun), 3);
   };
   reports::Table places({"end", "object", "address", "instructions"});
-  const auto list = [&](const char* end, const Tally& tally) {
+  const auto list = [&](const char* end, const InstructionCounts& tally) {
     std::map<CodePlace, std::int64_t> work = tally.work;
     for (const CodePlace& place : *tally.idle_pass) {
       work[place] -= empty_polls_per_turn * static_cast<std::int64_t>(turns);
@@ -349,8 +350,8 @@ int run_instructions(program::Words words) {
 
   const auto worker_thread = static_cast<pid_t>(receive_number(ours));
   const std::set<CodePlace> polls = find_polls();
-  Tally of_client;
-  Tally of_worker;
+  InstructionCounts of_client;
+  InstructionCounts of_worker;
   {
     const std::vector<unsigned> cores = allowed_cores();
     TracedEnd worker(worker_thread, cores.back(), 0, polls);
@@ -362,7 +363,7 @@ int run_instructions(program::Words words) {
     const Stepper held(thread_named(child, "rfaas-progress"));
     send_number(ours, 0);
     worker.reach_poll();
-    Tally warmup;
+    InstructionCounts warmup;
     for (std::size_t turn = 0; turn < warmup_turns + turns; ++turn) {
       client.take_turn(turn < warmup_turns ? warmup : of_client);
       worker.take_turn(turn < warmup_turns ? warmup : of_worker);

@@ -29,7 +29,7 @@ template <class Object>
 using Held = std::unique_ptr<Object, VerbsRelease>;
 
 /// Where an end wants to be written to. It travels as private data, between like machines.
-struct Target {
+struct RemoteBuffer {
   std::uint64_t address = 0;
   std::uint32_t key = 0;
   std::uint32_t size = 0;
@@ -55,8 +55,8 @@ Held<rdma_cm_id> endpoint_at(const settings::Address& address, int flags) {
   return Held<rdma_cm_id>(id);
 }
 
-Target target_of_peer(const rdma_cm_id& id) {
-  Target target;
+RemoteBuffer target_of_peer(const rdma_cm_id& id) {
+  RemoteBuffer target;
   const rdma_conn_param& offer = id.event->param.conn;
   if (offer.private_data_len >= sizeof target) {
     std::memcpy(&target, offer.private_data, sizeof target);
@@ -85,8 +85,8 @@ class VerbsEnd {
 
   /// `join` is rdma_connect or rdma_accept.
   const rdma_cm_id& connect(int (*join)(rdma_cm_id*, rdma_conn_param*)) {
-    const Target own{base::address_of(inbox().data()), region_->rkey,
-                     static_cast<std::uint32_t>(size_)};
+    const RemoteBuffer own{base::address_of(inbox().data()), region_->rkey,
+                           static_cast<std::uint32_t>(size_)};
     rdma_conn_param offer{};
     offer.private_data = &own;
     offer.private_data_len = sizeof own;
@@ -95,7 +95,7 @@ class VerbsEnd {
     return *id_;
   }
 
-  void aim(base::Bytes from, const Target& to) {
+  void aim(base::Bytes from, const RemoteBuffer& to) {
     piece_ = {base::address_of(from.data()), to.size, region_->lkey};
     write_.sg_list = &piece_;
     write_.num_sge = 1;
@@ -176,7 +176,7 @@ void serve_verbs_floor(const PingPong& flags) {
     rdma_cm_id* request = nullptr;
     must(rdma_get_request(listener.get(), &request), "wait for a client");
     Held<rdma_cm_id> id(request);
-    const Target client = target_of_peer(*id);
+    const RemoteBuffer client = target_of_peer(*id);
     end.emplace(std::move(id), client.size);
     end->connect(rdma_accept);
     end->aim(end->inbox(), client);

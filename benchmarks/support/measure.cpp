@@ -13,8 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Buffers, and the call that is using them. The call is declared last so that it ends first.
-struct Lane {
-  Payload payload;
+struct CallSlot {
+  CheckedPayload payload;
   CallOptions options{};
   Clock::time_point start{};
   std::size_t result_size = 0;
@@ -26,30 +26,30 @@ struct Lane {
   void receive() { result_size = std::exchange(call, {}).get(); }
 };
 
-using Lanes = std::vector<Lane>;
+using CallSlots = std::vector<CallSlot>;
 
-Lanes make_lanes(const rdmalib::MemoryPool& pool, const Workload& workload, std::size_t count) {
-  Lanes lanes;
-  lanes.reserve(count);
-  while (lanes.size() < count) {
-    lanes.push_back({Payload(pool, workload.shape()), workload.call});
+CallSlots make_slots(const rdmalib::MemoryPool& pool, const Workload& workload, std::size_t count) {
+  CallSlots slots;
+  slots.reserve(count);
+  while (slots.size() < count) {
+    slots.push_back({CheckedPayload(pool, workload.shape()), workload.call});
   }
-  return lanes;
+  return slots;
 }
 
-Lanes lane_per_worker(const rdmalib::MemoryPool& pool, const Workload& workload) {
-  Lanes lanes = make_lanes(pool, workload, workload.lease.cores);
-  for (unsigned worker = 0; worker < lanes.size(); ++worker) lanes[worker].options.worker = worker;
-  return lanes;
+CallSlots slot_per_worker(const rdmalib::MemoryPool& pool, const Workload& workload) {
+  CallSlots slots = make_slots(pool, workload, workload.lease.cores);
+  for (unsigned worker = 0; worker < slots.size(); ++worker) slots[worker].options.worker = worker;
+  return slots;
 }
 
-/// One untimed call on each lane, with every byte checked.
-void verify(const Function& function, Lanes& lanes) {
-  for (Lane& lane : lanes) {
-    lane.payload.wipe();
-    lane.send(function);
-    lane.receive();
-    lane.payload.check_all(lane.result_size);
+/// One untimed call on each slot, with every byte checked.
+void verify(const Function& function, CallSlots& slots) {
+  for (CallSlot& slot : slots) {
+    slot.payload.wipe();
+    slot.send(function);
+    slot.receive();
+    slot.payload.check_all(slot.result_size);
   }
 }
 
@@ -63,29 +63,29 @@ std::optional<std::int64_t> sleeps_so_far(const Lease& lease, const Workload& wo
   return worker_info(lease).sleeps;
 }
 
-/// Times `exchange`, which makes one call on each lane, and does all else between the timings.
+/// Times `exchange`, which makes one call on each slot, and does all else between the timings.
 template <class Exchange>
 Measurement measure_rounds(const Lease& lease, const Workload& workload, Exchange exchange) {
   const Function function = lease.function(workload.function);
-  Lanes lanes = lane_per_worker(lease.pool(), workload);
-  verify(function, lanes);
+  CallSlots slots = slot_per_worker(lease.pool(), workload);
+  verify(function, slots);
 
   const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
   Times times(workload.repetitions);
   Time quickest = 5ms;
   std::uint64_t calls = 0;
-  Progress progress("calls", rounds);
+  ProgressBar progress("calls", rounds);
   const auto sleeps_before = sleeps_so_far(lease, workload);
   for (std::size_t round = 0; round < rounds; ++round) {
-    for (Lane& lane : lanes) lane.payload.stamp(++calls);
+    for (CallSlot& slot : slots) slot.payload.stamp(++calls);
     // Where calls are slow, as under emulation, so is falling asleep.
     if (workload.warm()) idle_for(std::max(time_to_fall_asleep, 2 * quickest));
 
     const auto start = Clock::now();
-    exchange(function, lanes);
+    exchange(function, slots);
     const Time time = Clock::now() - start;
 
-    for (const Lane& lane : lanes) lane.payload.check_stamp(lane.result_size);
+    for (const CallSlot& slot : slots) slot.payload.check_stamp(slot.result_size);
     quickest = std::min(quickest, time);
     if (round >= workload.warmup_repetitions) times[round - workload.warmup_repetitions] = time;
     progress.show(round + 1);
@@ -94,29 +94,29 @@ Measurement measure_rounds(const Lease& lease, const Workload& workload, Exchang
   if (const auto sleeps = sleeps_so_far(lease, workload)) {
     sleeps_per_call = static_cast<double>(*sleeps - *sleeps_before) / static_cast<double>(rounds);
   }
-  verify(function, lanes);
-  const double calls_per_second = rate(times.size() * lanes.size(), sum(times));
+  verify(function, slots);
+  const double calls_per_second = rate(times.size() * slots.size(), sum(times));
   return {lease.transport(), std::move(times), calls_per_second, sleeps_per_call};
 }
 
-/// Makes calls number `first` up to `end`, keeping every lane busy, and returns how long that took.
+/// Makes calls number `first` up to `end`, keeping every slot busy, and returns how long that took.
 /// Each call's own time goes to `times[number]`, unless that is null.
-Time pipeline(const Function& function, Lanes& lanes, std::size_t first, std::size_t end,
+Time pipeline(const Function& function, CallSlots& slots, std::size_t first, std::size_t end,
               Time* times) {
   const auto start = Clock::now();
-  auto lane = lanes.begin();
-  for (std::size_t number = first; number < end + lanes.size(); ++number) {
-    if (lane->call.valid()) {
-      lane->receive();
-      if (times != nullptr) times[number - lanes.size()] = Clock::now() - lane->start;
-      lane->payload.check_stamp(lane->result_size);
+  auto slot = slots.begin();
+  for (std::size_t number = first; number < end + slots.size(); ++number) {
+    if (slot->call.valid()) {
+      slot->receive();
+      if (times != nullptr) times[number - slots.size()] = Clock::now() - slot->start;
+      slot->payload.check_stamp(slot->result_size);
     }
     if (number < end) {
-      lane->payload.stamp(number);
-      if (times != nullptr) lane->start = Clock::now();
-      lane->send(function);
+      slot->payload.stamp(number);
+      if (times != nullptr) slot->start = Clock::now();
+      slot->send(function);
     }
-    if (++lane == lanes.end()) lane = lanes.begin();
+    if (++slot == slots.end()) slot = slots.begin();
   }
   return Clock::now() - start;
 }
@@ -134,17 +134,17 @@ Measurement measure_calls(const Client& client, const Workload& workload) {
 }
 
 Measurement measure_calls(const Lease& lease, const Workload& workload) {
-  return measure_rounds(lease, workload, [&](const Function& function, Lanes& lanes) {
-    Lane& lane = lanes.front();
-    lane.result_size = function.execute(lane.payload.input(), lane.payload.output(), workload.call);
+  return measure_rounds(lease, workload, [&](const Function& function, CallSlots& slots) {
+    CallSlot& slot = slots.front();
+    slot.result_size = function.execute(slot.payload.input(), slot.payload.output(), workload.call);
   });
 }
 
 Measurement measure_parallel_calls(const Client& client, const Workload& workload) {
   const Lease lease = client.lease(workload.lease);
-  return measure_rounds(lease, workload, [](const Function& function, Lanes& lanes) {
-    for (Lane& lane : lanes) lane.send(function);
-    for (Lane& lane : lanes) lane.receive();
+  return measure_rounds(lease, workload, [](const Function& function, CallSlots& slots) {
+    for (CallSlot& slot : slots) slot.send(function);
+    for (CallSlot& slot : slots) slot.receive();
   });
 }
 
@@ -152,23 +152,23 @@ Measurement measure_pipelined_calls(const Client& client, const Workload& worklo
                                     std::size_t in_flight) {
   const Lease lease = client.lease(workload.lease);
   const Function function = lease.function(workload.function);
-  Lanes lanes = make_lanes(client.pool(), workload, in_flight);
-  verify(function, lanes);
-  pipeline(function, lanes, 0, workload.warmup_repetitions, nullptr);
+  CallSlots slots = make_slots(client.pool(), workload, in_flight);
+  verify(function, slots);
+  pipeline(function, slots, 0, workload.warmup_repetitions, nullptr);
 
   // The pipeline drains between batches, which is when the progress bar may draw.
   const std::size_t calls = workload.repetitions;
   const std::size_t batch = std::max(calls / 50, 100 * in_flight);
   Times times(calls);
   Time elapsed{};
-  Progress progress("calls", calls);
+  ProgressBar progress("calls", calls);
   for (std::size_t first = 0; first < calls; first += batch) {
     const std::size_t end = std::min(first + batch, calls);
-    pipeline(function, lanes, first, end, times.data());
-    elapsed += pipeline(function, lanes, calls + first, calls + end, nullptr);
+    pipeline(function, slots, first, end, times.data());
+    elapsed += pipeline(function, slots, calls + first, calls + end, nullptr);
     progress.show(end);
   }
-  verify(function, lanes);
+  verify(function, slots);
   return {lease.transport(), std::move(times), rate(calls, elapsed)};
 }
 
@@ -178,11 +178,11 @@ ColdMeasurement measure_cold_starts(const Client& client, const Workload& worklo
   LeaseOptions options = workload.lease;
   std::optional<LibraryCopies> copies;
   if (uncached) copies.emplace(options.library);
-  Lanes lanes = lane_per_worker(client.pool(), workload);
+  CallSlots slots = slot_per_worker(client.pool(), workload);
   const std::size_t rounds = workload.warmup_repetitions + workload.repetitions;
-  Progress progress("leases", rounds);
+  ProgressBar progress("leases", rounds);
   for (std::size_t round = 0; round < rounds; ++round) {
-    for (Lane& lane : lanes) lane.payload.wipe();
+    for (CallSlot& slot : slots) slot.payload.wipe();
     if (copies) options.library = copies->next();
     progress.show(round);
     std::this_thread::sleep_for(pause);
@@ -191,13 +191,13 @@ ColdMeasurement measure_cold_starts(const Client& client, const Workload& worklo
     const Lease lease = client.lease(options);
     const auto leased = Clock::now();
     const Function function = lease.function(workload.function);
-    for (Lane& lane : lanes) lane.send(function);
-    lanes.front().receive();
+    for (CallSlot& slot : slots) slot.send(function);
+    slots.front().receive();
     const auto answered = Clock::now();
 
-    for (Lane& lane : lanes) {
-      if (lane.call.valid()) lane.receive();
-      lane.payload.check_all(lane.result_size);
+    for (CallSlot& slot : slots) {
+      if (slot.call.valid()) slot.receive();
+      slot.payload.check_all(slot.result_size);
     }
     if (round < workload.warmup_repetitions) continue;
     measurement.transport = lease.transport();

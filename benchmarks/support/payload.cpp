@@ -47,7 +47,7 @@ Sample find_sample(const std::filesystem::path& library, std::string_view functi
   return Sample::Unknown;
 }
 
-Payload::Payload(const rdmalib::MemoryPool& pool, const PayloadShape& shape)
+CheckedPayload::CheckedPayload(const rdmalib::MemoryPool& pool, const PayloadShape& shape)
     : sample_(shape.sample),
       input_(shape.input_size, RdmaAllocator<std::byte>(pool)),
       output_(shape.output_room, RdmaAllocator<std::byte>(pool)) {
@@ -56,17 +56,17 @@ Payload::Payload(const rdmalib::MemoryPool& pool, const PayloadShape& shape)
   }
 }
 
-void Payload::stamp(std::uint64_t number) { put_word(input_, sample_, number); }
+void CheckedPayload::stamp(std::uint64_t number) { put_word(input_, sample_, number); }
 
-void Payload::check_stamp(std::size_t result_size) const {
+void CheckedPayload::check_stamp(std::size_t result_size) const {
   check(result_size, std::min(input_.size(), word_size));
 }
 
-void Payload::wipe() { std::ranges::fill(output_, std::byte{0xFF}); }
+void CheckedPayload::wipe() { std::ranges::fill(output_, std::byte{0xFF}); }
 
-void Payload::check_all(std::size_t result_size) const { check(result_size, input_.size()); }
+void CheckedPayload::check_all(std::size_t result_size) const { check(result_size, input_.size()); }
 
-void Payload::check(std::size_t result_size, std::size_t input_bytes) const {
+void CheckedPayload::check(std::size_t result_size, std::size_t input_bytes) const {
   if (sample_ == Sample::Unknown) return;
   const std::size_t right_size = sample_ == Sample::Noop ? 0 : input_.size();
   if (result_size != right_size) {
@@ -79,7 +79,7 @@ void Payload::check(std::size_t result_size, std::size_t input_bytes) const {
   }
 }
 
-bool Payload::follows_from(std::span<const std::byte> front) const {
+bool CheckedPayload::follows_from(std::span<const std::byte> front) const {
   const auto result = std::span(output_).first(std::min(input_.size(), output_.size()));
   switch (sample_) {
     case Sample::Empty:

@@ -27,9 +27,9 @@ struct PayloadShape {
 
 /// The input and the output of one call at a time, in pool memory. The checks throw
 /// std::runtime_error for a wrong result, and pass any result of an unknown function.
-class Payload {
+class CheckedPayload {
  public:
-  Payload(const rdmalib::MemoryPool& pool, const PayloadShape& shape);
+  CheckedPayload(const rdmalib::MemoryPool& pool, const PayloadShape& shape);
 
   [[nodiscard]] std::span<const std::byte> input() const { return input_; }
   [[nodiscard]] std::span<std::byte> output() { return output_; }

@@ -15,16 +15,16 @@ void draw(const char* text) { static_cast<void>(std::fputs(text, stderr)); }
 
 }  // namespace
 
-Progress::Progress(std::string label, std::size_t total)
+ProgressBar::ProgressBar(std::string label, std::size_t total)
     : label_(std::move(label)), total_(total), on_terminal_(::isatty(STDERR_FILENO) != 0) {
   show(0);
 }
 
-Progress::~Progress() {
+ProgressBar::~ProgressBar() {
   if (on_terminal_) draw(erase_line);
 }
 
-void Progress::show(std::size_t done) {
+void ProgressBar::show(std::size_t done) {
   if (!on_terminal_ || total_ == 0) return;
   const auto now = base::Clock::now();
   if (now < next_draw_) return;

@@ -9,12 +9,12 @@ namespace rfaas::bench {
 
 /// A bar on stderr if that is a terminal, and otherwise nothing. It is erased at the end.
 /// It has no thread and draws only in `show`, so its owner keeps it out of what is being timed.
-class Progress {
+class ProgressBar {
  public:
-  Progress(std::string label, std::size_t total);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ProgressBar(std::string label, std::size_t total);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
 
   /// Draws at most ten times a second.
   void show(std::size_t done);

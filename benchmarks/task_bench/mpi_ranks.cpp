@@ -14,7 +14,7 @@ namespace {
 using Transfer = std::pair<std::uint32_t, int>;
 
 /// What a rank exchanges before a step. An output goes to each rank at most once.
-struct Exchange {
+struct StepTransfers {
   std::vector<Transfer> receives;
   std::vector<Transfer> sends;
 };
@@ -34,7 +34,7 @@ class Rank {
     for (std::uint32_t column = 0; column < graph.width; ++column) {
       if (owner(graph, column) == rank_) own.push_back(column);
     }
-    std::vector<Exchange> exchanges;
+    std::vector<StepTransfers> exchanges;
     for (std::uint32_t step = 1; step <= graph.period(); ++step) {
       exchanges.push_back(plan(graph, step));
     }
@@ -71,7 +71,7 @@ class Rank {
     return static_cast<int>(column * static_cast<std::uint32_t>(ranks_) / graph.width);
   }
 
-  [[nodiscard]] Exchange plan(const Graph& graph, std::uint32_t step) const {
+  [[nodiscard]] StepTransfers plan(const Graph& graph, std::uint32_t step) const {
     std::set<Transfer> receives;
     std::set<Transfer> sends;
     for (std::uint32_t column = 0; column < graph.width; ++column) {
@@ -86,7 +86,7 @@ class Rank {
     return {{receives.begin(), receives.end()}, {sends.begin(), sends.end()}};
   }
 
-  void exchange(const Exchange& planned, std::vector<Output>& row) {
+  void exchange(const StepTransfers& planned, std::vector<Output>& row) {
     requests_.clear();
     for (const auto& [column, peer] : planned.receives) {
       MPI_Irecv(&row[column], sizeof(Output), MPI_BYTE, peer, static_cast<int>(column),

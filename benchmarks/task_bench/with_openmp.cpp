@@ -9,12 +9,12 @@ namespace rfaas::task_bench {
 namespace {
 
 /// An output on a cache line of its own, so that threads share none by accident.
-struct alignas(64) Slot {
+struct alignas(64) PaddedOutput {
   Output output;
 };
 
 /// No exception may leave an OpenMP task. One that fails leaves an output that is no task's.
-Output run_on_slots(const Task& task, const Slot* before) noexcept {
+Output run_on_slots(const Task& task, const PaddedOutput* before) noexcept {
   try {
     thread_local std::vector<Output> inputs;
     const Columns columns = task.graph.inputs(task.step, task.column);
@@ -26,10 +26,10 @@ Output run_on_slots(const Task& task, const Slot* before) noexcept {
   }
 }
 
-void create_tasks(const Graph& graph, Slot* slots) {
-  const Slot* before = nullptr;
+void create_tasks(const Graph& graph, PaddedOutput* slots) {
+  const PaddedOutput* before = nullptr;
   for (std::uint32_t step = 0; step < graph.steps; ++step) {
-    Slot* now = slots + std::size_t{step} * graph.width;
+    PaddedOutput* now = slots + std::size_t{step} * graph.width;
     for (std::uint32_t column = 0; column < graph.width; ++column) {
       const Task task{graph, step, column};
       [[maybe_unused]] const Columns needs = graph.inputs(step, column);
@@ -45,7 +45,7 @@ void create_tasks(const Graph& graph, Slot* slots) {
 
 bench::Time run_with_openmp(const Graph& graph, unsigned threads) {
   const std::vector<unsigned> cores = bench::allowed_cores();
-  std::vector<Slot> slots(graph.tasks());
+  std::vector<PaddedOutput> slots(graph.tasks());
   std::atomic<std::size_t> arrivals = 0;
   bench::Time time{};
 #pragma omp parallel num_threads(threads)

@@ -17,7 +17,7 @@ using control::Outcome;
 /// Well within the usual limit of 1,024 descriptors.
 constexpr std::size_t most_at_once = 512;
 
-struct Target {
+struct NodeToSurvey {
   std::string name;
   settings::Address address;
   std::optional<std::string> down{};  ///< Why the resource manager counts it as down, if it does.
@@ -38,7 +38,7 @@ std::string advice_on(const Error& error, std::string_view program) {
   }
 }
 
-Finding judge(const Target& node, const Outcome<wire::NodeInfo>& answer, bool wants_card) {
+Finding judge(const NodeToSurvey& node, const Outcome<wire::NodeInfo>& answer, bool wants_card) {
   const std::string name = fmt::format("{} at {}", node.name, to_string(node.address));
   if (const auto* error = std::get_if<Error>(&answer)) {
     return {"node", Status::Broken, fmt::format("{} cannot be used: {}", name, error->what()),
@@ -71,9 +71,9 @@ class Surveyor {
       : key_(key), timeout_(timeout) {}
 
   /// Throws Error.
-  std::vector<Target> nodes_of(const settings::Address& resource_manager) {
+  std::vector<NodeToSurvey> nodes_of(const settings::Address& resource_manager) {
     const auto peer = dial(resource_manager);
-    std::vector<Target> nodes;
+    std::vector<NodeToSurvey> nodes;
     wire::ListNodes request;
     do {
       const wire::ListNodes::Reply page = page_of(*peer, request);
@@ -90,7 +90,7 @@ class Surveyor {
     return nodes;
   }
 
-  std::map<std::size_t, Outcome<wire::NodeInfo>> describe(const std::vector<Target>& nodes) {
+  std::map<std::size_t, Outcome<wire::NodeInfo>> describe(const std::vector<NodeToSurvey>& nodes) {
     std::map<std::size_t, Outcome<wire::NodeInfo>> answers;
     std::map<std::size_t, std::unique_ptr<control::Peer>> asking;
     for (std::size_t next = 0; answers.size() < nodes.size(); loop_.run()) {
@@ -127,8 +127,8 @@ class Surveyor {
   std::chrono::milliseconds timeout_;
 };
 
-std::vector<Target> from_database(const std::filesystem::path& file, Findings& findings) {
-  std::vector<Target> nodes;
+std::vector<NodeToSurvey> from_database(const std::filesystem::path& file, Findings& findings) {
+  std::vector<NodeToSurvey> nodes;
   try {
     for (const settings::ExecutorEntry& entry : settings::load_executors_database(file)) {
       nodes.push_back({entry.node, {entry.address, entry.port}});
@@ -144,11 +144,11 @@ std::vector<Target> from_database(const std::filesystem::path& file, Findings& f
   return nodes;
 }
 
-std::vector<Target> from_manager(Surveyor& surveyor, const settings::Address& address,
-                                 Findings& findings) {
+std::vector<NodeToSurvey> from_manager(Surveyor& surveyor, const settings::Address& address,
+                                       Findings& findings) {
   Finding& finding = findings.emplace_back(Finding{"resource-manager", Status::Broken, {}});
   try {
-    std::vector<Target> nodes = surveyor.nodes_of(address);
+    std::vector<NodeToSurvey> nodes = surveyor.nodes_of(address);
     finding.detail = fmt::format("{} knows of {} node{}", to_string(address), nodes.size(),
                                  nodes.size() == 1 ? "" : "s");
     if (nodes.empty()) {
@@ -169,7 +169,7 @@ std::vector<Target> from_manager(Surveyor& surveyor, const settings::Address& ad
 Survey survey_nodes(const ClientFlags& flags, const control::Credential& key, bool wants_card) {
   Surveyor surveyor(key, flags.options.peer_timeout);
   Survey survey;
-  const std::vector<Target> nodes =
+  const std::vector<NodeToSurvey> nodes =
       flags.resource_manager ? from_manager(surveyor, *flags.resource_manager, survey.findings)
                              : from_database(flags.executors_database, survey.findings);
   for (const auto& [place, answer] : surveyor.describe(nodes)) {

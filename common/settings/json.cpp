@@ -14,7 +14,7 @@ namespace rfaas::settings {
 namespace {
 
 using Json = nlohmann::json;
-using Kind = Value::Kind;
+using Kind = JsonValue::Kind;
 
 [[noreturn]] void fail(const std::string& problem) {
   throw Error(ErrorCode::InvalidSettings, problem);
@@ -23,7 +23,7 @@ using Kind = Value::Kind;
 /// Takes the parser's events, so that a limit stops it at once and no duplicate goes unseen.
 class TreeBuilder final : public nlohmann::json_sax<Json> {
  public:
-  Value take() { return std::move(root_); }
+  JsonValue take() { return std::move(root_); }
 
   bool null() override { return add(Kind::Null, "null"); }
   bool boolean(bool truth) override { return add(Kind::Boolean, truth ? "true" : "false"); }
@@ -60,13 +60,13 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
 
  private:
   struct Open {
-    Value* value;
+    JsonValue* value;
     std::set<std::string> keys;
   };
 
-  Value& place(Kind kind) {
+  JsonValue& place(Kind kind) {
     if (++count_ > max_values) fail(fmt::format("it has more than {} values", max_values));
-    Value& value = open_.empty() ? root_ : open_.back().value->children.emplace_back();
+    JsonValue& value = open_.empty() ? root_ : open_.back().value->children.emplace_back();
     value.kind = kind;
     value.key = std::exchange(key_, {});
     return value;
@@ -89,14 +89,14 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
   [[nodiscard]] std::string path() const {
     std::string text;
     for (std::size_t level = 1; level < open_.size(); ++level) {
-      const Value& parent = *open_[level - 1].value;
+      const JsonValue& parent = *open_[level - 1].value;
       text += parent.kind == Kind::List ? fmt::format("[{}]", parent.children.size() - 1)
                                         : (level > 1 ? "." : "") + open_[level].value->key;
     }
     return text.empty() ? text : base::printable(text) + ": ";
   }
 
-  Value root_;
+  JsonValue root_;
   std::vector<Open> open_;
   std::string key_;
   std::size_t count_ = 0;
@@ -104,7 +104,7 @@ class TreeBuilder final : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
-Value parse_json(std::string_view bytes) {
+JsonValue parse_json(std::string_view bytes) {
   std::string text = to_utf8(bytes);
   blank_extensions(text);
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) {

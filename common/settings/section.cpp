@@ -13,7 +13,7 @@
 namespace rfaas::settings {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = JsonValue::Kind;
 
 constexpr std::int64_t format_version = 1;
 
@@ -35,14 +35,14 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(start, text.find_last_not_of(" \t") + 1 - start);
 }
 
-std::string described(const Value& value) {
+std::string described(const JsonValue& value) {
   if (value.kind == Kind::Object) return "an object";
   if (value.kind == Kind::List) return "a list";
   return value.kind == Kind::Text ? shown(value.text) : value.text.substr(0, 80);
 }
 
 /// "10.000" in quotes is ten thousand to some and ten to others, so it is neither.
-bool may_have_grouped_digits(const Value& value) {
+bool may_have_grouped_digits(const JsonValue& value) {
   const std::string_view text = trimmed(value.text);
   const std::size_t point = text.find('.');
   return value.kind == Kind::Text && point != std::string_view::npos && text.size() - point == 4;
@@ -52,10 +52,10 @@ bool may_have_grouped_digits(const Value& value) {
 
 struct Section::Document {
   std::string origin;
-  Value root;
+  JsonValue root;
 };
 
-Section::Section(std::shared_ptr<const Document> document, const Value* value, std::string path)
+Section::Section(std::shared_ptr<const Document> document, const JsonValue* value, std::string path)
     : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
 Section Section::load(const std::filesystem::path& file, Keys keys) {
@@ -64,7 +64,7 @@ Section Section::load(const std::filesystem::path& file, Keys keys) {
 }
 
 Section Section::parse(std::string_view bytes, std::string origin, Keys keys) {
-  Value root = naming(origin, [&] { return parse_json(bytes); });
+  JsonValue root = naming(origin, [&] { return parse_json(bytes); });
   if (root.kind != Kind::Object) {
     fail_in(origin, fmt::format("it must hold an object with the keys {}, not {}", listed(keys),
                                 described(root)));
@@ -82,17 +82,17 @@ Section Section::parse(std::string_view bytes, std::string origin, Keys keys) {
 }
 
 Section Section::section(std::string_view key, const Keys& keys) const {
-  const Value* value = find(key);
+  const JsonValue* value = find(key);
   return value == nullptr ? Section(document_, nullptr, path_to(key)) : open(*value, key, keys);
 }
 
 std::vector<Section> Section::list(std::string_view key, const Keys& keys) const {
   std::vector<Section> sections;
-  const Value* value = find(key);
+  const JsonValue* value = find(key);
   if (value == nullptr) return sections;
   if (value->kind != Kind::List) reject(key, *value, "a list in [ ]");
   sections.reserve(value->children.size());
-  for (const Value& element : value->children) {
+  for (const JsonValue& element : value->children) {
     sections.push_back(open(element, fmt::format("{}[{}]", key, sections.size()), keys));
   }
   return sections;
@@ -107,7 +107,7 @@ void Section::require(const Keys& keys) const {
 }
 
 std::optional<std::string> Section::text(std::string_view key) const {
-  const Value* value = find(key);
+  const JsonValue* value = find(key);
   if (value == nullptr) return std::nullopt;
   if (value->kind != Kind::Text) reject(key, *value, "text in double quotes");
   if (value->text.find('\0') != std::string::npos) reject(key, *value, "text with no zero byte");
@@ -123,7 +123,7 @@ std::optional<std::string> Section::choice(std::string_view key, const Keys& cho
 }
 
 std::optional<bool> Section::boolean(std::string_view key) const {
-  const Value* value = find(key);
+  const JsonValue* value = find(key);
   if (value == nullptr) return std::nullopt;
   const std::string_view word = trimmed(value->text);
   if (word == "true" || word == "True" || word == "TRUE" || word == "1") return true;
@@ -152,16 +152,16 @@ void Section::fail(std::string_view key, std::string_view problem) const {
   fail_in(document_->origin, fmt::format("{} {}", path_to(key), problem));
 }
 
-Section Section::open(const Value& value, std::string_view name, const Keys& keys) const {
+Section Section::open(const JsonValue& value, std::string_view name, const Keys& keys) const {
   if (value.kind != Kind::Object) reject(name, value, "an object in { }");
   Section opened(document_, &value, path_to(name));
   opened.refuse_keys_but(keys);
   return opened;
 }
 
-const Value* Section::find(std::string_view key) const {
+const JsonValue* Section::find(std::string_view key) const {
   if (value_ == nullptr) return nullptr;
-  const auto found = std::ranges::find(value_->children, key, &Value::key);
+  const auto found = std::ranges::find(value_->children, key, &JsonValue::key);
   return found == value_->children.end() || found->kind == Kind::Null ? nullptr : &*found;
 }
 
@@ -171,7 +171,7 @@ std::string Section::path_to(std::string_view key) const {
 
 std::optional<std::int64_t> Section::whole_number(std::string_view key, std::int64_t min,
                                                   std::int64_t max) const {
-  const Value* value = find(key);
+  const JsonValue* value = find(key);
   if (value == nullptr) return std::nullopt;
   const std::string_view digits = trimmed(value->text);
   double number = 0;
@@ -185,7 +185,7 @@ std::optional<std::int64_t> Section::whole_number(std::string_view key, std::int
 }
 
 void Section::refuse_keys_but(const Keys& keys) const {
-  for (const Value& member : value_->children) {
+  for (const JsonValue& member : value_->children) {
     const bool remark = member.key.starts_with('_') || member.key.starts_with('$');
     if (remark || std::ranges::find(keys, member.key) != keys.end()) continue;
     const auto meant = closest(member.key, keys);
@@ -197,7 +197,7 @@ void Section::refuse_keys_but(const Keys& keys) const {
   }
 }
 
-void Section::reject(std::string_view key, const Value& value, std::string_view wanted) const {
+void Section::reject(std::string_view key, const JsonValue& value, std::string_view wanted) const {
   fail(key, fmt::format("must be {}, not {}", wanted, described(value)));
 }
 

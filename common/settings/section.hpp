@@ -60,18 +60,19 @@ class Section {
   /// Every JSON reader holds whole numbers up to here exactly.
   static constexpr std::int64_t largest = (std::int64_t{1} << 53) - 1;
 
-  Section(std::shared_ptr<const Document> document, const Value* value, std::string path);
+  Section(std::shared_ptr<const Document> document, const JsonValue* value, std::string path);
 
-  [[nodiscard]] Section open(const Value& value, std::string_view name, const Keys& keys) const;
-  [[nodiscard]] const Value* find(std::string_view key) const;
+  [[nodiscard]] Section open(const JsonValue& value, std::string_view name, const Keys& keys) const;
+  [[nodiscard]] const JsonValue* find(std::string_view key) const;
   [[nodiscard]] std::string path_to(std::string_view key) const;
   [[nodiscard]] std::optional<std::int64_t> whole_number(std::string_view key, std::int64_t min,
                                                          std::int64_t max) const;
   void refuse_keys_but(const Keys& keys) const;
-  [[noreturn]] void reject(std::string_view key, const Value& value, std::string_view wanted) const;
+  [[noreturn]] void reject(std::string_view key, const JsonValue& value,
+                           std::string_view wanted) const;
 
   std::shared_ptr<const Document> document_;
-  const Value* value_;  ///< Null if the section is missing.
+  const JsonValue* value_;  ///< Null if the section is missing.
   std::string path_;
 };
 

@@ -85,7 +85,7 @@ Value TaskRunner::take_result() {
 /// The lock is free while the function runs.
 Value TaskRunner::run_function(wire::ReportRecord& report) {
   constexpr std::int64_t slow_microseconds = 100;
-  const std::vector<Entry>& entries = host_.library->entries();
+  const std::vector<FunctionEntry>& entries = host_.library->entries();
   if (task_.function >= entries.size() || entries[task_.function].signature() == nullptr) {
     return failure(ErrorCode::InvalidArgument, "it is not a typed function");
   }

@@ -70,8 +70,8 @@ nb::object NativeFunction::call_typed(const nb::list& arguments, std::size_t fix
 
   for (CallOptions left = options;;) {
     const std::size_t usual = callee.usual_result_size.load(std::memory_order_relaxed);
-    Block output =
-        Block::allocate(pool, std::max({fixed_result_size, usual, detail::small_call_size}));
+    CallBuffer output =
+        CallBuffer::allocate(pool, std::max({fixed_result_size, usual, detail::small_call_size}));
     Future future = detail::FutureAccess::of(
         detail::Engine::submit(engine, callee, input.input(), output.bytes, left,
                                {.operation = wire::Operation::TypedCall}));
@@ -82,7 +82,7 @@ nb::object NativeFunction::call_typed(const nb::list& arguments, std::size_t fix
       if (detail::has_kept_result(call)) {
         const ReleasedGil released;
         detail::fetch_kept(call, deadline, [&](std::size_t needed) {
-          return (output = Block::allocate(pool, needed)).bytes;
+          return (output = CallBuffer::allocate(pool, needed)).bytes;
         });
       }
       return export_bytes(output.bytes.first(size), std::move(output.owner), true);

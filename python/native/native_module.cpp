@@ -101,7 +101,7 @@ void bind_functions(nb::module_& module) {
 
   module.def("allocate", [](std::size_t size) {
     static const auto* const pool = new rdmalib::MemoryPool();  // Arrays may outlive statics.
-    Block block = Block::in_pool(*pool, std::max<std::size_t>(size, 1));
+    CallBuffer block = CallBuffer::in_pool(*pool, std::max<std::size_t>(size, 1));
     return export_bytes(block.bytes.first(size), std::move(block.owner), true);
   });
 }
@@ -120,13 +120,13 @@ void bind_refs(nb::module_& module) {
 }
 
 void bind_pool(nb::module_& module) {
-  nb::class_<Task>(module, "Task")
-      .def("wait", &Task::wait, "timeout"_a = nb::none())
-      .def("observe", &Task::observe)
-      .def("is_sent", &Task::is_sent)
-      .def("withdraw", &Task::withdraw)
-      .def("is_withdrawn", &Task::is_withdrawn)
-      .def("stop", &Task::stop);
+  nb::class_<PoolTask>(module, "PoolTask")
+      .def("wait", &PoolTask::wait, "timeout"_a = nb::none())
+      .def("observe", &PoolTask::observe)
+      .def("is_sent", &PoolTask::is_sent)
+      .def("withdraw", &PoolTask::withdraw)
+      .def("is_withdrawn", &PoolTask::is_withdrawn)
+      .def("stop", &PoolTask::stop);
 
   nb::class_<PoolHandle>(module, "Pool")
       .def(nb::new_([](LeaseHandle& lease, nb::handle hooks, std::optional<double> timeout,

@@ -26,11 +26,11 @@ bool StoredValue::wait(std::optional<double> timeout) const {
 }
 
 nb::tuple StoredValue::fetch(nb::handle loads) const {
-  Block copy;
+  CallBuffer copy;
   {
     const ReleasedGil released;
     ref_.read([&](base::Bytes bytes) {
-      copy = Block::allocate(memory_, bytes.size());
+      copy = CallBuffer::allocate(memory_, bytes.size());
       std::ranges::copy(bytes, copy.bytes.begin());
     });
   }

@@ -3,7 +3,7 @@
 
 namespace rfaas::python {
 
-bool Task::wait(std::optional<double> timeout) {
+bool PoolTask::wait(std::optional<double> timeout) {
   if (holder_ != Holder::Nobody) return succeeded_;
   detail::Engine& engine = *pool_->engine_;
   engine.check_process();
@@ -24,20 +24,20 @@ bool Task::wait(std::optional<double> timeout) {
   return succeeded_;
 }
 
-void Task::observe() {
+void PoolTask::observe() {
   if (observed_) return;
   wait(0);
   observed_ = true;
   if (holder_ == Holder::Nobody) pool_->hand_to_collector(*this);
 }
 
-bool Task::is_sent() const {
+bool PoolTask::is_sent() const {
   if (withdrawn_) return false;
   if (call_ == nullptr || holder_ == Holder::Finisher) return true;
   return call_->current_phase() > detail::Phase::Preparing;
 }
 
-bool Task::withdraw() {
+bool PoolTask::withdraw() {
   if (withdrawn_ || holder_ == Holder::Finisher) return false;
   pool_->engine_->check_process();
   withdrawn_ = pool_->engine_->update([this](detail::Dispatcher& dispatcher) {
@@ -49,7 +49,7 @@ bool Task::withdraw() {
   return withdrawn_;
 }
 
-void Task::stop() {
+void PoolTask::stop() {
   if (holder_ == Holder::Finisher) return;
   pool_->engine_->check_process();
   pool_->engine_->update([this](detail::Dispatcher& dispatcher) {

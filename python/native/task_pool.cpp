@@ -13,7 +13,7 @@ using detail::Dispatcher;
 /// A request is a typed call's only argument, after the count of arguments and its size.
 constexpr std::size_t request_offset = 2 * sizeof(wire::ArgumentSize);
 
-Task& task_of(const Call& call) { return *reinterpret_cast<Task*>(call.place); }
+PoolTask& task_of(const Call& call) { return *reinterpret_cast<PoolTask*>(call.place); }
 
 }  // namespace
 
@@ -80,14 +80,14 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
 
   // Pickling and a long copy let other threads run, and one of those may close the pool.
   require_open();
-  const nb::object task_object = nb::cast(Task(shared_from_this()));
-  Task& task = *nb::inst_ptr<Task>(task_object);
+  const nb::object task_object = nb::cast(PoolTask(shared_from_this()));
+  PoolTask& task = *nb::inst_ptr<PoolTask>(task_object);
   task.callee_ = entry.callee;
   task.retries_ = retries_;
   const std::size_t size = request_offset + request.size();
   task.input_ = request.size() >= large_message
-                    ? Block::allocate_pages(*memory_, size, request_offset)
-                    : Block::allocate(*memory_, size);
+                    ? CallBuffer::allocate_pages(*memory_, size, request_offset)
+                    : CallBuffer::allocate(*memory_, size);
   base::store<wire::ArgumentSize>(task.input_.bytes.data(), 1);
   base::store<wire::ArgumentSize>(&task.input_.bytes[sizeof(wire::ArgumentSize)], request.size());
   request.write(task.input_.bytes.data() + request_offset);
@@ -98,9 +98,9 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
   const std::size_t items = kind == MessageKind::Chunk ? nb::len(nb::object(arguments[0])) : 1;
   require_open();
   try {
-    task.output_ = Block::allocate(*memory_, expected_size(task, items));
+    task.output_ = CallBuffer::allocate(*memory_, expected_size(task, items));
   } catch (const std::bad_alloc&) {
-    task.output_ = Block::allocate(*memory_, detail::small_call_size);
+    task.output_ = CallBuffer::allocate(*memory_, detail::small_call_size);
   }
   send(task);
   task.future_ = future;
@@ -110,7 +110,7 @@ nb::object TaskPool::start(MessageKind kind, nb::handle function, nb::handle arg
 
 /// A result that fits needs no second round trip, and on shm no second copy. There, room that stays
 /// untouched costs only addresses, but a long queue could use up all that the pool may have.
-std::size_t TaskPool::expected_size(const Task& task, std::size_t items) const {
+std::size_t TaskPool::expected_size(const PoolTask& task, std::size_t items) const {
   constexpr std::size_t per_item = 32;
   constexpr std::size_t slack = 4096;
   constexpr std::size_t most_reserved = std::size_t{2} << 30;
@@ -123,7 +123,7 @@ std::size_t TaskPool::expected_size(const Task& task, std::size_t items) const {
   return size;
 }
 
-void TaskPool::send(Task& task) {
+void TaskPool::send(PoolTask& task) {
   task.call_ = &detail::Engine::submit(
       engine_, *task.callee_, task.input_.bytes, task.output_.bytes, {.retries = task.retries_},
       {.map_timeout = timeout_ ? &*timeout_ : nullptr, .operation = wire::Operation::TypedCall});
@@ -133,9 +133,9 @@ void TaskPool::send(Task& task) {
 /// Polls, and frees what ended tasks no longer need, though nobody has asked for their results.
 void TaskPool::sweep() {
   for (int turn = 0; turn < 2 && !pending_.empty(); ++turn) {
-    Task& task = pending_.front();
+    PoolTask& task = pending_.front();
     pending_.shift_forward();
-    if (task.holder_ != Task::Holder::Nobody) continue;
+    if (task.holder_ != PoolTask::Holder::Nobody) continue;
     if (!(turn == 0 ? engine_->poll(*task.call_) : task.call_->has_ended())) continue;
     if (Py_REFCNT(task.future_.ptr()) == 1 || detail::has_kept_result(*task.call_)) {
       finish(task);
@@ -149,11 +149,11 @@ void TaskPool::sweep() {
 
 /// Python runs a signal's handler in the middle of any code, such as the unpickling of a result.
 /// What that raises belongs to the thread and not to the task, so the collector starts over.
-void TaskPool::finish(Task& task) {
+void TaskPool::finish(PoolTask& task) {
   const std::shared_ptr<TaskPool> self = task.pool_;
   const nb::object future = task.future_;  // This keeps the task.
-  const bool is_collector = task.holder_ == Task::Holder::Collector;
-  task.holder_ = Task::Holder::Finisher;
+  const bool is_collector = task.holder_ == PoolTask::Holder::Collector;
+  task.holder_ = PoolTask::Holder::Finisher;
   try {
     if (!complete_or_fail(task, future, is_collector)) return;
   } catch (const nb::python_error& error) {
@@ -171,7 +171,7 @@ void TaskPool::finish(Task& task) {
 }
 
 /// False if the task is running again.
-bool TaskPool::complete_or_fail(Task& task, nb::handle future, bool is_collector) {
+bool TaskPool::complete_or_fail(PoolTask& task, nb::handle future, bool is_collector) {
   nb::object raised;
   try {
     const bool is_here = task.call_->state.result_size <= task.output_.bytes.size();
@@ -193,13 +193,13 @@ bool TaskPool::complete_or_fail(Task& task, nb::handle future, bool is_collector
 }
 
 /// False if the result went with its worker, and the task is running again.
-bool TaskPool::fetch(Task& task) {
+bool TaskPool::fetch(PoolTask& task) {
   Call& call = *task.call_;
   try {
     const ReleasedGil released;
-    Block output;
+    CallBuffer output;
     detail::fetch_kept(call, base::never, [&](std::size_t size) {
-      output = Block::allocate(*memory_, size);
+      output = CallBuffer::allocate(*memory_, size);
       return output.bytes;
     });
     task.output_ = std::move(output);
@@ -214,7 +214,7 @@ bool TaskPool::fetch(Task& task) {
   return false;
 }
 
-void TaskPool::complete(Task& task, nb::handle future) {
+void TaskPool::complete(PoolTask& task, nb::handle future) {
   if (task.call_->error) throw Error(*task.call_->error);
   const base::Bytes bytes = task.output_.bytes.first(task.call_->state.result_size);
   detail::note_result_size(*task.callee_, bytes.size());
@@ -234,7 +234,7 @@ void TaskPool::complete(Task& task, nb::handle future) {
   }
 }
 
-void TaskPool::fail(const Task& task, nb::handle future, const IncomingMessage& message,
+void TaskPool::fail(const PoolTask& task, nb::handle future, const IncomingMessage& message,
                     nb::handle description) {
   const bool breaks = message.head().kind == MessageKind::Broken;
   const nb::object error =
@@ -243,7 +243,7 @@ void TaskPool::fail(const Task& task, nb::handle future, const IncomingMessage& 
   set_exception(task, future, error);
 }
 
-void TaskPool::set_exception(const Task& task, nb::handle future, nb::handle error) {
+void TaskPool::set_exception(const PoolTask& task, nb::handle future, nb::handle error) {
   if (task.observed_) {
     hooks_.attr("fail")(future, error);
   } else {
@@ -254,8 +254,8 @@ void TaskPool::set_exception(const Task& task, nb::handle future, nb::handle err
 
 // --- The collector.
 
-void TaskPool::hand_to_collector(Task& task) {
-  task.holder_ = Task::Holder::Collector;
+void TaskPool::hand_to_collector(PoolTask& task) {
+  task.holder_ = PoolTask::Holder::Collector;
   engine_->update(
       [&](Dispatcher& dispatcher) { dispatcher.completions().forward(*task.call_, collected_); });
 }
@@ -265,7 +265,7 @@ void TaskPool::hand_over_kept() {
   const auto calls =
       engine_->update([](Dispatcher& dispatcher) { return dispatcher.kept_results(); });
   for (const Call* call : calls) {
-    if (task_of(*call).holder_ == Task::Holder::Nobody) hand_to_collector(task_of(*call));
+    if (task_of(*call).holder_ == PoolTask::Holder::Nobody) hand_to_collector(task_of(*call));
   }
 }
 
@@ -283,7 +283,7 @@ void TaskPool::collect() {
       detail::sleep_while(&collected_.signal, 0, base::never);
     }
     while (!ended.empty()) {
-      Task& task = task_of(ended.front());
+      PoolTask& task = task_of(ended.front());
       ended.pop_front();
       finish(task);
     }
@@ -316,14 +316,14 @@ void TaskPool::let_go(std::uint64_t holder) {
 
 nb::list TaskPool::pending() {
   nb::list futures;
-  for (const Task& task : pending_) futures.append(task.future_);
+  for (const PoolTask& task : pending_) futures.append(task.future_);
   return futures;
 }
 
 void TaskPool::close() {
   if (std::exchange(closed_, true)) return;
-  for (Task& task : pending_) {
-    if (task.holder_ == Task::Holder::Nobody) hand_to_collector(task);
+  for (PoolTask& task : pending_) {
+    if (task.holder_ == PoolTask::Holder::Nobody) hand_to_collector(task);
   }
   wake_collector();
 }

@@ -15,9 +15,9 @@ namespace rfaas::python {
 class TaskPool;
 
 /// The call behind a Future of _future.py.
-class Task : public boost::intrusive::list_base_hook<> {
+class PoolTask : public boost::intrusive::list_base_hook<> {
  public:
-  explicit Task(std::shared_ptr<TaskPool> pool) : pool_(std::move(pool)) {}
+  explicit PoolTask(std::shared_ptr<TaskPool> pool) : pool_(std::move(pool)) {}
 
   /// Whether the Future has a result. If it is still pending, that is the pool's thread's to see to
   /// once it is observed: this waits only for as long as a signal's handler can.
@@ -50,8 +50,8 @@ class Task : public boost::intrusive::list_base_hook<> {
   nb::object future_;             // Until it is completed.
   detail::Call* call_ = nullptr;  // The same.
   detail::Callee* callee_ = nullptr;
-  Block input_;
-  Block output_;
+  CallBuffer input_;
+  CallBuffer output_;
   unsigned retries_ = 0;
   Holder holder_ = Holder::Nobody;
   bool observed_ = false;
@@ -101,22 +101,22 @@ class TaskPool : public std::enable_shared_from_this<TaskPool> {
   void release();
 
  private:
-  friend class Task;
+  friend class PoolTask;
 
   nb::object start(MessageKind kind, nb::handle function, nb::handle arguments, nb::handle keywords,
                    std::size_t* request_size);
-  [[nodiscard]] std::size_t expected_size(const Task& task, std::size_t items) const;
-  void send(Task& task);
+  [[nodiscard]] std::size_t expected_size(const PoolTask& task, std::size_t items) const;
+  void send(PoolTask& task);
   void sweep();
-  void hand_to_collector(Task& task);
+  void hand_to_collector(PoolTask& task);
   void hand_over_kept();
-  void finish(Task& task);
-  bool complete_or_fail(Task& task, nb::handle future, bool is_collector);
-  bool fetch(Task& task);
-  void complete(Task& task, nb::handle future);
-  void fail(const Task& task, nb::handle future, const IncomingMessage& message,
+  void finish(PoolTask& task);
+  bool complete_or_fail(PoolTask& task, nb::handle future, bool is_collector);
+  bool fetch(PoolTask& task);
+  void complete(PoolTask& task, nb::handle future);
+  void fail(const PoolTask& task, nb::handle future, const IncomingMessage& message,
             nb::handle description);
-  void set_exception(const Task& task, nb::handle future, nb::handle error);
+  void set_exception(const PoolTask& task, nb::handle future, nb::handle error);
   void wake_collector();
 
   std::shared_ptr<Lease> lease_;
@@ -132,7 +132,7 @@ class TaskPool : public std::enable_shared_from_this<TaskPool> {
   std::optional<detail::MapTimeout> timeout_;
   unsigned retries_;
 
-  boost::intrusive::list<Task> pending_;
+  boost::intrusive::list<PoolTask> pending_;
   detail::EndedCalls collected_;
   std::unordered_set<std::uint64_t> holders_;
   bool closed_ = false;

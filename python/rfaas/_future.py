@@ -30,7 +30,7 @@ class _MadeOnFirstUse:
 class Future(concurrent.futures.Future[_T]):
     """Made by the extension, with no call of `__init__`."""
 
-    _task: _native.Task
+    _task: _native.PoolTask
     _condition = _MadeOnFirstUse()
     _state = PENDING
     _result: Any = None

@@ -4,12 +4,12 @@
 
 namespace rdmalib::detail {
 
-std::byte* Arena::allocate_anywhere(const Request& request) {
+std::byte* Arena::allocate_anywhere(const AllocationRequest& request) {
   for (const auto& [start, listed] : segments_) space_.set_avoided(start, false);
   return allocate(request);
 }
 
-std::byte* Arena::add_and_allocate(Segments& made, const Request& request) {
+std::byte* Arena::add_and_allocate(Segments& made, const AllocationRequest& request) {
   base::MutableBytes usable = made.begin()->second.segment().bytes();
   // The scrap behind a large block would be the best fit for a small one, whose use would then pin
   // the whole segment.

@@ -42,7 +42,7 @@ class Arena {
   [[nodiscard]] const FreeSpace& space() const { return space_; }
 
   /// The payload of a new block, or null if no segment has room.
-  std::byte* allocate(const Request& request) {
+  std::byte* allocate(const AllocationRequest& request) {
     if (refusals_seen_ != Segment::refusals()) [[unlikely]]
       avoid_refused_segments();
     std::byte* block = space_.take_cached(request);
@@ -51,10 +51,10 @@ class Arena {
   }
 
   /// The same, even from a segment that could not be pinned.
-  std::byte* allocate_anywhere(const Request& request);
+  std::byte* allocate_anywhere(const AllocationRequest& request);
 
   /// Takes the one segment in `made`, which was made for this request, and allocates from it.
-  std::byte* add_and_allocate(Segments& made, const Request& request);
+  std::byte* add_and_allocate(Segments& made, const AllocationRequest& request);
 
   void deallocate(std::byte* payload, std::size_t size) noexcept {
     const std::size_t header = headers_ != 0 ? segment_of(payload).forget_header(payload) : 0;
@@ -78,7 +78,7 @@ class Arena {
     return std::prev(segments_.upper_bound(inside))->second.segment();
   }
 
-  std::byte* payload_of(std::byte* block, const Request& request) noexcept {
+  std::byte* payload_of(std::byte* block, const AllocationRequest& request) noexcept {
     std::byte* payload = block + request.room();
     if (request.header_size() != 0) {
       segment_of(payload).note_header(payload, request.header_size());

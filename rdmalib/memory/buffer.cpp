@@ -21,7 +21,8 @@ std::size_t array_bytes(std::size_t count, std::size_t value_size) {
 MemoryPool pool_for_lone_buffer(std::size_t size, std::size_t alignment, std::size_t header_size) {
   constexpr std::size_t large = std::size_t{1} << 20;
   if (size >= large) {
-    return MemoryPool({.initial_size = Request(size, alignment, header_size).size_anywhere()});
+    return MemoryPool(
+        {.initial_size = AllocationRequest(size, alignment, header_size).size_anywhere()});
   }
   // A segment each would cost a descriptor and a registration each. Never destroyed, so that the
   // destructor of a static object may still make a buffer.

@@ -37,7 +37,7 @@ void FreeSpace::set_avoided(const std::byte* range, bool avoided) noexcept {
   avoided_ranges_ = avoided ? avoided_ranges_ + 1 : avoided_ranges_ - 1;
 }
 
-std::byte* FreeSpace::take(const Request& request) {
+std::byte* FreeSpace::take(const AllocationRequest& request) {
   if (std::byte* block = take_cached(request)) return block;
   reserve_for_carving();
   Hole* hole = best_fit(request);
@@ -48,7 +48,7 @@ std::byte* FreeSpace::take(const Request& request) {
   return hole != nullptr ? carve(*hole, request) : nullptr;
 }
 
-std::byte* FreeSpace::take_from(const std::byte* range, const Request& request) {
+std::byte* FreeSpace::take_from(const std::byte* range, const AllocationRequest& request) {
   reserve_for_carving();
   return carve(*by_address_.find(base::address_of(range)), request);
 }
@@ -71,7 +71,7 @@ void FreeSpace::reserve_for_carving() {
   if (unused_records() < needed) add_records(std::max(record_count_, first_batch));
 }
 
-FreeSpace::Hole* FreeSpace::best_fit(const Request& request) {
+FreeSpace::Hole* FreeSpace::best_fit(const AllocationRequest& request) {
   auto hole = by_size_.lower_bound({request.size(), 0});
   if (hole != by_size_.end() &&
       !base::fits(request.gap_at(hole->start), request.size(), hole->size)) {
@@ -81,7 +81,7 @@ FreeSpace::Hole* FreeSpace::best_fit(const Request& request) {
   return hole != by_size_.end() ? &*hole : nullptr;
 }
 
-std::byte* FreeSpace::carve(Hole& hole, const Request& request) {
+std::byte* FreeSpace::carve(Hole& hole, const AllocationRequest& request) {
   std::byte* start = hole.start;
   const std::size_t gap = request.gap_at(start);
   const std::size_t rest = hole.size - gap - request.size();

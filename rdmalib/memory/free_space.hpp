@@ -41,7 +41,7 @@ class FreeSpace {
   }
 
   /// The start of a cached block that suits, or null. Constant time.
-  std::byte* take_cached(const Request& request) noexcept {
+  std::byte* take_cached(const AllocationRequest& request) noexcept {
     const std::size_t size = request.size();
     if (size > largest_cached) return nullptr;
     Stack& free_list = free_list_for(size);
@@ -54,10 +54,10 @@ class FreeSpace {
   }
 
   /// The start of a block, or null if no hole holds it. Amortised logarithmic time.
-  std::byte* take(const Request& request);
+  std::byte* take(const AllocationRequest& request);
 
   /// The same from a range that is wholly free and large enough.
-  std::byte* take_from(const std::byte* range, const Request& request);
+  std::byte* take_from(const std::byte* range, const AllocationRequest& request);
 
   void give(std::byte* start, std::size_t size) noexcept {
     Hole& hole = spare_.pop();
@@ -131,8 +131,8 @@ class FreeSpace {
   [[nodiscard]] std::size_t unused_records() const;
   void add_records(std::size_t count);
   void reserve_for_carving();
-  Hole* best_fit(const Request& request);
-  std::byte* carve(Hole& hole, const Request& request);
+  Hole* best_fit(const AllocationRequest& request);
+  std::byte* carve(Hole& hole, const AllocationRequest& request);
   void link(std::byte* start, std::size_t size) noexcept;
   void unlink(Hole& hole) noexcept;
   void merge(Hole& hole) noexcept;

@@ -9,7 +9,7 @@ MemoryPool::MemoryPool(const PoolOptions& options)
       arena_(&state_->arena_for(options.access)) {}
 
 void* MemoryPool::allocate(std::size_t size, std::size_t alignment, std::size_t header_size) const {
-  return state_->allocate(*arena_, Request(size, alignment, header_size));
+  return state_->allocate(*arena_, AllocationRequest(size, alignment, header_size));
 }
 
 void MemoryPool::deallocate(void* payload, std::size_t size) const noexcept {

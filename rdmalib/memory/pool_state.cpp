@@ -97,7 +97,7 @@ PoolStatistics PoolState::statistics() {
   return count();
 }
 
-std::byte* PoolState::grow_and_allocate(Arena& arena, const Request& request) {
+std::byte* PoolState::grow_and_allocate(Arena& arena, const AllocationRequest& request) {
   Segments released;
   Segments made;
   const base::Lock growing(growing_);
@@ -134,7 +134,7 @@ Segments PoolState::make_segment(std::size_t size, Access access, bool initial) 
 /// Releases the empty segments that the request has outgrown, which would otherwise stay pinned
 /// beside their successor, and all other empty ones if the limit demands it. Returns whether a
 /// segment for the request is then within the limit.
-bool PoolState::make_room(Arena& arena, const Request& request, Segments& released) {
+bool PoolState::make_room(Arena& arena, const AllocationRequest& request, Segments& released) {
   const std::size_t least = least_segment_size(request);
   const auto within_limit = [&]() RFAAS_REQUIRES(lock_) {
     return base::fits(count().segment_bytes, least, options_.limit);
@@ -146,7 +146,7 @@ bool PoolState::make_room(Arena& arena, const Request& request, Segments& releas
   return within_limit();
 }
 
-void PoolState::throw_past_limit(const Request& request) const {
+void PoolState::throw_past_limit(const AllocationRequest& request) const {
   const PoolStatistics now = count();
   throw OutOfMemory(fmt::format(
       "cannot allocate {}: the pool's limit is {}, and {} of the {} in its segments is in use "

@@ -21,7 +21,7 @@ class PoolState {
   /// It lasts as long as the pool.
   Arena& arena_for(Access access);
 
-  std::byte* allocate(Arena& arena, const Request& request) {
+  std::byte* allocate(Arena& arena, const AllocationRequest& request) {
     {
       const base::Lock lock(lock_);
       if (std::byte* payload = arena.allocate(request)) return payload;
@@ -40,11 +40,12 @@ class PoolState {
  private:
   class LivePools;
 
-  std::byte* grow_and_allocate(Arena& arena, const Request& request);
+  std::byte* grow_and_allocate(Arena& arena, const AllocationRequest& request);
   [[nodiscard]] Segments make_segment(std::size_t size, Access access, bool initial) const;
 
-  bool make_room(Arena& arena, const Request& request, Segments& released) RFAAS_REQUIRES(lock_);
-  [[noreturn]] void throw_past_limit(const Request& request) const RFAAS_REQUIRES(lock_);
+  bool make_room(Arena& arena, const AllocationRequest& request, Segments& released)
+      RFAAS_REQUIRES(lock_);
+  [[noreturn]] void throw_past_limit(const AllocationRequest& request) const RFAAS_REQUIRES(lock_);
   void release_empty(Arena& arena, Segments& released, bool keep_initial) RFAAS_REQUIRES(lock_);
   [[nodiscard]] PoolStatistics count() const RFAAS_REQUIRES(lock_);
 

@@ -10,7 +10,8 @@
 
 namespace rdmalib {
 
-void Request::refuse(std::size_t payload_size, std::size_t alignment, std::size_t header_size) {
+void AllocationRequest::refuse(std::size_t payload_size, std::size_t alignment,
+                               std::size_t header_size) {
   if (!std::has_single_bit(alignment)) {
     throw std::invalid_argument(
         fmt::format("cannot align to {} bytes: an alignment is a power of two", alignment));

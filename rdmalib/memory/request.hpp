@@ -23,10 +23,10 @@ constexpr std::size_t block_size(std::size_t payload_size, std::size_t header_si
 }
 
 /// The arguments of an allocation, checked, and the shape of the block that would satisfy them.
-class Request {
+class AllocationRequest {
  public:
   /// Throws as MemoryPool::allocate says.
-  Request(std::size_t payload_size, std::size_t alignment, std::size_t header_size)
+  AllocationRequest(std::size_t payload_size, std::size_t alignment, std::size_t header_size)
       : payload_size_(payload_size),
         alignment_(std::max(alignment, granule)),
         header_size_(header_size) {

@@ -84,12 +84,12 @@ PoolOptions with_defaults(PoolOptions options) {
   return options;
 }
 
-std::size_t least_segment_size(const Request& request) {
+std::size_t least_segment_size(const AllocationRequest& request) {
   return base::round_up(request.size_from(base::page_size()), base::page_size());
 }
 
-std::size_t next_segment_size(const Request& request, PoolUsage held, const PoolOptions& options,
-                              std::size_t lockable) {
+std::size_t next_segment_size(const AllocationRequest& request, PoolUsage held,
+                              const PoolOptions& options, std::size_t lockable) {
   // With room to spare for alignment, the search for a hole is sure to find the segment again.
   const std::size_t needed = request.size_anywhere();
   const std::size_t step = growth_step(needed, held, lockable);

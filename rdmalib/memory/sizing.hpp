@@ -22,12 +22,12 @@ struct PoolUsage {
 };
 
 /// The size of the smallest segment that holds the request.
-std::size_t least_segment_size(const Request& request);
+std::size_t least_segment_size(const AllocationRequest& request);
 
 /// The size of the next segment, for a request whose least size is within what the limit leaves.
 /// `options` have their defaults, and `lockable` is the locked-memory limit.
-std::size_t next_segment_size(const Request& request, PoolUsage held, const PoolOptions& options,
-                              std::size_t lockable);
+std::size_t next_segment_size(const AllocationRequest& request, PoolUsage held,
+                              const PoolOptions& options, std::size_t lockable);
 
 /// RLIMIT_MEMLOCK.
 std::size_t lockable_bytes();

@@ -57,7 +57,7 @@ inline void gather(std::byte* to, std::span<const Piece> pieces) {
 }
 
 /// What a peer may do with a region.
-struct Grant {
+struct RegionGrant {
   RemoteAddress start;
   std::uint64_t size = 0;
   Access access{};

@@ -25,7 +25,7 @@ class ClientState {
   std::string host;
   ApplicationReader applications;
   ControlThread control;
-  std::unique_ptr<Source> source;
+  std::unique_ptr<CoreSource> source;
 };
 
 /// Owns `object`, except in a forked child: there its threads do not exist, and its connections are

@@ -9,7 +9,7 @@
 namespace rfaas::detail {
 namespace {
 
-class ClusterSource final : public Source {
+class ClusterSource final : public CoreSource {
  public:
   ClusterSource(ControlThread& thread, std::string_view address, const ClientOptions& options)
       : address_(settings::parse_address(address)), connections_(thread, options) {
@@ -120,8 +120,8 @@ class ClusterSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> cluster_source(ControlThread& thread, std::string_view address,
-                                       const ClientOptions& options) {
+std::unique_ptr<CoreSource> cluster_source(ControlThread& thread, std::string_view address,
+                                           const ClientOptions& options) {
   return std::make_unique<ClusterSource>(thread, address, options);
 }
 

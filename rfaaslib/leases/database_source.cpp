@@ -87,7 +87,7 @@ class DatabaseSearch {
   std::vector<Candidate> full_;  // They may still have some cores.
 };
 
-class DatabaseSource final : public Source {
+class DatabaseSource final : public CoreSource {
  public:
   DatabaseSource(ControlThread& thread, const std::filesystem::path& file,
                  const ClientOptions& options)
@@ -107,8 +107,9 @@ class DatabaseSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> database_source(ControlThread& thread, const std::filesystem::path& file,
-                                        const ClientOptions& options) {
+std::unique_ptr<CoreSource> database_source(ControlThread& thread,
+                                            const std::filesystem::path& file,
+                                            const ClientOptions& options) {
   return std::make_unique<DatabaseSource>(thread, file, options);
 }
 

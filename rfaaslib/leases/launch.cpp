@@ -23,7 +23,7 @@ bool blames_node(const Error& error) {
 
 }  // namespace
 
-Launcher::Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
+Launcher::Launcher(std::shared_ptr<const LeaseContext> context, CoreSource& source,
                    std::shared_ptr<const Application> application, wire::LeaseLabel label,
                    std::stop_token stop)
     : context_(std::move(context)),

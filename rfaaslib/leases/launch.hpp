@@ -14,7 +14,7 @@ using Executors = std::vector<std::shared_ptr<RemoteExecutor>>;
 /// Gets cores for a lease's workers, and brings up executors on them.
 class Launcher {
  public:
-  Launcher(std::shared_ptr<const LeaseContext> context, Source& source,
+  Launcher(std::shared_ptr<const LeaseContext> context, CoreSource& source,
            std::shared_ptr<const Application> application, wire::LeaseLabel label,
            std::stop_token stop);
 
@@ -39,7 +39,7 @@ class Launcher {
   void set_functions(const std::vector<wire::FunctionInfo>& reported);
 
   std::shared_ptr<const LeaseContext> context_;
-  Source& source_;
+  CoreSource& source_;
   std::stop_token stop_;
   std::shared_ptr<const Application> application_;
   wire::LeaseLabel label_;

@@ -8,7 +8,7 @@
 namespace rfaas::detail {
 namespace {
 
-class LocalSource final : public Source {
+class LocalSource final : public CoreSource {
  public:
   LocalSource(ControlThread& thread, ClientOptions options)
       : thread_(thread), options_(std::move(options)) {
@@ -51,7 +51,7 @@ class LocalSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> local_source(ControlThread& thread, const ClientOptions& options) {
+std::unique_ptr<CoreSource> local_source(ControlThread& thread, const ClientOptions& options) {
   return std::make_unique<LocalSource>(thread, options);
 }
 

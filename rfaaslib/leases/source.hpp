@@ -30,9 +30,9 @@ struct CoreRequest {
 };
 
 /// Where a client's cores come from. Thread-safe.
-class Source {
+class CoreSource {
  public:
-  virtual ~Source() = default;
+  virtual ~CoreSource() = default;
 
   /// Between the demand's least and most cores, on as few nodes as it can. Adds the time spent on
   /// reaching managers to `connecting`. Throws Error, and then holds nothing.
@@ -40,11 +40,12 @@ class Source {
                          std::chrono::nanoseconds& connecting) = 0;
 };
 
-std::unique_ptr<Source> local_source(ControlThread& thread, const ClientOptions& options);
-std::unique_ptr<Source> database_source(ControlThread& thread, const std::filesystem::path& file,
-                                        const ClientOptions& options);
-std::unique_ptr<Source> cluster_source(ControlThread& thread, std::string_view address,
-                                       const ClientOptions& options);
+std::unique_ptr<CoreSource> local_source(ControlThread& thread, const ClientOptions& options);
+std::unique_ptr<CoreSource> database_source(ControlThread& thread,
+                                            const std::filesystem::path& file,
+                                            const ClientOptions& options);
+std::unique_ptr<CoreSource> cluster_source(ControlThread& thread, std::string_view address,
+                                           const ClientOptions& options);
 
 // --- What the sources share.
 

@@ -49,7 +49,7 @@ std::string unescape(std::string_view text) {
 
 struct ApiRequest {
   ResourceManager& manager;
-  const Target& target;
+  const RequestTarget& target;
   const std::string& body;
   const Respond& respond;
 
@@ -166,7 +166,7 @@ HttpResponse with_header(HttpResponse response, std::string name, std::string va
   return response;
 }
 
-void check_parameters(const ApiRoute& route, const Target& target) {
+void check_parameters(const ApiRoute& route, const RequestTarget& target) {
   for (const auto& [name, value] : target.parameters) {
     if (route.open || std::ranges::find(route.parameters, name) != route.parameters.end()) continue;
     bad_request(
@@ -177,9 +177,9 @@ void check_parameters(const ApiRoute& route, const Target& target) {
 
 }  // namespace
 
-Target parse_target(std::string_view target) {
+RequestTarget parse_target(std::string_view target) {
   const std::size_t mark = target.find('?');
-  Target parsed{std::string(target.substr(0, mark)), {}};
+  RequestTarget parsed{std::string(target.substr(0, mark)), {}};
   std::string_view query = mark == std::string_view::npos ? "" : target.substr(mark + 1);
   while (!query.empty()) {
     const std::string_view pair = query.substr(0, query.find('&'));
@@ -212,7 +212,7 @@ HttpServer::Handler http_api(ResourceManager& manager) {
                           route->method));
     } else {
       try {
-        const Target target = parse_target(request.target);
+        const RequestTarget target = parse_target(request.target);
         check_parameters(*route, target);
         route->serve({manager, target, request.body, respond});
       } catch (const Error& error) {

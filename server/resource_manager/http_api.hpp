@@ -11,12 +11,12 @@ class ResourceManager;
 /// The routes, and who may use them.
 HttpServer::Handler http_api(ResourceManager& manager);
 
-struct Target {
+struct RequestTarget {
   std::string path;
   std::map<std::string, std::string, std::less<>> parameters;
 };
 
 /// Splits "/add?node=a%20b". Throws Error for a bad escape or a repeated parameter.
-Target parse_target(std::string_view target);
+RequestTarget parse_target(std::string_view target);
 
 }  // namespace rfaas::cluster

@@ -28,7 +28,7 @@ TEST(Choosing, LeftAloneItTakesTheInterfaceOfTheAddress) {
   for (const fabric::Choice& choice :
        {fabric::Choice{}, fabric::Choice{"tcp"}, fabric::Choice{"net"}}) {
     for (const std::string address : {"127.0.0.1", "127.0.0.2"}) {
-      const fabric::Device device = fabric::describe(*fabric::choose_provider(choice, address));
+      const fabric::DomainInfo device = fabric::describe(*fabric::choose_provider(choice, address));
       // A card that has no IP address, such as EFA, suits any.
       EXPECT_TRUE(device.ip_address == loopback_ip || device.ip_address.empty()) << device.domain;
       EXPECT_NE(device.provider, "shm");

@@ -42,12 +42,12 @@ fs::path file_of(std::string_view content, std::string_view name = "input") {
 
 // --- Settings.
 
-std::string written(const Value& value) {
-  if (value.kind == Value::Kind::Text) return json_string(value.text);
-  const bool object = value.kind == Value::Kind::Object;
-  if (!object && value.kind != Value::Kind::List) return value.text;
+std::string written(const JsonValue& value) {
+  if (value.kind == JsonValue::Kind::Text) return json_string(value.text);
+  const bool object = value.kind == JsonValue::Kind::Object;
+  if (!object && value.kind != JsonValue::Kind::List) return value.text;
   std::string members;
-  for (const Value& child : value.children) {
+  for (const JsonValue& child : value.children) {
     members += (object ? json_string(child.key) + ":" : "") + written(child) + ",";
   }
   return object ? "{" + members + "}" : "[" + members + "]";
@@ -173,7 +173,7 @@ std::string escaped(std::string_view text) {
 }
 
 bool http_target(Bytes input) {
-  cluster::Target target;
+  cluster::RequestTarget target;
   passes(ErrorCode::InvalidArgument, [&] { target = cluster::parse_target(as_text(input)); });
   std::string again = target.path + "?";
   for (const auto& [name, value] : target.parameters) {

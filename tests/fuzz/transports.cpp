@@ -19,12 +19,13 @@ bool socket_hello(base::Bytes input) {
   token.fill(std::byte{'t'});
   Hello hello{};
   std::ranges::copy(take(input, hello.size()), hello.begin());
-  const Verdict verdict = judge(hello, token);
-  require((verdict == Verdict::Welcome) == (hello == make_hello(token)), "one hello alone gets in");
-  require(verdict != Verdict::WrongVersion ||
+  const HelloAnswer verdict = judge(hello, token);
+  require((verdict == HelloAnswer::Welcome) == (hello == make_hello(token)),
+          "one hello alone gets in");
+  require(verdict != HelloAnswer::WrongVersion ||
               std::ranges::equal(base::Bytes(hello).last(token.size()), token),
           "only who has the token learns of the version");
-  return verdict == Verdict::Welcome;
+  return verdict == HelloAnswer::Welcome;
 }
 
 bool pair_address(base::Bytes input) {
@@ -51,7 +52,7 @@ bool private_data(base::Bytes input) {
 
 bool shm_offer(base::Bytes input) {
   try {
-    const rdmalib::Grant grant = shm::decode_offer(input);
+    const rdmalib::RegionGrant grant = shm::decode_offer(input);
     require(index_of(grant.start.key) < shm::max_regions, "a key lies in the table of keys");
     require(std::ranges::equal(base::Bytes(shm::encode_offer(grant)).first(25), input.first(25)),
             "an offer survives a round trip");

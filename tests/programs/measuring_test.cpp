@@ -72,7 +72,7 @@ class ResultCheck : public testing::TestWithParam<Sample> {
     }
   }
 
-  Payload payload{rdmalib::MemoryPool(), {GetParam(), size, size}};
+  CheckedPayload payload{rdmalib::MemoryPool(), {GetParam(), size, size}};
 };
 
 TEST_P(ResultCheck, PassesOnlyTheRightSize) {

@@ -54,12 +54,13 @@ class NoFreeDescriptors {
 };
 
 TEST(Hello, IsWelcomeOnlyIfEveryBitIsRight) {
-  EXPECT_EQ(judge(make_hello(token), token), Verdict::Welcome);
+  EXPECT_EQ(judge(make_hello(token), token), HelloAnswer::Welcome);
   for (std::size_t bit = 0; bit < sizeof(Hello) * 8; ++bit) {
     Hello hello = make_hello(token);
     hello[bit / 8] ^= std::byte{1} << bit % 8;
-    const Verdict past_the_mark = bit < 64 ? Verdict::WrongVersion : Verdict::WrongToken;
-    EXPECT_EQ(judge(hello, token), bit < 32 ? Verdict::Stranger : past_the_mark) << bit;
+    const HelloAnswer past_the_mark =
+        bit < 64 ? HelloAnswer::WrongVersion : HelloAnswer::WrongToken;
+    EXPECT_EQ(judge(hello, token), bit < 32 ? HelloAnswer::Stranger : past_the_mark) << bit;
   }
 }
 
@@ -76,10 +77,10 @@ TEST_P(OverSockets, OnlyACallerWithTheTokenLearnsThatItsVersionIsWrong) {
   const auto verdict_on = [&](const Token& presented) {
     const auto answer =
         answer_to(*door, say(*door, make_hello(presented, socket_protocol_version + 1)));
-    return answer.size() == 1 ? base::load<Verdict>(answer.data()) : Verdict::Stranger;
+    return answer.size() == 1 ? base::load<HelloAnswer>(answer.data()) : HelloAnswer::Stranger;
   };
-  EXPECT_EQ(verdict_on(token), Verdict::WrongVersion);
-  EXPECT_EQ(verdict_on(Token{}), Verdict::WrongToken);
+  EXPECT_EQ(verdict_on(token), HelloAnswer::WrongVersion);
+  EXPECT_EQ(verdict_on(Token{}), HelloAnswer::WrongToken);
 }
 
 TEST_P(OverSockets, SilentStrangersHoldNobodyUpAndTheOldestAreDropped) {

@@ -51,7 +51,7 @@ struct Rogue {
     ring().news += shm::one_offer;
   }
 
-  [[nodiscard]] Grant grant_of(const Buffer& buffer) const {
+  [[nodiscard]] RegionGrant grant_of(const Buffer& buffer) const {
     return local.domain->registration_of(*buffer.region)->grant();
   }
 
@@ -229,21 +229,25 @@ TEST(Shm, ABadOfferIsAProtocolError) {
       base::own(::memfd_create("unsealed", MFD_CLOEXEC), "create a memfd");
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
   using shm::encode_offer;
-  const std::vector<std::function<void(const Rogue&, Grant, int)>> misdeeds{
-      [](auto& rogue, Grant grant, int) { rogue.offer(encode_offer(grant), {}); },
-      [](auto& rogue, Grant grant, int file) { rogue.offer(encode_offer(grant), {file, file}); },
-      [&](auto& rogue, Grant grant, int) { rogue.offer(encode_offer(grant), {unsealed.get()}); },
-      [](auto& rogue, Grant, int file) { rogue.offer(pattern(31, 1), {file}); },
-      [](auto& rogue, Grant, int file) { rogue.offer(pattern(500, 1), {file}); },
-      [](auto& rogue, Grant grant, int file) {
+  const std::vector<std::function<void(const Rogue&, RegionGrant, int)>> misdeeds{
+      [](auto& rogue, RegionGrant grant, int) { rogue.offer(encode_offer(grant), {}); },
+      [](auto& rogue, RegionGrant grant, int file) {
+        rogue.offer(encode_offer(grant), {file, file});
+      },
+      [&](auto& rogue, RegionGrant grant, int) {
+        rogue.offer(encode_offer(grant), {unsealed.get()});
+      },
+      [](auto& rogue, RegionGrant, int file) { rogue.offer(pattern(31, 1), {file}); },
+      [](auto& rogue, RegionGrant, int file) { rogue.offer(pattern(500, 1), {file}); },
+      [](auto& rogue, RegionGrant grant, int file) {
         ++grant.size;
         rogue.offer(encode_offer(grant), {file});
       },
-      [](auto& rogue, Grant grant, int file) {
+      [](auto& rogue, RegionGrant grant, int file) {
         grant.start.key |= shm::max_regions;
         rogue.offer(encode_offer(grant), {file});
       },
-      [](auto& rogue, Grant grant, int file) {
+      [](auto& rogue, RegionGrant grant, int file) {
         for (int i = 0; i < 2; ++i) rogue.offer(encode_offer(grant), {file});
       }};
   for (std::size_t i = 0; i < misdeeds.size(); ++i) {

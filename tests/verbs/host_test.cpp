@@ -33,7 +33,7 @@ class Recorder {
   }
 
   void write(std::uint64_t from, std::uint64_t size, std::uint64_t to) {
-    Operation& operation = queue.add(IBV_WR_RDMA_WRITE, to, 1);
+    SendOperation& operation = queue.add(IBV_WR_RDMA_WRITE, to, 1);
     operation.append(reinterpret_cast<const std::byte*>(from), size, 1);
     operation.signalled = true;
     ASSERT_EQ(queue.flush(), 0);

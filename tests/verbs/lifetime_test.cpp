@@ -25,7 +25,7 @@ void expect_working(const Pair& pair) {
 /// A listener that accepts in the background, and callers that say what a test tells them to.
 class VerbsHandshake : public testing::Test {
  protected:
-  LinkEvent call(const HandshakeBytes& words) {
+  CmEvent call(const HandshakeBytes& words) {
     VerbsConnection& caller =
         *callers_.emplace_back(std::make_unique<VerbsConnection>(resolved_link(door_->endpoint())));
     rdma_conn_param wishes = parameters(caller.offer(), words);
@@ -51,7 +51,7 @@ class VerbsHandshake : public testing::Test {
 TEST_F(VerbsHandshake, AWrongTokenOrVersionLearnsTheVersionAndNoKey) {
   for (const Handshake& wrong :
        {Handshake{}, Handshake{.version = handshake_version + 1, .token = token}}) {
-    const LinkEvent answer = call(encode(wrong));
+    const CmEvent answer = call(encode(wrong));
     EXPECT_EQ(answer.type, RDMA_CM_EVENT_REJECTED);
     EXPECT_EQ(encode(answer.handshake.value()), encode({}));
   }
@@ -61,7 +61,7 @@ TEST_F(VerbsHandshake, GarbageAndImpossibleTermsAreTurnedAway) {
   HandshakeBytes garbage{};
   fill(garbage, 1);
   for (const HandshakeBytes& words : {garbage, encode({.token = token})}) {
-    const LinkEvent answer = call(words);
+    const CmEvent answer = call(words);
     EXPECT_EQ(answer.type, RDMA_CM_EVENT_REJECTED);
     EXPECT_FALSE(answer.handshake);
   }

@@ -120,7 +120,7 @@ TEST(StrictVerbsCard, CatchesThePassiveSideSpeakingFirstAndLeavingWithoutDisconn
     return failure_of([&] { rdmalib::connect(endpoint, token, base::after(patience)); });
   });
   {
-    const LinkEvent request = door.next_event(base::after(patience)).value();
+    const CmEvent request = door.next_event(base::after(patience)).value();
     const QueuePair pair(std::make_unique<CmLink>(Owned<rdma_cm_id>(request.id)));
     const Inbox inbox(pair);
     rdma_conn_param parameters{};

@@ -13,7 +13,7 @@ namespace {
 
 }  // namespace
 
-std::vector<Device> devices(const Choice& /*choice*/) { throw_absent(); }
+std::vector<DomainInfo> devices(const Choice& /*choice*/) { throw_absent(); }
 
 Driver driver() {
   return {[](auto&, auto&) -> std::unique_ptr<Listener> { throw_absent(); },

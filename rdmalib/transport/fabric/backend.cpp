@@ -49,16 +49,16 @@ Findings examine(const Host& host, const Settings& settings, bool needed) {
   const Cards cards = cards_of(host, settings);
   Findings findings;
   try {
-    const std::vector<Device> found = devices(choice);
+    const std::vector<DomainInfo> found = devices(choice);
     std::set<std::string> seen;
     std::string listed;
-    for (const Device& device : found) {
+    for (const DomainInfo& device : found) {
       const std::string name = fmt::format("{} on {}", device.provider, device.domain);
       if (seen.insert(name).second) listed += (listed.empty() ? "" : ", ") + name;
     }
     findings.push_back({"fabric", Ok, "libfabric has " + listed});
     for (const Card& card : cards) {
-      const auto drives_it = [&](const Device& device) {
+      const auto drives_it = [&](const DomainInfo& device) {
         return is_domain_of(device.domain, card.device);
       };
       if (card.obstacle == "is down") {
@@ -87,7 +87,7 @@ Findings examine(const Host& host, const Settings& settings, bool needed) {
 std::vector<NamedDevice> domains(const Host& /*host*/) {
   std::vector<NamedDevice> named;
   try {
-    for (const Device& device : devices()) {
+    for (const DomainInfo& device : devices()) {
       const std::string name = device.provider + "@" + device.domain;
       if (std::ranges::count(named, name, &NamedDevice::name) > 0) continue;
       named.push_back({name,

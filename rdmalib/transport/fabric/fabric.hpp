@@ -29,7 +29,7 @@ inline bool is_domain_of(const std::string& domain, const std::string& device) {
 }
 
 /// A domain of this machine that the transport can use.
-struct Device {
+struct DomainInfo {
   std::string provider;
   std::string domain;
   std::string ip_address;  ///< Empty unless the provider addresses by IP.
@@ -38,6 +38,6 @@ struct Device {
 /// In libfabric's order of preference. An empty field of `choice` allows any. It loads libfabric,
 /// which is slow. If it cannot, or if there is no such domain, it throws TransportError that says
 /// what there is instead.
-std::vector<Device> devices(const Choice& choice = {});
+std::vector<DomainInfo> devices(const Choice& choice = {});
 
 }  // namespace rdmalib::fabric

@@ -84,7 +84,7 @@ std::shared_ptr<FabricDomain> FabricDomain::of(const Choice& choice, const std::
   if (auto domain = still_open(by_question)) return domain;
 
   Info info = choose_provider(choice, address, address_format);
-  const Device device = describe(*info);
+  const DomainInfo device = describe(*info);
   auto& by_answer = open[{device.provider, device.domain, device.ip_address}];
   auto domain = still_open(by_answer);
   if (!domain) domain = std::make_shared<FabricDomain>(std::move(info));
@@ -93,7 +93,7 @@ std::shared_ptr<FabricDomain> FabricDomain::of(const Choice& choice, const std::
 }
 
 FabricDomain::FabricDomain(Info info) : info_(std::move(info)), capabilities_(*info_) {
-  const Device device = describe(*info_);
+  const DomainInfo device = describe(*info_);
   const std::string action =
       fmt::format("open the domain {} of the provider {}", device.domain, device.provider);
   const SignalGuard signals;

@@ -30,7 +30,7 @@ struct Stamp {
 
 /// What a peer may do with a region, and what its provider calls the region's first byte.
 struct Offer {
-  Grant grant;
+  RegionGrant grant;
   RemoteAddress on_fabric;
 };
 

@@ -104,7 +104,7 @@ std::vector<const fi_info*> in_domain(const Info& list, const std::string& domai
   std::string listed;
   const Info all = list_all({});
   for (const fi_info* info : in_domain(all, {})) {
-    const Device device = describe(*info);
+    const DomainInfo device = describe(*info);
     const std::string name = fmt::format("{} on {}", device.provider, device.domain);
     if (others.insert(name).second) listed += (listed.empty() ? "" : ", ") + name;
   }
@@ -154,7 +154,7 @@ std::string ip_text(const sockaddr& address) {
   return text.data();
 }
 
-Device describe(const fi_info& info) {
+DomainInfo describe(const fi_info& info) {
   return {text_of(info.fabric_attr->prov_name), text_of(info.domain_attr->name), ip_of(info)};
 }
 
@@ -183,7 +183,7 @@ Info choose_provider(const Choice& choice, const std::string& address,
     const bool last_resort = describe(*info).provider.ends_with(";ofi_rxd");
     return std::tuple(off_card(info), last_resort, elsewhere(info), layered);
   });
-  if (const Device device = describe(*best);
+  if (const DomainInfo device = describe(*best);
       has_own_hints(device.provider) && choice.provider != device.provider) {
     return choose_provider({device.provider, device.domain}, address, address_format);
   }
@@ -204,9 +204,9 @@ Info choose_provider(const Choice& choice, const std::string& address,
   return chosen;
 }
 
-std::vector<Device> devices(const Choice& choice) {
+std::vector<DomainInfo> devices(const Choice& choice) {
   const Info list = list_all(choice.provider);
-  std::vector<Device> found;
+  std::vector<DomainInfo> found;
   for (const fi_info* info : in_domain(list, choice.domain)) found.push_back(describe(*info));
   if (found.empty()) throw_no_match(choice, {});
   return found;

@@ -30,7 +30,7 @@ struct Capabilities {
 Info choose_provider(const Choice& choice, const std::string& address,
                      std::uint32_t address_format = FI_FORMAT_UNSPEC);
 
-Device describe(const fi_info& info);
+DomainInfo describe(const fi_info& info);
 
 /// Empty for anything but an IP address.
 std::string ip_text(const sockaddr& address);

@@ -39,15 +39,15 @@ void PeerRecords::take(base::Bytes bytes) {
     const std::size_t size = base::load<std::uint16_t>(&left[2]);
     expect_record(size <= max_size);
     if (left.size() < prefix_size + size) break;
-    apply(base::load<RecordKind>(left.data()), left.subspan(prefix_size, size));
+    apply(base::load<SideRecordKind>(left.data()), left.subspan(prefix_size, size));
     left = left.subspan(prefix_size + size);
   }
   partial_.erase(partial_.begin(), partial_.end() - std::ssize(left));
 }
 
-void PeerRecords::apply(RecordKind kind, base::Bytes body) {
+void PeerRecords::apply(SideRecordKind kind, base::Bytes body) {
   switch (kind) {
-    case RecordKind::Provider:
+    case SideRecordKind::Provider:
       expect_record(body.size() >= 4 && !introduction);
       if (base::load<std::uint32_t>(body.data()) != protocol_version) {
         throw_protocol_error(
@@ -59,26 +59,26 @@ void PeerRecords::apply(RecordKind kind, base::Bytes body) {
       introduction = {base::load<std::uint32_t>(&body[4]), as_text(body.subspan(12)),
                       base::load<std::uint32_t>(&body[8])};
       return;
-    case RecordKind::Address:
+    case SideRecordKind::Address:
       expect_record(body.size() > 4 && !address);
       address = {base::load<std::uint32_t>(body.data()), {body.begin() + 4, body.end()}};
       return;
-    case RecordKind::Ready:
+    case SideRecordKind::Ready:
       ready = true;
       return;
-    case RecordKind::Refusal:
+    case SideRecordKind::Refusal:
       throw TransportError(TransportError::Cause::Unavailable,
                            "at the other end, " + base::printable(as_text(body)));
-    case RecordKind::Offer:
+    case SideRecordKind::Offer:
       add_offer(body);
       ++counted_;
       return;
-    case RecordKind::Withdrawal:
+    case SideRecordKind::Withdrawal:
       expect_record(body.size() == word_size);
       offers_.erase(base::load<std::uint64_t>(body.data()));
       ++counted_;
       return;
-    case RecordKind::Goodbye:
+    case SideRecordKind::Goodbye:
       expect_record(body.size() == word_size);
       messages_before_goodbye = base::load<std::uint64_t>(body.data());
       return;
@@ -117,36 +117,36 @@ SideChannel::SideChannel(int socket) : socket_(socket) {
 void SideChannel::introduce(const Introduction& introduction) {
   const std::array<std::uint32_t, 3> fixed{protocol_version, introduction.address_format,
                                            introduction.vni};
-  post(RecordKind::Provider, bytes_of(fixed), std::as_bytes(std::span(introduction.provider)));
+  post(SideRecordKind::Provider, bytes_of(fixed), std::as_bytes(std::span(introduction.provider)));
 }
 
 void SideChannel::send_address(const PeerAddress& address) {
-  post(RecordKind::Address, bytes_of(address.secret), address.name);
+  post(SideRecordKind::Address, bytes_of(address.secret), address.name);
 }
 
 void SideChannel::refuse(std::string_view reason) {
-  post(RecordKind::Refusal, std::as_bytes(std::span(reason.substr(0, PeerRecords::max_size))));
+  post(SideRecordKind::Refusal, std::as_bytes(std::span(reason.substr(0, PeerRecords::max_size))));
 }
 
 void SideChannel::offer(const Offer& offer) {
-  const Grant& grant = offer.grant;
+  const RegionGrant& grant = offer.grant;
   const std::array<std::uint64_t, offer_words> words{
       grant.start.key,         grant.start.address, grant.size, static_cast<unsigned>(grant.access),
       offer.on_fabric.address, offer.on_fabric.key};
-  post(RecordKind::Offer, bytes_of(words));
+  post(SideRecordKind::Offer, bytes_of(words));
   ++counted_;
 }
 
 void SideChannel::withdraw(std::uint64_t key) {
-  post(RecordKind::Withdrawal, bytes_of(key));
+  post(SideRecordKind::Withdrawal, bytes_of(key));
   ++counted_;
 }
 
 void SideChannel::say_goodbye(std::uint64_t messages) {
-  post(RecordKind::Goodbye, bytes_of(messages));
+  post(SideRecordKind::Goodbye, bytes_of(messages));
 }
 
-void SideChannel::post(RecordKind kind, base::Bytes fixed, base::Bytes rest) {
+void SideChannel::post(SideRecordKind kind, base::Bytes fixed, base::Bytes rest) {
   const std::size_t at = output_.size();
   const std::size_t size = fixed.size() + rest.size();
   output_.resize(at + PeerRecords::prefix_size + size);

@@ -9,7 +9,7 @@
 namespace rdmalib::fabric {
 
 /// The numbers are on the wire.
-enum class RecordKind : std::uint16_t {
+enum class SideRecordKind : std::uint16_t {
   Provider = 1,
   Address = 2,
   Ready = 3,
@@ -51,7 +51,7 @@ class PeerRecords {
   std::optional<std::uint64_t> messages_before_goodbye;
 
  private:
-  void apply(RecordKind kind, base::Bytes body);
+  void apply(SideRecordKind kind, base::Bytes body);
   void add_offer(base::Bytes body);
 
   std::vector<std::byte> partial_;
@@ -68,7 +68,7 @@ class SideChannel {
 
   void introduce(const Introduction& introduction);
   void send_address(const PeerAddress& address);
-  void send_ready() { post(RecordKind::Ready, {}); }
+  void send_ready() { post(SideRecordKind::Ready, {}); }
   void refuse(std::string_view reason);
   void offer(const Offer& offer);
   void withdraw(std::uint64_t key);
@@ -94,7 +94,7 @@ class SideChannel {
   [[nodiscard]] std::uint32_t records() const { return counted_; }
 
  private:
-  void post(RecordKind kind, base::Bytes fixed, base::Bytes rest = {});
+  void post(SideRecordKind kind, base::Bytes fixed, base::Bytes rest = {});
   void flush();
 
   int socket_;

@@ -14,7 +14,7 @@ constexpr std::size_t access_at = 24;
 
 }  // namespace
 
-Offer encode_offer(const Grant& grant) {
+Offer encode_offer(const RegionGrant& grant) {
   Offer offer{};
   base::store(offer.data(), grant.start.key);
   base::store(&offer[address_at], grant.start.address);
@@ -23,11 +23,11 @@ Offer encode_offer(const Grant& grant) {
   return offer;
 }
 
-Grant decode_offer(base::Bytes packet) {
+RegionGrant decode_offer(base::Bytes packet) {
   if (packet.size() != sizeof(Offer)) {
     throw_protocol_error(fmt::format("sent an offer of {} bytes", packet.size()));
   }
-  const Grant grant{
+  const RegionGrant grant{
       {base::load<std::uint64_t>(&packet[address_at]), base::load<std::uint64_t>(packet.data())},
       base::load<std::uint64_t>(&packet[size_at]),
       base::load<Access>(&packet[access_at])};

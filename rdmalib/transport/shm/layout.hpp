@@ -66,9 +66,9 @@ struct KeyTable {
 
 /// A packet on the socket that comes with a region's file: key, address, size and access.
 using Offer = std::array<std::byte, 4 * word_size>;
-Offer encode_offer(const Grant& grant);
+Offer encode_offer(const RegionGrant& grant);
 
 /// Throws TransportError unless `packet` is an offer.
-Grant decode_offer(base::Bytes packet);
+RegionGrant decode_offer(base::Bytes packet);
 
 }  // namespace rdmalib::shm

@@ -60,7 +60,7 @@ void ShmDomain::publish(std::size_t index, std::uint64_t key) {
   if (key == 0) ++table.revocations;
 }
 
-PeerRegions::Mapped::Mapped(const Grant& offered, int file)
+PeerRegions::Mapped::Mapped(const RegionGrant& offered, int file)
     : grant(offered), read_only(map_for_this_process(file, grant.size, PROT_READ)) {
   if (peers_may_change(grant.access)) {
     writable = map_for_this_process(file, grant.size, PROT_READ | PROT_WRITE);
@@ -77,7 +77,7 @@ PeerRegions::Mapped::~Mapped() {
 PeerRegions::PeerRegions(int key_table_file)
     : table_(map_from_peer(key_table_file, sizeof(KeyTable), PROT_READ)) {}
 
-void PeerRegions::add(const Grant& grant, int file) {
+void PeerRegions::add(const RegionGrant& grant, int file) {
   if (!holds(grant.start.key)) return;
   const std::size_t index = index_of(grant.start.key);
   if (index >= regions_.size()) regions_.resize(index + 1);

@@ -33,7 +33,7 @@ class PeerRegions {
  public:
   explicit PeerRegions(int key_table_file);
 
-  void add(const Grant& grant, int file);
+  void add(const RegionGrant& grant, int file);
 
   /// Null unless the key holds and the region allows this. Read-only for RemoteRead.
   [[nodiscard]] std::byte* find(RemoteAddress start, std::size_t size, Access wanted) const {
@@ -53,12 +53,12 @@ class PeerRegions {
 
  private:
   struct Mapped {
-    Mapped(const Grant& offered, int file);
+    Mapped(const RegionGrant& offered, int file);
     Mapped(const Mapped&) = delete;
     Mapped& operator=(const Mapped&) = delete;
     ~Mapped();
 
-    Grant grant;
+    RegionGrant grant;
     base::Mapping read_only;
     base::Mapping writable;
     base::ForkMark mark;

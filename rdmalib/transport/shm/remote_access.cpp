@@ -10,7 +10,7 @@
 namespace rdmalib::shm {
 namespace {
 
-bool is_reachable(const Grant& grant) {
+bool is_reachable(const RegionGrant& grant) {
   return grant.size != 0 &&
          (allows(grant.access, Access::RemoteRead) || peers_may_change(grant.access));
 }
@@ -26,7 +26,7 @@ base::Descriptor reopen_read_only(int file) {
 RemoteAddress ShmConnection::expose(const Region& region) {
   return guarded([&] {
     const auto& registration = domain_->registration_of(region);
-    const Grant& grant = registration->grant();
+    const RegionGrant& grant = registration->grant();
     const std::size_t index = index_of(grant.start.key);
     if (index >= offered_keys_.size()) offered_keys_.resize(index + 1);
     if (offered_keys_[index] != grant.start.key && is_reachable(grant)) {

@@ -39,9 +39,9 @@ int connect_by(int socket, const SocketAddress& address, base::Deadline deadline
   return 0;
 }
 
-void expect_welcome(Verdict verdict, const std::string& name) {
-  if (verdict == Verdict::Welcome) return;
-  if (verdict == Verdict::WrongToken) {
+void expect_welcome(HelloAnswer verdict, const std::string& name) {
+  if (verdict == HelloAnswer::Welcome) return;
+  if (verdict == HelloAnswer::WrongToken) {
     throw_not_connected(Cause::Refused, name, "it turned down the token");
   }
   throw_not_connected(Cause::Protocol, name,
@@ -50,7 +50,7 @@ void expect_welcome(Verdict verdict, const std::string& name) {
                                   socket_protocol_version));
 }
 
-bool answer(int socket, Verdict verdict, std::span<const int> descriptors) {
+bool answer(int socket, HelloAnswer verdict, std::span<const int> descriptors) {
   return base::send_with_descriptors(socket, std::as_bytes(std::span(&verdict, 1)), descriptors) ==
          1;
 }
@@ -83,7 +83,7 @@ std::vector<base::Descriptor> dial(int socket, const SocketAddress& address,
     throw_not_connected(Cause::Unreachable, name, base::errno_text(errno));
   }
   while (base::wait_for(socket, POLLIN, deadline)) {
-    Verdict verdict{};
+    HelloAnswer verdict{};
     std::vector<base::Descriptor> received;
     const auto size = base::receive_with_descriptors(
         socket, std::as_writable_bytes(std::span(&verdict, 1)), received);
@@ -98,7 +98,7 @@ std::vector<base::Descriptor> dial(int socket, const SocketAddress& address,
 
 bool welcome(int socket, std::span<const int> descriptors) {
   return !base::wait_for(socket, POLLRDHUP, base::Deadline{}) &&
-         answer(socket, Verdict::Welcome, descriptors);
+         answer(socket, HelloAnswer::Welcome, descriptors);
 }
 
 std::unique_ptr<Connection> SocketListener::accept(const Token& token, base::Deadline deadline) {
@@ -116,11 +116,11 @@ std::unique_ptr<Connection> SocketListener::accept(const Token& token, base::Dea
 /// Waits once, and then deals with whatever is ready.
 std::unique_ptr<Connection> SocketListener::accept_next(const Token& token,
                                                         base::Deadline deadline) {
-  std::erase_if(callers_, [](const Caller& caller) { return !caller.socket; });
+  std::erase_if(callers_, [](const PendingPeer& caller) { return !caller.socket; });
   const bool paused = base::Clock::now() < paused_until_;
   std::vector<pollfd> watched;
   watched.reserve(callers_.size() + 1);
-  for (const Caller& caller : callers_) watched.push_back({caller.socket.get(), POLLIN, 0});
+  for (const PendingPeer& caller : callers_) watched.push_back({caller.socket.get(), POLLIN, 0});
   watched.push_back({paused ? -1 : socket_.get(), POLLIN, 0});
   const int timeout =
       base::milliseconds_until(paused ? std::min(deadline, paused_until_) : deadline);
@@ -135,7 +135,7 @@ std::unique_ptr<Connection> SocketListener::accept_next(const Token& token,
 }
 
 /// Leaves the caller without its socket, unless there is more to hear.
-std::unique_ptr<Connection> SocketListener::read_hello(Caller& caller, const Token& token) {
+std::unique_ptr<Connection> SocketListener::read_hello(PendingPeer& caller, const Token& token) {
   const auto size = base::receive_with_descriptors(
       caller.socket.get(), base::MutableBytes(caller.hello).subspan(caller.heard),
       caller.descriptors);
@@ -146,9 +146,9 @@ std::unique_ptr<Connection> SocketListener::read_hello(Caller& caller, const Tok
 
   base::Descriptor socket = std::move(caller.socket);
   std::vector<base::Descriptor> descriptors = std::move(caller.descriptors);
-  const Verdict verdict = whole ? judge(caller.hello, token) : Verdict::Stranger;
-  if (verdict == Verdict::Stranger) return nullptr;
-  if (verdict != Verdict::Welcome) {
+  const HelloAnswer verdict = whole ? judge(caller.hello, token) : HelloAnswer::Stranger;
+  if (verdict == HelloAnswer::Stranger) return nullptr;
+  if (verdict != HelloAnswer::Welcome) {
     answer(socket.get(), verdict, {});
     return nullptr;
   }
@@ -160,7 +160,7 @@ std::unique_ptr<Connection> SocketListener::read_hello(Caller& caller, const Tok
 }
 
 bool SocketListener::take_call() {
-  std::erase_if(callers_, [](const Caller& caller) { return !caller.socket; });
+  std::erase_if(callers_, [](const PendingPeer& caller) { return !caller.socket; });
   base::Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (socket) {
     if (callers_.size() == max_strangers) callers_.pop_front();

@@ -46,7 +46,7 @@ class SocketListener : public Listener {
   std::unique_ptr<Connection> accept(const Token& token, base::Deadline deadline) final;
 
  private:
-  struct Caller {
+  struct PendingPeer {
     base::Descriptor socket;
     Hello hello{};
     std::size_t heard = 0;
@@ -58,12 +58,12 @@ class SocketListener : public Listener {
                                             std::vector<base::Descriptor> descriptors) = 0;
 
   std::unique_ptr<Connection> accept_next(const Token& token, base::Deadline deadline);
-  std::unique_ptr<Connection> read_hello(Caller& caller, const Token& token);
+  std::unique_ptr<Connection> read_hello(PendingPeer& caller, const Token& token);
   bool take_call();
 
   base::Descriptor socket_;
   Endpoint endpoint_;
-  std::deque<Caller> callers_;
+  std::deque<PendingPeer> callers_;
   base::Deadline paused_until_;
 };
 

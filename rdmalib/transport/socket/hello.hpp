@@ -13,12 +13,17 @@ inline constexpr std::uint32_t socket_protocol_version = 2;
 using Hello = std::array<std::byte, 24>;
 
 /// The listener's one-byte answer. A stranger gets none.
-enum class Verdict : std::uint8_t { Stranger = 0, Welcome = 1, WrongToken = 2, WrongVersion = 3 };
+enum class HelloAnswer : std::uint8_t {
+  Stranger = 0,
+  Welcome = 1,
+  WrongToken = 2,
+  WrongVersion = 3
+};
 
 Hello make_hello(const Token& token, std::uint32_t version = socket_protocol_version);
 
 /// Takes the same time however much of the token is right, and finds fault with the version only
 /// if all of it is.
-Verdict judge(const Hello& hello, const Token& token);
+HelloAnswer judge(const Hello& hello, const Token& token);
 
 }  // namespace rdmalib

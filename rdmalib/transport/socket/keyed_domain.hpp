@@ -24,7 +24,7 @@ class Registration {
   Registration(const Memory& memory, std::uint64_t key);
 
   [[nodiscard]] const Memory& memory() const { return memory_; }
-  [[nodiscard]] const Grant& grant() const { return grant_; }
+  [[nodiscard]] const RegionGrant& grant() const { return grant_; }
 
   /// Keeps the memory and its file in being, for one step that does not block. The hold is empty
   /// if the region has ended.
@@ -35,7 +35,7 @@ class Registration {
 
  private:
   Memory memory_;
-  Grant grant_;
+  RegionGrant grant_;
   std::atomic<bool> revoked_{false};
   std::shared_mutex in_use_;
 };

@@ -25,7 +25,7 @@ class CmDialler {
 
  private:
   [[nodiscard]] int resolution_timeout() const;
-  LinkEvent expect(const CmLink& link, rdma_cm_event_type wanted) const;
+  CmEvent expect(const CmLink& link, rdma_cm_event_type wanted) const;
   void check_version(const Handshake& peer) const;
   [[noreturn]] void give_up(Cause cause, std::string_view reason) const;
   [[noreturn]] void give_up_on_errno(int code) const;
@@ -60,7 +60,7 @@ void CmDialler::introduce(const CmLink& link, VerbsConnection& connection,
   const HandshakeBytes request = encode({.offer = connection.offer(), .token = token});
   rdma_conn_param proposed = parameters(connection.offer(), request);
   if (rdma_connect(link.id(), &proposed) != 0) give_up_on_errno(errno);
-  const LinkEvent reply = expect(link, RDMA_CM_EVENT_ESTABLISHED);
+  const CmEvent reply = expect(link, RDMA_CM_EVENT_ESTABLISHED);
   if (!reply.handshake) give_up(Cause::Protocol, "what listens there is not rFaaS");
   check_version(*reply.handshake);
   connection.agree(reply.handshake->offer);
@@ -72,8 +72,8 @@ int CmDialler::resolution_timeout() const {
   return std::max(base::milliseconds_until(std::min(deadline_, base::after(longest))), 1);
 }
 
-LinkEvent CmDialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
-  const std::optional<LinkEvent> event = link.next_event(deadline_);
+CmEvent CmDialler::expect(const CmLink& link, rdma_cm_event_type wanted) const {
+  const std::optional<CmEvent> event = link.next_event(deadline_);
   if (!event) give_up(Cause::Unreachable, "no answer came in time");
   if (event->type == wanted) return *event;
   if (event->type == RDMA_CM_EVENT_ADDR_ERROR) give_up_on_errno(-event->status);

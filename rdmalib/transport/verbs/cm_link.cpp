@@ -34,7 +34,7 @@ Owned<rdma_event_channel> open_channel() {
   return channel;
 }
 
-LinkEvent copy_of(const rdma_cm_event& event) {
+CmEvent copy_of(const rdma_cm_event& event) {
   const rdma_conn_param& peer = event.param.conn;
   const base::Bytes data(static_cast<const std::byte*>(peer.private_data),
                          peer.private_data == nullptr ? 0 : peer.private_data_len);
@@ -59,7 +59,7 @@ bool is_abandoned(rdma_cm_id& id) {
 
 }  // namespace
 
-std::string describe(const LinkEvent& event) {
+std::string describe(const CmEvent& event) {
   const char* name = rdma_event_str(event.type);
   if (event.status < 0) return fmt::format("{}, {}", name, base::errno_text(-event.status));
   return event.status == 0 ? name : fmt::format("{}, reason {}", name, event.status);
@@ -79,7 +79,7 @@ CmLink::CmLink(Owned<rdma_cm_id> request) : channel_(open_channel()), id_(std::m
   }
 }
 
-std::optional<LinkEvent> CmLink::next_event(base::Deadline deadline) const {
+std::optional<CmEvent> CmLink::next_event(base::Deadline deadline) const {
   rdma_cm_event* event = nullptr;
   while (rdma_get_cm_event(channel(), &event) != 0) {
     if (errno != EAGAIN && errno != EINTR) {
@@ -88,7 +88,7 @@ std::optional<LinkEvent> CmLink::next_event(base::Deadline deadline) const {
     if (base::Clock::now() >= deadline || !base::wait_for(descriptor(), POLLIN, deadline))
       return std::nullopt;
   }
-  const LinkEvent copy = copy_of(*event);
+  const CmEvent copy = copy_of(*event);
   rdma_ack_cm_event(event);
   return copy;
 }

@@ -9,7 +9,7 @@
 namespace rdmalib::verbs {
 
 /// A copy of an rdma_cm event, which has been acknowledged.
-struct LinkEvent {
+struct CmEvent {
   rdma_cm_event_type type{};
   int status = 0;
   rdma_cm_id* id = nullptr;  ///< A new one, which the reader must own, for a connection request.
@@ -19,7 +19,7 @@ struct LinkEvent {
 };
 
 /// The event's name, and its reason if it has one.
-std::string describe(const LinkEvent& event);
+std::string describe(const CmEvent& event);
 
 /// An rdma_cm id with an event channel of its own.
 class CmLink final : public Link {
@@ -33,7 +33,7 @@ class CmLink final : public Link {
   [[nodiscard]] rdma_event_channel* channel() const { return channel_.get(); }
 
   /// Waits until the deadline at most. `Deadline{}` only looks.
-  [[nodiscard]] std::optional<LinkEvent> next_event(base::Deadline deadline) const;
+  [[nodiscard]] std::optional<CmEvent> next_event(base::Deadline deadline) const;
 
   [[nodiscard]] ibv_context* context() const override { return id_->verbs; }
   [[nodiscard]] std::uint8_t port() const override { return id_->port_num; }

@@ -45,8 +45,8 @@ class CmListener final : public Listener {
   };
 
   std::unique_ptr<Connection> take_greeted(const Token& token);
-  void answer(const LinkEvent& request, const Token& token);
-  void admit(Owned<rdma_cm_id> id, const LinkEvent& request);
+  void answer(const CmEvent& request, const Token& token);
+  void admit(Owned<rdma_cm_id> id, const CmEvent& request);
   void wait(base::Deadline deadline) const;
   [[nodiscard]] bool has_room() const { return pending_.size() < max_pending; }
 
@@ -108,7 +108,7 @@ std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
   return greeted;
 }
 
-void CmListener::answer(const LinkEvent& request, const Token& token) {
+void CmListener::answer(const CmEvent& request, const Token& token) {
   Owned<rdma_cm_id> id(request.id);
   const std::optional<Handshake>& peer = request.handshake;
   if (!peer) {
@@ -125,7 +125,7 @@ void CmListener::answer(const LinkEvent& request, const Token& token) {
   }
 }
 
-void CmListener::admit(Owned<rdma_cm_id> id, const LinkEvent& request) {
+void CmListener::admit(Owned<rdma_cm_id> id, const CmEvent& request) {
   auto link = std::make_unique<CmLink>(std::move(id));
   rdma_cm_id* const accepted = link->id();
   auto connection = std::make_unique<VerbsConnection>(std::move(link));

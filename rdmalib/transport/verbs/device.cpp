@@ -78,8 +78,8 @@ std::uint64_t AsyncEvents::take() {
   return events_.exchange(0);
 }
 
-Registration::Registration(const Memory& memory, std::shared_ptr<Device> device,
-                           Owned<ibv_mr> local, Owned<ibv_mr> exposed)
+VerbsRegion::VerbsRegion(const Memory& memory, std::shared_ptr<Device> device, Owned<ibv_mr> local,
+                         Owned<ibv_mr> exposed)
     : Region(memory),
       device_(std::move(device)),
       local_(std::move(local)),
@@ -198,9 +198,8 @@ std::unique_ptr<Region> Device::register_memory(const Memory& memory) {
       if (!exposed) return nullptr;
     }
   }
-  return std::make_unique<Registration>(memory,
-                                        std::static_pointer_cast<Device>(shared_from_this()),
-                                        std::move(local), std::move(exposed));
+  return std::make_unique<VerbsRegion>(memory, std::static_pointer_cast<Device>(shared_from_this()),
+                                       std::move(local), std::move(exposed));
 }
 
 void Device::route_events() {

@@ -43,12 +43,12 @@ class AsyncEvents {
   std::atomic<std::uint64_t> events_{0};
 };
 
-class Registration final : public Region {
+class VerbsRegion final : public Region {
  public:
   /// The device checks `local` for this process's work requests, and `exposed`, or else `local`
   /// too, for a peer's. An empty region has neither.
-  Registration(const Memory& memory, std::shared_ptr<Device> device, Owned<ibv_mr> local,
-               Owned<ibv_mr> exposed);
+  VerbsRegion(const Memory& memory, std::shared_ptr<Device> device, Owned<ibv_mr> local,
+              Owned<ibv_mr> exposed);
 
   [[nodiscard]] const Device& device() const { return *device_; }
   [[nodiscard]] std::uint32_t local_key() const { return local_key_; }

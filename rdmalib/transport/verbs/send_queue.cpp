@@ -15,7 +15,7 @@ std::uint32_t signal_interval(std::uint32_t send_depth) {
   return std::bit_floor(std::min<std::uint32_t>(send_depth, ring_slots) / 2);
 }
 
-void address_request(ibv_send_wr& request, const Operation& operation) {
+void address_request(ibv_send_wr& request, const SendOperation& operation) {
   if (is_atomic(operation.opcode)) {
     request.wr.atomic = {.remote_addr = operation.remote_address,
                          .compare_add = operation.compare_or_add,
@@ -29,7 +29,7 @@ void address_request(ibv_send_wr& request, const Operation& operation) {
 
 }  // namespace
 
-void Operation::append(const std::byte* data, std::size_t size, std::uint32_t key) {
+void SendOperation::append(const std::byte* data, std::size_t size, std::uint32_t key) {
   if (size == 0) return;
   if (count != 0) {
     Range& last = ranges[count - 1];
@@ -79,14 +79,14 @@ int SendQueue::post_batch() {
   return code;
 }
 
-Operation& SendQueue::waiting(std::uint64_t earlier_operations) const {
+SendOperation& SendQueue::waiting(std::uint64_t earlier_operations) const {
   return storage_->backlog[(earlier_operations - backlog_origin_) % backlog_size];
 }
 
-Operation& SendQueue::add(ibv_wr_opcode opcode, std::uint64_t remote_address,
-                          std::uint32_t remote_key) {
+SendOperation& SendQueue::add(ibv_wr_opcode opcode, std::uint64_t remote_address,
+                              std::uint32_t remote_key) {
   if (!has_backlog()) backlog_origin_ = issued_;  // Stays on the pages that are warm.
-  Operation& operation = waiting(issued_++);
+  SendOperation& operation = waiting(issued_++);
   operation.opcode = opcode;
   operation.signalled = false;
   operation.immediate = 0;
@@ -99,14 +99,14 @@ Operation& SendQueue::add(ibv_wr_opcode opcode, std::uint64_t remote_address,
 
 /// Moves as much from the front of the operation into the request as the device takes at once, and
 /// returns its size.
-std::uint32_t SendQueue::gather(Operation& operation, ibv_send_wr& request) const {
+std::uint32_t SendQueue::gather(SendOperation& operation, ibv_send_wr& request) const {
   const std::uint32_t most_entries =
       operation.opcode == IBV_WR_RDMA_READ ? shape_.read_entries : shape_.write_entries;
   std::uint32_t size = 0;
   std::uint32_t entries = 0;
   while (operation.first != operation.count && entries != most_entries &&
          size != shape_.max_transfer) {
-    Operation::Range& range = operation.ranges[operation.first];
+    SendOperation::Range& range = operation.ranges[operation.first];
     const auto part =
         static_cast<std::uint32_t>(std::min<std::uint64_t>(range.size, shape_.max_transfer - size));
     request.sg_list[entries++] = {range.address, part, range.key};
@@ -120,7 +120,7 @@ std::uint32_t SendQueue::gather(Operation& operation, ibv_send_wr& request) cons
 }
 
 void SendQueue::cut_request(ibv_send_wr& request, ibv_sge* entries) {
-  Operation& operation = waiting(started_);
+  SendOperation& operation = waiting(started_);
   request = {};
   request.sg_list = entries;
   request.opcode = operation.opcode;

@@ -12,7 +12,7 @@
 namespace rdmalib::verbs {
 
 /// A transfer of any size. It has no initialisers, so that unused ones take no pages.
-struct Operation {
+struct SendOperation {
   struct Range {
     std::uint64_t address;
     std::uint64_t size;
@@ -92,7 +92,7 @@ class SendQueue {
   }
 
   /// Adds an operation with no ranges, to be filled in before the next `flush`.
-  Operation& add(ibv_wr_opcode opcode, std::uint64_t remote_address, std::uint32_t remote_key);
+  SendOperation& add(ibv_wr_opcode opcode, std::uint64_t remote_address, std::uint32_t remote_key);
 
   /// Posts as much as fits, as one chain where it can.
   int flush();
@@ -121,7 +121,7 @@ class SendQueue {
     std::array<Batched, batch_length> batch;
     std::array<ibv_send_wr, chain_length> chain;
     std::array<std::array<ibv_sge, wanted_scatter_entries>, chain_length> entries;
-    std::array<Operation, backlog_size> backlog;
+    std::array<SendOperation, backlog_size> backlog;
   };
 
   /// A work id says how many requests and operations are over once it completes, modulo 2^32.
@@ -132,8 +132,8 @@ class SendQueue {
 
   int post_signalled();
   int post_batch();
-  [[nodiscard]] Operation& waiting(std::uint64_t earlier_operations) const;
-  std::uint32_t gather(Operation& operation, ibv_send_wr& request) const;
+  [[nodiscard]] SendOperation& waiting(std::uint64_t earlier_operations) const;
+  std::uint32_t gather(SendOperation& operation, ibv_send_wr& request) const;
   void cut_request(ibv_send_wr& request, ibv_sge* entries);
   void update_fast_path();
 

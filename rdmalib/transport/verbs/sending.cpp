@@ -8,7 +8,7 @@ namespace rdmalib::verbs {
 namespace {
 
 std::uint32_t local_key(const Piece& piece) {
-  return static_cast<const Registration*>(piece.region)->local_key();
+  return static_cast<const VerbsRegion*>(piece.region)->local_key();
 }
 
 /// No fewer than the scatter entries that a message needs if its registered pieces stay in place.
@@ -72,7 +72,7 @@ Ticket VerbsConnection::send(std::span<const Piece> message) {
                        count_entries(message, !uses_immediates_) <= pair_.shape().write_entries &&
                        std::ranges::any_of(message, &Piece::region);
   make_room(0, true);
-  Operation& last = add_message(message, size, borrows);
+  SendOperation& last = add_message(message, size, borrows);
   if (borrows) return promise(last);
   flush();
   return Ticket{promised_};
@@ -89,7 +89,7 @@ Ticket VerbsConnection::write(std::span<const Piece> from, RemoteAddress to, con
     return Ticket{promised_};
   }
   make_room(1, notice != nullptr);
-  Operation& transfer = add_transfer(IBV_WR_RDMA_WRITE, from, to);
+  SendOperation& transfer = add_transfer(IBV_WR_RDMA_WRITE, from, to);
   if (notice == nullptr) return promise(transfer);
   const Piece head{const_cast<std::byte*>(notice->data()), head_size};
   return promise(add_message({&head, 1}, head_size, false));
@@ -102,7 +102,7 @@ Ticket VerbsConnection::read(std::span<const Piece> into, RemoteAddress from) {
 }
 
 Ticket VerbsConnection::fetch_add(const Piece& before, RemoteAddress word, std::uint64_t amount) {
-  Operation& operation = add_atomic(IBV_WR_ATOMIC_FETCH_AND_ADD, before, word);
+  SendOperation& operation = add_atomic(IBV_WR_ATOMIC_FETCH_AND_ADD, before, word);
   operation.compare_or_add = amount;
   operation.swap = 0;
   return promise(operation);
@@ -110,7 +110,7 @@ Ticket VerbsConnection::fetch_add(const Piece& before, RemoteAddress word, std::
 
 Ticket VerbsConnection::compare_swap(const Piece& before, RemoteAddress word,
                                      std::uint64_t expected, std::uint64_t desired) {
-  Operation& operation = add_atomic(IBV_WR_ATOMIC_CMP_AND_SWP, before, word);
+  SendOperation& operation = add_atomic(IBV_WR_ATOMIC_CMP_AND_SWP, before, word);
   operation.compare_or_add = expected;
   operation.swap = desired;
   return promise(operation);
@@ -144,12 +144,12 @@ std::size_t VerbsConnection::measure_transfer(std::span<const Piece> pieces, Acc
   return size;
 }
 
-const Registration& VerbsConnection::own(const Region* region) {
-  if (typeid(*region) != typeid(Registration) ||
-      &static_cast<const Registration*>(region)->device() != &pair_.device()) {
+const VerbsRegion& VerbsConnection::own(const Region* region) {
+  if (typeid(*region) != typeid(VerbsRegion) ||
+      &static_cast<const VerbsRegion*>(region)->device() != &pair_.device()) {
     throw std::invalid_argument("the region belongs to another transport or RDMA device");
   }
-  return static_cast<const Registration&>(*region);
+  return static_cast<const VerbsRegion&>(*region);
 }
 
 /// Waits for the device, if it must. A message needs a staging slot and up to two operations.
@@ -163,12 +163,12 @@ void VerbsConnection::make_room(std::size_t transfers, bool and_message) {
 }
 
 /// Copies into the message's staging slot whatever is not borrowed. Returns the last operation.
-Operation& VerbsConnection::add_message(std::span<const Piece> message, std::size_t size,
-                                        bool borrows) {
+SendOperation& VerbsConnection::add_message(std::span<const Piece> message, std::size_t size,
+                                            bool borrows) {
   const std::size_t offset = slot_offset(sent_);
   const std::uint32_t key = pair_.staging().keys().lkey;
   std::byte* const slot = pair_.staging().data() + offset;
-  Operation& write =
+  SendOperation& write =
       uses_immediates_ ? sends_.add(IBV_WR_RDMA_WRITE_WITH_IMM,
                                     peer_.ring_address + offset + slot_prefix, peer_.ring_key)
                        : sends_.add(IBV_WR_RDMA_WRITE, peer_.ring_address + offset, peer_.ring_key);
@@ -191,17 +191,17 @@ Operation& VerbsConnection::add_message(std::span<const Piece> message, std::siz
   return uses_immediates_ ? write : sends_.add(IBV_WR_SEND, 0, 0);
 }
 
-Operation& VerbsConnection::add_transfer(ibv_wr_opcode opcode, std::span<const Piece> pieces,
-                                         RemoteAddress remote) {
-  Operation& operation = sends_.add(opcode, remote.address, device_key(remote));
+SendOperation& VerbsConnection::add_transfer(ibv_wr_opcode opcode, std::span<const Piece> pieces,
+                                             RemoteAddress remote) {
+  SendOperation& operation = sends_.add(opcode, remote.address, device_key(remote));
   for (const Piece& piece : pieces) {
     if (piece.size != 0) operation.append(piece.data, piece.size, local_key(piece));
   }
   return operation;
 }
 
-Operation& VerbsConnection::add_atomic(ibv_wr_opcode opcode, const Piece& before,
-                                       RemoteAddress word) {
+SendOperation& VerbsConnection::add_atomic(ibv_wr_opcode opcode, const Piece& before,
+                                           RemoteAddress word) {
   if (before.size != word_size) check_word(before);
   measure_transfer({&before, 1}, Access::LocalWrite, word);
   if (!traits().has_atomics) {
@@ -215,7 +215,7 @@ Operation& VerbsConnection::add_atomic(ibv_wr_opcode opcode, const Piece& before
   return add_transfer(opcode, {&before, 1}, word);
 }
 
-Ticket VerbsConnection::promise(Operation& last) {
+Ticket VerbsConnection::promise(SendOperation& last) {
   last.signalled = true;
   promised_ = sends_.issued();
   flush();

@@ -281,7 +281,7 @@ void VerbsConnection::linger(base::Deadline deadline) {
     request_notification();
     advance();
     if (!marked && !failure_ && sends_.has_room_for(1)) {
-      Operation& mark =
+      SendOperation& mark =
           sends_.add(IBV_WR_RDMA_WRITE, peer_.ring_address + dummy_offset, peer_.ring_key);
       mark.append(pair_.staging().data() + dummy_offset, 1, pair_.staging().keys().lkey);
       mark.signalled = marked = true;

@@ -55,13 +55,13 @@ class VerbsConnection final : public Connection {
   void send_copy(const Head& head, base::Bytes body);
   std::size_t measure(std::span<const Piece> pieces, Access wanted);
   std::size_t measure_transfer(std::span<const Piece> pieces, Access wanted, RemoteAddress remote);
-  const Registration& own(const Region* region);
+  const VerbsRegion& own(const Region* region);
   void make_room(std::size_t transfers, bool and_message);
-  Operation& add_message(std::span<const Piece> message, std::size_t size, bool borrows);
-  Operation& add_transfer(ibv_wr_opcode opcode, std::span<const Piece> pieces,
-                          RemoteAddress remote);
-  Operation& add_atomic(ibv_wr_opcode opcode, const Piece& before, RemoteAddress word);
-  Ticket promise(Operation& last);
+  SendOperation& add_message(std::span<const Piece> message, std::size_t size, bool borrows);
+  SendOperation& add_transfer(ibv_wr_opcode opcode, std::span<const Piece> pieces,
+                              RemoteAddress remote);
+  SendOperation& add_atomic(ibv_wr_opcode opcode, const Piece& before, RemoteAddress word);
+  Ticket promise(SendOperation& last);
 
   // Progress.
   base::MutableBytes poll_slowly(int count);
