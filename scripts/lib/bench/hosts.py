@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 IN_GUEST = "RFAAS_TEST_GUEST" in os.environ
+VERBS_SCALE = 1 if IN_GUEST else 20  # Emulation is slow, so the guest gets fewer repetitions.
 
 Words = Sequence[object]  # A command. Each word is what str() makes of it.
 

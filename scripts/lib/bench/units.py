@@ -3,6 +3,8 @@
 import math
 import statistics
 
+MIB = 2**20
+
 
 def short(number: float) -> str:
     return f"{number:.{0 if number >= 99.95 else 1 if number >= 9.995 else 2}f}"
@@ -17,7 +19,7 @@ def duration(us: float) -> str:
 
 
 def size(count: float) -> str:
-    unit, name = (2**20, "MiB") if count >= 2**20 else (1024, "KiB") if count >= 1024 else (1, "B")
+    unit, name = (MIB, "MiB") if count >= MIB else (1024, "KiB") if count >= 1024 else (1, "B")
     return f"{count / unit:.{4 if count / unit >= 999.5 else 3}g} {name}"
 
 
