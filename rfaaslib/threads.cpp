@@ -25,6 +25,22 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   }
 }
 
+void CallbackThread::finish(const std::function<void()>& ask_to_end) {
+  std::thread thread;
+  {
+    const base::Lock lock(mutex);
+    may_start = false;
+    thread = std::move(handle);
+  }
+  if (!thread.joinable()) return;
+  ask_to_end();
+  if (thread.get_id() == std::this_thread::get_id()) {
+    thread.detach();
+  } else {
+    thread.join();
+  }
+}
+
 void sleep_while(const void* word, std::uint32_t value, base::Deadline deadline) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(deadline.time_since_epoch());
   const timespec until{seconds.count(), (deadline.time_since_epoch() - seconds).count()};

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "rfaaslib/calls/engine.hpp"
-#include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
 
@@ -11,11 +10,11 @@ void Callbacks::add(Future& future, std::function<void(Future)> callback) {
   // The callback may drop the call, and with it the engine, before this has returned.
   const std::shared_ptr<Engine> engine = FutureAccess::call_of(future).engine;
   {
-    const base::Lock lock(mutex_);
-    if (may_start_) {
-      thread_ = start_thread("rfaas-callbacks", [this, engine] { serve(*engine); });
+    const base::Lock lock(thread_.mutex);
+    if (thread_.may_start) {
+      thread_.handle = start_thread("rfaas-callbacks", [this, engine] { serve(*engine); });
       engine->update([this](Dispatcher& /*dispatcher*/) { state_ = State::Serving; });
-      may_start_ = false;
+      thread_.may_start = false;
     }
   }
   Call& call = FutureAccess::release(future);
@@ -60,22 +59,12 @@ void Callbacks::run(Call& call) const {
 }
 
 void Callbacks::finish(Engine& engine) {
-  std::thread thread;
-  {
-    const base::Lock lock(mutex_);
-    may_start_ = false;
-    thread = std::move(thread_);
-  }
-  if (!thread.joinable()) return;
-  engine.update([this](Dispatcher& dispatcher) {
-    state_ = State::Finishing;
-    dispatcher.completions().wake(queue_);
+  thread_.finish([&] {
+    engine.update([this](Dispatcher& dispatcher) {
+      state_ = State::Finishing;
+      dispatcher.completions().wake(queue_);
+    });
   });
-  if (thread.get_id() == std::this_thread::get_id()) {
-    thread.detach();
-  } else {
-    thread.join();
-  }
 }
 
 }  // namespace rfaas::detail

@@ -2,11 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <thread>
 
-#include "base/os/locks.hpp"
 #include "rfaaslib/calls/completions.hpp"
 #include "rfaaslib/log.hpp"
+#include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
 
@@ -17,20 +16,18 @@ class Callbacks {
   explicit Callbacks(Log log) : log_(std::move(log)) {}
 
   /// Leaves `future` empty. Throws Error, with `future` as it was, if there is no thread to be had.
-  void add(Future& future, std::function<void(Future)> callback) RFAAS_EXCLUDES(mutex_);
+  void add(Future& future, std::function<void(Future)> callback) RFAAS_EXCLUDES(thread_.mutex);
 
   /// Once all the engine's calls have ended. Lets the thread run what it has, and waits for that
   /// unless this is the thread. Later callbacks run on the thread that adds them.
-  void finish(Engine& engine) RFAAS_EXCLUDES(mutex_);
+  void finish(Engine& engine) RFAAS_EXCLUDES(thread_.mutex);
 
  private:
   void serve(Engine& engine);
   void run(Call& call) const;
 
   Log log_;
-  base::Mutex mutex_;
-  std::thread thread_ RFAAS_GUARDED_BY(mutex_);
-  bool may_start_ RFAAS_GUARDED_BY(mutex_) = true;
+  CallbackThread thread_;
 
   // These belong to the holder of the engine's lock.
   EndedCalls queue_;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "rfaaslib/calls/engine.hpp"
-#include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
 namespace {
@@ -33,11 +32,11 @@ void Restorer::set_callback(const std::shared_ptr<Engine>& engine, Callback call
   Change change{std::move(callback)};
   std::future<std::exception_ptr> done = change.done.get_future();
   {
-    const base::Lock lock(mutex_);
-    if (!change.callback && !thread_.joinable()) return;
-    if (!may_start_) throw Error(ErrorCode::LeaseEnded, "the lease has been released");
-    if (!thread_.joinable()) {
-      thread_ = start_thread("rfaas-restore", [this, engine] { serve(*engine); });
+    const base::Lock lock(thread_.mutex);
+    if (!change.callback && !thread_.handle.joinable()) return;
+    if (!thread_.may_start) throw Error(ErrorCode::LeaseEnded, "the lease has been released");
+    if (!thread_.handle.joinable()) {
+      thread_.handle = start_thread("rfaas-restore", [this, engine] { serve(*engine); });
     }
     engine->update([&](Dispatcher& dispatcher) {
       changes_.push_back(std::move(change));
@@ -98,22 +97,12 @@ void Restorer::warn(unsigned worker, const std::exception_ptr& failure) const {
 }
 
 void Restorer::finish(Engine& engine) {
-  std::thread thread;
-  {
-    const base::Lock lock(mutex_);
-    may_start_ = false;
-    thread = std::move(thread_);
-  }
-  if (!thread.joinable()) return;
-  engine.update([this](Dispatcher& dispatcher) {
-    finishing_ = true;
-    dispatcher.set_restorer(false);
+  thread_.finish([&] {
+    engine.update([this](Dispatcher& dispatcher) {
+      finishing_ = true;
+      dispatcher.set_restorer(false);
+    });
   });
-  if (thread.get_id() == std::this_thread::get_id()) {
-    thread.detach();
-  } else {
-    thread.join();
-  }
 }
 
 }  // namespace rfaas::detail

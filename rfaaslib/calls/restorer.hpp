@@ -4,11 +4,10 @@
 #include <functional>
 #include <future>
 #include <memory>
-#include <thread>
 #include <vector>
 
-#include "base/os/locks.hpp"
 #include "rfaaslib/log.hpp"
+#include "rfaaslib/threads.hpp"
 
 namespace rfaas::detail {
 
@@ -25,10 +24,10 @@ class Restorer {
   /// Returns once no worker waits for it, and the one before is destroyed. Throws what it threw
   /// first meanwhile, or Error.
   void set_callback(const std::shared_ptr<Engine>& engine, Callback callback)
-      RFAAS_EXCLUDES(mutex_);
+      RFAAS_EXCLUDES(thread_.mutex);
 
   /// Once the engine refuses calls. Waits for the thread, unless this is it.
-  void finish(Engine& engine) RFAAS_EXCLUDES(mutex_);
+  void finish(Engine& engine) RFAAS_EXCLUDES(thread_.mutex);
 
  private:
   /// A callback that the thread has yet to take over, or to run for every worker.
@@ -42,9 +41,7 @@ class Restorer {
   void warn(unsigned worker, const std::exception_ptr& failure) const;
 
   Log log_;
-  base::Mutex mutex_;
-  std::thread thread_ RFAAS_GUARDED_BY(mutex_);
-  bool may_start_ RFAAS_GUARDED_BY(mutex_) = true;
+  CallbackThread thread_;
 
   // These belong to the holder of the engine's lock.
   std::vector<Change> changes_;
