@@ -1,21 +1,14 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include <vector>
 
 #include "base/os/descriptor.hpp"
+#include "base/os/socket_address.hpp"
 #include "common/control/address.hpp"
 
 namespace rfaas::control {
 
-struct SocketAddress {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-
-  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
-  [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
-};
+using base::SocketAddress;
 
 /// The address, if its host is an IP address already. Never blocks.
 std::vector<SocketAddress> resolve_numeric(const Address& address);

@@ -15,6 +15,15 @@ namespace rdmalib {
 /// The secret that a listener demands before it reveals anything.
 using Token = std::array<std::byte, 16>;
 
+/// Takes the same time wherever the two differ.
+inline bool same_token(const Token& left, const Token& right) {
+  volatile unsigned difference = 0;  // Volatile, so that the compiler cannot stop early.
+  for (std::size_t i = 0; i < left.size(); ++i) {
+    difference = difference | std::to_integer<unsigned>(left[i] ^ right[i]);
+  }
+  return difference == 0;
+}
+
 /// Where a listener is.
 struct Endpoint {
   TransportKind kind = TransportKind::Shm;

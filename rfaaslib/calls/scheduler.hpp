@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <functional>
@@ -34,6 +35,12 @@ struct WorkerPosition {
   std::uint64_t call = 0;  ///< The number of the call that it was running.
   std::string backtrace{};
 };
+
+/// How long a call or a task that is to be ended waits for proof that it has not started.
+inline base::Clock::duration proof_timeout_for(std::chrono::milliseconds peer_timeout) {
+  return std::clamp<base::Clock::duration>(peer_timeout / 10, std::chrono::seconds(1),
+                                           std::chrono::seconds(5));
+}
 
 /// Decides which worker gets which call, and what a deadline, a cancellation or a lost executor
 /// does to it. It is plain logic: sockets, clocks and threads are its driver's. Not thread-safe.

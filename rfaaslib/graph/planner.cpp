@@ -17,8 +17,7 @@ Planner::Planner(Driver& driver, const LeaseOptions& options,
     : driver_(driver),
       memory_limit_(options.memory_mib << 20),
       is_traced_(is_traced),
-      proof_timeout_(std::clamp<base::Clock::duration>(peer_timeout / 10, std::chrono::seconds(1),
-                                                       std::chrono::seconds(5))),
+      proof_timeout_(proof_timeout_for(peer_timeout)),
       links_([this](GraphWorker& worker) -> link::ValueLink& { return post(worker); },
              options.transport, peer_timeout) {}
 

@@ -63,23 +63,18 @@ wire::LeaseLabel label_of(const ClientState& client, const LeaseOptions& options
           library.substr(library.size() - std::min(library.size(), wire::max_label_size))};
 }
 
-/// How long an aborted call waits to hear that it has not started. See Scheduler.
-Clock::duration proof_timeout(const ClientOptions& options) {
-  return std::clamp<Clock::duration>(options.peer_timeout / 10, 1s, 5s);
-}
-
 }  // namespace
 
 LeaseState::LeaseState(std::shared_ptr<ClientState> client, const LeaseOptions& options)
     : client_(std::move(client)),
-      context_(std::make_shared<LeaseContext>(
-          LeaseContext{.control = &client_->control,
-                       .client = client_->options,
-                       .options = checked(options),
-                       .log = client_->log,
-                       .engine = std::make_shared<Engine>(client_->pool, client_->log,
-                                                          proof_timeout(client_->options)),
-                       .supervisor = std::make_shared<Supervisor>([this] { return recover(); })})),
+      context_(std::make_shared<LeaseContext>(LeaseContext{
+          .control = &client_->control,
+          .client = client_->options,
+          .options = checked(options),
+          .log = client_->log,
+          .engine = std::make_shared<Engine>(client_->pool, client_->log,
+                                             proof_timeout_for(client_->options.peer_timeout)),
+          .supervisor = std::make_shared<Supervisor>([this] { return recover(); })})),
       launcher_(context_, *client_->source, read_application(*client_, options, times_),
                 label_of(*client_, options), ending().token()) {
   const auto reserve_descriptors = [](Transport transport) {

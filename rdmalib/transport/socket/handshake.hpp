@@ -1,22 +1,15 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include <deque>
 #include <vector>
 
 #include "base/os/descriptor.hpp"
+#include "base/os/socket_address.hpp"
 #include "rdmalib/transport/socket/hello.hpp"
 
 namespace rdmalib {
 
-struct SocketAddress {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-
-  [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
-  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
-};
+using base::SocketAddress;
 
 /// Non-blocking, and closed on exec.
 base::Descriptor open_socket(const SocketAddress& address, int type);

@@ -22,11 +22,9 @@ Hello make_hello(const Token& token, std::uint32_t version) {
 
 HelloAnswer judge(const Hello& hello, const Token& token) {
   if (base::load<std::uint32_t>(hello.data()) != mark) return HelloAnswer::Stranger;
-  volatile unsigned difference = 0;  // Volatile, so that the compiler cannot stop early.
-  for (std::size_t i = 0; i < token.size(); ++i) {
-    difference = difference | std::to_integer<unsigned>(hello[token_at + i] ^ token[i]);
-  }
-  if (difference != 0) return HelloAnswer::WrongToken;
+  Token shown{};
+  std::copy_n(&hello[token_at], shown.size(), shown.begin());
+  if (!same_token(shown, token)) return HelloAnswer::WrongToken;
   const bool same_version =
       base::load<std::uint32_t>(&hello[version_at]) == socket_protocol_version;
   return same_version ? HelloAnswer::Welcome : HelloAnswer::WrongVersion;

@@ -21,15 +21,6 @@ constexpr int request_backlog = 128;
 constexpr std::size_t max_pending = 8;
 constexpr std::chrono::seconds hello_limit{10};
 
-/// Takes the same time wherever they differ.
-bool same_token(const Token& left, const Token& right) {
-  const auto difference = [&](std::size_t at) {
-    return base::load<std::uint64_t>(&left[at]) ^ base::load<std::uint64_t>(&right[at]);
-  };
-  static_assert(sizeof(Token) == 2 * sizeof(std::uint64_t));
-  return (difference(0) | difference(sizeof(std::uint64_t))) == 0;
-}
-
 class CmListener final : public Listener {
  public:
   explicit CmListener(const std::string& address);
