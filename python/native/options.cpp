@@ -1,6 +1,7 @@
 #include "python/native/options.hpp"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <nanobind/stl/string.h>
 
 #include <cmath>
@@ -65,9 +66,8 @@ class OptionReader {
     for (const nb::handle key : given_.keys()) {
       const auto name = nb::cast<std::string>(key);
       if (known_.contains(name)) continue;
-      std::string names;
-      for (const std::string& known : known_) names += (names.empty() ? "" : ", ") + known;
-      throw nb::type_error(fmt::format("there is no option {}, but only {}", name, names).c_str());
+      throw nb::type_error(
+          fmt::format("there is no option {}, but only {}", name, fmt::join(known_, ", ")).c_str());
     }
   }
 

@@ -34,10 +34,8 @@ std::string unescape(std::string_view text) {
       plain += text[at] == '+' ? ' ' : text[at];
       continue;
     }
-    unsigned char byte = 0;
-    const std::string_view digits = text.substr(at + 1, 2);
-    const char* end = digits.data() + digits.size();
-    if (digits.size() != 2 || std::from_chars(digits.data(), end, byte, 16).ptr != end) {
+    std::byte byte{};
+    if (!control::from_hex(text.substr(at + 1, 2), {&byte, 1})) {
       bad_request(settings::shown(text) +
                   " has a % without two hexadecimal digits; write it as %25");
     }

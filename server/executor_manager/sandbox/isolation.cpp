@@ -1,6 +1,7 @@
 #include "server/executor_manager/sandbox/isolation.hpp"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -70,15 +71,13 @@ std::vector<fs::path> card_devices() {
 }
 
 fs::path require_program(const Words& names, std::string_view sandbox) {
-  std::string tried;
   for (const std::string& name : names) {
     if (fs::path program = find_program(name); !program.empty()) return program;
-    tried += (tried.empty() ? "" : " or ") + name;
   }
   throw Error(ErrorCode::InvalidSettings,
               fmt::format("the {} sandbox is not available: there is no {} on the PATH (install "
                           "it, or choose another --sandbox)",
-                          sandbox, tried));
+                          sandbox, fmt::join(names, " or ")));
 }
 
 void check_exposure(const SandboxOptions& options, const std::vector<fs::path>& exposed) {
