@@ -33,7 +33,8 @@ ClientFlags read_client_flags(const program::Arguments& arguments,
 /// The file that a flag names, or an empty path if it was left out. An empty value is wrong usage.
 std::filesystem::path file_flag(const program::Arguments& arguments, std::string_view name);
 
-/// Throws unless the file could be written, so that no work is done for a result that has no home.
+/// Throws unless the file could be written, so that no work is done for a result that cannot be
+/// saved.
 void check_writable(const std::filesystem::path& file);
 
 /// Rethrows the error, naming --max-output if a larger one would fix it.

@@ -45,8 +45,9 @@ void move_among(std::span<const std::uint32_t> cpus) {
   if (!target.empty() && target.set_affinity()) allowed.set_affinity();
 }
 
-// The scheduler would part two spinning threads by itself, but only after milliseconds. It never
-// parts two workers for the sake of a caller, since it cannot know that the caller only waits.
+// The scheduler would separate two spinning threads by itself, but only after milliseconds. It
+// never separates two workers for the sake of a caller, since it cannot know that the caller only
+// waits.
 void migrate(wire::Cpu caller, std::span<const wire::Cpu> workers) {
   CpuSet allowed;
   if (!allowed.load_affinity()) return;

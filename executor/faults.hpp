@@ -7,8 +7,7 @@
 #include "base/os/mapping.hpp"
 #include "executor/worker_control.hpp"
 
-/// Leaves word of which call ended the process and where it was, for the manager to read
-/// afterwards.
+/// Records which call ended the process and where it was, for the manager to read afterwards.
 namespace rfaas::executor {
 
 /// Handles fatal signals, which still end the process.

@@ -55,7 +55,7 @@ int run(const char* socket_path) {
 }  // namespace rfaas::executor
 
 /// Replaces the C library's for the functions' sake. That one would destroy the library's static
-/// objects under the feet of the other workers, which could then return wrong results.
+/// objects while the other workers still use them, and those could then return wrong results.
 extern "C" __attribute__((visibility("default"))) void exit(int status) noexcept {
   static_cast<void>(std::fflush(nullptr));  // Later, a stopped worker may hold a stream's lock.
   rfaas::executor::record_fault(rfaas::wire::Fault::Other, 0, nullptr);

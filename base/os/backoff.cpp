@@ -18,11 +18,11 @@ constexpr Clock::duration longest_spin = 500us;
 /// A hint would delay an answer that comes within this by a noticeable part of it.
 constexpr Clock::duration eager_spin = 1us;
 
-/// One yield that lasts this long is chance. Two in a row make the core contested.
+/// One yield that lasts this long may be a coincidence. Two in a row mark the core as contested.
 constexpr Clock::duration long_yield = 700us;
 
-/// Threads that have stopped yielding look to each other like programs that never do. So they all
-/// start afresh at the same moments, which are multiples of this.
+/// Two threads that have stopped yielding would each take the other for a program that never
+/// yields. So all threads start to yield again at the same moments, which are multiples of this.
 constexpr Clock::duration epoch = 100ms;
 
 /// On a contested core, a loop still spins for about as long as sleeping and waking would take.

@@ -37,7 +37,8 @@ std::string ProcessHandle::status() const {
   return text;
 }
 
-// Between the look and the signal, the kernel would have to hand out every other number.
+// The id could be reused between the check and the signal only if the kernel went through all other
+// ids meanwhile.
 bool ProcessHandle::kill() const {
   if (pidfd_) return ::syscall(SYS_pidfd_send_signal, pidfd_.get(), SIGKILL, nullptr, 0) == 0;
   return folder_ && !status().empty() && ::kill(id_, SIGKILL) == 0;

@@ -8,8 +8,8 @@
 
 namespace base {
 
-/// A process, by a handle that cannot come to mean another as its number can: a pidfd, or before
-/// Linux 5.3 its folder in /proc. Empty if the process is gone.
+/// A handle to a process which, unlike its id, can never refer to another process: a pidfd, or
+/// before Linux 5.3 its folder in /proc. Empty if the process is gone.
 class ProcessHandle {
  public:
   ProcessHandle() = default;

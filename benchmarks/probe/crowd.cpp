@@ -65,7 +65,7 @@ int run_crowd(program::Words words) {
       return caller.call(workload.call, from.get(), from.get() + window);
     }));
   }
-  start.set_value(Clock::now() + window / 2);  // By then they have settled on cores.
+  start.set_value(Clock::now() + window / 2);  // By then each has found its core.
 
   Times all;
   std::size_t fewest = std::numeric_limits<std::size_t>::max();

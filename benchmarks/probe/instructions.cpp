@@ -359,7 +359,8 @@ int run_instructions(program::Words words) {
                      in_flight == 1 ? reinterpret_cast<std::uint64_t>(counted_call_entry)
                                     : reinterpret_cast<std::uint64_t>(counted_exchange_entry),
                      polls);
-    // It would take a client that is being stepped for one that has walked away, and do its work.
+    // It would mistake a client that is being stepped for one that has stopped polling, and poll in
+    // its place.
     const Stepper held(thread_named(child, "rfaas-progress"));
     send_number(ours, 0);
     worker.reach_poll();

@@ -36,7 +36,7 @@ class Child {
   struct Options {
     std::vector<std::string> environment;
 
-    /// Takes its stdout and stderr. It then has no input, and the terminal's signals pass it by.
+    /// Takes its stdout and stderr. It then has no input, and gets no signals from the terminal.
     std::filesystem::path log{};
   };
 

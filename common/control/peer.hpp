@@ -13,7 +13,7 @@
 
 namespace rfaas::control {
 
-/// The range to which both ends clamp the silence that they will bear.
+/// The range to which both ends clamp the timeout for a silent peer.
 inline constexpr std::chrono::milliseconds min_peer_timeout{100};
 inline constexpr std::chrono::milliseconds max_peer_timeout = std::chrono::hours(24);
 
@@ -38,8 +38,8 @@ struct PeerHandlers {
 /// closes the connection, and no callback runs after that.
 class Peer {
  public:
-  /// Resolves, connects and authenticates within `timeout`, which is also the silence that both
-  /// ends will bear. Closes with Unreachable, AccessDenied or ProtocolError if it cannot.
+  /// Resolves, connects and authenticates within `timeout`, which is also how long either end may
+  /// stay silent. Closes with Unreachable, AccessDenied or ProtocolError if it cannot.
   static std::unique_ptr<Peer> dial(EventLoop& loop, const std::string& host, std::uint16_t port,
                                     const Credential& credential, std::chrono::milliseconds timeout,
                                     PeerHandlers handlers);
@@ -48,8 +48,8 @@ class Peer {
   static std::unique_ptr<Peer> to_child(EventLoop& loop, base::Descriptor socket,
                                         std::chrono::milliseconds timeout, PeerHandlers handlers);
 
-  /// The child's end of that pair. It bears any silence, so that the parent may be suspended or
-  /// sit in a debugger.
+  /// The child's end of that pair. It never times out, so that the parent may be suspended or sit
+  /// in a debugger.
   static std::unique_ptr<Peer> to_parent(EventLoop& loop, base::Descriptor socket,
                                          PeerHandlers handlers);
 
@@ -69,7 +69,7 @@ class Peer {
   [[nodiscard]] std::string tenant() const { return tenant_of(identity()); }
   [[nodiscard]] bool is_owner() const { return identity() == owner_identity; }
 
-  /// The silence that both ends have agreed to bear.
+  /// How long either end may stay silent, as the two have agreed.
   [[nodiscard]] virtual std::chrono::milliseconds timeout() const = 0;
 
   /// The bytes that still wait to be sent.

@@ -13,7 +13,7 @@ namespace rfaas::control {
 /// The words of each line that is neither blank nor a comment.
 using Lines = std::vector<std::vector<std::string>>;
 
-/// Takes CRLF and a byte-order mark in its stride.
+/// Accepts CRLF and a byte-order mark.
 Lines split_lines(std::string_view text);
 
 /// Nothing if there is no such file. Refuses one that others may read or write.

@@ -268,7 +268,7 @@ void StreamPeer::schedule_heartbeat() {
 
 void StreamPeer::check_heartbeat() {
   const auto now = Clock::now();
-  // The time for which this end did not run is not the other's silence.
+  // Time during which this end did not run does not count toward the peer's timeout.
   last_heard_ = std::min(now, last_heard_ + (now - heartbeat_due_));
   const auto is_silent = [&] {
     return role_ != Role::AnswererWithoutTimeout && now - last_heard_ >= timeout_;

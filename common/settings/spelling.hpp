@@ -8,7 +8,7 @@
 /// For messages about what someone typed.
 namespace rfaas::settings {
 
-/// The name that `typed` is most likely a slip for, if any is near enough.
+/// The name that `typed` is most likely a misspelling of, if any is near enough.
 std::optional<std::string> closest(std::string_view typed, const std::vector<std::string>& names);
 
 /// "a, b, c", cut short after a screenful.

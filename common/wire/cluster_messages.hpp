@@ -71,8 +71,8 @@ struct Report {
   }
 };
 
-/// The silence that a link must be dialled to bear. A node that used another has not joined, and
-/// dials again.
+/// The timeout that a link must be dialled with. A node that used another has not joined, and dials
+/// again.
 struct Joined {
   static constexpr MessageType type{401};
   std::chrono::milliseconds timeout{};

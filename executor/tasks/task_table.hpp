@@ -54,7 +54,7 @@ class TaskTable {
   /// The value if it is here. Otherwise `store` will name the link.
   const link::Value* find_or_await(wire::ValueId id, wire::LinkId link);
 
-  /// Leaves a value that was stored in the epoch `unless_from`.
+  /// Does not free a value that was stored in the epoch `unless_from`.
   void free(wire::ValueId id, std::optional<wire::Epoch> unless_from);
 
   /// Takes the oldest of the tasks that have all their inputs. There must be one.

@@ -44,7 +44,7 @@ struct ValueStore::Slab {
   std::size_t blocks;
   std::vector<std::byte*> free;
   std::size_t resident = 0;  ///< The last so many of those have been used, and still have pages.
-  bool is_pinned = false;    ///< A card knows its pages, so they must stay.
+  bool is_pinned = false;    ///< A card has registered its pages, so they must stay.
   std::map<std::uint64_t, std::unique_ptr<rdmalib::Region>> regions;  ///< By their domains' ids.
 };
 

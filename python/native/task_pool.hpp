@@ -19,8 +19,8 @@ class PoolTask : public boost::intrusive::list_base_hook<> {
  public:
   explicit PoolTask(std::shared_ptr<TaskPool> pool) : pool_(std::move(pool)) {}
 
-  /// Whether the Future has a result. If it is still pending, that is the pool's thread's to see to
-  /// once it is observed: this waits only for as long as a signal's handler can.
+  /// Whether the Future has a result. It waits no longer than a signal's handler may be delayed. A
+  /// Future that is still pending is completed by the pool's thread once it is observed.
   bool wait(std::optional<double> timeout);
 
   /// From now on the Future is completed in the standard way, and without being asked.

@@ -11,8 +11,8 @@ std::byte* Arena::allocate_anywhere(const AllocationRequest& request) {
 
 std::byte* Arena::add_and_allocate(Segments& made, const AllocationRequest& request) {
   base::MutableBytes usable = made.begin()->second.segment().bytes();
-  // The scrap behind a large block would be the best fit for a small one, whose use would then pin
-  // the whole segment.
+  // The space left behind a large block would be the best fit for a small one, whose use would then
+  // pin the whole segment.
   const std::size_t needed = request.size_anywhere();
   if (needed > smallest_step && usable.size() == base::round_up(needed, base::page_size())) {
     usable = usable.first(needed);

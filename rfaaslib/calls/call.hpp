@@ -48,7 +48,7 @@ enum class Phase : std::uint32_t {
   Ended       ///< It belongs to its Future again.
 };
 
-/// How it stands with a thread that sleeps until a call has ended. See Completions.
+/// The state of a thread that sleeps until a call has ended. See Completions.
 enum class Sleeper : std::uint8_t { None, Asleep, Queued, Woken };
 
 /// The timeout of a map's calls, which does not run while one of them waits behind another.
@@ -62,7 +62,7 @@ struct MapTimeout {
   }
 };
 
-/// What is said about a call when it is made.
+/// What the caller specifies when it makes a call.
 struct CallSettings {
   static constexpr unsigned any_worker = ~0U;
 

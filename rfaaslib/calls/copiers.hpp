@@ -9,8 +9,8 @@
 
 namespace rfaas::detail {
 
-/// The threads that make large copies for calls whose own thread is not at hand. There are as many
-/// as have been busy at once, up to a limit, so that a small copy seldom waits for a huge one.
+/// The threads that make large copies for calls whose own thread is not available. There are as
+/// many as have been busy at once, up to a limit, so that a small copy seldom waits for a huge one.
 class Copiers {
  public:
   /// `copy` makes one copy, if one is left.

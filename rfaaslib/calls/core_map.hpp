@@ -13,7 +13,7 @@ namespace rfaas::detail {
 
 /// Which CPUs a lease's hot workers on this host have answered from, and when one of them should be
 /// asked to move. Two threads that spin on one core take turns, which makes a call many times
-/// slower, and the kernel parts them late or never. It is plain logic, and not thread-safe.
+/// slower, and the kernel separates them late or never. It is plain logic, and not thread-safe.
 class CoreMap {
  public:
   enum class Sharing : std::uint8_t { WithCaller, WithWorker };

@@ -7,7 +7,8 @@ namespace rfaas::detail {
 /// A blocking call to an idle worker, made with no record and no lock: the caller borrows the
 /// worker's lane while it spins for the reply. The moment that anything else happens (the wait
 /// grows long, the dispatcher wants the lane, the reply is no result) the call gets its record and
-/// carries on as an ordinary one, so every rule about deadlines, retries and failures has one home.
+/// carries on as an ordinary one, so every rule about deadlines, retries and failures is written
+/// only once.
 ///
 /// It is for a small payload, and for large blocks that the worker has mapped already.
 class DirectCall {

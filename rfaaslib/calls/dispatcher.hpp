@@ -17,7 +17,7 @@
 namespace rfaas::detail {
 
 /// What the engine needs of an executor beside its workers' connections. Each of these runs under
-/// the engine's lock, and so only passes the word on.
+/// the engine's lock, and so only forwards the request.
 class ExecutorControl {
  public:
   virtual ~ExecutorControl() = default;

@@ -1,4 +1,4 @@
-// How a Dispatcher's workers get and lose their connections. dispatcher.cpp has the calls' way.
+// How a Dispatcher's workers get and lose their connections. dispatcher.cpp has the call path.
 
 #include <sys/epoll.h>
 

@@ -43,7 +43,7 @@ Call& Engine::make_record(const std::shared_ptr<Engine>& self, Callee& callee, c
   Call& call = take_record();
   if (call.engine != self) call.engine = self;
   call.callee = &callee;
-  std::construct_at(&call.state);  // To assign would go by the stack, and stall.
+  std::construct_at(&call.state);  // An assignment would copy through the stack, and stall.
   call.settings = settings;
   call.settings.worker = options.worker.value_or(CallSettings::any_worker);
   call.settings.retries = options.retries;

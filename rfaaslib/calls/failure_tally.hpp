@@ -20,7 +20,7 @@ class FailureTally {
 
   wire::CallsFailed take() { return std::exchange(unreported_, {}); }
 
-  /// Runs when there comes to be something to report.
+  /// Runs at the first failure since the last report.
   std::function<void()> on_first;
 
  private:

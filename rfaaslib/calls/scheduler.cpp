@@ -194,7 +194,7 @@ void Scheduler::dequeue(Call& call) {
 
 void Scheduler::dispatch_queued(ScheduledWorker& worker, Call& call) {
   dequeue(call);
-  // To send a call that is overdue could cost a sound executor its life.
+  // Sending an overdue call could get a healthy executor stopped.
   if (call.settings.deadline != never && call.settings.map_timeout == nullptr &&
       call.settings.deadline <= driver_.now()) {
     fail(call, abort_error(call, ErrorCode::Timeout, false));

@@ -90,10 +90,10 @@ class Scheduler {
   /// A worker that it names is one of the lease's.
   void submit(Call& call);
 
-  /// For a call that was sent to an idle worker behind the scheduler's back.
+  /// For a call that was sent to an idle worker directly, bypassing the scheduler.
   void adopt(unsigned worker, Call& call);
 
-  /// Ends the call with Timeout or Cancelled, or sets about it.
+  /// Ends the call with Timeout or Cancelled, or begins to.
   void abort(Call& call, ErrorCode reason);
 
   /// Cancels the call unless it has started. If its caller is held, that caller's other unstarted

@@ -19,7 +19,7 @@ struct TaskLoss {
 /// threads to its driver. Not thread-safe.
 ///
 /// A task is sent as soon as all its inputs have been, so the workers run ahead of the client.
-/// Whatever goes wrong is met in one way, by a reset: every worker drops its tasks and says which
+/// Every failure is handled in one way, by a reset: every worker drops its tasks and says which
 /// values it has, and all that is unfinished is planned again from there.
 class Planner final : private link::ValueLink::Owner {
  public:
@@ -90,7 +90,7 @@ class Planner final : private link::ValueLink::Owner {
   /// Sends what can be sent, and frees what is no longer needed.
   void advance();
 
-  /// Ends the tasks that are overdue, or sets about it.
+  /// Ends the tasks that are overdue, or begins to.
   void expire(base::Deadline now);
   [[nodiscard]] base::Deadline next_expiry() const {
     return std::min(proof_deadline_, deadlines_.empty() ? base::never : deadlines_.begin()->first);
@@ -103,7 +103,7 @@ class Planner final : private link::ValueLink::Owner {
   void update(GraphWorker& worker, WorkerView view, bool is_held);
   void on_connected(GraphWorker& worker, std::unique_ptr<rdmalib::Connection> connection);
 
-  /// The client cannot connect to it, though its executor may be sound. Its tasks fail.
+  /// The client cannot connect to it, though its executor may be healthy. Its tasks fail.
   void on_unreachable(GraphWorker& worker, const Error& error);
 
   /// Returns whether any of its tasks may have started.
@@ -228,7 +228,7 @@ class Planner final : private link::ValueLink::Owner {
   std::uint64_t put_bytes_ = 0;
   std::uint64_t history_bytes_ = 0;
   std::uint64_t checkpoint_bytes_ = 0;  // Of the latest.
-  std::size_t moves_ = 0;               // Values on their way to safety.
+  std::size_t moves_ = 0;               // Values being moved off leaving workers.
 
   wire::Epoch epoch_ = 0;
   bool must_reset_ = false;

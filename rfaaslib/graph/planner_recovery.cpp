@@ -1,4 +1,4 @@
-// How the Planner meets lost and leaving workers, broken links and timeouts: by a reset.
+// How the Planner handles lost and leaving workers, broken links and timeouts: by a reset.
 
 #include <fmt/core.h>
 
@@ -106,7 +106,8 @@ void Planner::on_unreachable(GraphWorker& worker, const Error& error) {
 /// Counts the loss against the task's retries, or fails the task.
 bool Planner::may_run_again(Task& task, Loss verdict, bool started) {
   const bool is_bystander = verdict.kind == Loss::Kind::Bystander;
-  // If the mere arrival of its inputs were what ends executors, it would move for ever.
+  // Such moves are counted: a task whose inputs crash every executor as they arrive would otherwise
+  // move for ever.
   if (!started &&
       (is_bystander || !task.outcome->is_ready || ++task.suspect_moves <= most_task_moves)) {
     return true;
@@ -163,7 +164,8 @@ bool Planner::on_lost(GraphWorker& worker, const TaskLoss& loss) {
   return any_started;
 }
 
-/// Nothing is sent from now until all have answered, so one that is under way does for any cause.
+/// Nothing is sent until all workers have answered, so a reset that is under way also covers any
+/// later cause.
 void Planner::reset() {
   must_reset_ = false;
   if (std::exchange(resetting_, true)) return;
@@ -248,7 +250,8 @@ bool Planner::must_check_on_leaving() const {
   });
 }
 
-/// Lets go of the leaving workers that have nothing left, and returns the values that keep others.
+/// Lets go of the leaving workers that have nothing left, and returns the values that must be moved
+/// before the others can go.
 std::vector<Task*> Planner::move_off_leaving_workers(const std::vector<Task*>& unfinished) {
   std::vector<bool> may_go(workers_.size());
   for (const auto& worker : workers_)

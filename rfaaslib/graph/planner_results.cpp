@@ -56,7 +56,8 @@ void Planner::end(Task& task, Task::Phase phase) {
     watched_and_ended_.push_back(&task);
   }
 
-  // What a function makes of its worker's state could come out otherwise, unless that is restored.
+  // A function that uses its worker's state could give another result if it ran again, unless that
+  // state is restored.
   task.has_recipe = phase == Task::Phase::Done && task.retries > 0 && !task.outcome->is_stored &&
                     (!task.callee->has_state || task.needs_state);
   for (const Edge& edge : task.edges()) {

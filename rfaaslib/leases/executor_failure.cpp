@@ -14,7 +14,7 @@ using base::Clock;
 using base::Deadline;
 using base::Lock;
 
-/// Passes the engine's word on to the control thread.
+/// Forwards the engine's requests to the control thread.
 class RemoteExecutor::Control final : public ExecutorControl {
  public:
   Control(ControlThread& thread, std::weak_ptr<RemoteExecutor> executor)
@@ -59,7 +59,7 @@ void RemoteExecutor::open() {
                     .is_on_this_host = share_->is_on_this_host(),
                     .options = {.source_address = context_->client.source_address,
                                 .settings = share_->settings()}};
-  // If it has died already, the calls that wait go to its replacement and not into the void.
+  // If it has died already, the calls that wait go to its replacement and are not lost with it.
   const bool dead = recovery_.post_mortem().report || recovery_.post_mortem().node_lost;
   for (; route.place < workers_.size(); ++route.place) {
     const unsigned worker = workers_[route.place];
@@ -222,7 +222,7 @@ void RemoteExecutor::resolve_calls() {
   }
   process_ = {};
   if (post_mortem.released) return;
-  // The calls that it took with it tell the story. With none, only the log can.
+  // The errors of the calls that failed with it report its end. If none failed, the log does.
   const bool unexplained = !any_failed && !post_mortem.stopped_for_a_call;
   crashed_at_start_ = post_mortem.own_fault() && unexplained && Clock::now() < opened_ + 1s;
   context_->log(unexplained ? LogLevel::Warning : LogLevel::Detail, post_mortem.summary());

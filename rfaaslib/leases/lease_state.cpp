@@ -351,8 +351,8 @@ Deadline LeaseState::prepare_successors() {
           successors_.push_back(std::move(executor));
         }
       } catch (const Error&) {
-        successor_retry_.put_off(
-            Clock::now());  // It is reported if they still have none in the end.
+        // The error is reported later, if the workers still have no executor by then.
+        successor_retry_.put_off(Clock::now());
         return successor_retry_.due();
       }
     }
@@ -384,7 +384,7 @@ void LeaseState::discard_successors() {
 }
 
 void LeaseState::refuse(const WorkerIndexes& workers, const Error& error) {
-  if (ending().has_begun()) return;  // The release is about to give the better reason.
+  if (ending().has_begun()) return;  // The release will refuse them with its own error.
   context_->log(LogLevel::Warning, error.what());
   engine()->update([&](Dispatcher& dispatcher) {
     for (const unsigned worker : workers) dispatcher.refuse(worker, error);

@@ -90,7 +90,8 @@ Loss PostMortem::judge(const Call& call, std::uint32_t place, std::uint64_t answ
   const bool is_proof = is_reported && progress.call() >= answered;
 
   if (is_proof && progress.call() < number && !is_culprit) {
-    // If its mere arrival were what ends executors, it would move for ever.
+    // Such moves are counted: a call that crashes every executor as it arrives would otherwise move
+    // for ever.
     const bool was_next = number == progress.call() + 1 && !progress.is_running();
     if (!was_next || blames_other(is_culprit)) return {NotStarted};
     if (call.state.suspect_moves < most_suspect_moves) return {NextToStart};

@@ -16,8 +16,8 @@ class Refusals {
 
   [[nodiscard]] bool empty() const { return refusals_.empty(); }
 
-  /// It has the code that leaves the most hope: a node that is full matters more than one that is
-  /// down.
+  /// It has the code for which a retry is likeliest to succeed: a node that is full matters more
+  /// than one that is down.
   [[nodiscard]] Error summary(unsigned cores) const;
 
  private:

@@ -17,7 +17,7 @@ struct CoreRequest {
   Transport transport = Transport::Auto;
   const ClientOptions* client = nullptr;
   base::Deadline wait_until{};
-  std::vector<std::string> avoid;  ///< The names of nodes that have let this lease down.
+  std::vector<std::string> avoid;  ///< The names of nodes that have failed for this lease.
 
   /// Runs when a node has been asked for exactly all the cores, and has not answered yet.
   std::function<void(const std::shared_ptr<RemoteShare>&)> on_asked;

@@ -158,8 +158,8 @@ void ManagedExecutor::loaded(wire::Loaded answer) {
   }
 }
 
-// Counting intervals rather than time forgives an executor for the time that the manager did not
-// run.
+// Intervals are counted, and not time, so that a pause of the manager does not count against the
+// executor.
 void ManagedExecutor::probe() {
   if (unanswered_probes_ > 0) process_->receive();
   if (unanswered_probes_ == 0) {

@@ -28,7 +28,7 @@ void NodeCards::assign(const wire::StartExecutor& order, wire::Load& load) {
   load.settings = rdmalib::agree_settings(settings_, settings_, order.settings);
   if (order.cards.empty()) return;
 
-  // The client only points at cards. What the executor hears of them comes from here.
+  // The client only selects cards. The executor gets their details from this node's own list.
   rdmalib::Cards usable;
   std::vector<std::uint32_t> places;
   for (Card& card : cards()) {

@@ -82,7 +82,7 @@ SELECT tenant, '', tenant, '', count(*), total(incomplete), min(started), max(en
 FROM ({}) WHERE tenant > ?6 GROUP BY tenant ORDER BY tenant LIMIT ?5
 )";
 
-/// Some figures are an executor's word, and so may be anything.
+/// Some figures come from an executor, which is not trusted, and so may be anything.
 std::int64_t figure(std::uint64_t count) {
   return static_cast<std::int64_t>(std::min<std::uint64_t>(count, INT64_MAX));
 }

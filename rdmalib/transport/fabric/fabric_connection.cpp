@@ -14,7 +14,7 @@ namespace {
 /// How long either end of a connection that is closing waits for what was sent.
 constexpr auto closing_time = std::chrono::milliseconds(250);
 
-/// The same where to give up would end other connections too.
+/// The same wait, where giving up would end other connections too.
 constexpr auto shared_closing_time = std::chrono::seconds(2);
 
 /// Looking at the side channel is a system call, which a busy connection never makes.

@@ -102,7 +102,7 @@ class FabricConnection final : public SocketConnection, private PortUser {
   std::uint64_t sent_ = 0;
   unsigned idle_polls_ = 0;
   bool provider_wakes_ = false;
-  bool abandoned_ = true;                   // Until the ends have met.
+  bool abandoned_ = true;                   // Until the handshake is done.
   std::optional<TransportError> failure_;   ///< Thrown once the messages before it are taken.
   base::Deadline last_call_ = base::never;  ///< For messages that the peer's goodbye overtook.
 };

@@ -26,7 +26,8 @@ void prefetch_for_writing(const Slot& slot) {
 }
 
 /// Has the pages made on this thread's NUMA node, though it is the peer that writes them first.
-/// Touching them all here would slow a cold start. Where the kernel refuses, they fall as they may.
+/// Touching them all here would slow a cold start. If the kernel refuses, they get its default
+/// placement.
 void prefer_this_node(const base::Mapping& shared) {
   constexpr unsigned max_nodes = 1024;
   constexpr unsigned word_bits = std::numeric_limits<unsigned long>::digits;

@@ -22,8 +22,8 @@ enum class HelloAnswer : std::uint8_t {
 
 Hello make_hello(const Token& token, std::uint32_t version = socket_protocol_version);
 
-/// Takes the same time however much of the token is right, and finds fault with the version only
-/// if all of it is.
+/// Takes the same time however much of the token is right, and reports a wrong version only if the
+/// whole token is right.
 HelloAnswer judge(const Hello& hello, const Token& token);
 
 }  // namespace rdmalib

@@ -26,8 +26,8 @@ class Registration {
   [[nodiscard]] const Memory& memory() const { return memory_; }
   [[nodiscard]] const RegionGrant& grant() const { return grant_; }
 
-  /// Keeps the memory and its file in being, for one step that does not block. The hold is empty
-  /// if the region has ended.
+  /// Keeps the memory and its file alive, for one step that does not block. The hold is empty if
+  /// the region has ended.
   [[nodiscard]] Hold hold();
 
   /// Waits for the holds there are, and allows no more.

@@ -138,7 +138,7 @@ Device::~Device() {
   if (watcher_) watcher_->join();
 }
 
-/// A device that has been removed hangs up, once it has had its last word.
+/// A device that has been removed hangs up after its last event.
 void Device::watch_events() {
   ::pthread_setname_np(::pthread_self(), "rfaas-device");
   while (true) {

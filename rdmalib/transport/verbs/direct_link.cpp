@@ -97,7 +97,8 @@ LocalPort::LocalPort(const Card& card, const Settings& settings)
 
 DirectLink::DirectLink(const LocalPort& port, base::Descriptor socket)
     : port_(port), socket_(std::move(socket)) {
-  // A queue pair's number is used again, and packets of its last life must not fit the next.
+  // A queue pair's number is used again, and packets from its earlier use must not be accepted in
+  // the next.
   base::fill_random(std::as_writable_bytes(std::span(&port_.address.first_packet, 1)));
   port_.address.first_packet &= 0xFFFFFF;
 }

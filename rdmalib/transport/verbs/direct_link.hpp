@@ -16,7 +16,7 @@ struct LocalPort {
   std::uint16_t partition_index = 0;
   std::uint8_t traffic_class = 0;
   std::uint8_t service_level = 0;
-  PairAddress address;  ///< But for what is a queue pair's own.
+  PairAddress address;  ///< Without the fields that differ for each queue pair.
 };
 
 /// A link that takes its queue pair through the states by itself. The TCP socket on which the ends

@@ -38,7 +38,7 @@ class Link {
   [[nodiscard]] virtual int descriptor() const = 0;
   virtual std::optional<TransportError> consume_events() = 0;
 
-  /// The device has had a packet before the peer's word that the connection stands.
+  /// A packet has arrived before the peer's confirmation that the connection is established.
   virtual void on_early_packet() {}
 
   /// Tells the peer.

@@ -125,7 +125,7 @@ std::optional<TransportError> QueuePair::consume_events(int timeout_ms, bool wit
     has_mail |= source == Source::AsyncEvents;
     has_link_events |= source == Source::Link;
   }
-  // The device's word comes first, since a disconnection may only follow from it.
+  // The device's events come first, since a disconnection may be just their consequence.
   if (has_link_events) device_->route_events();
   std::optional<TransportError> error = has_mail || has_link_events ? consume_mail() : std::nullopt;
   return error || !has_link_events ? error : link_->consume_events();

@@ -14,7 +14,7 @@ using wire::ShareState;
 /// A journal is rewritten once it has this many entries, most of them out of date.
 constexpr std::size_t entries_worth_compacting = 4096;
 
-/// In a journal, this state strikes a share out.
+/// In a journal, this state marks a share as removed.
 constexpr ShareState acknowledged = ShareState::Expired;
 
 }  // namespace

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view folder_prefix = ".rfaas-cache-";
 
-/// Every whole file is dated so, and any write changes that.
+/// Every complete file gets this modification time, so a later write shows.
 constexpr timespec stored_time{946'684'800, 0};
 
 /// Even an empty file takes room.

@@ -11,7 +11,7 @@
 
 namespace rfaas::node {
 
-/// The digest is the tenant's own word, and no other tenant gets the file.
+/// The tenant's digest is not verified, so no other tenant gets the file.
 struct FileKey {
   std::string tenant;
   wire::Digest digest{};

@@ -34,7 +34,7 @@ class MemoryGuard {
   virtual void check() {}
   [[nodiscard]] virtual bool is_exceeded() const = 0;
 
-  /// Kills them all at a stroke, if it has a way to.
+  /// Kills them all at once, if it has a way to.
   virtual void end_all() {}
 
   /// At least this much was used.
