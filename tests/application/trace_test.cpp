@@ -13,12 +13,12 @@ using Event = std::map<std::string, std::string>;
 /// The members of each event, with those of its arguments among them.
 std::vector<Event> events_in(const std::string& file) {
   std::vector<Event> events;
-  const settings::Value trace = settings::parse_json(read_file(file));
-  for (const settings::Value& event : trace.children.at(1).children) {
+  const settings::JsonValue trace = settings::parse_json(read_file(file));
+  for (const settings::JsonValue& event : trace.children.at(1).children) {
     Event& members = events.emplace_back();
-    for (const settings::Value& member : event.children) {
+    for (const settings::JsonValue& member : event.children) {
       members[member.key] = member.text;
-      for (const settings::Value& inner : member.children)
+      for (const settings::JsonValue& inner : member.children)
         members["args." + inner.key] = inner.text;
     }
   }

@@ -8,11 +8,11 @@ namespace rfaas::test {
 
 Rows rows_in(const std::string& json, std::string_view list) {
   Rows rows;
-  for (const settings::Value& member : settings::parse_json(json).children) {
+  for (const settings::JsonValue& member : settings::parse_json(json).children) {
     if (member.key != list) continue;
-    for (const settings::Value& object : member.children) {
+    for (const settings::JsonValue& object : member.children) {
       auto& row = rows.emplace_back();
-      for (const settings::Value& field : object.children) row[field.key] = field.text;
+      for (const settings::JsonValue& field : object.children) row[field.key] = field.text;
     }
   }
   return rows;

@@ -147,10 +147,10 @@ TEST_P(EndToEnd, OrderOfTasksShowsInATrace) {
   }
   ::unsetenv("RFAAS_TRACE");
   std::map<std::string, std::pair<double, double>> runs;
-  const settings::Value trace = settings::parse_json(read_file(home / "trace.json"));
-  for (const settings::Value& event : trace.children.at(1).children) {
+  const settings::JsonValue trace = settings::parse_json(read_file(home / "trace.json"));
+  for (const settings::JsonValue& event : trace.children.at(1).children) {
     std::map<std::string, std::string> members;
-    for (const settings::Value& member : event.children) members[member.key] = member.text;
+    for (const settings::JsonValue& member : event.children) members[member.key] = member.text;
     if (members["ph"] != "X") continue;
     runs[members["name"]] = {std::stod(members["ts"]), std::stod(members["dur"])};
   }

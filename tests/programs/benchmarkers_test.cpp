@@ -22,7 +22,7 @@ using Rows = std::vector<std::vector<std::int64_t>>;
 Fields report_of(Words words, const ProcessOptions& options = {}) {
   words.emplace_back("--json");
   Fields fields;
-  const settings::Value object = settings::parse_json(output_of(run(words, options)));
+  const settings::JsonValue object = settings::parse_json(output_of(run(words, options)));
   for (const auto& member : object.children) fields[member.key] = member.text;
   return fields;
 }
