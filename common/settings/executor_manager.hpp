@@ -9,9 +9,15 @@
 #include "common/settings/address.hpp"
 #include "rdmalib/transport/settings.hpp"
 
+/// The sandboxes, by the names that select them. Each defines `make_NAME_sandbox` in
+/// server/executor_manager/sandbox/.
+#define RFAAS_FOR_EACH_SANDBOX(ENTRY) ENTRY(process) ENTRY(bubblewrap) ENTRY(container)
+
 namespace rfaas::settings {
 
-inline constexpr std::array sandbox_names{"process", "bubblewrap", "container"};
+#define RFAAS_SANDBOX_NAME(name) #name,
+inline constexpr std::array sandbox_names{RFAAS_FOR_EACH_SANDBOX(RFAAS_SANDBOX_NAME)};
+#undef RFAAS_SANDBOX_NAME
 
 struct ExecutorManagerSettings {
   std::string rdma_device{};  ///< See device_address.

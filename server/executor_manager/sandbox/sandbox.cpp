@@ -16,10 +16,10 @@ std::unique_ptr<Sandbox> make_sandbox(SandboxOptions options) {
                 fmt::format("the executor program is not at {} (build or install rFaaS whole)",
                             options.executor.string()));
   }
-  constexpr std::array factories{make_process_sandbox, make_bubblewrap_sandbox,
-                                 make_container_sandbox};
+#define RFAAS_SANDBOX_FACTORY(name) make_##name##_sandbox,
+  constexpr std::array factories{RFAAS_FOR_EACH_SANDBOX(RFAAS_SANDBOX_FACTORY)};
+#undef RFAAS_SANDBOX_FACTORY
   const auto& names = settings::sandbox_names;
-  static_assert(factories.size() == settings::sandbox_names.size(), "one for each name, in order");
   const auto index = std::ranges::find(names, options.kind) - names.begin();
   return factories.at(static_cast<std::size_t>(index))(std::move(options));
 }

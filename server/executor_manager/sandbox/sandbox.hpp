@@ -50,8 +50,9 @@ class Sandbox {
 std::unique_ptr<Sandbox> make_sandbox(SandboxOptions options);
 
 // What make_sandbox chooses from.
-std::unique_ptr<Sandbox> make_process_sandbox(SandboxOptions options);
-std::unique_ptr<Sandbox> make_bubblewrap_sandbox(SandboxOptions options);
-std::unique_ptr<Sandbox> make_container_sandbox(SandboxOptions options);
+#define RFAAS_DECLARE_SANDBOX(name) \
+  std::unique_ptr<Sandbox> make_##name##_sandbox(SandboxOptions options);
+RFAAS_FOR_EACH_SANDBOX(RFAAS_DECLARE_SANDBOX)
+#undef RFAAS_DECLARE_SANDBOX
 
 }  // namespace rfaas::node
