@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Holds the manual to the product.
 #
-#   tests/manual/manual_test.sh readme|tutorial|messages|links BUILD-FOLDER
+#   tests/manual/manual_test.sh readme|tutorial|guides|messages|links BUILD-FOLDER
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../../scripts/lib/common.sh"
 
@@ -10,21 +10,41 @@ build=$2
 home=$(mktemp -d)
 trap 'rm -rf "$home"' EXIT
 
+# extract PAGE HEADING: writes out the files and commands that the page has before that heading.
+extract() {
+  grep -qxF "$2" "$root/$1" || die "$1 has no heading '$2'"
+  awk -v last="$2" -f "$root/tests/manual/extract.awk" "$root/$1"
+}
+
+run_steps() { "$root/tests/support/as-outsider" "$build" "$home" bash -euxo pipefail steps.sh; }
+
 # follow PAGE HEADING: does what the page says before that heading.
 follow() {
   cd "$home" || return
-  grep -qxF "$2" "$root/$1" || die "$1 has no heading '$2'"
-  awk -v last="$2" -f "$root/tests/manual/extract.awk" "$root/$1"
+  extract "$1" "$2"
   grep -q '^grep' steps.sh || die "$1 shows no output to check"
   ln -s "$build" build
   HOME=$home bash -e install.sh >/dev/null
   rm build
-  "$root/tests/support/as-outsider" "$build" "$home" bash -euxo pipefail steps.sh
+  run_steps
 }
 
 test_readme() { follow README.md '## Figures'; }
 
 test_tutorial() { follow docs/tutorial.md '## Two nodes'; }
+
+# The example that opens each guide. The guides assume the install that the tutorial makes.
+test_guides() {
+  local page
+  cd "$home" || return
+  cmake --install "$build" --prefix rfaas >/dev/null
+  for page in docs/{functions,client,refs,c}.md; do
+    rm -f steps.sh
+    extract "$page" "$(grep -m1 '^## ' "$root/$page")"
+    [[ -s steps.sh ]] || die "$page does not open with commands to run"
+    run_steps
+  done
+}
 
 # Each message in the first column of the page is in some program, but for what "…" stands for.
 test_messages() {
