@@ -148,6 +148,7 @@ void Process::accept() {
     stop();
     return;
   }
+  executor_id_ = executor.pid;
   order({.wrapped_executor = executor.pid});
   attach(std::move(socket));
   if (events_.on_connected) events_.on_connected();

@@ -117,6 +117,21 @@ TEST_P(AnyNode, GdbShowsTheSourceAndMayPauseForLongerThanAnyTimeout) {
   EXPECT_EQ(pending.get(), 0);
 }
 
+TEST_P(PlainNode, OutputNamesASandboxedProcessThoughItsKeeperIsSlow) {
+  // The first run tries the sandbox out. The second starts the executor that gets the lease.
+  const std::string bwrap = user.write("bwrap", R"(#!/bin/sh
+      mkdir "$0.1" 2>/dev/null || ! mkdir "$0.2" 2>/dev/null || kill -STOP $PPID
+      PATH=${PATH#*:} exec bwrap "$@")");
+  std::filesystem::permissions(bwrap, std::filesystem::perms::owner_all);
+  launcher = {"sh", "-c", R"(PATH=$0:$PATH exec "$@")", user.path()};
+  flags = {"--sandbox", "bubblewrap"};
+  const Lease lease = this->lease();
+  call(lease, "say", "x");
+  ASSERT_TRUE(log.gets(LogLevel::FunctionOutput, "write x"));
+  EXPECT_THAT(log.text(LogLevel::FunctionOutput), Not(HasSubstr("process 0,")));
+  EXPECT_TRUE(std::filesystem::exists(bwrap + ".2"));
+}
+
 TEST_P(PlainNode, ValgrindFindsAFaultInAFunction) {
   call(lease({.load_timeout = patience, .wrapper = {"valgrind", "--read-inline-info=no"}}),
        "read_freed");

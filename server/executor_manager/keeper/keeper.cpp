@@ -54,7 +54,8 @@ base::Descriptor child_signals() {
 class Keeper {
  public:
   explicit Keeper(const Launch& launch) : launch_(launch), guard_(make_memory_guard(launch)) {
-    child_ = spawn(launch.command, launch, guard_->procs_descriptor());
+    child_ =
+        spawn(launch.command, launch, guard_->procs_descriptor(), launch.wrapped ? -1 : lifeline);
     ::close(wire::executor_socket);
     if (!launch.wrapped) adopt(child_);
   }
@@ -77,7 +78,6 @@ class Keeper {
     executor_ = executor;
     executor_handle_ = base::ProcessHandle(executor);
     guard_->watch(executor);
-    ::send(lifeline, &executor, sizeof executor, MSG_NOSIGNAL);
   }
 
   /// Returns when the executor has ended, or is to be ended.
@@ -141,7 +141,7 @@ class Keeper {
 
   void clean_up() {
     status_.reset();
-    child_ = spawn(launch_.clean_up, launch_, -1);
+    child_ = spawn(launch_.clean_up, launch_, -1, -1);
     await_child(base::after(wrapper_timeout));
   }
 

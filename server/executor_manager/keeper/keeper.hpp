@@ -20,7 +20,7 @@ struct KeeperOrder {
   std::int64_t wrapped_executor = 0;  ///< Its process id, once it has dialled.
 };
 
-/// From the keeper, which first sends the executor's pid_t alone, and this just before it exits.
+/// From the keeper, just before it exits. An executor that is not wrapped has its pid_t sent first.
 struct KeeperReport {
   std::chrono::nanoseconds cpu_time{};
   std::uint64_t peak_memory_bytes = 0;

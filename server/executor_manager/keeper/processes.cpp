@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,6 +33,7 @@ struct Exec {
   std::vector<char*> environment;
   const char* folder;
   int cgroup;
+  int id_socket;
   bool may_gain_privileges;
   pid_t parent = ::getpid();
   volatile int failure = 0;
@@ -41,6 +43,10 @@ struct Exec {
 [[noreturn, gnu::noinline]] void become(Exec& exec) {
   sigset_t none;
   ::sigemptyset(&none);
+  if (exec.id_socket >= 0) {
+    const pid_t self = ::getpid();
+    ::send(exec.id_socket, &self, sizeof self, MSG_NOSIGNAL);
+  }
   // A set-user-ID descendant could not be killed.
   if (!exec.may_gain_privileges) ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == exec.parent &&
@@ -113,9 +119,14 @@ class ProcessTree {
 
 }  // namespace
 
-pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup) {
-  Exec exec{pointers_to(command), pointers_to(launch.environment), launch.folders.scratch.c_str(),
-            cgroup, launch.wrapped};
+pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup,
+            int id_socket) {
+  Exec exec{pointers_to(command),
+            pointers_to(launch.environment),
+            launch.folders.scratch.c_str(),
+            cgroup,
+            id_socket,
+            launch.wrapped};
   const pid_t child = start(exec);
   if (exec.failure != 0) errno = exec.failure;
   if (child < 0 || exec.failure != 0) base::throw_errno("run " + command.front());

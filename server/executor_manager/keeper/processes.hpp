@@ -10,8 +10,10 @@
 namespace rfaas::node {
 
 /// Starts `command` as a child that dies with this process, in a process group of its own, and in
-/// the cgroup whose cgroup.procs is `cgroup` unless that is -1. Throws std::system_error.
-pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup);
+/// the cgroup whose cgroup.procs is `cgroup` unless that is -1. Before the command runs, the child
+/// sends its pid_t on `id_socket` unless that is -1. Throws std::system_error.
+pid_t spawn(const std::vector<std::string>& command, const Launch& launch, int cgroup,
+            int id_socket);
 
 /// Whether it has begun to exit, or is gone.
 bool is_exiting(pid_t process);
