@@ -33,8 +33,7 @@ fresh tmpfs /tmp
 # Uncached, so that the host and the other guest see each write at once.
 attach job /run/guest rw
 
-# These come after /tmp, since they may lie inside it. With cache=loose, programs start a little
-# sooner, but tests with large buffers have hung.
+# These come after /tmp, since they may lie inside it.
 count=0
 while IFS= read -r folder; do
   attach "folder$count" "$folder" rw,cache=mmap
