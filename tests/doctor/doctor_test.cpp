@@ -182,7 +182,7 @@ TEST_F(Doctor, InGuestCallsThroughTheDeviceAndSeesWhatKeepsItFromWorking) {
 
   const Finished measured =
       run({program("rfaas"), "doctor", "--measure", "--transport", "verbs", "--timeout", "60"});
-  EXPECT_THAT(measured.output, ContainsRegex("verbs +rxe0:1 +2.5 .* of its link's rate"));
+  EXPECT_THAT(measured.output, ContainsRegex("verbs +rxe0:1 +2.5 +[0-9.]+ +[0-9.]+ "));
 
   const Words confined{"prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"};
   report = examine(1, slowly, confined);

@@ -14,7 +14,10 @@ rfaas_test(end_to_end_test RDMA SHARDS 2 TIMEOUT 900
   RDMA_EXTENDED *.TheNextNode* *.AFileThat* *.AMissingDependency* *.AWrongKey* *.ANodeNever*
                 *.NobodyListening* *.ALeaseMayWait* *.ALogThatBlocks* *.AnExecutorIsReplacedWhile*
                 *.ALeaseRecoversFromAShortage* *.AConstructorThat* *.ALibraryThatKeeps* *.AFlood*
-                *.AMapsOwnQueueing* *.ADrainingNode* *.WorkersArePinned* *.WhatAFunctionPrints*)
+                *.AMapsOwnQueueing* *.ADrainingNode* *.WorkersArePinned* *.WhatAFunctionPrints*
+  RDMA_WAITING *.AClientThatDiesOrStops* *.AManagerOrExecutorThatDies* *.AManagerThatDiesOrStops*
+               *.AnExecutorThatDiesOrStopsMidCall* *.AnExecutorThatDiesOrStopsWhileIdle*
+               *.ALongFunctionIsNotMistaken*)
 
 # As on InfiniBand with no IP address.
 set(directly ${PROJECT_SOURCE_DIR}/tests/support/without-rdma-cm $<TARGET_FILE:end_to_end_test>)

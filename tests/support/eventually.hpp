@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -8,13 +9,17 @@ namespace rfaas::test {
 /// So long that only a hang reaches it, even in an emulated guest on a busy machine.
 inline constexpr std::chrono::seconds patience{60};
 
-/// Whether the condition comes true.
+/// Whether the condition comes true. It looks less often as time passes, since looking takes CPU
+/// time from what is awaited.
 template <class Condition>
 [[nodiscard]] bool eventually(Condition condition, std::chrono::seconds limit = patience) {
-  const auto deadline = std::chrono::steady_clock::now() + limit;
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
   while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    const Clock::duration waited = Clock::now() - start;
+    if (waited > limit) return false;
+    std::this_thread::sleep_for(std::clamp<Clock::duration>(
+        waited / 16, std::chrono::milliseconds(2), std::chrono::milliseconds(50)));
   }
   return true;
 }

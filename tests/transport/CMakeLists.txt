@@ -9,7 +9,7 @@ target_compile_definitions(transport_conformance PRIVATE
                            TRANSPORT_PEER="$<TARGET_FILE:transport_peer>")
 add_dependencies(transport_conformance transport_peer)
 
-rfaas_test(transport_test QUICK RDMA GUEST
+rfaas_test(transport_test QUICK RDMA RDMA_SHARDS 2 GUEST
   SOURCES allocations.cpp backends.cpp backoff_test.cpp cards_test.cpp handshake_test.cpp shm_test.cpp tcp_test.cpp
   LIBRARIES transport_conformance test_folders)
 # Inlined into its callers, its operator delete would look to the compiler like a mismatch.

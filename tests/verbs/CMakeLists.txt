@@ -5,7 +5,8 @@ rfaas_test(verbs_test
 
 # As RDMA would add it, less one case that takes an emulated device a quarter of a minute for each
 # profile. transport_test runs that on verbs, and another case moves 16 MiB here.
-add_test(NAME verbs_test.verbs COMMAND verbs_test --gtest_filter=*Verbs*-*64MiB*)
+add_test(NAME verbs_test.verbs
+  COMMAND ${in_shards} 2 $<TARGET_FILE:verbs_test> --gtest_filter=*Verbs*-*64MiB*)
 set_tests_properties(verbs_test.verbs PROPERTIES LABELS rdma TIMEOUT 900)
 
 # strict_card.cpp stands between this one program and these functions.
