@@ -101,6 +101,7 @@ void Process::launch(const Sandbox& sandbox, const std::string& cache) {
   auto [lifeline, their_lifeline] = base::socket_pair(SOCK_SEQPACKET);
   lifeline_ = std::move(lifeline);
   Launch plan = sandbox.plan(folders_);
+  plan.wrapped = sandbox.isolates();
   if (!cache.empty()) plan.cache = folders_.scratch.parent_path() / cache;
   keeper_id_ = start_keeper(
       plan, {their_pipes[0].get(), their_pipes[1].get(), their_socket.get(), their_lifeline.get()});

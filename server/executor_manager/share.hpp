@@ -40,7 +40,7 @@ class Share {
     std::function<void()> on_ended;  ///< Its capacity is free again. This destroys it.
   };
 
-  /// `info.allotment` has been taken from the capacity. The share gives it back.
+  /// `info.allocation` has been taken from the capacity. The share gives it back.
   Share(NodeContext& context, ShareInfo info, Events events);
 
   [[nodiscard]] ShareInfo info() const;

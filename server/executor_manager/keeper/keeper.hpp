@@ -20,7 +20,8 @@ struct KeeperOrder {
   std::int64_t wrapped_executor = 0;  ///< Its process id, once it has dialled.
 };
 
-/// From the keeper, just before it exits. An executor that is not wrapped has its pid_t sent first.
+/// From the keeper, just before it exits. Earlier, an executor that is not wrapped sends its own
+/// pid_t.
 struct KeeperReport {
   std::chrono::nanoseconds cpu_time{};
   std::uint64_t peak_memory_bytes = 0;

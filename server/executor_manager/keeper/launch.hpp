@@ -21,7 +21,7 @@ struct Launch {
   std::vector<std::filesystem::path> mount_points{};  ///< What a sandbox itself puts in scratch.
   std::filesystem::path parent_cgroup{};  ///< Empty if its memory has to be watched instead.
 
-  /// The command starts the executor, and ends when that does.
+  /// The command starts the executor, and ends when that does. `Sandbox::isolates` decides this.
   bool wrapped = false;
   /// If any, run when such a command had to be killed.
   std::vector<std::string> clean_up{};

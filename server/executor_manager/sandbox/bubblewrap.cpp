@@ -32,8 +32,7 @@ class BubblewrapSandbox final : public IsolatingSandbox {
             .environment = clean_environment(options_, {"/tmp", application_inside}),
             .folders = folders,
             .mount_points = mount_points(folders),
-            .parent_cgroup = options_.cgroup,
-            .wrapped = true};
+            .parent_cgroup = options_.cgroup};
   }
 
  private:

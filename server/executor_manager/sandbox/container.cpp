@@ -61,10 +61,8 @@ class ContainerSandbox final : public IsolatingSandbox {
     append(command, {fmt::format("--entrypoint={}", executor_inside), options_.container_image,
                      fs::path("/tmp") / manager_socket_name});
 
-    Launch launch{.command = std::move(command),
-                  .folders = folders,
-                  .mount_points = mount_points(folders),
-                  .wrapped = true};
+    Launch launch{
+        .command = std::move(command), .folders = folders, .mount_points = mount_points(folders)};
     for (char** variable = environ; *variable != nullptr; ++variable) {
       launch.environment.emplace_back(*variable);
     }
