@@ -33,7 +33,8 @@ fresh tmpfs /tmp
 # Uncached, so that the host and the other guest see each write at once.
 attach job /run/guest rw
 
-# These come after /tmp, since they may lie inside it.
+# These come after /tmp, since they may lie inside it. Do not use cache=loose for them: it is no
+# quicker, and tests with large buffers have hung with it.
 count=0
 while IFS= read -r folder; do
   attach "folder$count" "$folder" rw,cache=mmap

@@ -133,7 +133,7 @@ TEST_P(PlainNode, OutputNamesASandboxedProcessThoughItsKeeperIsSlow) {
 }
 
 TEST_P(PlainNode, ValgrindFindsAFaultInAFunction) {
-  call(lease({.load_timeout = patience, .wrapper = {"valgrind", "--read-inline-info=no"}}),
+  call(lease({.load_timeout = hang_timeout, .wrapper = {"valgrind", "--read-inline-info=no"}}),
        "read_freed");
   EXPECT_THAT(log.text(LogLevel::FunctionOutput),
               ContainsRegex("Invalid read.*read_freed \\(" + line_with("memory[size]") +

@@ -46,7 +46,7 @@ class Site : public testing::TestWithParam<std::string> {
   LogBook log;
   Words flags;
   Words launcher;
-  ClientOptions client_options{.peer_timeout = patience, .local_cores = 4, .log = log.sink()};
+  ClientOptions client_options{.peer_timeout = hang_timeout, .local_cores = 4, .log = log.sink()};
   std::optional<Manager> manager;
 
  private:

@@ -26,7 +26,7 @@ class TwoDevices : public testing::Test {
   std::string devices_used(const Words& flags = {}, const Words& environment = {},
                            ClientOptions options = {}) const {
     const Manager node(home, "node", flags, {.environment = environment});
-    options.peer_timeout = patience;
+    options.peer_timeout = hang_timeout;
     const Lease lease = node.client(options).lease({.library = library("functions"),
                                                     .cores = 2,
                                                     .transport = Transport::Verbs,

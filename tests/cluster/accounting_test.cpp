@@ -87,7 +87,8 @@ TEST_F(Accounting, EveryLeaseCountsOnceThoughTheResourceManagerIsKilledAgainAndA
   std::atomic<bool> enough = false;
   std::atomic<std::size_t> ended = 0;
   auto churn = std::async(std::launch::async, [&] {
-    for (; !enough && ended < 900; ++ended) EXPECT_TRUE(works(direct.lease(cores(1, patience))));
+    for (; !enough && ended < 900; ++ended)
+      EXPECT_TRUE(works(direct.lease(cores(1, hang_timeout))));
   });
   for (std::size_t kill = 0; kill < 8; ++kill) {
     EXPECT_TRUE(eventually([&] { return status().starts_with("a up"); }));
@@ -106,7 +107,7 @@ TEST_F(Accounting, EveryLeaseCountsOnceThoughTheResourceManagerIsKilledAgainAndA
 TEST_F(Accounting, AShareThatDiesWithItsNodeIsRecordedFromItsLastReport) {
   start_manager({"--node-timeout", "1"});
   join_node("a");
-  const Lease lease = client().lease(cores(1, patience));
+  const Lease lease = client().lease(cores(1, hang_timeout));
   EXPECT_TRUE(works(lease));
   ASSERT_TRUE(call_is_reported());
   nodes.erase("a");
@@ -118,7 +119,7 @@ TEST_F(Accounting, AShareThatDiesWithItsNodeIsRecordedFromItsLastReport) {
 TEST_F(Accounting, AShareIsRecordedEvenIfItsNodeAndTheResourceManagerDieTogether) {
   start_manager({"--node-timeout", "1"});
   join_node("a");
-  const Lease lease = client().lease(cores(1, patience));
+  const Lease lease = client().lease(cores(1, hang_timeout));
   EXPECT_TRUE(works(lease));
   ASSERT_TRUE(call_is_reported());
   EXPECT_TRUE(recorded(0).empty());
@@ -131,7 +132,7 @@ TEST_F(Accounting, AShareIsRecordedEvenIfItsNodeAndTheResourceManagerDieTogether
 TEST_F(Accounting, ANodeThatWasOnlyThoughtDeadCorrectsTheRecord) {
   start_manager({"--node-timeout", "1"});
   Process& node = join_node("a").process();
-  Lease lease = client().lease(cores(1, patience));
+  Lease lease = client().lease(cores(1, hang_timeout));
   node.signal(SIGSTOP);
   lost_lease();
   node.signal(SIGCONT);

@@ -20,7 +20,7 @@ Rows rows_in(const std::string& json, std::string_view list) {
 
 Connection::Connection(const settings::Address& address, const std::string& key_file)
     : peer_(control::Peer::dial(loop_, address.host, address.port, control::read_key_file(key_file),
-                                patience, {})) {}
+                                hang_timeout, {})) {}
 
 void Cluster::TearDown() {
   if (manager && manager->running()) {

@@ -124,7 +124,7 @@ class HttpLimits : public testing::Test {
   static std::string answer(const base::Descriptor& socket) {
     std::string text;
     char letter = 0;
-    while (base::wait_for(socket.get(), POLLIN, base::after(patience))) {
+    while (base::wait_for(socket.get(), POLLIN, base::after(hang_timeout))) {
       if (::recv(socket.get(), &letter, 1, 0) <= 0) return text;
       text += letter;
     }

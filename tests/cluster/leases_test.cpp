@@ -56,15 +56,15 @@ TEST_F(Leases, WaitInOrderAndAClientThatDiesGivesUpItsPlace) {
   join_node("a");
   Lease holder = client().lease(cores(2));
   const auto queue = [&] {
-    return std::async(std::launch::async, [&] { return client().lease(cores(2, patience)); });
+    return std::async(std::launch::async, [&] { return client().lease(cores(2, hang_timeout)); });
   };
   auto first = queue();
   ASSERT_TRUE(waiting_becomes(1));
   {
     control::EventLoop loop;
     const auto quitter =
-        control::Peer::dial(loop, address.host, address.port, keys.owner(), patience, {});
-    quitter->ask(wire::Place{.cores = 2, .wait = patience}, [](const auto& /*answer*/) {});
+        control::Peer::dial(loop, address.host, address.port, keys.owner(), hang_timeout, {});
+    quitter->ask(wire::Place{.cores = 2, .wait = hang_timeout}, [](const auto& /*answer*/) {});
     control::test::await(loop, *quitter, wire::ListNodes{});
     ASSERT_TRUE(waiting_becomes(2));
   }
@@ -110,7 +110,7 @@ TEST_F(Leases, RacingClientsNeverOverbookEvenWithSomeComingThroughADatabase) {
   held["a"] = held["b"] = 0;
   const auto race = [&](const Client& racer, unsigned count) {
     for (int round = 0; round < 10; ++round) {
-      const Lease lease = racer.lease(cores(count, patience));
+      const Lease lease = racer.lease(cores(count, hang_timeout));
       for (unsigned i = 0; i < count; ++i) EXPECT_LE(++held.at(lease.node(i)), 2);
       EXPECT_TRUE(works(lease));
       for (unsigned i = 0; i < count; ++i) --held.at(lease.node(i));
@@ -133,7 +133,7 @@ TEST_F(Leases, CarryOnAcrossARestartOfTheResourceManager) {
   start_manager(flags);
   join_node("registered");
   const Client same_client = client();
-  const Lease lease = same_client.lease(cores(3, patience));
+  const Lease lease = same_client.lease(cores(3, hang_timeout));
   const std::string before = status();
 
   kill_manager();
@@ -150,7 +150,7 @@ TEST_F(Leases, CarryOnAcrossARestartOfTheResourceManager) {
 TEST_F(Leases, AStoppedResourceManagerHoldsUpNoCallAndHangsNoClient) {
   start_manager({"--node-timeout", "0.5"});
   join_node("a");
-  const Lease lease = client().lease(cores(1, patience));
+  const Lease lease = client().lease(cores(1, hang_timeout));
   manager->signal(SIGSTOP);
   const auto ask = [&] {
     static_cast<void>(
@@ -187,7 +187,7 @@ TEST_F(Leases, ATenantIsKeptToSandboxedNodesItsQuotaAndItsOwnLeases) {
                        "owner's key"));
 
   const Lease last = client("ada").lease(cores(1));
-  const std::uint64_t microseconds = patience / std::chrono::microseconds(1);
+  const std::uint64_t microseconds = hang_timeout / std::chrono::microseconds(1);
   std::uint64_t slept = 0;
   Future call = last.function("nap").async(std::span(&microseconds, 1), std::span(&slept, 1));
   keys.revoke("ada");

@@ -25,7 +25,7 @@ TEST_F(Nodes, ComeFromAFileOverHttpOrByThemselvesAndAreWrittenOut) {
   ASSERT_TRUE(
       eventually([&] { return settings::load_executors_database(home / "out.json").size() == 3; }));
   EXPECT_TRUE(works(Client::from_database(home / "out.json", {.key_file = home / "key"})
-                        .lease(cores(5, patience))));
+                        .lease(cores(5, hang_timeout))));
 }
 
 TEST_F(Nodes, MayStartBeforeOrAfterTheResourceManager) {
@@ -60,7 +60,7 @@ TEST_F(Nodes, OneThatIsKnownInTwoWaysCountsOnce) {
 }
 
 TEST_F(Nodes, OneThatWasDownUnderItsOwnNameLeavesNoTraceWhenItIsAdded) {
-  start_manager({"--node-timeout", std::to_string(patience / std::chrono::seconds(1))});
+  start_manager({"--node-timeout", std::to_string(hang_timeout / std::chrono::seconds(1))});
   const Manager& node = start_node("own-name");
   // The test passes the node's Join on, over a connection that closes at once.
   connection().ask(
@@ -86,7 +86,7 @@ TEST_F(Nodes, ASilentOneIsPassedOverAndComesBack) {
   Process& silent = join_node("a", {"--cores", "1"}).process();
   join_node("b");
   silent.signal(SIGSTOP);
-  const Lease lease = client().lease(cores(1, patience));
+  const Lease lease = client().lease(cores(1, hang_timeout));
   EXPECT_EQ(lease.node(), "b");
   EXPECT_TRUE(status_becomes("a down 0/1, b up 1/2"));
   silent.signal(SIGCONT);

@@ -14,7 +14,7 @@ rfaas_test(end_to_end_test RDMA SHARDS 2 TIMEOUT 900
   RDMA_EXTENDED *.TheNextNode* *.AFileThat* *.AMissingDependency* *.AWrongKey* *.ANodeNever*
                 *.NobodyListening* *.ALeaseMayWait* *.ALogThatBlocks* *.AnExecutorIsReplacedWhile*
                 *.ALeaseRecoversFromAShortage* *.AConstructorThat* *.ALibraryThatKeeps* *.AFlood*
-                *.AMapsOwnQueueing* *.ADrainingNode* *.WorkersArePinned* *.WhatAFunctionPrints*
+                *.AMapsOwnQueueing* *.ADrainingNode* *.WorkersAreBound* *.WhatAFunctionPrints*
   RDMA_WAITING *.AClientThatDiesOrStops* *.AManagerOrExecutorThatDies* *.AManagerThatDiesOrStops*
                *.AnExecutorThatDiesOrStopsMidCall* *.AnExecutorThatDiesOrStopsWhileIdle*
                *.ALongFunctionIsNotMistaken*)

@@ -66,7 +66,7 @@ TEST_P(EndToEnd, CallsForAnyWorkerDoNotQueueBehindALongOne) {
   Future slow = lease.function("gated").async(gate.input(), room);
   std::vector<Future> quick(100);
   for (Future& call : quick) call = lease.function("echo").async({}, {});
-  for (Future& call : quick) ASSERT_TRUE(call.wait_for(patience));
+  for (Future& call : quick) ASSERT_TRUE(call.wait_for(hang_timeout));
   EXPECT_FALSE(slow.ready());
   gate.open();
   EXPECT_EQ(slow.get(), gate.input().size());
@@ -186,7 +186,7 @@ TEST_P(EndToEnd, AMapFeedsAnIdleWorkerWhileAnotherIsStuckWithManyCalls) {
                    call.get();
                    if (++ended == inputs.size() - rdmalib::ring_slots) gate.open();
                  },
-                 {.timeout = patience});
+                 {.timeout = hang_timeout});
   EXPECT_EQ(ended, inputs.size());
 }
 

@@ -96,7 +96,7 @@ Lease EndToEnd::lease_of(std::string_view library_name, LeaseOptions options) {
 
 AssertionResult EndToEnd::manager_serves() {
   try {
-    return echoes(lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience}));
+    return echoes(lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = hang_timeout}));
   } catch (const Error& error) {
     return AssertionFailure() << error.what();
   }

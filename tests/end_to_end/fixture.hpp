@@ -100,7 +100,7 @@ class EndToEnd : public testing::TestWithParam<Transport> {
   LogBook log;
   Words flags;
   Words environment;
-  ClientOptions client_options{.peer_timeout = patience, .log = log.sink()};
+  ClientOptions client_options{.peer_timeout = hang_timeout, .log = log.sink()};
 
  private:
   std::optional<Manager> manager_;

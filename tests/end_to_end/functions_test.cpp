@@ -75,7 +75,7 @@ TEST_P(EndToEnd, WhatAFunctionPrintsReachesTheLogAsText) {
   EXPECT_TRUE(log.gets(LogLevel::FunctionOutput, "node: err {} %s \\x1b[2J"));
 }
 
-TEST_P(EndToEnd, WorkersArePinnedOnlyWhenAskedAndThenToCoresOfTheirOwn) {
+TEST_P(EndToEnd, WorkersAreBoundOnlyWhenAskedAndThenToCoresOfTheirOwn) {
   cpu_set_t allowed;
   ASSERT_EQ(::sched_getaffinity(0, sizeof allowed, &allowed), 0);
   const auto cpu_count = static_cast<unsigned>(CPU_COUNT(&allowed));

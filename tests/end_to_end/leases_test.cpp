@@ -80,7 +80,7 @@ TEST_P(EndToEnd, ALeaseMayWaitForCores) {
   Lease holder = lease_of("functions", {.cores = 4, .hot_timeout = 0ms});
   EXPECT_TRUE(fails_with([&] { lease_of("functions", {.wait = 30ms}); }, ErrorCode::NoCapacity));
   auto waiter =
-      std::async(std::launch::async, [&] { return lease_of("functions", {.wait = patience}); });
+      std::async(std::launch::async, [&] { return lease_of("functions", {.wait = hang_timeout}); });
   EXPECT_EQ(waiter.wait_for(30ms), std::future_status::timeout);
   holder.release();
   EXPECT_TRUE(echoes(waiter.get()));

@@ -107,7 +107,7 @@ TEST_P(EndToEnd, NoDeadlineRecoveryOrOtherCallerWaitsForACopy) {
           fails_with(lease.function("loops").async({}, {}, {.timeout = 50ms}), ErrorCode::Timeout));
       EXPECT_TRUE(echoes(lease));
     });
-    EXPECT_EQ(others.wait_for(patience), std::future_status::ready);
+    EXPECT_EQ(others.wait_for(hang_timeout), std::future_status::ready);
     stalled.release();
     EXPECT_EQ(large.get(), other.size());
   }
@@ -131,7 +131,7 @@ TEST_P(EndToEnd, WithNoThreadToBeHadALeaseKeepsItsPromisesAndANewOneIsRefused) {
                          ErrorCode::Timeout));
   EXPECT_TRUE(fails_with(lease.function("aborts").async({}, {}), ErrorCode::FunctionCrashed));
   std::string large(mib, 'x');
-  EXPECT_TRUE(lease.function("echo").async(large, large).wait_for(patience));
+  EXPECT_TRUE(lease.function("echo").async(large, large).wait_for(hang_timeout));
   EXPECT_TRUE(fails_with([&] { lease.function("echo").async({}, {}).then([](Future /*call*/) {}); },
                          ErrorCode::SystemError, {"thread"}));
   EXPECT_TRUE(fails_with([&] { lease_of("helpful"); }, ErrorCode::SystemError, {"thread"}));
@@ -141,7 +141,7 @@ TEST_P(EndToEnd, ALeaseMayNeedMoreDescriptorsThanTheSoftLimit) {
   flags = {"--cores", "12"};
   EXPECT_TRUE(echoes(lease_of("helpful")));
   const SoftDescriptorLimit limit(open_descriptors(::getpid()) + 10);
-  const Lease lease = lease_of("helpful", {.cores = 12, .hot_timeout = 0ms, .wait = patience});
+  const Lease lease = lease_of("helpful", {.cores = 12, .hot_timeout = 0ms, .wait = hang_timeout});
   EXPECT_TRUE(echoes(lease, {.worker = 11}));
 }
 

@@ -26,7 +26,7 @@ TEST_P(EndToEnd, ASteadyStreamOfCallsAllocatesAndRegistersNothing) {
     for (const std::span<char> memory : {std::span<char>(plain), std::span<char>(pooled)}) {
       const std::span<char> out = memory.last(100 * kib);
       for (const std::size_t size : {8UL, 4 * kib, 100 * kib}) {
-        echo.execute(memory.first(size), out.first(size), {.timeout = patience});
+        echo.execute(memory.first(size), out.first(size), {.timeout = hang_timeout});
         echo.execute(strided(memory.data(), 4, size / 4, size / 8),
                      scatter(out.first(size / 2), out.last(size / 2)));
       }

@@ -86,7 +86,7 @@ TEST_P(EndToEnd, AnEndlessLoopTimesOutAndNeverTouchesItsBufferAgain) {
   // On a busy machine the time may run out before the call starts, which spares the executor.
   std::string message = "before it";
   for (auto limit = 50ms; message.find("before it") != std::string::npos; limit *= 2) {
-    ASSERT_LT(limit, patience);
+    ASSERT_LT(limit, hang_timeout);
     try {
       lease.function("loops").execute({}, out, {.timeout = limit});
       FAIL() << "the call returned";
@@ -144,7 +144,7 @@ TEST_P(EndToEnd, ALogThatBlocksHoldsUpNoDeadline) {
 }
 
 TEST_P(EndToEnd, AnExecutorIsReplacedWhileItsLeaseWaitsToGrow) {
-  Lease lease = lease_of("misbehaving", {.wait = 2 * patience});
+  Lease lease = lease_of("misbehaving", {.wait = 2 * hang_timeout});
   Lease holder = lease_of("functions", {.cores = 3, .hot_timeout = 0ms});
   const std::jthread grower([&] { lease.resize(2); });
   for (int crash = 0; crash < 3; ++crash) {

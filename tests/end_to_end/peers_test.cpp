@@ -44,7 +44,7 @@ TEST_P(EndToEnd, AManagerThatDiesOrStopsMidCallFailsTheCallAndTheLeaseMoves) {
   client_options.peer_timeout = short_timeout();
   for (const int signal : kill_and_stop) {
     Manager doomed(home, "doomed", node_flags());
-    Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience});
+    Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = hang_timeout});
     Lease lease = client_of(home, {&doomed, &manager()}, client_options)
                       .lease({.library = library("helpful"), .transport = GetParam()});
     ASSERT_EQ(lease.node(), "doomed");
@@ -84,7 +84,7 @@ TEST_P(EndToEnd, ADeadlineIsKeptThoughTheManagerIsStopped) {
   const Gate gate;
   Future call = lease.function("gated").async(gate.input(), out, {.timeout = short_timeout() / 2});
   ASSERT_TRUE(gate.reached());  // A call that had not started would only be withdrawn.
-  EXPECT_TRUE(call.wait_for(patience / 2));
+  EXPECT_TRUE(call.wait_for(hang_timeout / 2));
   EXPECT_TRUE(fails_with(std::move(call), ErrorCode::Timeout));
   std::ranges::fill(out, '?');
   manager().process().signal(SIGCONT);
@@ -167,7 +167,7 @@ TEST_P(EndToEnd, ALongFunctionIsNotMistakenForADeadOne) {
 TEST_P(EndToEnd, ADrainingNodeHasToOutlastOnlyTheLongCallsThatAreRunning) {
   for (const unsigned cores : {1U, 2U}) {
     Manager leaving(home, "leaving", node_flags());
-    Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = patience});
+    Lease elsewhere = lease_of("functions", {.cores = 4, .hot_timeout = 0ms, .wait = hang_timeout});
     const Client client = client_of(home, {&leaving, &manager()}, client_options);
     const Lease lease =
         client.lease({.library = library("helpful"), .cores = cores, .transport = GetParam()});

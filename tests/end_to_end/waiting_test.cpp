@@ -50,7 +50,7 @@ void with_a_late_sleeper(const std::function<void()>& calling, const Gate& gate,
     EXPECT_TRUE(gate.reached());
     std::this_thread::sleep_for(10ms);
     meanwhile();
-    EXPECT_EQ(sleeper.wait_for(patience), std::future_status::ready);
+    EXPECT_EQ(sleeper.wait_for(hang_timeout), std::future_status::ready);
     afterwards();
   }).join();
 }
@@ -103,7 +103,7 @@ TEST_P(EndToEnd, CallsThatRaceWithAWorkerFallingAsleepAreNeverLost) {
     for (std::uint64_t i = 0; i < calls; ++i) {
       spin_for(hot_timeout - 20us * hot_timeout.count() +
                std::chrono::nanoseconds(random() % spread_ns));
-      ASSERT_EQ(result_of<std::uint64_t>(echo, std::span(&i, 1), {.timeout = patience}), i);
+      ASSERT_EQ(result_of<std::uint64_t>(echo, std::span(&i, 1), {.timeout = hang_timeout}), i);
     }
   }
 }
@@ -114,7 +114,7 @@ TEST_P(EndToEnd, RepliesThatRaceWithTheClientFallingAsleepAreNeverLost) {
   for (std::uint64_t microseconds = 200; microseconds < 800; ++microseconds) {
     std::uint64_t out = 0;
     Future call = nap.async(std::span(&microseconds, 1), std::span(&out, 1));
-    ASSERT_TRUE(call.wait_for(patience));
+    ASSERT_TRUE(call.wait_for(hang_timeout));
     ASSERT_EQ(out, microseconds);
   }
 }

@@ -235,7 +235,7 @@ TEST_P(EndToEnd, AReplyThatWaitsForCompanyLeavesThoughTheNextCallNeverEnds) {
     for (Future& call : quick) call = gated.async({}, {});
     Future slow = gated.async(gate.input(), room);
     EXPECT_TRUE(gate.reached());
-    for (Future& call : quick) EXPECT_TRUE(call.wait_for(patience));
+    for (Future& call : quick) EXPECT_TRUE(call.wait_for(hang_timeout));
     gate.open();
     EXPECT_EQ(slow.get(), gate.input().size());
   }

@@ -127,8 +127,8 @@ TEST_F(PostMortemOfACrash, DoesNotMoveACallForEverWhoseArrivalEndsExecutors) {
 
 TEST(RestartPolicy, GivesUpOnlyOnTheLibrarysOwnFailuresInARow) {
   RestartPolicy policy;
-  for (const bool died_young : {true, true, false, true, true}) {
-    EXPECT_EQ(policy.on_ended(died_young), Verdict::TryAgain);
+  for (const bool crashed_at_start : {true, true, false, true, true}) {
+    EXPECT_EQ(policy.on_ended(crashed_at_start), Verdict::TryAgain);
     policy.on_started();
   }
   EXPECT_EQ(policy.on_ended(true), Verdict::GiveUp);

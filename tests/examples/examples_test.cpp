@@ -88,7 +88,7 @@ TEST(Examples, AgreeWithTheLocalComputationInACluster) {
   const std::string address = manager.wait_for_line("listening on ");
   const Manager node(home, "node", {"--cores", "4096", "--resource-manager", address});
   const Client client = Client::connect(address, {.key_file = key_file(home)});
-  client.lease({.library = library("functions"), .wait = patience}).release();
+  client.lease({.library = library("functions"), .wait = hang_timeout}).release();
   expect_agreement_on("tcp", {"--resource-manager", address, "--key-file", key_file(home)});
 }
 
@@ -106,7 +106,7 @@ TEST(Examples, AreLeftOutWithANoteWhenTheirLibraryIsMissing) {
       {"cmake", "-S", source_file(""), "-B", folder.path(), "-GNinja", "-DRFAAS_BUILD_TESTS=OFF",
        "-DRFAAS_BUILD_EXAMPLES=ON", "-DCMAKE_DISABLE_FIND_PACKAGE_MPI=ON",
        "-DCMAKE_DISABLE_FIND_PACKAGE_OpenMP=ON", "-DCMAKE_Fortran_COMPILER=", "-DOPENCV_DNN="},
-      {}, 4 * patience);
+      {}, 4 * hang_timeout);
   ASSERT_EQ(configured.status, 0) << configured.errors;
   const std::string rules = read_file(folder / "build.ninja");
   EXPECT_TRUE(has(rules, "examples/smooth_c"));

@@ -269,7 +269,7 @@ TEST_F(Manager, LosesOnlyTheExecutorWhoseKeeperIsKilled) {
   client->ask(start_order(share));
 }
 
-TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
+TEST_F(Manager, BindsWorkersOnlyWhenAsked) {
   start({"--spares", "0"});
   const auto client = connect();
   const auto pinned_threads = [this] {
@@ -280,9 +280,9 @@ TEST_F(Manager, PinsWorkersOnlyWhenAsked) {
                                                        "Cpus_allowed_list:")) != allowed_cpus();
         });
   };
-  const wire::Id unpinned = client->lease().share;
+  const wire::Id unbound = client->lease().share;
   EXPECT_EQ(pinned_threads(), 0);
-  client->ask(wire::Release{unpinned});
+  client->ask(wire::Release{unbound});
 
   wire::Acquire request = Caller::acquisition();
   request.pin_threads = true;

@@ -48,7 +48,7 @@ class ScriptedPeer : public testing::Test {
  protected:
   ScriptedPeer() {
     const auto door = fabric_listener({"net", "lo"});
-    const base::Deadline deadline = base::after(patience);
+    const base::Deadline deadline = base::after(hang_timeout);
     auto accepted = std::async(std::launch::async, [&] { return door->accept(token, deadline); });
     socket = tcp::dial_listener(door->endpoint(), token, deadline, {});
     side.emplace(socket.get());
@@ -113,7 +113,7 @@ TEST_F(ScriptedPeer, AMessageWaitsForTheOfferThatItOvertookWhichWakesTheOneWhoAr
   EXPECT_TRUE(stays_silent());
   end->arm();
   side->offer({});
-  EXPECT_TRUE(base::wait_for(end->wake_descriptor(), POLLIN, base::after(patience)));
+  EXPECT_TRUE(base::wait_for(end->wake_descriptor(), POLLIN, base::after(hang_timeout)));
   EXPECT_EQ(next_number(), 0U);
 }
 

@@ -50,10 +50,10 @@ TEST(Choosing, AProviderOrDomainThatIsNotThereIsNamedWithThoseThatAre) {
 
 TEST(Choosing, ACallerThatWantsAnotherProviderIsToldSoAndTheNextGetsIn) {
   const auto door = fabric_listener({"net", "lo"});
-  auto accepted =
-      std::async(std::launch::async, [&] { return door->accept(token, base::after(patience)); });
+  auto accepted = std::async(std::launch::async,
+                             [&] { return door->accept(token, base::after(hang_timeout)); });
   const auto dial = [&](const fabric::Choice& choice) {
-    return connect(door->endpoint(), token, base::after(patience), options_for(choice));
+    return connect(door->endpoint(), token, base::after(hang_timeout), options_for(choice));
   };
   EXPECT_THAT(unavailable([&] { dial({"tcp"}); }), HasSubstr("provider 'net', not 'tcp'"));
   EXPECT_THAT(unavailable([&] { dial({"", "cxi7"}); }), HasSubstr("domain 'cxi7'"));
@@ -74,7 +74,7 @@ TEST(Choosing, OrderIsUsedOnlyWhereItIsGrantedForDataToo) {
 TEST(Loading, AProcessKeepsItsSignalsAndLeavesNoFileWhenTheyEndIt) {
   const auto door = fabric_listener({"shm"});
   rfaas::test::Process peer(peer_command(door->endpoint()));
-  const auto connection = door->accept(Token{}, base::after(patience));
+  const auto connection = door->accept(Token{}, base::after(hang_timeout));
   ASSERT_NE(connection, nullptr);
   connection->send({}, {});
   eventually([&] { return !connection->poll().empty(); });

@@ -64,7 +64,7 @@ TEST_P(SharedEndpoint, GivesEachConnectionItsOwnMessagesWhoeverPolls) {
 TEST_P(SharedEndpoint, LosesNoWakeUpAmongThreadsThatSleep) {
   add_pairs(4);
   const auto next = [](Connection& end) {
-    const base::Deadline deadline = base::after(patience);
+    const base::Deadline deadline = base::after(hang_timeout);
     base::Bytes message;
     while ((message = end.poll()).empty() && base::Clock::now() < deadline) end.sleep(deadline);
     return message.empty() || base::Clock::now() >= deadline ? UINT64_MAX : number_of(message);

@@ -13,10 +13,11 @@ TEST(WorkerLinks, AdmitOnePeerWithTheTokenAndNobodyElse) {
     executor::LinkMaker maker(load, mailbox);
     const rdmalib::Token token{std::byte{7}};
     const wire::WorkerAddress at =
-        maker.listen({.link = 5, .transport = kind, .token = token, .timeout = patience}).address;
+        maker.listen({.link = 5, .transport = kind, .token = token, .timeout = hang_timeout})
+            .address;
     const auto dial = [&](const rdmalib::Token& presented) {
       return rdmalib::connect({kind, at.address, at.port, at.tcp}, presented,
-                              base::after(patience));
+                              base::after(hang_timeout));
     };
     EXPECT_THROW(dial({}), rdmalib::TransportError);
     EXPECT_FALSE(mailbox.has_mail());

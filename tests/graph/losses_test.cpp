@@ -58,7 +58,7 @@ TEST_P(EndToEnd, LossOfANodeHasItsValuesMadeAgainAndADrainMovesThem) {
     for (const unsigned cores : {1U, 2U}) {
       Manager leaving(home, "leaving", node_flags({"--cores", "1"}));
       Lease elsewhere =
-          lease_of("tasks", {.cores = 5 - cores, .hot_timeout = 0ms, .wait = patience});
+          lease_of("tasks", {.cores = 5 - cores, .hot_timeout = 0ms, .wait = hang_timeout});
       const Client client = client_of(home, {&leaving, &manager()}, client_options);
       const Lease lease =
           client.lease({.library = library("tasks"), .cores = cores, .transport = GetParam()});
@@ -83,7 +83,8 @@ TEST_P(EndToEnd, LossOfANodeHasItsValuesMadeAgainAndADrainMovesThem) {
 
 TEST_P(EndToEnd, LossOfWorkersToAResizeKeepsTheirValues) {
   for (const bool apart : {true, false}) {
-    Lease lease = lease_of("tasks", {.cores = 2, .process_per_worker = apart, .wait = patience});
+    Lease lease =
+        lease_of("tasks", {.cores = 2, .process_per_worker = apart, .wait = hang_timeout});
     for (Number round = 0; round < 2; ++round) {
       const Ref<Numbers> value = TASK(lease, count_from).with({.worker = 1}).submit(round, many);
       const Ref<Numbers> next = TASK(lease, plus).with({.worker = 1}).submit(value, 1);

@@ -114,7 +114,8 @@ TEST_P(EndToEnd, OrderPutsATaskOnAnIdleWorkerAndNotBehindAnOrdinaryCall) {
     auto call = std::async(std::launch::async,
                            [&] { TASK(lease, gated).with({.worker = busy})(gate.input(), 0); });
     EXPECT_TRUE(gate.reached());
-    for (Number i = 0; i < 4; ++i) EXPECT_TRUE(TASK(lease, add).submit(i, i).wait_for(patience));
+    for (Number i = 0; i < 4; ++i)
+      EXPECT_TRUE(TASK(lease, add).submit(i, i).wait_for(hang_timeout));
     gate.open();
     call.get();
   }

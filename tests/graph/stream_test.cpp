@@ -34,9 +34,9 @@ struct StreamEnd {
 std::array<StreamEnd, 2> connected_ends(rdmalib::TransportKind kind) {
   const auto listener = rdmalib::listen(kind, "127.0.0.1");
   auto dialled = std::async(std::launch::async, [&] {
-    return rdmalib::connect(listener->endpoint(), {}, base::after(patience));
+    return rdmalib::connect(listener->endpoint(), {}, base::after(hang_timeout));
   });
-  auto accepted = listener->accept({}, base::after(patience));
+  auto accepted = listener->accept({}, base::after(hang_timeout));
   return {{{std::move(accepted)}, {dialled.get()}}};
 }
 

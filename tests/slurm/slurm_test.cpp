@@ -165,7 +165,7 @@ TEST_F(Slurm, APreemptedNodeDrains) {
 
 TEST_F(Slurm, ASandboxedNodeDrainsWhenItIsStopped) {
   const std::string job = start({"--manager-option=--sandbox=bubblewrap"})[0];
-  const Lease lease = client().lease(cores(1, patience));
+  const Lease lease = client().lease(cores(1, hang_timeout));
   // The sandbox hides the test's files, so this call cannot wait at a gate.
   const std::array<std::uint64_t, 1> in{3'000'000};
   std::array<std::uint64_t, 1> out{};

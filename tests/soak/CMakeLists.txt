@@ -18,7 +18,7 @@ endforeach()
 
 set_tests_properties(soak.shm graph_soak.shm PROPERTIES LABELS quick)
 
-# The guest's emulated CPU needs more patience, and gets less work.
+# The guest's emulated CPU gets longer timeouts and less work.
 add_test(NAME soak.verbs COMMAND soak_test --transport verbs --calls 5000 --faults 8 --peer-timeout 4)
 add_test(NAME lease_cycles.verbs COMMAND soak_test --transport verbs --lease-cycles 20 --peer-timeout 10)
 add_test(NAME graph_soak.verbs

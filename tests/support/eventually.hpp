@@ -7,12 +7,12 @@
 namespace rfaas::test {
 
 /// So long that only a hang reaches it, even in an emulated guest on a busy machine.
-inline constexpr std::chrono::seconds patience{60};
+inline constexpr std::chrono::seconds hang_timeout{60};
 
 /// Whether the condition comes true. It looks less often as time passes, since looking takes CPU
 /// time from what is awaited.
 template <class Condition>
-[[nodiscard]] bool eventually(Condition condition, std::chrono::seconds limit = patience) {
+[[nodiscard]] bool eventually(Condition condition, std::chrono::seconds limit = hang_timeout) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   while (!condition()) {

@@ -28,7 +28,7 @@ AssertionResult fails_with(const std::function<void()>& action, ErrorCode code,
 
 AssertionResult fails_with(Future call, ErrorCode code,
                            std::initializer_list<std::string_view> words) {
-  if (!call.wait_for(patience)) return AssertionFailure() << "the call did not end";
+  if (!call.wait_for(hang_timeout)) return AssertionFailure() << "the call did not end";
   return fails_with([&] { call.get(); }, code, words);
 }
 

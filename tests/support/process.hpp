@@ -38,7 +38,7 @@ class Process {
   [[nodiscard]] bool running();
 
   /// The exit status, or 128 plus the signal. Throws if it does not end.
-  int wait(std::chrono::seconds limit = patience);
+  int wait(std::chrono::seconds limit = hang_timeout);
 
   [[nodiscard]] std::string output() const { return read_file(folder_ / "stdout"); }
   [[nodiscard]] std::string errors() const { return read_file(folder_ / "stderr"); }
@@ -60,6 +60,6 @@ struct Finished {
 };
 
 Finished run(const Words& command, const ProcessOptions& options = {},
-             std::chrono::seconds limit = patience);
+             std::chrono::seconds limit = hang_timeout);
 
 }  // namespace rfaas::test

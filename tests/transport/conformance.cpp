@@ -72,7 +72,7 @@ std::optional<Cause> failure_of(const std::function<void()>& action) {
 }
 
 void eventually(const std::function<bool()>& condition) {
-  const base::Deadline deadline = base::after(patience);
+  const base::Deadline deadline = base::after(hang_timeout);
   while (!condition()) {
     if (base::Clock::now() > deadline) throw std::runtime_error("the test has waited in vain");
     std::this_thread::yield();
@@ -108,9 +108,9 @@ Buffer::Buffer(Connection& owner, std::size_t size, std::uint64_t seed, Access a
 
 Pair::Pair(Listener& listener, const TransportOptions& options) {
   auto dialled = std::async(std::launch::async, [&] {
-    return connect(listener.endpoint(), token, base::after(patience), options);
+    return connect(listener.endpoint(), token, base::after(hang_timeout), options);
   });
-  server = listener.accept(token, base::after(patience));
+  server = listener.accept(token, base::after(hang_timeout));
   client = dialled.get();
   if (!server) throw std::runtime_error("the listener accepted nobody");
 }

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 using Cause = TransportError::Cause;
 
 /// How long to wait for what is sure to happen.
-inline constexpr auto patience = 30s;
+inline constexpr auto hang_timeout = 30s;
 inline constexpr Access all_access = default_access | Access::RemoteAtomic;
 inline constexpr Token token{std::byte{1}, std::byte{2}, std::byte{3}};
 

@@ -53,16 +53,16 @@ TEST_P(Conformance, AcceptGivesUpAtItsDeadline) {
 
 TEST_P(Conformance, AWrongTokenIsRefusedAndTheRightOneStillGetsIn) {
   const auto door = listener();
-  auto accepted =
-      std::async(std::launch::async, [&] { return door->accept(token, base::after(patience)); });
+  auto accepted = std::async(std::launch::async,
+                             [&] { return door->accept(token, base::after(hang_timeout)); });
   for (const std::size_t at : {std::size_t{0}, token.size() - 1}) {
     Token wrong = token;
     wrong[at] ^= std::byte{0x80};
-    EXPECT_EQ(failure_of([&] { connect(door->endpoint(), wrong, base::after(patience)); }),
+    EXPECT_EQ(failure_of([&] { connect(door->endpoint(), wrong, base::after(hang_timeout)); }),
               Cause::Refused);
   }
   const auto client =
-      connect(door->endpoint(), token, base::after(patience), {GetParam().address()});
+      connect(door->endpoint(), token, base::after(hang_timeout), {GetParam().address()});
   const auto server = accepted.get();
   ASSERT_NE(server, nullptr);
   client->send(head_of(1), {});
@@ -71,7 +71,8 @@ TEST_P(Conformance, AWrongTokenIsRefusedAndTheRightOneStillGetsIn) {
 
 TEST_P(Conformance, WhereNobodyListensIsUnreachable) {
   const Endpoint gone = listener()->endpoint();
-  EXPECT_EQ(failure_of([&] { connect(gone, token, base::after(patience)); }), Cause::Unreachable);
+  EXPECT_EQ(failure_of([&] { connect(gone, token, base::after(hang_timeout)); }),
+            Cause::Unreachable);
 }
 
 TEST_P(Conformance, AListenerThatDoesNotAcceptIsUnreachableAndLaterServesOthers) {
@@ -108,7 +109,7 @@ TEST_P(Conformance, APeerThatClosesWakesTheOneWhoArmed) {
   Pair pair = connected();
   pair.client->arm();
   pair.server.reset();
-  EXPECT_TRUE(base::wait_for(pair.client->wake_descriptor(), POLLIN, base::after(patience)));
+  EXPECT_TRUE(base::wait_for(pair.client->wake_descriptor(), POLLIN, base::after(hang_timeout)));
   EXPECT_EQ(await_failure(*pair.client).cause(), Cause::Disconnected);
 }
 
@@ -116,7 +117,7 @@ TEST_P(Conformance, APeerThatIsKilledEndsASleepWithNoDeadline) {
   if (GetParam().one_process) GTEST_SKIP();
   const auto door = listener();
   const PeerProcess peer(door->endpoint());
-  const auto connection = door->accept(Token{}, base::after(patience));
+  const auto connection = door->accept(Token{}, base::after(hang_timeout));
   ASSERT_NE(connection, nullptr);
   EXPECT_EQ(connection->peer_process().value_or(peer.id()), peer.id());
   connection->send(head_of(1), {});
@@ -131,11 +132,11 @@ TEST_P(Conformance, APeerThatIsKilledWakesTheOneWhoArmed) {
   if (GetParam().one_process) GTEST_SKIP();
   const auto door = listener();
   const PeerProcess peer(door->endpoint());
-  const auto connection = door->accept(Token{}, base::after(patience));
+  const auto connection = door->accept(Token{}, base::after(hang_timeout));
   ASSERT_NE(connection, nullptr);
   connection->arm();
   peer.kill();
-  EXPECT_TRUE(base::wait_for(connection->wake_descriptor(), POLLIN, base::after(patience)));
+  EXPECT_TRUE(base::wait_for(connection->wake_descriptor(), POLLIN, base::after(hang_timeout)));
   EXPECT_EQ(await_failure(*connection).cause(), Cause::Disconnected);
 }
 

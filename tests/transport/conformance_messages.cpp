@@ -33,7 +33,7 @@ bool is_readable(int descriptor) { return base::wait_for(descriptor, POLLIN, bas
 
 /// A wait that runs out is a lost wake-up, though the message would be there afterwards.
 base::Bytes receive_asleep(Connection& end, bool on_descriptor) {
-  const base::Deadline deadline = base::after(patience);
+  const base::Deadline deadline = base::after(hang_timeout);
   while (base::Clock::now() < deadline) {
     if (on_descriptor) end.arm();
     if (const base::Bytes message = end.poll(); !message.empty()) return message;
@@ -179,7 +179,7 @@ TEST_P(Conformance, TheWakeDescriptorWorksInAnotherEpollAndArmingClearsIt) {
       return pair.server->poll().empty() && !is_readable(outer.get());
     });
     pair.client->send(head_of(round), {});
-    ASSERT_TRUE(base::wait_for(outer.get(), POLLIN, base::after(patience)));
+    ASSERT_TRUE(base::wait_for(outer.get(), POLLIN, base::after(hang_timeout)));
     EXPECT_EQ(number_of(pair.receive(*pair.server)), round);
   }
 }
@@ -190,7 +190,7 @@ TEST_P(Conformance, AMessageThatAnotherCallTakesInStillWakesTheOneWhoArmed) {
   const Buffer from(*pair.client, head_size, 1);
   pair.finish(*pair.client, pair.client->send(from.whole()));
   pair.server->completed({});
-  EXPECT_TRUE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::after(patience)));
+  EXPECT_TRUE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::after(hang_timeout)));
 }
 
 TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
@@ -204,7 +204,7 @@ TEST_P(Conformance, PollingInVainDoesNotUseUpTheWakeUpOfTheOneWhoArmed) {
     ASSERT_TRUE(pair.server->poll().empty());
   }
   pair.client->send(head_of(2), {});
-  EXPECT_TRUE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::after(patience)));
+  EXPECT_TRUE(base::wait_for(pair.server->wake_descriptor(), POLLIN, base::after(hang_timeout)));
 }
 
 TEST_P(Conformance, NoWakeUpIsLostWhenMessagesRaceWithFallingAsleep) {

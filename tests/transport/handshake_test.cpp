@@ -107,7 +107,7 @@ TEST_P(OverSockets, AListenerSurvivesRunningOutOfDescriptors) {
     EXPECT_EQ(door->accept(token, base::after(20ms)), nullptr);
   }
   EXPECT_NO_THROW(Pair{*door});
-  EXPECT_TRUE(base::wait_for(first.get(), POLLRDHUP, base::after(patience)));
+  EXPECT_TRUE(base::wait_for(first.get(), POLLRDHUP, base::after(hang_timeout)));
 }
 
 TEST_P(OverSockets, AForkedChildThatDestroysEverythingLeavesTheParentAlone) {
@@ -169,7 +169,7 @@ TEST(KeyedDomain, RefusesARegionPastItsLimitAndTakesOneAgainWhenThereIsRoom) {
 
 TEST(Transport, AnAddressOrAKindThatCannotBeIsUnavailable) {
   const auto connecting = [](const Endpoint& endpoint) {
-    return failure_of([&] { connect(endpoint, token, base::after(patience)); });
+    return failure_of([&] { connect(endpoint, token, base::after(hang_timeout)); });
   };
   EXPECT_EQ(failure_of([] { listen(TransportKind::Tcp, "no address"); }), Cause::Unavailable);
   EXPECT_EQ(failure_of([] { listen(TransportKind{}, "127.0.0.1"); }), Cause::Unavailable);

@@ -38,7 +38,7 @@ struct Rogue {
     const auto door = shm::listen();
     socket = raw_socket(door->endpoint());
     base::send_with_descriptors(socket.get(), make_hello(token), local.passed());
-    victim = door->accept(token, base::after(patience));
+    victim = door->accept(token, base::after(hang_timeout));
     std::array<std::byte, 1> verdict{};
     base::receive_with_descriptors(socket.get(), verdict, passed);
     mapping = base::Mapping::shared(passed.at(0).get(), sizeof(shm::Ring), PROT_READ | PROT_WRITE);
@@ -140,7 +140,7 @@ TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion)
     while (pair.client->poll().empty()) pair.client->sleep(base::never);
   });
   for (const std::uint64_t number : {1U, 2U}) {
-    pair.server->sleep(base::after(patience));
+    pair.server->sleep(base::after(hang_timeout));
     EXPECT_EQ(number_of(pair.server->poll()), number);
   }
   for (const RemoteAddress start : addresses) {
@@ -151,16 +151,16 @@ TEST(Shm, ExposingMoreThanTheSocketHoldsNeitherWaitsForABusyPeerNorLosesARegion)
 
 /// Runs `action` in a thread on the given CPU, and returns that CPU's NUMA node.
 unsigned run_on(unsigned cpu, const std::function<void()>& action) {
-  const auto pinned = [&] {
+  const auto on_one_cpu = [&] {
     cpu_set_t only{};
     CPU_SET(cpu, &only);
     unsigned node = 0;
-    if (::sched_setaffinity(0, sizeof only, &only) != 0) base::throw_errno("pin a thread");
+    if (::sched_setaffinity(0, sizeof only, &only) != 0) base::throw_errno("bind a thread");
     node = base::current_numa_node();
     action();
     return node;
   };
-  return std::async(std::launch::async, pinned).get();
+  return std::async(std::launch::async, on_one_cpu).get();
 }
 
 TEST(ShmInGuest, SlotsLieOnTheNodeOfTheThreadThatAcceptedAndNotTheSenders) {
@@ -271,7 +271,7 @@ TEST(Shm, ACallerWithTheTokenAndTheWrongDescriptorsIsTurnedAway) {
     const base::Descriptor caller = raw_socket(door->endpoint());
     base::send_with_descriptors(caller.get(), make_hello(token), files);
     EXPECT_EQ(door->accept(token, base::Clock::now()), nullptr);
-    EXPECT_TRUE(base::wait_for(caller.get(), POLLRDHUP, base::after(patience)));
+    EXPECT_TRUE(base::wait_for(caller.get(), POLLRDHUP, base::after(hang_timeout)));
   }
 }
 

@@ -158,7 +158,7 @@ TEST(Tcp, AHelloMayComeAByteAtATime) {
     base::send_with_descriptors(caller.get(), {&letter, 1}, {});
     accepted = door->accept(token, base::after(1ms));
   }
-  EXPECT_TRUE(accepted || door->accept(token, base::after(patience)));
+  EXPECT_TRUE(accepted || door->accept(token, base::after(hang_timeout)));
 }
 
 TEST(Tcp, ARegionThatEndsDuringAWriteIsNeverTouchedAgain) {

@@ -206,7 +206,7 @@ TEST_P(EndToEnd, ASmallTypedCallAllocatesNothing) {
   const auto measure = TYPED(lease, measure);
   const auto describe = TYPED(lease, describe);
   const auto call_all = [&] {
-    return increment(1) == 2 && measure.with({.timeout = patience})("xx", 'x', "x") == 2001 &&
+    return increment(1) == 2 && measure.with({.timeout = hang_timeout})("xx", 'x', "x") == 2001 &&
            describe('a', "b", {}, {}) == "ab0";
   };
   // A call that waits for long gets a record, which is then reused.

@@ -62,7 +62,7 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* limits, s
   return code;
 }
 
-ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* /*wishes*/) {
+ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* /*requested*/) {
   const bool granted = with_ledger([](Ledger& card) {
     return card.thread_domains < card.profile.thread_domains && ++card.thread_domains > 0;
   });
@@ -75,9 +75,9 @@ int dealloc_td(ibv_td* domain) {
   return 0;
 }
 
-ibv_pd* alloc_parent_domain(ibv_context* /*context*/, ibv_parent_domain_init_attr* wishes) {
-  auto* parent = new ibv_pd(*wishes->pd);
-  with_ledger([&](Ledger& card) { card.parent_domains[parent] = wishes->pd; });
+ibv_pd* alloc_parent_domain(ibv_context* /*context*/, ibv_parent_domain_init_attr* requested) {
+  auto* parent = new ibv_pd(*requested->pd);
+  with_ledger([&](Ledger& card) { card.parent_domains[parent] = requested->pd; });
   return parent;
 }
 
@@ -98,8 +98,8 @@ int note_polled(ibv_cq_ex* queue, int code) {
 // that too. So here each of its batches has one.
 thread_local bool in_real_batch = false;
 
-int start_poll(ibv_cq_ex* queue, ibv_poll_cq_attr* wishes) {
-  const int code = original.start_poll(queue, wishes);
+int start_poll(ibv_cq_ex* queue, ibv_poll_cq_attr* requested) {
+  const int code = original.start_poll(queue, requested);
   in_real_batch = code == 0;
   return note_polled(queue, code);
 }
@@ -110,21 +110,21 @@ void end_poll(ibv_cq_ex* queue) {
 
 int next_poll(ibv_cq_ex* queue) {
   end_poll(queue);
-  ibv_poll_cq_attr no_wishes{};
-  return start_poll(queue, &no_wishes);
+  ibv_poll_cq_attr defaults{};
+  return start_poll(queue, &defaults);
 }
 
 /// The queue is Soft-RoCE's own, which knows nothing of thread domains.
-ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* wishes) {
-  ibv_cq_init_attr_ex plain = *wishes;
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* requested) {
+  ibv_cq_init_attr_ex plain = *requested;
   plain.comp_mask = 0;
   plain.wc_flags |= IBV_WC_EX_WITH_QP_NUM;
   ibv_cq_ex* queue = original.extended.create_cq_ex(context, &plain);
   if (queue == nullptr) return nullptr;
   with_ledger([&](Ledger& card) {
-    card.queues[ibv_cq_ex_to_cq(queue)] = {.room = wishes->cqe};
-    card.require((wishes->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0 &&
-                     card.parent_domains.contains(wishes->parent_domain),
+    card.queues[ibv_cq_ex_to_cq(queue)] = {.room = requested->cqe};
+    card.require((requested->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0 &&
+                     card.parent_domains.contains(requested->parent_domain),
                  Fault::OutsideThreadDomain);
     original.start_poll = std::exchange(queue->start_poll, start_poll);
     original.end_poll = std::exchange(queue->end_poll, end_poll);

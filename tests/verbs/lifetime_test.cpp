@@ -28,13 +28,13 @@ class VerbsHandshake : public testing::Test {
   CmEvent call(const HandshakeBytes& words) {
     VerbsConnection& caller =
         *callers_.emplace_back(std::make_unique<VerbsConnection>(resolved_link(door_->endpoint())));
-    rdma_conn_param wishes = parameters(caller.offer(), words);
-    EXPECT_EQ(rdma_connect(cm_link(caller.pair()).id(), &wishes), 0);
-    return cm_link(caller.pair()).next_event(base::after(patience)).value();
+    rdma_conn_param requested = parameters(caller.offer(), words);
+    EXPECT_EQ(rdma_connect(cm_link(caller.pair()).id(), &requested), 0);
+    return cm_link(caller.pair()).next_event(base::after(hang_timeout)).value();
   }
 
   void TearDown() override {
-    const auto client = rdmalib::connect(door_->endpoint(), token, base::after(patience));
+    const auto client = rdmalib::connect(door_->endpoint(), token, base::after(hang_timeout));
     const auto server = accepted_.get();
     client->send(head_of(1), {});
     eventually([&] { return !server->poll().empty(); });
@@ -45,7 +45,7 @@ class VerbsHandshake : public testing::Test {
   std::unique_ptr<Listener> door_ = open_listener();
   std::vector<std::unique_ptr<VerbsConnection>> callers_;
   std::future<std::unique_ptr<Connection>> accepted_ = std::async(
-      std::launch::async, [this] { return door_->accept(token, base::after(patience)); });
+      std::launch::async, [this] { return door_->accept(token, base::after(hang_timeout)); });
 };
 
 TEST_F(VerbsHandshake, AWrongTokenOrVersionLearnsTheVersionAndNoKey) {
@@ -96,7 +96,7 @@ TEST(VerbsFailure, AnEventWakesAndEndsItsOwnConnectionAndNoOther) {
     rig.client().arm();
     StrictCard::raise({.element = {.port_num = 1}, .event_type = IBV_EVENT_PORT_ERR});
     StrictCard::raise(event);
-    EXPECT_TRUE(base::wait_for(rig.client().wake_descriptor(), POLLIN, base::after(patience)));
+    EXPECT_TRUE(base::wait_for(rig.client().wake_descriptor(), POLLIN, base::after(hang_timeout)));
     const std::string message = await_failure(rig.client()).what();
     EXPECT_TRUE(message.ends_with(ibv_event_type_str(type))) << message;
     expect_working(other);
@@ -229,7 +229,7 @@ void run_into_the_locked_memory_limit() {
             "cannot pin 3 MiB: the locked-memory limit is 2 MiB (raise it with ulimit -l)");
   const Buffer rest(*pair.client, 600 << 10, 1);
   const auto connect_again = [&] {
-    rdmalib::connect(door->endpoint(), token, base::after(patience));
+    rdmalib::connect(door->endpoint(), token, base::after(hang_timeout));
   };
   EXPECT_NE(out_of_memory_message(connect_again).find("limit is 2 MiB"), std::string::npos);
   limit_locked_memory(0);

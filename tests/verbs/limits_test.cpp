@@ -113,9 +113,10 @@ TEST(VerbsLimits, QueuesMustHoldOneMoreThanTheRing) {
   {
     const StrictCard card({.max_qp_wr = ring_slots});
     const auto listener = open_listener();
-    EXPECT_EQ(
-        failure_of([&] { rdmalib::connect(listener->endpoint(), token, base::after(patience)); }),
-        Cause::Unavailable);
+    EXPECT_EQ(failure_of([&] {
+                rdmalib::connect(listener->endpoint(), token, base::after(hang_timeout));
+              }),
+              Cause::Unavailable);
   }
   for (const int depth : {int{ring_slots} + 1, int{ring_slots} + 2}) {
     const Rig rig({.max_qp_wr = depth});

@@ -63,13 +63,13 @@ TEST(VerbsPaths, AGidIndexIsUsedAsNamedOrRefusedByName) {
 
 TEST(VerbsPaths, ACallerWithoutRdmaCmThatSendsNonsenseIsDropped) {
   const auto door = open_listener({{"verbs_connect", "direct"}});
-  auto accepted =
-      std::async(std::launch::async, [&] { return door->accept(token, base::after(patience)); });
+  auto accepted = std::async(std::launch::async,
+                             [&] { return door->accept(token, base::after(hang_timeout)); });
   const base::Descriptor socket =
-      tcp::dial_listener(door->endpoint(), token, base::after(patience), {});
+      tcp::dial_listener(door->endpoint(), token, base::after(hang_timeout), {});
   const auto nonsense = pattern(sizeof(IntroductionBytes), 1);
   ASSERT_EQ(::send(socket.get(), nonsense.data(), nonsense.size(), 0), std::ssize(nonsense));
-  const auto client = rdmalib::connect(door->endpoint(), token, base::after(patience));
+  const auto client = rdmalib::connect(door->endpoint(), token, base::after(hang_timeout));
   EXPECT_NE(accepted.get(), nullptr);
 }
 

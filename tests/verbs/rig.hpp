@@ -61,9 +61,9 @@ inline std::unique_ptr<CmLink> resolved_link(const Endpoint& endpoint) {
   auto link = std::make_unique<CmLink>();
   SocketAddress address = tcp::ip_address(endpoint.address, endpoint.port);
   EXPECT_EQ(rdma_resolve_addr(link->id(), nullptr, address.get(), timeout_ms), 0);
-  EXPECT_EQ(link->next_event(base::after(patience)).value().type, RDMA_CM_EVENT_ADDR_RESOLVED);
+  EXPECT_EQ(link->next_event(base::after(hang_timeout)).value().type, RDMA_CM_EVENT_ADDR_RESOLVED);
   EXPECT_EQ(rdma_resolve_route(link->id(), timeout_ms), 0);
-  EXPECT_EQ(link->next_event(base::after(patience)).value().type, RDMA_CM_EVENT_ROUTE_RESOLVED);
+  EXPECT_EQ(link->next_event(base::after(hang_timeout)).value().type, RDMA_CM_EVENT_ROUTE_RESOLVED);
   return link;
 }
 

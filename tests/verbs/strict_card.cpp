@@ -51,8 +51,8 @@ bool fork_safe = false;
 
 /// `create` is given the real protection domain.
 template <class Create>
-ibv_qp* create_pair(ibv_pd* domain, ibv_qp_init_attr& wish, Create create) {
-  const ibv_qp_cap asked = wish.cap;
+ibv_qp* create_pair(ibv_pd* domain, ibv_qp_init_attr& requested, Create create) {
+  const ibv_qp_cap asked = requested.cap;
   const bool valid = with_ledger([&](Ledger& card) {
     const Profile& profile = card.profile;
     if (const auto parent = card.parent_domains.find(domain); parent != card.parent_domains.end()) {
@@ -68,13 +68,13 @@ ibv_qp* create_pair(ibv_pd* domain, ibv_qp_init_attr& wish, Create create) {
   ibv_qp* const made = valid ? create(domain) : invalid(nullptr);
   if (made == nullptr) return nullptr;
   with_ledger([&](Ledger& card) {
-    wish.cap = asked;  // Soft-RoCE rounds up, and a card need not.
+    requested.cap = asked;  // Soft-RoCE rounds up, and a card need not.
     Ledger::Pair& pair = card.pairs[made->qp_num];
     pair.cap = asked;
-    pair.queue = wish.send_cq;
+    pair.queue = requested.send_cq;
     pair.requests.resize(asked.max_send_wr);
-    const auto left_for_sends = card.queues.at(wish.send_cq).room -= asked.max_send_wr;
-    const auto left_for_receives = card.queues.at(wish.recv_cq).room -= asked.max_recv_wr;
+    const auto left_for_sends = card.queues.at(requested.send_cq).room -= asked.max_send_wr;
+    const auto left_for_receives = card.queues.at(requested.recv_cq).room -= asked.max_recv_wr;
     card.require(std::min(left_for_sends, left_for_receives) >= 0, Fault::CompletionQueueTooSmall);
   });
   return made;
@@ -294,15 +294,16 @@ void __wrap_ibv_ack_async_event(ibv_async_event* event) {
   if (real) __real_ibv_ack_async_event(event);
 }
 
-int __wrap_rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* wish) {
+int __wrap_rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* requested) {
   const auto create = [&](ibv_pd* real) {
-    return __real_rdma_create_qp(id, real, wish) == 0 ? id->qp : nullptr;
+    return __real_rdma_create_qp(id, real, requested) == 0 ? id->qp : nullptr;
   };
-  return create_pair(domain, *wish, create) != nullptr ? 0 : -1;
+  return create_pair(domain, *requested, create) != nullptr ? 0 : -1;
 }
 
-ibv_qp* __wrap_ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wish) {
-  return create_pair(domain, *wish, [&](ibv_pd* real) { return __real_ibv_create_qp(real, wish); });
+ibv_qp* __wrap_ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* requested) {
+  return create_pair(domain, *requested,
+                     [&](ibv_pd* real) { return __real_ibv_create_qp(real, requested); });
 }
 
 void __wrap_rdma_destroy_qp(rdma_cm_id* id) {
@@ -321,23 +322,23 @@ int __wrap_ibv_query_pkey(ibv_context* /*context*/, std::uint8_t /*port*/, int i
   return index < 2 ? 0 : -1;
 }
 
-int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* wish, int mask) {
-  ibv_qp_attr real = *wish;
+int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* requested, int mask) {
+  ibv_qp_attr real = *requested;
   bool by_lid = false;
   const bool valid = with_ledger([&](Ledger& card) {
     Ledger::Pair& known = card.pairs.at(pair->qp_num);
-    if ((mask & IBV_QP_STATE) != 0) known.connected = wish->qp_state == IBV_QPS_RTS;
+    if ((mask & IBV_QP_STATE) != 0) known.connected = requested->qp_state == IBV_QPS_RTS;
     if ((mask & IBV_QP_RNR_RETRY) != 0) {
-      return card.require(wish->rnr_retry == 0, Fault::ReceiveRetriesAllowed) &&
-             card.require(wish->max_rd_atomic <= card.profile.max_rd_atom,
+      return card.require(requested->rnr_retry == 0, Fault::ReceiveRetriesAllowed) &&
+             card.require(requested->max_rd_atomic <= card.profile.max_rd_atom,
                           Fault::ReadDepthTooLarge);
     }
     if ((mask & IBV_QP_PKEY_INDEX) != 0)
       card.counts.partitions.push_back(std::exchange(real.pkey_index, 0));
     if ((mask & IBV_QP_AV) == 0) return true;
-    card.counts.paths.push_back(wish->ah_attr);
+    card.counts.paths.push_back(requested->ah_attr);
     by_lid = card.profile.infiniband;
-    return card.require(!by_lid || wish->ah_attr.dlid == strict_lid, Fault::WrongLid) &&
+    return card.require(!by_lid || requested->ah_attr.dlid == strict_lid, Fault::WrongLid) &&
            card.require(known.receives != 0, Fault::ConnectedWithoutReceives);
   });
   if (!valid) return EINVAL;

@@ -117,10 +117,10 @@ TEST(StrictVerbsCard, CatchesThePassiveSideSpeakingFirstAndLeavingWithoutDisconn
   const Endpoint endpoint{TransportKind::Verbs, rdma_address(),
                           be16toh(rdma_get_src_port(door.id()))};
   auto client = std::async(std::launch::async, [&] {
-    return failure_of([&] { rdmalib::connect(endpoint, token, base::after(patience)); });
+    return failure_of([&] { rdmalib::connect(endpoint, token, base::after(hang_timeout)); });
   });
   {
-    const CmEvent request = door.next_event(base::after(patience)).value();
+    const CmEvent request = door.next_event(base::after(hang_timeout)).value();
     const QueuePair pair(std::make_unique<CmLink>(Owned<rdma_cm_id>(request.id)));
     const Inbox inbox(pair);
     rdma_conn_param parameters{};
@@ -155,11 +155,11 @@ TEST(StrictVerbsCard, CatchesAnUndersizedCompletionQueueAndAWrongOrderOfTeardown
   const CmLink& link = *resolved;
   const auto device = Device::of(link.context());
   const Owned<ibv_cq> queue(ibv_create_cq(link.context(), 15, nullptr, nullptr, 0));
-  ibv_qp_init_attr wish{};
-  wish.send_cq = wish.recv_cq = queue.get();
-  wish.qp_type = IBV_QPT_RC;
-  wish.cap = {8, 8, 1, 1, 0};
-  ASSERT_EQ(rdma_create_qp(link.id(), device->protection_domain(), &wish), 0);
+  ibv_qp_init_attr requested{};
+  requested.send_cq = requested.recv_cq = queue.get();
+  requested.qp_type = IBV_QPT_RC;
+  requested.cap = {8, 8, 1, 1, 0};
+  ASSERT_EQ(rdma_create_qp(link.id(), device->protection_domain(), &requested), 0);
   expect_fault(Fault::CompletionQueueTooSmall);
   EXPECT_NE(ibv_destroy_cq(queue.get()), 0);
   expect_fault(Fault::DestroyedOutOfOrder);

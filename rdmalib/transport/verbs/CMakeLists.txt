@@ -8,7 +8,7 @@ target_link_libraries(rdmalib_verbs PRIVATE rdmalib_headers PkgConfig::verbs)
 target_sources(rdmalib_transport PRIVATE $<TARGET_OBJECTS:rdmalib_verbs>)
 target_link_libraries(rdmalib_transport PRIVATE PkgConfig::verbs)
 
-# A program or module that links this too no longer needs rdma-core in order to start.
+# A program or module that links this too does not need rdma-core in order to start.
 add_library(rdmalib_late_verbs OBJECT EXCLUDE_FROM_ALL late_binding.cpp)
 target_include_directories(rdmalib_late_verbs SYSTEM PRIVATE ${verbs_INCLUDE_DIRS})
 target_link_libraries(rdmalib_late_verbs PUBLIC ${CMAKE_DL_LIBS})

@@ -83,19 +83,19 @@ std::unique_ptr<Connection> CmListener::accept(const Token& token, base::Deadlin
 /// Also drops those that failed, were too slow, or came with a token that no longer holds.
 std::unique_ptr<Connection> CmListener::take_greeted(const Token& token) {
   std::unique_ptr<Connection> greeted;
-  for (PendingConnection& newcomer : pending_) {
+  for (PendingConnection& pending : pending_) {
     try {
-      const bool welcome = same_token(newcomer.token, token);
-      if (welcome && newcomer.connection->heard_hello()) {
-        greeted = std::move(newcomer.connection);
+      const bool token_matches = same_token(pending.token, token);
+      if (token_matches && pending.connection->heard_hello()) {
+        greeted = std::move(pending.connection);
         break;
       }
-      if (!welcome || base::Clock::now() >= newcomer.expiry) newcomer.connection.reset();
+      if (!token_matches || base::Clock::now() >= pending.expiry) pending.connection.reset();
     } catch (const TransportError&) {
-      newcomer.connection.reset();
+      pending.connection.reset();
     }
   }
-  std::erase_if(pending_, [](const PendingConnection& newcomer) { return !newcomer.connection; });
+  std::erase_if(pending_, [](const PendingConnection& pending) { return !pending.connection; });
   return greeted;
 }
 
@@ -134,9 +134,9 @@ void CmListener::admit(Owned<rdma_cm_id> id, const CmEvent& request) {
 void CmListener::wait(base::Deadline deadline) const {
   std::vector<pollfd> watched;
   if (has_room()) watched.push_back({link_.descriptor(), POLLIN, 0});
-  for (const PendingConnection& newcomer : pending_) {
-    watched.push_back({newcomer.connection->wake_descriptor(), POLLIN, 0});
-    deadline = std::min(deadline, newcomer.expiry);
+  for (const PendingConnection& pending : pending_) {
+    watched.push_back({pending.connection->wake_descriptor(), POLLIN, 0});
+    deadline = std::min(deadline, pending.expiry);
   }
   if (::poll(watched.data(), watched.size(), base::milliseconds_until(deadline)) < 0 &&
       errno != EINTR) {

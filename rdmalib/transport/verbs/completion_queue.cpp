@@ -6,8 +6,8 @@
 namespace rdmalib::verbs {
 
 ThreadDomain::ThreadDomain(const Device& device) : plain_(device.protection_domain()) {
-  ibv_td_init_attr no_wishes{};
-  thread_.reset(ibv_alloc_td(device.context(), &no_wishes));
+  ibv_td_init_attr defaults{};
+  thread_.reset(ibv_alloc_td(device.context(), &defaults));
   if (!thread_) return;
   ibv_parent_domain_init_attr both{};
   both.pd = plain_;
@@ -39,8 +39,8 @@ CompletionQueue::CompletionQueue(const Device& device, const ThreadDomain& domai
 }
 
 int CompletionQueue::poll_without_lock(int room, ibv_wc* into) const {
-  ibv_poll_cq_attr no_wishes{};
-  if (const int code = ibv_start_poll(lockless_, &no_wishes); code != 0) {
+  ibv_poll_cq_attr defaults{};
+  if (const int code = ibv_start_poll(lockless_, &defaults); code != 0) {
     return code == ENOENT ? 0 : -1;
   }
   int count = 0;

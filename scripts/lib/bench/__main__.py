@@ -78,7 +78,7 @@ def measure(flags: argparse.Namespace, samples: Path) -> bool:
     command = ["env", f"PYTHONPATH={ROOT}/scripts/lib", os.path.realpath(sys.executable), "-S"]
     command += ["-P", "-m", "bench.measure", os.path.realpath(flags.built or ROOT / "build")]
     command += [flags.rounds or "", flags.remote, flags.remote_address or ""]
-    guest = [str(ROOT / "scripts/guest"),  "--timeout", "7200"]
+    guest = [str(ROOT / "scripts/guest"), "--timeout", "7200"]
     with samples.open("w") as file:  # On Ctrl-C, subprocess.run would kill it before it has cleaned up.
         statuses = [
             subprocess.Popen([*prefix, *command, *cases], stdout=file).wait()
