@@ -54,12 +54,14 @@ def fill_tables(samples: Samples) -> dict[Table, list[list[str]]]:
     return {table: tables[table] for table in Table if table in tables}
 
 
-def describe_machines(samples: Samples) -> str:
+def describe_machines(samples: Samples, has_emulated_rows: bool) -> str:
     sentences = []
     for sample in samples.of_case("machine"):
         if not (machine := sample.result):
             continue
         if sample.variant == "guest":
+            if not has_emulated_rows:
+                continue
             text = "Rows marked as emulated ran on Soft-RoCE in a guest with Linux {kernel}: "
             text += "their times are not a card's."
         else:
@@ -73,7 +75,7 @@ def describe_machines(samples: Samples) -> str:
 
 
 def markdown(samples: Samples, plot_folder: str = "") -> str:
-    blocks = [describe_machines(samples)]
+    blocks = []
     for table, rows in fill_tables(samples).items():
         title, heads = table.value
         blocks.append(title and f"### {title}")
@@ -85,6 +87,7 @@ def markdown(samples: Samples, plot_folder: str = "") -> str:
         if table in PLOTS:
             file, caption = PLOTS[table]
             blocks.append(f"![{caption}]({plot_folder}{file})")
+    blocks.insert(0, describe_machines(samples, any("emulated" in block for block in blocks)))
     return "".join(f"{block}\n\n" for block in blocks if block)
 
 
