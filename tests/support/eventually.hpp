@@ -13,12 +13,12 @@ inline constexpr std::chrono::seconds hang_timeout{60};
 /// time from what is awaited.
 template <class Condition>
 [[nodiscard]] bool eventually(Condition condition, std::chrono::seconds limit = hang_timeout) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
+  using std::chrono::steady_clock;
+  const auto start = steady_clock::now();
   while (!condition()) {
-    const Clock::duration waited = Clock::now() - start;
+    const auto waited = steady_clock::now() - start;
     if (waited > limit) return false;
-    std::this_thread::sleep_for(std::clamp<Clock::duration>(
+    std::this_thread::sleep_for(std::clamp<steady_clock::duration>(
         waited / 16, std::chrono::milliseconds(2), std::chrono::milliseconds(50)));
   }
   return true;
