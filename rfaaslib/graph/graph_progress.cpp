@@ -60,7 +60,8 @@ bool Graph::wait(Lock& lock, const std::function<bool()>& done, base::Deadline d
     if (deadline != base::never && now() >= deadline) return false;
     if (has_leader_) {
       ++followers_;
-      changed_.wait_until(lock, deadline);
+      // Built against glibc before 2.30, the wait overflows on `never` and returns at once.
+      changed_.wait_until(lock, std::min(deadline, base::Clock::now() + std::chrono::hours(1)));
       --followers_;
       continue;
     }

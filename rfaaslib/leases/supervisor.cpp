@@ -20,7 +20,8 @@ void Supervisor::run() {
   base::Lock lock(mutex_);
   while (!stopped_) {
     if (const base::Deadline due = next_run_; base::Clock::now() < due) {
-      changed_.wait_until(lock, due);
+      // Built against glibc before 2.30, the wait overflows on `never` and returns at once.
+      changed_.wait_until(lock, std::min(due, base::Clock::now() + std::chrono::hours(1)));
       continue;
     }
     next_run_ = base::never;
